@@ -1,0 +1,1 @@
+"""Generated graphs, put to the real delegates, to keep the rules true."""

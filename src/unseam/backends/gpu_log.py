@@ -1,0 +1,34 @@
+"""Reading the GPU accelerator's log, the only place where it says what it took."""
+
+import re
+
+from unseam.backends.protocol import GpuSplit, Observation
+
+COMPILED_MARK = "unseam: the model compiled"
+
+_SPLIT = re.compile(
+    r"not supported by GPU delegate:\n(.*?)\n(\d+|No) operations will run on the GPU\D+(\d+)", re.S
+)
+_ADAPTER = re.compile(r"Selected adapter: (.*?)(?:, arch=.*?)?(adapterType=.*)?$", re.M)
+_KERNEL = re.compile(r"Initializing \S+ API from graph")
+_ERROR = re.compile(r"^(?:ERROR: |F\d{4} .*?\] )(?!Following operations|\[)(.+)", re.M)
+
+
+def adapter(log: str) -> str | None:
+    match = _ADAPTER.search(log)
+    if match is None:
+        return None
+    return match[1] + (" (software)" if "Software" in (match[2] or "") else "")
+
+
+def observe(log: str, failure: str | None) -> Observation:
+    splits = [
+        GpuSplit(reasons.splitlines(), 0 if on_gpu == "No" else int(on_gpu), int(on_cpu))
+        for reasons, on_gpu, on_cpu in _SPLIT.findall(log)
+    ]
+    if COMPILED_MARK not in log:
+        causes = _ERROR.findall(log)[:1] + (failure or "").strip().splitlines()[-1:]
+        return Observation("fails", "; ".join(cause.strip("└ ") for cause in causes), splits)
+    if not _KERNEL.search(log):
+        return Observation("none", splits=splits)
+    return Observation("partial" if splits else "whole", splits=splits)

@@ -1,0 +1,119 @@
+"""The calls into LiteRT. Only the child process imports this module."""
+
+import math
+import sys
+import time
+from functools import cache
+from typing import Any
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+from unseam.backends.gpu_log import COMPILED_MARK
+from unseam.backends.protocol import Call, Sample
+
+
+def _interpreter(path: str, xnnpack: bool) -> Any:
+    resolver = OpResolverType.AUTO if xnnpack else OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    return Interpreter(path, num_threads=1, experimental_op_resolver_type=resolver)
+
+
+def _feed(session: Any, sample: Sample) -> None:
+    details = session.get_input_details()
+    for detail, value in zip(details, sample, strict=True):
+        if value.shape != tuple(detail["shape"]):
+            session.resize_tensor_input(detail["index"], value.shape)
+    session.allocate_tensors()
+    session.reset_all_variables()
+    for detail, value in zip(details, sample, strict=True):
+        session.set_tensor(detail["index"], value)
+
+
+def run_cpu(path: str, xnnpack: bool, call: Call) -> list[Sample]:
+    session, results = _interpreter(path, xnnpack), []
+    for sample in call.samples:
+        if call.entry is None or call.is_first_graph:
+            _feed(session, sample)
+            session.invoke()
+            results.append([session.get_tensor(d["index"]) for d in session.get_output_details()])
+        else:
+            runner = session.get_signature_runner(call.entry.key)
+            named = runner(**dict(zip(call.entry.inputs, sample, strict=True)))
+            results.append([named[name] for name in call.entry.outputs])
+    return results
+
+
+def time_cpu(paths: list[str], xnnpack: bool, samples: list[Sample], seconds: float) -> list[float]:
+    """The median time of a call to each model. They take turns, so that drift slows all alike."""
+    sessions = [_interpreter(path, xnnpack) for path in paths]
+    for session, sample in zip(sessions, samples, strict=True):
+        _feed(session, sample)
+        session.invoke()
+    rounds: list[list[float]] = []
+    deadline = time.perf_counter() + seconds
+    while len(rounds) < 7 or time.perf_counter() < deadline:
+        rounds.append([])
+        for session in sessions:
+            start = time.perf_counter()
+            session.invoke()
+            rounds[-1].append(time.perf_counter() - start)
+    return [float(median) for median in np.median(rounds, axis=0)]
+
+
+def observe_xnnpack(path: str) -> tuple[int, list[int]]:
+    """Delegate nodes, and the original ops that remain, among those that the outputs need.
+
+    The interpreter keeps the nodes that a delegate replaced and appends the delegate's own, so the
+    last node to write a tensor is the one that runs.
+    """
+    session = _interpreter(path, xnnpack=True)
+    session.allocate_tensors()
+    writers = {int(t): node for node in session._get_ops_details() for t in node["outputs"]}
+    pending, running = [int(d["index"]) for d in session.get_output_details()], {}
+    while pending:
+        node = writers.get(pending.pop())
+        if node and node["index"] not in running:
+            running[node["index"]] = node["op_name"]
+            pending += map(int, node["inputs"])
+    left = sorted(index for index, name in running.items() if name != "DELEGATE")
+    return len(running) - len(left), left
+
+
+@cache
+def _environment() -> Any:
+    from ai_edge_litert.environment import Environment
+
+    return Environment.create()
+
+
+def run_gpu(path: str, call: Call) -> list[Sample]:
+    from ai_edge_litert.compiled_model import CompiledModel
+    from ai_edge_litert.hardware_accelerator import HardwareAccelerator
+    from ai_edge_litert.options import GpuOptions, Options
+
+    # float32, so that a difference means a fault and not float16 rounding.
+    accelerators = HardwareAccelerator.GPU | HardwareAccelerator.CPU
+    options = Options(accelerators, gpu_options=GpuOptions(enforce_f32=True))
+    model = CompiledModel.from_file(path, environment=_environment(), options=options)
+    print(COMPILED_MARK, file=sys.stderr, flush=True)
+    if not call.samples:
+        return []
+    index = model.get_signature_index(call.entry.key) if call.entry else 0
+    sources, sinks = model.create_input_buffers(index), model.create_output_buffers(index)
+    inputs, outputs = sources, sinks
+    if call.entry:
+        names = model.get_signature_by_index(index)
+        inputs = [sources[names["inputs"].index(name)] for name in call.entry.inputs]
+        outputs = [sinks[names["outputs"].index(name)] for name in call.entry.outputs]
+    results = []
+    for sample in call.samples:
+        for buffer, value in zip(inputs, sample, strict=True):
+            buffer.write(value.ravel())
+        model.run_by_index(index, sources, sinks)
+        results.append(
+            [
+                np.array(buffer.read(math.prod(shape), np.dtype(dtype).type)).reshape(shape)
+                for buffer, (shape, dtype) in zip(outputs, call.outputs, strict=True)
+            ]
+        )
+    return results

@@ -1,0 +1,133 @@
+"""Stock LiteRT, as the judge of what a model does."""
+
+import itertools
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from unseam.backends import gpu_log
+from unseam.backends.process import ChildProcess
+from unseam.backends.protocol import Call, Engine, Entry, Observation, Run, Sample
+from unseam.errors import UnseamError
+from unseam.ir import Buffer, Graph, Model
+from unseam.ir.copying import copy_model
+from unseam.ir.text import parse
+from unseam.tflite.writer import stream
+
+DEFAULT_TIME_LIMIT = 600.0
+
+
+class LiteRT:
+    """Runs models in a child process. A crash, a hang or an error is a result, never raised."""
+
+    def __init__(self, time_limit: float = DEFAULT_TIME_LIMIT) -> None:
+        self._scratch = tempfile.TemporaryDirectory(prefix="unseam-", ignore_cleanup_errors=True)
+        self._child = ChildProcess(Path(self._scratch.name), time_limit)
+        self._file_numbers = itertools.count()
+        self._adapter: str | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._child.stop()
+        self._scratch.cleanup()
+
+    def run(
+        self, model: Model, samples: list[Sample], engine: Engine, graph: Graph | None = None
+    ) -> Run:
+        """Run an entry graph, the first by default. Variables are reset before each sample."""
+        call = _call(model, graph or model.graphs[0], samples)
+        with self._file(model) as path:
+            if engine != "gpu":
+                reply = self._child.call("run_cpu", path, engine == "xnnpack", call)
+                return Run(reply.value or [], reply.failure)
+            reply = self._child.call("run_gpu", path, call)
+        self._adapter = self._adapter or gpu_log.adapter(reply.log)
+        observation = gpu_log.observe(reply.log, reply.failure)
+        if reply.failure and observation.outcome != "fails":
+            self._child.stop()  # a failed run can leave the shared GPU device unusable
+        return Run(reply.value or [], observation.failure or reply.failure, observation)
+
+    def observe(self, model: Model, engine: Engine) -> Observation:
+        """Load a model on a delegate, without running it, and see what the delegate takes."""
+        if engine == "gpu":
+            observation = self.run(model, [], engine).observation
+            assert observation
+            return observation
+        with self._file(model) as path:
+            reply = self._child.call("observe_xnnpack", path)
+        if reply.failure:
+            return Observation("fails", reply.failure)
+        partitions, left = reply.value
+        if not left:
+            return Observation("whole", partitions=partitions, left=left)
+        return Observation("partial" if partitions else "none", partitions=partitions, left=left)
+
+    def time(
+        self, models: Sequence[Model], samples: list[Sample], engine: Engine, seconds: float
+    ) -> list[float] | None:
+        """Median seconds per call on one CPU thread, each model on its own sample, interleaved."""
+        with ExitStack() as stack:
+            paths = [stack.enter_context(self._file(model)) for model in models]
+            reply = self._child.call("time_cpu", paths, engine == "xnnpack", samples, seconds)
+        return None if reply.failure else list(reply.value)
+
+    @cached_property
+    def gpu(self) -> str | None:
+        """The name of the GPU, if the accelerator works on this machine."""
+        works = self.observe(parse("RELU(f32[1, 2, 2, 4])"), "gpu").outcome == "whole"
+        return (self._adapter or "unnamed GPU") if works else None
+
+    def available(self, engine: Engine) -> bool:
+        if engine == "gpu":
+            return self.gpu is not None
+        return self.observe(parse("RELU(f32[4])"), engine).outcome == "whole"
+
+    @contextmanager
+    def _file(self, model: Model) -> Iterator[str]:
+        model = _with_external_weights_inside(model)
+        if model.path and not model.edited:
+            yield str(model.path)
+            return
+        path = Path(self._scratch.name) / f"{next(self._file_numbers)}.tflite"
+        try:
+            try:
+                with path.open("wb") as file:
+                    stream(model, file)
+            except OSError as error:
+                raise UnseamError(f"cannot write to {path.parent}: {error.strerror}.") from None
+            yield str(path)
+        finally:
+            with suppress(OSError):
+                path.unlink()
+
+
+def _with_external_weights_inside(model: Model) -> Model:
+    """LiteRT's Python interpreter does not load external weights."""
+    if not any(t.external for graph in model.graphs for t in graph.declared or graph.tensors()):
+        return model
+    model = copy_model(model)
+    for graph in model.graphs:
+        graph.edited = True
+        for tensor in graph.tensors():
+            if tensor.external and tensor.data:
+                tensor.buffer, tensor.external = Buffer(tensor.data), None
+    return model
+
+
+def _call(model: Model, graph: Graph, samples: list[Sample]) -> Call:
+    entry = None
+    if signature := next((s for s in model.signatures if s.graph is graph), None):
+        inputs = {tensor: name for name, tensor in signature.inputs}
+        outputs = {tensor: name for name, tensor in signature.outputs}
+        entry = Entry(
+            signature.key,
+            [inputs.get(tensor, tensor.name) for tensor in graph.inputs],
+            [outputs.get(tensor, tensor.name) for tensor in graph.outputs],
+        )
+    declared = [(tensor.shape, tensor.dtype.numpy.name) for tensor in graph.outputs]
+    return Call(entry, graph is model.graphs[0], samples, declared)

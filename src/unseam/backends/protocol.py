@@ -1,0 +1,62 @@
+"""What passes between us and the child process."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, TypeAlias
+
+from unseam.ir import Array
+
+Engine: TypeAlias = Literal["builtin", "xnnpack", "gpu"]
+"""LiteRT's own CPU kernels alone; with XNNPACK, its default; or with the GPU accelerator."""
+
+Sample: TypeAlias = list[Array]
+"""One array per input, or per output, in the graph's order."""
+
+
+class Entry(NamedTuple):
+    """A signature's key, and its names for the graph's inputs and outputs in the graph's order."""
+
+    key: str
+    inputs: list[str]
+    outputs: list[str]
+
+
+class Call(NamedTuple):
+    """Samples for one entry point. `entry` is None in a model without signatures."""
+
+    entry: Entry | None
+    is_first_graph: bool
+    samples: list[Sample]
+    outputs: list[tuple[tuple[int, ...], str]]  # declared shape and NumPy type
+
+
+class GpuSplit(NamedTuple):
+    """One message from the GPU delegate about a subgraph that it did not take whole."""
+
+    reasons: list[str]
+    on_gpu: int
+    on_cpu: int
+
+    @property
+    def refused(self) -> list[str]:
+        """The op types that the reasons name."""
+        return sorted({line.split(":")[0] for line in self.reasons if line[:1].isupper()})
+
+
+@dataclass
+class Observation:
+    """What a real delegate did with a model. Each tells us different things."""
+
+    outcome: Literal["whole", "partial", "none", "fails"]
+    failure: str | None = None
+    splits: list[GpuSplit] = field(default_factory=list)  # GPU
+    partitions: int | None = None  # XNNPACK, first subgraph
+    left: list[int] | None = None  # XNNPACK: ops of the first subgraph that the outputs still need
+
+
+@dataclass
+class Run:
+    """The outputs for each sample, or why there are none."""
+
+    outputs: list[Sample] = field(default_factory=list)
+    failure: str | None = None
+    observation: Observation | None = None  # for the GPU, where placement shows only in the log

@@ -1,0 +1,1 @@
+"""Inputs to try a model on, and measures of how far two answers differ."""

@@ -1,0 +1,9 @@
+"""The errors that a user can cause, and is shown without a traceback."""
+
+
+class UnseamError(Exception):
+    """Bad usage or bad input. The message names the cause and what to do about it."""
+
+
+class ModelError(UnseamError):
+    """The file is not a usable `.tflite` model."""

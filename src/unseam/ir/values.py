@@ -1,0 +1,42 @@
+"""Constants as numbers."""
+
+import numpy as np
+
+from unseam.ir.dtypes import Array, DType
+from unseam.ir.tensor import Quantization, Tensor
+
+
+def dequantize(stored: Array, quantization: Quantization) -> Array:
+    scale, zero_point = quantization.broadcast(stored.ndim)
+    return np.asarray((stored.astype(np.float32) - zero_point.astype(np.float32)) * scale)
+
+
+def quantize(real: Array, dtype: DType, quantization: Quantization) -> Array:
+    scale, zero_point = quantization.broadcast(real.ndim)
+    stored = np.clip(np.round(real / scale.astype(np.float64)) + zero_point, *dtype.limits)
+    return np.asarray(stored, dtype.numpy)
+
+
+def stored_source(tensor: Tensor) -> Tensor | None:
+    """The constant behind `tensor`: itself, or the weights that a DEQUANTIZE widens into it."""
+    if tensor.producer and tensor.producer.type == "DEQUANTIZE":
+        tensor = tensor.producer.inputs[0]
+    return tensor if tensor.is_constant else None
+
+
+def real_value(tensor: Tensor) -> Array | None:
+    """What a constant means: dequantised, and seen through a DEQUANTIZE. None if not constant."""
+    source = stored_source(tensor) or tensor
+    value = source.value
+    if value is None:
+        return None
+    if source.quantization and source.dtype.is_integer:
+        return None if source.quantization.scheme else dequantize(value, source.quantization)
+    return value if source is tensor else value.astype(tensor.dtype.numpy)
+
+
+def real_range(tensor: Tensor) -> tuple[float, float]:
+    """The least and greatest real value that a per-tensor quantised tensor can hold."""
+    assert tensor.quantization
+    low, high = dequantize(np.array(tensor.dtype.limits), tensor.quantization)
+    return float(low), float(high)

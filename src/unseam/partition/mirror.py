@@ -1,0 +1,47 @@
+"""What LiteRT would do with a model and a delegate, worked out without either."""
+
+from collections.abc import Container
+
+from unseam.ir import Graph, Model, Op
+from unseam.ir.graph import ordering_constraints
+from unseam.partition.plan import GraphPlan, Plan
+from unseam.partition.schedule import schedule
+from unseam.targets import Effect, Target
+from unseam.targets.target import Choice
+
+
+def mirror(model: Model, target: Target, max_partitions: int | None = None) -> Plan:
+    """Place every op that can run. `max_partitions` overrides the target's cap; 0 lifts it."""
+    cap = target.max_partitions if max_partitions is None else max_partitions or None
+    plans: dict[Graph, GraphPlan] = {}
+    pending = model.entry_graphs
+    for graph in pending:
+        if graph not in plans:
+            plan = plans[graph] = _place(model, graph, target, cap)
+            # A composite that the delegate takes as one op never runs its decomposition.
+            pending += [g for op in graph.ops if op not in plan.delegated for g in op.subgraphs]
+    return Plan(target, {graph: plans[graph] for graph in model.graphs if graph in plans})
+
+
+def _place(model: Model, graph: Graph, target: Target, cap: int | None) -> GraphPlan:
+    ops, constraints = graph.ops, ordering_constraints(graph, model.control_edges)
+    findings = {op: found for op in ops if (found := target.findings(op))}
+    refused = {
+        op
+        for op, found in findings.items()
+        if any(finding.effect in (Effect.REFUSED, Effect.UNKNOWN) for finding in found)
+    }
+
+    def split(chosen: Container[Op]) -> list[list[Op]]:
+        return [turn for turn in schedule(ops, chosen, constraints) if turn[0] in chosen]
+
+    delegated = target.choose(Choice(ops, set(ops) - refused, split, cap))
+    if len(delegated) < len(ops):
+        placed_types = {
+            op_type
+            for op_type in {op.type for op in ops}
+            if any(check.needs_placement for check in target.checks_for(op_type))
+        }
+        findings |= {op: target.findings(op, delegated) for op in ops if op.type in placed_types}
+        findings = {op: findings[op] for op in ops if findings.get(op)}
+    return GraphPlan(graph, schedule(ops, delegated, constraints), delegated, findings)

@@ -1,0 +1,31 @@
+"""LiteRT's way of cutting a graph into partitions (`graph_info.cc`), in linear time.
+
+LiteRT alternates between the delegate and the CPU, each taking every op that is ready. So a
+partition is not a connected region: it is all that one side can do before it needs the other.
+"""
+
+from collections.abc import Container, Iterable, Sequence
+
+from unseam.ir import Op
+
+
+def schedule(
+    ops: Sequence[Op], chosen: Container[Op], constraints: Iterable[tuple[Op, Op]] = ()
+) -> list[list[Op]]:
+    """The ops in turns, alternately inside and outside `chosen`. The first op sets the first."""
+    after: dict[Op, list[Op | None]] = {}
+    for earlier, later in constraints:
+        after.setdefault(later, []).append(earlier)
+    turn_of: dict[Op | None, int] = {}
+    turns: list[list[Op]] = []
+    starts_inside = bool(ops) and ops[0] in chosen
+    for op in ops:
+        needs = [tensor.producer for tensor in op.inputs] + after.get(op, [])
+        turn = max([turn_of.get(need, 0) for need in needs], default=0)
+        if (turn % 2 == 0) != ((op in chosen) == starts_inside):
+            turn += 1
+        if turn == len(turns):
+            turns.append([])
+        turns[turn].append(op)
+        turn_of[op] = turn
+    return turns

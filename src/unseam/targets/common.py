@@ -1,0 +1,183 @@
+"""Rules that any target can use. Each target gives them its own limits."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+from unseam.ir import DType, Op, Tensor
+from unseam.ir.values import stored_source
+from unseam.targets.rule import Effect, Example, rule
+
+
+def operands(
+    op: Op, inputs: Sequence[int] | None = None, outputs: Sequence[int] | None = None
+) -> Iterator[tuple[str, Tensor]]:
+    """The chosen operands that are present, each with words for it. With no choice, all of them."""
+    if inputs is None and outputs is None:
+        inputs, outputs = range(len(op.inputs)), range(len(op.outputs))
+    for position in inputs or ():
+        if tensor := op.optional(position):
+            yield f"input {position}", tensor
+    for position in outputs or ():
+        if position < len(op.outputs):
+            yield "the output" if len(op.outputs) == 1 else "an output", op.outputs[position]
+
+
+@rule(
+    "OP001",
+    "op not supported",
+    example=Example("gpu", "ADD(f32[1, 4], f32[1, 4])", "ADD_N(f32[1, 4], f32[1, 4])"),
+)
+def unsupported_op(op: Op, *, supported: Collection[str]) -> Iterator[str]:
+    """The delegate has no kernel for this op, whatever its operands.
+
+    Most such ops can be written with ops that the delegate has.
+    """
+    if op.type not in supported and op.type != "CUSTOM":
+        yield "the delegate has no kernel for this op"
+
+
+@rule(
+    "CUSTOM001",
+    "custom op",
+    example=Example("gpu", "RELU(f32[1, 4])", "CUSTOM(f32[1, 4], code='Mine', out=f32[1, 4])"),
+)
+def custom_op(op: Op, *, supported: Collection[str] = ()) -> Iterator[str]:
+    """A custom op that the delegate does not know.
+
+    It runs on the CPU, and only if LiteRT or the app registers a kernel under its name.
+    """
+    if op.type == "CUSTOM" and not op.is_flex and op.label not in supported:
+        yield "the delegate does not know this custom op"
+
+
+@rule(
+    "FLEX001",
+    "TensorFlow op",
+    example=Example("gpu", "TANH(f32[1, 4])", "CUSTOM(f32[1, 4], code='FlexErf', out=f32[1, 4])"),
+)
+def flex_op(op: Op) -> Iterator[str]:
+    """A Select TF (Flex) op, which runs in a copy of TensorFlow's CPU runtime.
+
+    No accelerator takes it, and the app must ship the Flex delegate to load the model at all.
+    """
+    if op.is_flex:
+        yield "only TensorFlow's runtime can run it"
+
+
+@rule(
+    "VER001",
+    "op version too new",
+    example=Example("gpu", "ADD(f32[1, 4], f32[1, 4])", "SOFTMAX(f32[1, 4], op_version=4)"),
+)
+def op_version(op: Op, *, newest: int) -> Iterator[str]:
+    """The op's version is newer than the delegate knows.
+
+    A converter raises the version when the op uses a newer feature, such as another element type.
+    Relabelling it would hide the feature and not remove it.
+    """
+    if op.version > newest:
+        yield f"version {op.version}, limit {newest}"
+
+
+@rule(
+    "TYPE001",
+    "element type",
+    example=Example("xnnpack", "ADD(f32[4], f32[4])", "ADD(i64[4], i64[4])"),
+)
+def element_type(
+    op: Op,
+    *,
+    allowed: Collection[DType],
+    inputs: Sequence[int] | None = None,
+    outputs: Sequence[int] | None = None,
+) -> Iterator[str]:
+    """The delegate does not take this element type for this operand of this op."""
+    for _, tensor in operands(op, inputs, outputs):
+        if tensor.dtype not in allowed:
+            yield f"{tensor.dtype} is not supported here"
+
+
+@rule(
+    "RANK001",
+    "rank too high",
+    example=Example("gpu", "RELU(f32[2, 3, 4, 5])", "RELU(f32[2, 3, 4, 5, 6])"),
+)
+def max_rank(
+    op: Op, *, limit: int, inputs: Sequence[int] | None = None, outputs: Sequence[int] | None = None
+) -> Iterator[str]:
+    """A tensor has more dimensions than the delegate can address.
+
+    Attention heads, window partitions and channel shuffles are the usual sources. Axes of size one,
+    and axes that stay side by side, can be merged without changing the result.
+    """
+    rank = max((tensor.rank for _, tensor in operands(op, inputs, outputs)), default=0)
+    if rank > limit:
+        yield f"rank {rank}, limit {limit}"
+
+
+@rule(
+    "CONST001",
+    "operand not constant",
+    example=Example(
+        "xnnpack",
+        "TRANSPOSE(f32[2, 2], [1, 0])",
+        "TRANSPOSE(f32[2, 2], i32[2], out=f32[2, 2])",
+    ),
+)
+def constant_operand(
+    op: Op, *, inputs: Mapping[int, str], through_dequantize: bool = False
+) -> Iterator[str]:
+    """The delegate needs this operand when it loads the model, but it is computed at run time.
+
+    If it depends only on constants and static shapes, it can be folded.
+    """
+    for position, role in inputs.items():
+        tensor = op.optional(position)
+        if tensor and not (stored_source(tensor) if through_dequantize else tensor.is_constant):
+            yield f"the {role} must be constant"
+
+
+@rule(
+    "ATTR001",
+    "option not supported",
+    example=Example(
+        "xnnpack",
+        "ADD(f32[4], f32[4], fused_activation_function='RELU')",
+        "ADD(f32[4], f32[4], fused_activation_function='TANH')",
+    ),
+)
+def option_value(op: Op, **allowed: Collection[Any]) -> Iterator[str]:
+    """The delegate has the op, but not with this value of one of its options."""
+    for name, values in allowed.items():
+        if op.options[name] not in values:
+            yield f"{name} = {op.options[name]} is not supported"
+
+
+@rule(
+    "LOAD001",
+    "invalid op or tensor",
+    Effect.FAILS,
+    example=Example(
+        "xnnpack",
+        "DEQUANTIZE(const(i8[2, 3]([0.1, 0.2], axis=0)))",
+        "DEQUANTIZE(const(i8[2, 3]([0.1, 0.2], axis=3)))",
+    ),
+)
+def invalid_model(op: Op) -> Iterator[str]:
+    """LiteRT rejects the model as it loads, before any delegate sees it.
+
+    Some converters wrote such files, and TFLite Micro, which checks less, runs some of them.
+    """
+    if op.type.startswith("BUILTIN_"):
+        yield "the op is newer than this version of LiteRT"
+    for tensor in op.inputs + op.outputs:
+        quantization = tensor.quantization
+        if quantization is None or quantization.scheme:
+            continue
+        axis, count = quantization.axis, len(quantization.scale)
+        if axis < 0 or (tensor.rank and axis >= tensor.rank):
+            yield f"quantised along axis {axis}, but its rank is {tensor.rank}"
+        elif count > 1 and tensor.rank and count != tensor.shape[axis]:
+            yield f"{count} scales for an axis of size {tensor.shape[axis]}"
+        if len(quantization.zero_point) not in (1, count):
+            yield f"{count} scales but {len(quantization.zero_point)} zero points"

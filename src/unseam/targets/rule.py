@@ -1,0 +1,101 @@
+"""Rules: small pure functions that say why a delegate would not run an op, or not run it right."""
+
+import inspect
+from collections.abc import Callable, Container, Iterable
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, NamedTuple, TypeAlias
+
+from unseam.ir import Op, opset
+
+RuleFunction: TypeAlias = Callable[..., Iterable[str]]
+
+
+class Effect(StrEnum):
+    """What follows when a rule finds something."""
+
+    REFUSED = "refused"  # the op stays on the CPU
+    UNKNOWN = "unknown"  # we cannot tell whether the delegate takes the op
+    HAZARD = "hazard"  # if the op is delegated, its result is wrong
+    BREAKS = "breaks"  # if the op is delegated, the model does not load
+    FAILS = "fails"  # the model does not load, wherever the op is placed
+
+
+class Finding(NamedTuple):
+    code: str
+    message: str
+    effect: Effect
+
+
+class Example(NamedTuple):
+    """Two graphs in the text form of `unseam.ir.text`. Tests put both to the real delegate."""
+
+    target: str
+    accepted: str
+    refused: str
+
+
+@dataclass(frozen=True)
+class Rule:
+    code: str
+    title: str
+    effect: Effect
+    example: Example
+    function: RuleFunction
+
+    @property
+    def page(self) -> str:
+        return inspect.cleandoc(self.function.__doc__ or "")
+
+    def on(
+        self, op_types: str | Iterable[str] | None = None, /, *, unless: str = "", **limits: Any
+    ) -> "Check":
+        """This rule for some op types (by default, all but `unless`), with a target's limits."""
+        chosen = opset.names(op_types) if isinstance(op_types, str) else op_types
+        placed = "delegated" in inspect.signature(self.function).parameters
+        types = None if chosen is None else frozenset(chosen)
+        return Check(self, types, opset.names(unless), limits, placed)
+
+
+@dataclass(frozen=True)
+class Check:
+    """A rule as one target applies it."""
+
+    rule: Rule
+    op_types: frozenset[str] | None
+    exempt: frozenset[str]
+    limits: dict[str, Any] = field(default_factory=dict)
+    needs_placement: bool = False
+
+    def covers(self, op_type: str) -> bool:
+        return op_type not in self.exempt and (self.op_types is None or op_type in self.op_types)
+
+    def messages(self, op: Op, delegated: Container[Op]) -> Iterable[str]:
+        if self.needs_placement:
+            return self.rule.function(op, delegated=delegated, **self.limits)
+        return self.rule.function(op, **self.limits)
+
+
+RULES: dict[str, Rule] = {}
+
+
+def rule(
+    code: str, title: str, effect: Effect = Effect.REFUSED, *, example: Example
+) -> Callable[[RuleFunction], Rule]:
+    """Declare a rule. The function yields one message per violation, and its docstring is its page.
+
+    It takes the op, then the target's limits as keywords. It may look at the op's neighbours but
+    must not walk the graph. If it has a parameter `delegated`, it gets the ops that the delegate
+    runs. Ops with the same message are reported together, so a message names no tensor.
+
+    A code's letters give the kind of cause, and rewrites select by them. Numbers below 100 are
+    for rules that any target can use; each target has a hundred of its own.
+    """
+
+    def register(function: RuleFunction) -> Rule:
+        if code in RULES:
+            raise ValueError(f"two rules have the code {code}")
+        RULES[code] = Rule(code, title, effect, example, function)
+        return RULES[code]
+
+    return register

@@ -1,0 +1,64 @@
+"""A target: what one delegate accepts, and which of the accepted ops it then keeps."""
+
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from unseam.ir import Op
+from unseam.targets.rule import Check, Effect, Finding
+
+MALFORMED = "LOAD001"
+
+
+class Choice(NamedTuple):
+    """What a delegate knows about one subgraph when it chooses its ops."""
+
+    ops: list[Op]
+    accepted: set[Op]
+    split: Callable[[Container[Op]], list[list[Op]]]  # LiteRT's partitions of any set of ops
+    max_partitions: int | None
+
+
+def keep_largest(choice: Choice) -> set[Op]:
+    """LiteRT's usual policy: the partitions with the most ops, the earlier one on a tie."""
+    partitions = sorted(choice.split(choice.accepted), key=len, reverse=True)
+    return {op for partition in partitions[: choice.max_partitions] for op in partition}
+
+
+class _Everything:
+    def __contains__(self, _: object) -> bool:
+        return True
+
+
+EVERYTHING: Container[Op] = _Everything()
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    name: str
+    title: str
+    upstream: str  # the version that the rules reflect
+    evidence: str  # how we know that they do
+    checks: Sequence[Check]
+    max_partitions: int | None  # None keeps them all
+    on_cpu: bool  # runs on the CPU and shares its memory, so a seam moves nothing
+    engine: Literal["xnnpack", "gpu"] | None = None  # the back end that is the real delegate
+    choose: Callable[[Choice], set[Op]] = keep_largest
+    _by_type: dict[str, list[Check]] = field(default_factory=dict, init=False, repr=False)
+
+    def checks_for(self, op_type: str) -> list[Check]:
+        if op_type not in self._by_type:
+            self._by_type[op_type] = [check for check in self.checks if check.covers(op_type)]
+        return self._by_type[op_type]
+
+    def findings(self, op: Op, delegated: Container[Op] = EVERYTHING) -> list[Finding]:
+        """Every reason, not the first. By default, as if all the op's neighbours were delegated."""
+        found: list[Finding] = []
+        for check in self.checks_for(op.type):
+            try:
+                for message in check.messages(op, delegated):
+                    found.append(Finding(check.rule.code, message, check.rule.effect))
+            except (IndexError, ValueError, ZeroDivisionError):
+                # Rules take an op's operands to make sense, as LiteRT's own kernels demand.
+                found.append(Finding(MALFORMED, "its operands do not fit the op", Effect.FAILS))
+        return list(dict.fromkeys(found)) if len(found) > 1 else found

@@ -1,0 +1,91 @@
+"""Metadata that describes the graph, and so goes stale when the graph is edited."""
+
+from collections.abc import Iterator
+
+from unseam.errors import ModelError
+from unseam.ir import Buffer, Graph, Metadata, Model, Op, Origin
+from unseam.ir.graph import ordering_constraints
+
+CONTROL_DEPENDENCIES = "model_control_dependencies"
+_CONTROL_DEPENDENCIES_VERSION = 1
+_STALE = {
+    "OfflineMemoryAllocation": "its offsets belong to the old tensors",
+    "debug_metadata": "it describes the old ops",
+}
+
+
+def _varints(data: memoryview) -> Iterator[int]:
+    value = shift = 0
+    for byte in data:
+        value |= (byte & 0x7F) << min(shift, 35)
+        shift += 7
+        if byte < 0x80:
+            yield value
+            value = shift = 0
+
+
+def _varint(value: int) -> bytes:
+    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _varint(value >> 7)
+
+
+def read_control_edges(model: Model) -> list[tuple[Origin, Origin]] | None:
+    """The pairs of ops that must stay in order. As in LiteRT, unreadable ones count as absent."""
+    data = next((m.buffer.data for m in model.metadata if m.name == CONTROL_DEPENDENCIES), None)
+    numbers, edges = _varints(data or memoryview(b"")), []
+    try:
+        if next(numbers) != _CONTROL_DEPENDENCIES_VERSION:
+            return None
+        for subgraph in range(next(numbers)):
+            for _ in range(next(numbers)):
+                first, second = next(numbers) // 2, next(numbers) // 2  # zigzag, never negative
+                edges.append((Origin(subgraph, first), Origin(subgraph, second)))
+    except StopIteration:
+        return None
+    for (subgraph, earlier), (_, later) in edges:
+        if subgraph >= len(model.graphs) or not earlier < later < model.graphs[subgraph].op_count:
+            raise ModelError(f"a control dependency, op #{earlier} to #{later}, is out of range")
+    return edges
+
+
+def _encode_control_edges(model: Model) -> Buffer:
+    def numbers(graph: Graph) -> list[int]:
+        index: dict[Op, int] = {op: position for position, op in enumerate(graph.ops)}
+        edges = ordering_constraints(graph, model.control_edges)
+        return [len(edges), *(2 * index[op] for edge in edges for op in edge)]
+
+    fields = [_CONTROL_DEPENDENCIES_VERSION, len(model.graphs)]
+    fields += [number for graph in model.graphs for number in numbers(graph)]
+    return Buffer(memoryview(b"".join(map(_varint, fields))))
+
+
+def refresh_metadata(model: Model, original: Model) -> list[str]:
+    """Bring the metadata of an edited model up to date. Returns a note for each entry dropped."""
+    stale = dict(_STALE)
+    known = {(op.label, op.version) for op in original.ops()}
+    if any((op.label, op.version) not in known for op in model.ops()):
+        stale["min_runtime_version"] = "the model uses other ops now"
+    notes = [
+        f"Dropped the metadata {m.name}: {stale[m.name]}."
+        for m in model.metadata
+        if m.name in stale
+    ]
+    model.metadata = [
+        Metadata(name, _encode_control_edges(model) if name == CONTROL_DEPENDENCIES else buffer)
+        for name, buffer in model.metadata
+        if name not in stale
+    ]
+    owners: list[Graph | Op] = [*model.graphs, *model.ops()]
+    for owner in owners:
+        if "debug_metadata_index" in owner.residue:
+            owner.residue = owner.residue | {"debug_metadata_index": -1}
+    return notes
+
+
+def drop_unused(model: Model) -> None:
+    """Forget the subgraphs, tensors, buffers and operator codes that nothing refers to."""
+    model.graphs = model.live_graphs()
+    for graph in model.graphs:
+        graph.declared = []
+        graph.edited = True
+    dropped = ("buffers", "operator_codes")
+    model.residue = {name: value for name, value in model.residue.items() if name not in dropped}

@@ -1,0 +1,37 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.corpus import CORPUS
+from unseam.backends import LiteRT
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=25,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def litert():
+    with LiteRT(time_limit=120) as judge:
+        yield judge
+
+
+@pytest.fixture(autouse=True)
+def _gpu_driver(request):
+    if request.node.get_closest_marker("gpu") and not request.getfixturevalue("litert").gpu:
+        stop = pytest.fail if os.environ.get("CI") else pytest.skip
+        stop("LiteRT's GPU accelerator finds no driver; scripts/software-gpu.sh installs one")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not Path(CORPUS).is_dir():
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("corpus")])
+        items[:] = [item for item in items if not item.get_closest_marker("corpus")]
