@@ -1,0 +1,1 @@
+"""One module per command: the typed functions that the package exports."""
