@@ -1,20 +1,21 @@
-"""The xnnpack target."""
+"""XNNPACK, as LiteRT's interpreter applies it by default (`xnnpack_delegate.cc`).
 
-from unseam.targets import common
+It has no partition cap, and follows dynamic shapes. It decides from the shapes in the file, before
+any kernel has checked them, and some of its own limits show only once it has accepted an op.
+"""
+
 from unseam.targets.target import Target
+from unseam.targets.xnnpack.checks import CHECKS
+from unseam.targets.xnnpack.selection import choose
 
 TARGET = Target(
     name="xnnpack",
     title="XNNPACK, LiteRT's default CPU delegate",
     upstream="LiteRT 2.4",
     evidence="checked against the delegate",
-    checks=[
-        common.invalid_model.on(),
-        common.custom_op.on("CUSTOM"),
-        common.flex_op.on("CUSTOM"),
-        common.max_rank.on(limit=6),
-    ],
+    checks=CHECKS,
     max_partitions=None,
     on_cpu=True,
     engine="xnnpack",
+    choose=choose,
 )
