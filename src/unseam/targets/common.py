@@ -5,7 +5,19 @@ from typing import Any
 
 from unseam.ir import DType, Op, Tensor
 from unseam.ir.values import stored_source
+from unseam.targets.prepare import reasons_unsized
 from unseam.targets.rule import Effect, Example, rule
+
+STOCK_CUSTOM_OPS = frozenset(
+    {
+        "aeq.hadamard_rotation",
+        "AudioSpectrogram",
+        "Mfcc",
+        "NumericVerify",
+        "TFLite_Detection_PostProcess",
+    }
+)
+"""The custom ops for which LiteRT ships a CPU kernel."""
 
 
 def operands(
@@ -22,10 +34,16 @@ def operands(
             yield "the output" if len(op.outputs) == 1 else "an output", op.outputs[position]
 
 
+def float16_source(tensor: Tensor) -> Tensor:
+    """The float16 constant that a DEQUANTIZE widens into `tensor`, or else `tensor` itself."""
+    source = stored_source(tensor)
+    return source if source and source.dtype is DType.FLOAT16 else tensor
+
+
 @rule(
     "OP001",
     "op not supported",
-    example=Example("gpu", "ADD(f32[1, 4], f32[1, 4])", "ADD_N(f32[1, 4], f32[1, 4])"),
+    example=Example("gpu", "SOFTMAX(f32[1, 4], beta=1.0)", "LOG_SOFTMAX(f32[1, 4])"),
 )
 def unsupported_op(op: Op, *, supported: Collection[str]) -> Iterator[str]:
     """The delegate has no kernel for this op, whatever its operands.
@@ -51,6 +69,24 @@ def custom_op(op: Op, *, supported: Collection[str] = ()) -> Iterator[str]:
 
 
 @rule(
+    "CUSTOM002",
+    "custom op without a kernel",
+    Effect.FAILS,
+    example=Example("gpu", "RELU(f32[1, 4])", "CUSTOM(f32[1, 4], code='Mine', out=f32[1, 4])"),
+)
+def unresolved_custom_op(
+    op: Op, *, registered: Collection[str] = STOCK_CUSTOM_OPS
+) -> Iterator[str]:
+    """Stock LiteRT has no kernel under this name, so it does not load the model.
+
+    The app must register one. MediaPipe does that for its own ops, and a vendor's runtime for the
+    ops that its compiler leaves in a model.
+    """
+    if op.type == "CUSTOM" and not op.is_flex and op.label not in registered:
+        yield "stock LiteRT has no kernel for this custom op"
+
+
+@rule(
     "FLEX001",
     "TensorFlow op",
     example=Example("gpu", "TANH(f32[1, 4])", "CUSTOM(f32[1, 4], code='FlexErf', out=f32[1, 4])"),
@@ -65,9 +101,26 @@ def flex_op(op: Op) -> Iterator[str]:
 
 
 @rule(
+    "FLEX002",
+    "TensorFlow op without its runtime",
+    Effect.FAILS,
+    example=Example("gpu", "TANH(f32[1, 4])", "CUSTOM(f32[1, 4], code='FlexErf', out=f32[1, 4])"),
+)
+def unresolved_flex_op(op: Op) -> Iterator[str]:
+    """Stock LiteRT does not include the Flex delegate, so it does not load the model.
+
+    Many Select TF ops have a builtin form, which needs no second runtime.
+    """
+    if op.is_flex:
+        yield "stock LiteRT does not include TensorFlow's runtime"
+
+
+@rule(
     "VER001",
     "op version too new",
-    example=Example("gpu", "ADD(f32[1, 4], f32[1, 4])", "SOFTMAX(f32[1, 4], op_version=4)"),
+    example=Example(
+        "gpu", "SUB(f32[4], f32[4], op_version=2)", "SUB(f32[4], f32[4], op_version=3)"
+    ),
 )
 def op_version(op: Op, *, newest: int) -> Iterator[str]:
     """The op's version is newer than the delegate knows.
@@ -98,6 +151,27 @@ def element_type(
 
 
 @rule(
+    "SHAPE001",
+    "shape known only at run time",
+    Effect.FAILS,
+    example=Example(
+        "gpu",
+        "SLICE(f32[8, 4], [2, 0], [2, 4])",
+        "SLICE(f32[8, 4], i32[2], [2, 4], out=f32[2, 4])",
+    ),
+)
+def dynamic_shape(op: Op) -> Iterator[str]:
+    """LiteRT cannot size this op's output as it loads the model, and the delegate needs every size.
+
+    One such op, wherever it would run, makes the delegate give up on the model. A dynamic dimension
+    on an input does no harm by itself, as LiteRT takes the size that the file declares. The harm
+    comes from the shape arithmetic that converters write for it, and from slices that depend on a
+    loop counter. Pin the input shapes and fold that arithmetic, or unroll the loop.
+    """
+    yield from reasons_unsized(op)
+
+
+@rule(
     "RANK001",
     "rank too high",
     example=Example("gpu", "RELU(f32[2, 3, 4, 5])", "RELU(f32[2, 3, 4, 5, 6])"),
@@ -125,7 +199,11 @@ def max_rank(
     ),
 )
 def constant_operand(
-    op: Op, *, inputs: Mapping[int, str], through_dequantize: bool = False
+    op: Op,
+    *,
+    inputs: Mapping[int, str],
+    through_dequantize: bool = False,
+    through_float16: bool = False,
 ) -> Iterator[str]:
     """The delegate needs this operand when it loads the model, but it is computed at run time.
 
@@ -133,6 +211,8 @@ def constant_operand(
     """
     for position, role in inputs.items():
         tensor = op.optional(position)
+        if tensor and through_float16:
+            tensor = float16_source(tensor)
         if tensor and not (stored_source(tensor) if through_dequantize else tensor.is_constant):
             yield f"the {role} must be constant"
 

@@ -1,6 +1,11 @@
-"""The gpu target."""
+"""LiteRT's GPU accelerator (ML Drift), as CompiledModel loads it.
 
-from unseam.targets import common
+The rules follow `ml_drift_delegate/tflite/model_builder.cc`, corrected wherever the released
+WebGPU accelerator does otherwise.
+"""
+
+from unseam.targets.gpu.policy import choose
+from unseam.targets.gpu.table import CHECKS
 from unseam.targets.target import Target
 
 TARGET = Target(
@@ -8,13 +13,9 @@ TARGET = Target(
     title="LiteRT's GPU accelerator (CompiledModel)",
     upstream="LiteRT 2.4",
     evidence="checked against the delegate",
-    checks=[
-        common.invalid_model.on(),
-        common.custom_op.on("CUSTOM"),
-        common.flex_op.on("CUSTOM"),
-        common.max_rank.on(limit=4),
-    ],
+    checks=CHECKS,
     max_partitions=1,
     on_cpu=False,
     engine="gpu",
+    choose=choose,
 )

@@ -1,0 +1,182 @@
+"""Which rules the GPU accelerator applies to which ops, and with what limits."""
+
+from unseam.ir import DType, opset
+from unseam.ir.opset import COMPARISONS, REDUCTIONS, names
+from unseam.targets import common, prepare
+from unseam.targets.gpu import arithmetic, composites, layers, loading, movement, operands, policy
+from unseam.targets.gpu.kinds import (
+    BINARY,
+    CONVOLUTIONS,
+    CUSTOM_OPS,
+    PADS,
+    POOLS,
+    RELUS,
+    RESIZES,
+    SELECTS,
+    SUPPORTED,
+    UNARY,
+)
+from unseam.targets.rule import Check
+
+_NEWEST_VERSION = {
+    op_type: version
+    for op_types, version in [
+        (UNARY | BINARY | RELUS | POOLS | names("QUANTIZE SPACE_TO_DEPTH STRIDED_SLICE"), 2),
+        (SELECTS | names("CUMSUM ONE_HOT PRELU RESHAPE TOPK_V2"), 1),
+        (RESIZES | names("DEQUANTIZE FLOOR_DIV GELU TRANSPOSE_CONV"), 3),
+        (names("LSTM MAXIMUM MINIMUM SOFTMAX"), 4),
+        (PADS | names("ABS"), 5),
+        (names("ADD ADD_N CONCATENATION CONV_2D DEPTHWISE_CONV_2D"), 6),
+        (names("MUL SLICE"), 8),
+        (names("TRANSPOSE"), 9),
+        (names("FULLY_CONNECTED"), 14),
+    ]
+    for op_type in op_types
+}
+
+_FLOATS = {DType.FLOAT32, DType.FLOAT16}
+_SIGNED = {DType.INT8, DType.INT16, DType.INT32}
+_INTEGERS = _SIGNED | {DType.UINT8, DType.UINT16, DType.UINT32}
+_BOOL, _INT32, _BFLOAT16 = {DType.BOOL}, {DType.INT32}, {DType.BFLOAT16}
+_WITH_BFLOAT16 = names(
+    """ABS ADD ATAN2 CEIL CONV_2D COS DIV EXP FLOOR LOG LOGISTIC MAXIMUM MINIMUM MUL NEG POW ROUND
+    RSQRT SIGN SIN SQRT STABLEHLO_CBRT STABLEHLO_CLAMP SUB TANH"""
+)
+_WITH_INTEGERS = names(
+    """ABS ADD ATAN2 COS DIV FLOOR_DIV FLOOR_MOD MAXIMUM MINIMUM MUL NEG REDUCE_MAX REDUCE_MIN
+    REDUCE_PROD RIGHT_SHIFT SIGN SIN STABLEHLO_CLAMP STABLEHLO_REMAINDER STABLEHLO_SHIFT_LEFT SUB
+    SUM TILE"""
+)
+_WITH_ANY_TYPE = SELECTS | names(
+    """BITCAST CAST CONCATENATION DYNAMIC_UPDATE_SLICE GATHER PACK PAD PADV2 RESHAPE REVERSE_V2
+    SLICE STABLEHLO_BROADCAST_IN_DIM STRIDED_SLICE TRANSPOSE"""
+)
+
+
+def _computed_types(op_type: str) -> Check:
+    writes = _FLOATS | {DType.INT8, DType.UINT8}
+    reads = writes | {DType.BOOL, DType.INT4, DType.INT2}
+    both = set()
+    if op_type in _WITH_BFLOAT16:
+        both |= _BFLOAT16
+    if op_type in _WITH_INTEGERS:
+        both |= _SIGNED
+    if op_type in _WITH_ANY_TYPE:
+        both |= _INTEGERS | _BOOL | _BFLOAT16
+    if op_type in COMPARISONS:
+        reads, writes = reads | _INTEGERS, _BOOL
+    elif op_type in ("ARG_MAX", "TOPK_V2"):
+        writes = writes | _INT32
+    elif op_type in ("EMBEDDING_LOOKUP", "ONE_HOT", "STABLEHLO_COMPOSITE"):
+        reads = reads | _INT32
+    elif op_type in ("LOGICAL_AND", "LOGICAL_NOT", "LOGICAL_OR", "REDUCE_ALL", "REDUCE_ANY"):
+        reads = writes = _BOOL
+    elif op_type == "CUMSUM":
+        reads = writes = _FLOATS
+    return operands.computed_type.on([op_type], reads=reads | both, writes=writes | both)
+
+
+def _constant(op_types: str | frozenset[str], inputs: dict[int, str]) -> Check:
+    return common.constant_operand.on(op_types, inputs=inputs, through_float16=True)
+
+
+_FUSED_ACTIVATIONS = ("NONE", "RELU", "RELU6", "RELU_N1_TO_1", "TANH")
+_WEIGHTED = CONVOLUTIONS | names("FULLY_CONNECTED")
+_OWN_WEIGHTS = _WEIGHTED | BINARY | names("BATCH_MATMUL DEQUANTIZE EMBEDDING_LOOKUP PRELU")
+_NEEDS_COMPUTED_INPUT = (UNARY | RELUS | POOLS | PADS | RESIZES | REDUCTIONS) | names(
+    """ARG_MAX BATCH_MATMUL BITCAST CAST CONV_2D DEPTH_TO_SPACE FULLY_CONNECTED HARD_SWISH QUANTIZE
+    RESHAPE REVERSE_V2 SLICE SOFTMAX SPACE_TO_DEPTH SPLIT_V TILE TOPK_V2 TRANSPOSE"""
+)
+
+_LOADING = [
+    common.invalid_model.on(),
+    common.unresolved_custom_op.on("CUSTOM", registered=common.STOCK_CUSTOM_OPS | CUSTOM_OPS),
+    common.unresolved_flex_op.on("CUSTOM"),
+    common.dynamic_shape.on(prepare.SIZED_BY_VALUES),
+    loading.variable_tensor.on(),
+    loading.empty_tensor.on(SUPPORTED),
+    loading.flattening_product.on("FULLY_CONNECTED"),
+    loading.dequantised_matrix.on("DEQUANTIZE"),
+    composites.fused_composite.on("STABLEHLO_COMPOSITE"),
+    layers.fatal_computed_operand.on(_WEIGHTED),
+    operands.fatal_constant.on(
+        "CUMSUM DEPTHWISE_CONV_2D EMBEDDING_LOOKUP ONE_HOT PRELU UNPACK", inputs={0: "input"}
+    ),
+    operands.fatal_constant.on("SPLIT", inputs={1: "input"}),
+    operands.fatal_constant.on("DYNAMIC_UPDATE_SLICE", inputs={0: "input", 1: "update"}),
+]
+
+_KERNELS = [
+    common.unsupported_op.on(opset.BUILTINS - SUPPORTED, supported=SUPPORTED),
+    common.custom_op.on("CUSTOM", supported=CUSTOM_OPS),
+    common.flex_op.on("CUSTOM"),
+    composites.unknown_composite.on("STABLEHLO_COMPOSITE"),
+    *(common.op_version.on([op_type], newest=n) for op_type, n in _NEWEST_VERSION.items()),
+    arithmetic.operand_count.on("ADD_N", exactly=2),
+    arithmetic.identical_operands.on(BINARY - names("ADD ADD_N MUL")),
+    policy.float16_weights_left_behind.on("DEQUANTIZE"),
+]
+
+_TYPES = [
+    *map(_computed_types, sorted(SUPPORTED)),
+    arithmetic.scalar_constant_type.on(BINARY),
+    layers.table_type.on("EMBEDDING_LOOKUP"),
+    movement.index_type.on(
+        PADS | REDUCTIONS | names("ARG_MAX CUMSUM GATHER REVERSE_V2 TRANSPOSE"), inputs=(1,)
+    ),
+    movement.index_type.on("SLICE STRIDED_SLICE", inputs=(1, 2, 3)),
+    movement.index_type.on("DYNAMIC_UPDATE_SLICE", inputs=(2,)),
+    operands.per_axis.on(SUPPORTED - _OWN_WEIGHTS),
+    operands.per_axis.on(_OWN_WEIGHTS, weights=(0, 1)),
+    operands.unquantised_conversion.on("DEQUANTIZE"),
+    layers.quantised_weights.on("EMBEDDING_LOOKUP FULLY_CONNECTED"),
+]
+
+_SHAPES = [
+    common.max_rank.on(limit=4),
+    operands.min_rank.on(PADS, limit=3, inputs=[0]),
+    operands.min_rank.on("TRANSPOSE", limit=2, inputs=[0]),
+    operands.dequantised_vector.on("DEQUANTIZE"),
+    arithmetic.computed_scalar.on(BINARY),
+    arithmetic.selection_broadcast.on(SELECTS),
+    arithmetic.slope_shape.on("PRELU"),
+    movement.index_rank.on("GATHER"),
+]
+
+_CONSTANTS = [
+    _constant(REDUCTIONS | names("ARG_MAX CUMSUM REVERSE_V2"), {1: "axis"}),
+    _constant(PADS, {1: "paddings", 2: "padding value"}),
+    _constant(RESIZES, {1: "size"}),
+    _constant("EMBEDDING_LOOKUP", {1: "table"}),
+    _constant("PRELU", {1: "slopes"}),
+    _constant("RESHAPE", {1: "shape"}),
+    _constant("SLICE", {1: "start", 2: "size"}),
+    _constant("SPLIT_V", {1: "sizes", 2: "axis"}),
+    _constant("STRIDED_SLICE", {1: "start", 2: "end", 3: "strides"}),
+    _constant("TILE", {1: "multiples"}),
+    _constant("TOPK_V2", {1: "count"}),
+    _constant("TRANSPOSE", {1: "permutation"}),
+    operands.computed_operand.on(_NEEDS_COMPUTED_INPUT, inputs={0: "input"}),
+    operands.computed_operand.on("DYNAMIC_UPDATE_SLICE", inputs={2: "start"}),
+    operands.computed_count.on(_WEIGHTED - names("CONV_2D FULLY_CONNECTED") | names("GATHER")),
+    operands.computed_count.on("CONV_2D FULLY_CONNECTED", least=0),
+]
+
+_OPTIONS = [
+    common.option_value.on(
+        POOLS | names("ADD CONCATENATION CONV_2D DEPTHWISE_CONV_2D DIV FULLY_CONNECTED MUL SUB"),
+        fused_activation_function=_FUSED_ACTIVATIONS,
+    ),
+    common.option_value.on("FULLY_CONNECTED", weights_format=["DEFAULT"]),
+    common.option_value.on("MIRROR_PAD", mode=["REFLECT"]),
+    common.option_value.on("SOFTMAX", beta=[1]),
+    common.option_value.on(
+        "STRIDED_SLICE", ellipsis_mask=[0], new_axis_mask=[0], shrink_axis_mask=[0]
+    ),
+    layers.depth_multiplier.on("DEPTHWISE_CONV_2D"),
+    movement.slice_bounds.on("STRIDED_SLICE"),
+    movement.block_size.on("DEPTH_TO_SPACE SPACE_TO_DEPTH"),
+    movement.one_hot_axis.on("ONE_HOT"),
+]
+
+CHECKS = [*_LOADING, *_KERNELS, *_TYPES, *_SHAPES, *_CONSTANTS, *_OPTIONS]
