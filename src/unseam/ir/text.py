@@ -13,7 +13,8 @@ and `None` leaves an operand out. `i8[2, 4]([0.1, 0.2], axis=0)` is quantised pe
 `var(f32[1, 4])` is a variable. `a, b = SPLIT(...)` takes several outputs. Any op accepts `out=TYPE`
 or `out=[TYPE, ...]`, and `op_version=N`. `CUSTOM(x, code="Name", out=..., options={...})` is a
 custom op; there and in any other option, a dict becomes a FlexBuffer. `def body(i=i32[()]): ...`
-defines a subgraph, which options refer to by name.
+defines a subgraph, which options refer to by name. `sparse(f32[4, 8])` is random weights stored
+sparsely, `const(string[2], ["a", "b"])` is text, and `intermediates=[TYPE, ...]` gives an op those.
 """
 
 import ast
@@ -23,7 +24,7 @@ from typing import Any
 import numpy as np
 
 from unseam.ir.builder import Builder
-from unseam.ir.dtypes import Array, DType
+from unseam.ir.dtypes import Array, DType, pack
 from unseam.ir.graph import ABSENT, Graph, Model, Op, called_graphs
 from unseam.ir.opset import BUILTINS, default_options, options_table
 from unseam.ir.tensor import Buffer, Quantization, Tensor
@@ -100,7 +101,14 @@ class _Parser:
                 tensor = self.type(declared)
                 values = self.value(given[0]) if given else self.weights(tensor)
                 filled = np.broadcast_to(values, tensor.shape)
+                if tensor.dtype is DType.STRING:
+                    return _with_strings(tensor, filled)
                 return Tensor.constant(filled, tensor.dtype, tensor.quantization)
+            case ast.Call(ast.Name("sparse"), [declared]):
+                tensor = self.type(declared)
+                kept = self.rng.random(tensor.shape) < 0.5
+                kept.flat[0] = True
+                return _with_sparse_rows(tensor, self.weights(tensor), kept)
             case ast.Call(ast.Name("var"), [declared]):
                 tensor = self.type(declared)
                 tensor.is_variable = True
@@ -118,11 +126,13 @@ class _Parser:
         out = None
         if declared := keywords.pop("out", None):
             out = list(map(self.type, getattr(declared, "elts", [declared])))
+        inner = tuple(map(self.type, getattr(keywords.pop("intermediates", None), "elts", ())))
         options = {name: _option(self.value(node)) for name, node in keywords.items()}
         version, code, custom = (options.pop(k, None) for k in ("op_version", "code", "options"))
         outputs = self.builder.multi(op_type, *inputs, out=out, **options)
         op = self.builder.ops[-1]
         op.version, op.custom_code = version or op.version, code
+        op.intermediates = inner
         op.custom_options = Buffer(memoryview(custom)) if custom else None
         return outputs
 
@@ -146,6 +156,29 @@ class _Parser:
             return self.rng.uniform(-1, 1, tensor.shape)
         low, high = tensor.dtype.limits
         return self.rng.integers(max(low, -127), min(high, 255), tensor.shape, endpoint=True)
+
+
+def _with_strings(tensor: Tensor, strings: Array) -> Tensor:
+    """Stored as their count, where each starts and the last ends, and then their bytes."""
+    encoded = [str(string).encode() for string in strings.flat]
+    offsets = np.cumsum([4 * (len(encoded) + 2), *map(len, encoded)])
+    header = np.array([len(encoded), *offsets], "<i4").tobytes()
+    tensor.buffer = Buffer(memoryview(header + b"".join(encoded)))
+    return tensor
+
+
+def _with_sparse_rows(tensor: Tensor, values: Array, kept: Array) -> Tensor:
+    """The last axis holds only the kept elements, with their positions."""
+    segments = [0, *np.cumsum(kept.sum(axis=-1)).tolist()]
+    compressed = {
+        "format": 1,
+        "array_segments": ("Int32Vector", {"values": tuple(segments)}),
+        "array_indices": ("Int32Vector", {"values": tuple(np.nonzero(kept)[-1].tolist())}),
+    }
+    axes = [*({"dense_size": size} for size in tensor.shape[:-1]), compressed]
+    tensor.sparsity = {"traversal_order": tuple(range(tensor.rank)), "dim_metadata": axes}
+    tensor.buffer = Buffer(pack(values[kept], tensor.dtype))
+    return tensor
 
 
 def _option(value: Any) -> Any:
