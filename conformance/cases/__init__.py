@@ -1,10 +1,38 @@
 """Seeded small graphs for every op that LiteRT's CPU kernels run, and mixtures of them."""
 
-from conformance.cases import elementwise, linear, mixed, movement, reductions, spatial
+from conformance.cases import (
+    control,
+    elementwise,
+    indexing,
+    linear,
+    mixed,
+    movement,
+    recurrent,
+    reductions,
+    signals,
+    sources,
+    spatial,
+    stablehlo,
+    tables,
+)
 from conformance.cases.case import Case
 from conformance.cases.sketch import GENERATORS, Sketch
 
-FAMILIES = (elementwise, linear, mixed, movement, reductions, spatial)
+FAMILIES = (
+    control,
+    elementwise,
+    indexing,
+    linear,
+    mixed,
+    movement,
+    recurrent,
+    reductions,
+    signals,
+    sources,
+    spatial,
+    stablehlo,
+    tables,
+)
 """Importing these registers their generators."""
 
 

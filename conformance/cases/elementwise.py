@@ -13,7 +13,7 @@ _SIGNED = (-2, 2)
 # The types that each kernel takes, and the range of its results.
 _UNARY: dict[str, tuple[str, Span]] = {
     "ABS": ("f32 qi8 qi16 i16 i32", (0, 3)),
-    "CEIL": ("f32 f16", _SIGNED),
+    "CEIL": ("f32", _SIGNED),
     "COS": ("f32 f16", _SIGNED),
     "ELU": ("f32 qi8", (-1, 3)),
     "EXP": ("f32 qi8 qi16", (0, 10)),
@@ -53,7 +53,7 @@ _BINARY: dict[str, tuple[str, Span]] = {
     "POW": ("f32 i32", _SIGNED),
     "RIGHT_SHIFT": ("i32 i8 u8 i16 u16 u32", _SIGNED),
     "SQUARED_DIFFERENCE": ("f32 qi8 i32", (0, 20)),
-    "SUB": (f"f32 f16 {_QUANTISED} i32 i64", (-4, 4)),
+    "SUB": (f"f32 {_QUANTISED} i32 i64", (-4, 4)),
 }
 _CASTABLE = "f32 f16 bf16 f64 i8 u8 i16 u16 u32 i32 i32 i32 i64 i64 bool bool"
 
@@ -84,7 +84,7 @@ def _pair(
 ) -> tuple[Value, Value]:
     whole = s.shape()
     shapes = [s.broadcastable(whole) if s.chance(0.15) else whole, s.broadcastable(whole)]
-    if s.op_type in ("ATAN2", "STABLEHLO_ADD"):
+    if s.op_type == "ATAN2":
         shapes = [whole, whole]
     if s.chance(0.2):
         shapes.reverse()
@@ -131,7 +131,7 @@ def binary(s: Sketch) -> None:
 
 @generates(" ".join(sorted(opset.COMPARISONS)), weight=2)
 def comparison(s: Sketch) -> None:
-    equality = " bool" * ("EQUAL" in s.op_type.removeprefix("NOT_")[:5])
+    equality = " bool" * (s.op_type in ("EQUAL", "NOT_EQUAL"))
     element = s.element("f32 f16 qi8 qu8 i32 i32 i64" + equality)
     s.op(*_pair(s, element, s.sometimes_rescaled(element, 0.5), (None, None)), element=BOOL)
 

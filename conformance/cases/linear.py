@@ -37,11 +37,13 @@ def _layer(
         element = s.per_axis(element, axis, units) if s.chance(0.6) else element
     if stored.startswith("~"):
         weights = s.widened(s.constant(element, filters))
+    elif stored == "f32" and s.chance(0.04):
+        weights = Value(f"DENSIFY(sparse({element.text(filters)}))", element, tuple(filters))
     else:
         weights = s.operand(element, filters, constant=0.88 if element.dtype.bits >= 8 else 1)
     if x.element.scales:
         scales = tuple(float(f"{x.element.scales[0] * w:.7g}") for w in element.scales)
-        wide = x.element.name == "i16" and s.chance(0.6)
+        wide = x.element.name == "i16" and (s.op_type == "DEPTHWISE_CONV_2D" or s.chance(0.6))
         bias = s.operand(Element("i64" if wide else "i32", scales), [units], (-1, 1), 0.92)
     elif element == F16:
         bias = s.widened(s.constant(F16, [units]))
@@ -52,13 +54,15 @@ def _layer(
 
 
 def _bias(s: Sketch, layer: Layer, left_out: float) -> list[Value | None]:
-    absent: list[Value | None] = s.pick([None], [None], [])
+    absent: list[Value | None] = [None] * (s.op_type != "DEPTHWISE_CONV_2D" and s.chance(0.7))
     is_input = layer.bias.text.isidentifier()
     return absent if s.chance(left_out) and not is_input else [layer.bias]
 
 
 def _fused(s: Sketch, layer: Layer, has_bias_type: bool = True) -> dict[str, Any]:
     options: dict[str, Any] = {"fused_activation_function": s.activation()}
+    if s.op_type == "FULLY_CONNECTED" and "TANH" in options.values():
+        options.clear()
     if has_bias_type and layer.out.name == "i16" and layer.bias.element.name == "i32":
         options["quantized_bias_type"] = replace(layer.bias.element, scales=())
     return options

@@ -1,6 +1,6 @@
 """Chains and diamonds of several ops, some of which delegates refuse, to test partitioning."""
 
-from conformance.cases.sketch import BOOL, F16, F32, I32, Sketch, Value, generates, joined
+from conformance.cases.sketch import BOOL, F16, F32, I32, Sketch, Value, generates
 
 MIXED = "MIXED"
 
@@ -92,4 +92,4 @@ def mixed(s: Sketch) -> None:
         step = network.awkward if s.chance(awkwardness) else network.common
         network.add(step(network.take()))
     results = [value for value in network.values if value not in inputs]
-    s.lines.append(f"return {joined([y for y in results if y in network.unread or s.chance(0.1)])}")
+    s.returns(*(y for y in results if y in network.unread or s.chance(0.1)))

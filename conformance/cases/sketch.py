@@ -2,7 +2,8 @@
 
 import math
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple, TypeAlias, TypeVar
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from conformance.cases.case import Span, draw
+from conformance.cases.versions import NEWEST_VERSION
 from unseam.ir import ABSENT, Array, DType, Op, Quantization, Shape, Tensor, opset
 from unseam.ir.shapes import data_operand, output_shapes
 from unseam.ir.text import parse
@@ -32,7 +34,7 @@ def _dtype(name: str) -> DType:
 
 @dataclass(frozen=True)
 class Element:
-    """An element type as the text form names it, and its quantisation: one scale, or one a slice."""
+    """An element type by its name in the text form, with one scale or one for each slice."""
 
     name: str
     scales: tuple[float, ...] = ()
@@ -62,7 +64,7 @@ class Element:
         return Element(self.name, (scale,), zero_point) if self.scales else self
 
 
-F32, F16, I32, I64, BOOL = map(Element, ("f32", "f16", "i32", "i64", "bool"))
+F32, F16, I32, I64, BOOL, STRING = map(Element, ("f32", "f16", "i32", "i64", "bool", "string"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +83,13 @@ class Value:
         if self.known is None:
             return self.element.tensor(self.shape)
         return Tensor.constant(self.known)
+
+
+class Source(str):
+    """An option that is written as it is, such as the name of a subgraph."""
+
+    def __repr__(self) -> str:
+        return str(self)
 
 
 Result: TypeAlias = tuple[Element, Sequence[int]]
@@ -247,8 +256,9 @@ class Sketch:
         """Add an op with any outputs. Now and then its version is not the one that it needs."""
         op_type = op_type or self.op_type
         defaults = opset.default_options(opset.options_table(op_type))
-        if op_type == self.op_type and self.chance(0.04):
-            options["op_version"] = self.pick(2, 2, 3, 3, 4, 5, 6)
+        if op_type == self.op_type and op_type in NEWEST_VERSION and self.chance(0.06):
+            newest = NEWEST_VERSION[op_type]
+            options["op_version"] = self.pick(newest, self.between(2, newest))
         arguments = list(map(repr, operands))
         arguments += [
             f"{name}={value!r}"
@@ -263,6 +273,19 @@ class Sketch:
             call = f"{op_type}({', '.join([*arguments, f'out=[{joined(types)}]'])})"
             self.lines.append(f"{joined(outputs)} = {call}" if outputs else call)
         return outputs
+
+    @contextmanager
+    def subgraph(self, name: str, *like: Value) -> Iterator[tuple[Source, list[Value]]]:
+        """What is added meanwhile goes in a subgraph, whose parameters are like these values."""
+        parameters = [Value(self._name("x"), value.element, value.shape) for value in like]
+        declared = [f"{x}={self._declared(x.element, x.shape)}" for x in parameters]
+        outer, self.lines = self.lines, []
+        yield Source(name), parameters
+        body = [f"    {line}" for line in self.lines]
+        self.lines = [*outer, f"def {name}({joined(declared)}):", *body]
+
+    def returns(self, *values: Value) -> None:
+        self.lines.append(f"return {joined(values)}")
 
     def _name(self, prefix: str) -> str:
         self._counts[prefix] += 1
