@@ -6,10 +6,13 @@ from unseam.ir import DType
 from unseam.ir.opset import names
 from unseam.targets import common
 from unseam.targets.xnnpack import (
+    attention,
     custom,
     element_types,
+    hazards,
     kernels,
     limits,
+    options,
     quantization,
     selection,
     weights,
@@ -29,9 +32,13 @@ _OPS = [
     common.invalid_model.on(),
     common.unsupported_op.on(unless=" ".join(kernels.SUPPORTED), supported=kernels.SUPPORTED),
     common.custom_op.on("CUSTOM", supported=custom.KNOWN),
+    common.unresolved_custom_op.on("CUSTOM", registered=common.STOCK_CUSTOM_OPS | custom.KNOWN),
     common.flex_op.on("CUSTOM"),
+    common.unresolved_flex_op.on("CUSTOM"),
     custom.unknown_composite.on("STABLEHLO_COMPOSITE"),
     custom.known_custom.on("CUSTOM STABLEHLO_COMPOSITE"),
+    custom.no_fallback.on("CUSTOM"),
+    attention.head_layout.on("CUSTOM STABLEHLO_COMPOSITE"),
     selection.variable_form.on(kernels.VARIABLE_ACCESS),
 ]
 
@@ -60,8 +67,8 @@ _QUANTIZATION = [
     quantization.scale_ratio.on(ARITHMETIC | names("LEAKY_RELU QUANTIZE")),
     quantization.rescaling_copy.on("CONCATENATION RESHAPE"),
     quantization.late_rescaling_copy.on(
-        """DEPTH_TO_SPACE MAX_POOL_2D PAD RESIZE_BILINEAR SLICE SPACE_TO_DEPTH SPLIT STRIDED_SLICE
-        TRANSPOSE"""
+        """CONCATENATION DEPTH_TO_SPACE MAX_POOL_2D PAD RESIZE_BILINEAR SLICE SPACE_TO_DEPTH SPLIT
+        STRIDED_SLICE TRANSPOSE"""
     ),
     quantization.usable_parameters.on(QUANTIZED),
     quantization.layer_parameters.on(PRODUCTS),
@@ -88,8 +95,9 @@ _SIZES = [
     limits.min_rank.on("PAD READ_VARIABLE TRANSPOSE", limit=1),
     limits.not_empty.on(_SHAPE_CHECKED - {"STRIDED_SLICE"} | CONVOLUTIONS | {"RESIZE_BILINEAR"}),
     limits.part_count.on("CONCATENATION SPLIT"),
+    limits.parameter_shape.on(CONVOLUTIONS | names("RESHAPE")),
     limits.packed_rows.on("FULLY_CONNECTED"),
-    limits.stated_sizes.on(REDUCTIONS | names("DEPTHWISE_CONV_2D")),
+    options.stated_sizes.on(REDUCTIONS | names("DEPTHWISE_CONV_2D")),
 ]
 
 _OPTIONS = [
@@ -102,14 +110,23 @@ _OPTIONS = [
     common.option_value.on(
         "STRIDED_SLICE", ellipsis_mask=[0], new_axis_mask=[0], shrink_axis_mask=[0]
     ),
-    limits.least_option.on("DEPTH_TO_SPACE SPACE_TO_DEPTH", block_size=2),
-    limits.least_option.on("DEPTHWISE_CONV_2D", depth_multiplier=1),
-    limits.least_option.on("LEAKY_RELU", alpha=float(np.finfo(np.float32).smallest_normal)),
-    limits.pool_window.on(POOLS),
-    limits.transposed_window.on("TRANSPOSE_CONV"),
-    limits.plain_slice.on("STRIDED_SLICE"),
-    limits.flattening.on("RESHAPE"),
-    limits.reduction_axes.on(REDUCTIONS),
+    options.least_option.on("DEPTH_TO_SPACE SPACE_TO_DEPTH", block_size=2),
+    options.least_option.on("DEPTHWISE_CONV_2D", depth_multiplier=1),
+    options.least_option.on("LEAKY_RELU", alpha=float(np.finfo(np.float32).smallest_normal)),
+    options.pool_window.on(POOLS),
+    options.transposed_window.on("TRANSPOSE_CONV"),
+    options.plain_slice.on("STRIDED_SLICE"),
+    options.flattening.on("RESHAPE"),
+    options.reduction_axes.on(REDUCTIONS),
 ]
 
-CHECKS = [*_OPS, *_TYPES, *_QUANTIZATION, *_CONSTANTS, *_SIZES, *_OPTIONS]
+_HAZARDS = [
+    hazards.unwritten_weights.on("DENSIFY DEQUANTIZE"),
+    hazards.slice_to_zero.on("STRIDED_SLICE"),
+    hazards.varying_hybrid_weights.on("BATCH_MATMUL"),
+    hazards.empty_pool.on(POOLS),
+    attention.shared_key_batch.on("CUSTOM STABLEHLO_COMPOSITE"),
+    attention.misread_attribute.on("CUSTOM STABLEHLO_COMPOSITE"),
+]
+
+CHECKS = [*_OPS, *_TYPES, *_QUANTIZATION, *_CONSTANTS, *_SIZES, *_OPTIONS, *_HAZARDS]

@@ -1,14 +1,14 @@
 """The custom ops and the one composite that XNNPACK knows: MediaPipe's layers, and attention."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from unseam.ir import DType, Op, Tensor
-from unseam.targets.rule import Example, rule
-from unseam.targets.xnnpack.limits import transposed_window_problems
+from unseam.targets.rule import Effect, Example, rule
+from unseam.targets.xnnpack.attention import ATTENTION, example, is_attention
+from unseam.targets.xnnpack.options import transposed_window_problems
 from unseam.targets.xnnpack.weights import is_known_at_load
 
-ATTENTION = "odml.scaled_dot_product_attention"
 _UPSAMPLE, _POOL, _UNPOOL = "Convolution2DTransposeBias", "MaxPoolingWithArgmax2D", "MaxUnpooling2D"
 KNOWN = frozenset({ATTENTION, _UPSAMPLE, _POOL, _UNPOOL})
 
@@ -16,24 +16,19 @@ _OPERAND_COUNTS = {_UPSAMPLE: (3, 1), _POOL: (1, 2), _UNPOOL: (2, 1)}
 _PADDINGS = {1: "SAME", 2: "VALID"}
 _OPTIONS = struct.Struct("<5i")  # padding, then width and height of the stride and of the window
 
-_COMPOSITE = """
-def attend(q=f32[1, 1, 1, 4], k=f32[1, 1, 1, 4], v=f32[1, 1, 1, 4]): return MAXIMUM(v, v)
-STABLEHLO_COMPOSITE(
-    f32[1, 1, 1, 4], f32[1, 1, 1, 4], f32[1, 1, 1, 4], out=f32[1, 1, 1, 4],
-    name={!r}, decomposition_subgraph_index=attend, composite_attributes={{"scale": 0.5}},
-)"""
-_PROJECT = """
-def attend(q=f32[1, 1, 1, 4], k=f32[1, 1, 1, 4], v=f32[1, 1, 1, 2]): return MAXIMUM(v, v)
-STABLEHLO_COMPOSITE(
-    f32[1, 1, 1, 4], f32[1, 1, 1, 4], f32[1, 1, 1, 2], out=f32[1, 1, 1, 2],
-    name={!r}, decomposition_subgraph_index=attend, composite_attributes={{"scale": 0.5}},
-)"""
+
+def _upsampling(bias: str) -> str:
+    same_padding_and_unit_strides = struct.pack("<3i", 1, 1, 1)
+    return (
+        f"CUSTOM(f32[1, 2, 2, 4], const(f32[2, 1, 1, 4]), {bias}, out=f32[1, 2, 2, 2],\n"
+        f"    code={_UPSAMPLE!r}, options={same_padding_and_unit_strides!r})"
+    )
 
 
 @rule(
     "OP201",
     "composite not supported",
-    example=Example("xnnpack", _COMPOSITE.format(ATTENTION), _COMPOSITE.format("odml.other")),
+    example=Example("xnnpack", example(), example(name="odml.other")),
 )
 def unknown_composite(op: Op) -> Iterator[str]:
     """The only composite that XNNPACK runs as one op is scaled dot-product attention.
@@ -41,14 +36,14 @@ def unknown_composite(op: Op) -> Iterator[str]:
     Any other is a call to its decomposition. XNNPACK can take the ops in there, but the call still
     splits the calling graph. Inlining the decomposition removes the split.
     """
-    if op.options["name"] != ATTENTION:
+    if not is_attention(op):
         yield f"the delegate has no kernel for {op.options['name']}"
 
 
 @rule(
     "CUSTOM201",
     "operands of a known custom op",
-    example=Example("xnnpack", _COMPOSITE.format(ATTENTION), _PROJECT.format(ATTENTION)),
+    example=Example("xnnpack", example(), example(value_size=2)),
 )
 def known_custom(op: Op) -> Iterator[str]:
     """XNNPACK knows this custom op or composite by name, but not with these operands or options.
@@ -56,11 +51,25 @@ def known_custom(op: Op) -> Iterator[str]:
     All of them work on float32. Attention needs one head size for queries, keys and values, and a
     mask as long as the keys. MediaPipe's pools need a stride equal to their window.
     """
-    name = op.options["name"] if op.type == "STABLEHLO_COMPOSITE" else op.label
-    if name == ATTENTION:
+    if is_attention(op):
         yield from _attention(op)
-    elif op.type == "CUSTOM" and name in _OPERAND_COUNTS:
+    elif op.label in _OPERAND_COUNTS:
         yield from _mediapipe_layer(op)
+
+
+@rule(
+    "CUSTOM202",
+    "custom op that only XNNPACK has",
+    Effect.FAILS,
+    example=Example("xnnpack", _upsampling("const(f32[2])"), _upsampling("f32[2]")),
+)
+def no_fallback(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
+    """Stock LiteRT has no kernel for this op but XNNPACK's, so a refusal stops the model loading.
+
+    Remove the cause of the refusal, or register a CPU kernel, as MediaPipe does.
+    """
+    if op.label in KNOWN and op not in delegated:
+        yield "stock LiteRT has no other kernel for this custom op"
 
 
 def _float32_only(*tensors: Tensor) -> Iterator[str]:

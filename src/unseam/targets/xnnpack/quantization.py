@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from unseam.ir import ABSENT, DType, Op, Tensor
+from unseam.ir import DType, Op, Tensor
 from unseam.targets.rule import Effect, Example, rule
 from unseam.targets.xnnpack import kernels
 from unseam.targets.xnnpack.kernels import BYTES, data_tensors, is_hybrid, product_operands
@@ -14,6 +14,7 @@ from unseam.targets.xnnpack.weights import unpacks_weights
 _SMALLEST_SCALE = float(np.finfo(np.float32).smallest_normal)
 _BLOCK_MULTIPLE = 32
 _LARGEST_MULTIPLIER = 256
+_LIMITS = {dtype: dtype.limits for dtype in BYTES | kernels.SIGNED_WEIGHTS}
 
 
 def single_scale(tensor: Tensor) -> tuple[float, int] | None:
@@ -34,13 +35,13 @@ def _scales(op: Op) -> list[float]:
 def _scheme_problem(tensor: Tensor, channel_axis: int | None = None) -> str | None:
     quantization = tensor.quantization
     if quantization is None:
-        return f"{tensor.dtype} without a scale"
+        return "no scale"
     if quantization.scheme:
         return "a scale per block, or along several axes"
     if quantization.per_axis and channel_axis is None:
-        return "a scale per channel, where one for the tensor is needed"
+        return "a scale per channel, not one for all"
     if (quantization.per_axis or channel_axis is None) and quantization.axis != (channel_axis or 0):
-        return f"quantised along axis {quantization.axis}, not {channel_axis or 0}"
+        return f"scales along axis {quantization.axis}, not {channel_axis or 0}"
     return None
 
 
@@ -57,7 +58,7 @@ def data_scheme(op: Op) -> Iterator[str]:
     for tensor in data_tensors(op):
         problem = _scheme_problem(tensor) if tensor.dtype in BYTES else None
         if problem and not unpacks_weights(op):
-            yield problem
+            yield f"{tensor.dtype} data with {problem}"
 
 
 def _channel_axis(op: Op) -> int | None:
@@ -68,6 +69,18 @@ def _channel_axis(op: Op) -> int | None:
     if op.type == "BATCH_MATMUL":
         return weights.rank - (2 if op.options["adj_y"] else 1) if is_hybrid(op) else None
     return 3 if op.type == "DEPTHWISE_CONV_2D" else 0
+
+
+def _unusable_scales(tensor: Tensor) -> Iterator[str]:
+    if tensor.quantization and not tensor.quantization.scheme:
+        scales = tensor.quantization.scale.tolist()
+        for scale in min(scales), max(scales):
+            if not _SMALLEST_SCALE <= scale < math.inf:
+                yield f"a scale of {scale:g}"
+
+
+def _is_per_axis(tensor: Tensor) -> bool:
+    return tensor.quantization is not None and tensor.quantization.per_axis
 
 
 def _is_offset(tensor: Tensor) -> bool:
@@ -89,32 +102,37 @@ def weight_scheme(op: Op) -> Iterator[str]:
     The second operand of a BATCH_MATMUL counts as weights. In attention it is an activation, and
     so has a zero point; the product can then be done in float, between a DEQUANTIZE and a
     QUANTIZE. FULLY_CONNECTED also takes a scale per block of 32 weights, or a multiple of that.
+
+    A scale of 0, which some converters give to a channel of zeros, is refused too.
     """
-    x, weights, bias = product_operands(op)
-    quantization = weights.quantization
-    if weights.dtype not in BYTES | kernels.SIGNED_WEIGHTS:
-        return
-    if op.type == "FULLY_CONNECTED" and quantization and "block_size" in quantization.details:
-        if (block := quantization.details["block_size"]) % _BLOCK_MULTIPLE:
-            yield f"blocks of {block} weights, not a multiple of {_BLOCK_MULTIPLE}"
-    elif problem := _scheme_problem(weights, _channel_axis(op)):
-        yield f"the weights: {problem}"
-    elif quantization and weights.dtype is not DType.UINT8:
-        if weights.dtype is DType.INT2 and len(quantization.scale) != weights.shape[0]:
-            yield "int2 weights need a scale per channel"
-        if op.type in kernels.CONVOLUTIONS or op.type == "BATCH_MATMUL":
-            must_be_symmetric = quantization.per_axis
-        else:
-            must_be_symmetric = False
-        if op.type not in kernels.CONVOLUTIONS and x.dtype is weights.dtype:
-            must_be_symmetric = must_be_symmetric or quantization.per_tensor
-        if must_be_symmetric and _is_offset(weights):
-            yield "the zero point of the weights must be 0"
+    _, weights, bias = product_operands(op)
+    if weights.dtype in BYTES or weights.dtype in kernels.SIGNED_WEIGHTS:
+        yield from (f"the weights have {problem}" for problem in _weight_problems(op))
     if bias.dtype is DType.INT32:
         if problem := _scheme_problem(bias, channel_axis=0):
-            yield f"the bias: {problem}"
-        elif bias.quantization and bias.quantization.per_tensor and _is_offset(bias):
-            yield "the zero point of the bias must be 0"
+            yield f"the bias has {problem}"
+        elif not _is_per_axis(bias) and _is_offset(bias):
+            yield "the bias has a zero point other than 0"
+        yield from (f"the bias has {problem}" for problem in _unusable_scales(bias))
+
+
+def _weight_problems(op: Op) -> Iterator[str]:
+    weights = op.inputs[1]
+    quantization, is_dense_layer = weights.quantization, op.type == "FULLY_CONNECTED"
+    if is_dense_layer and quantization and (block := quantization.details.get("block_size")):
+        if block % _BLOCK_MULTIPLE:
+            yield f"blocks of {block}, not of a multiple of {_BLOCK_MULTIPLE}"
+        return
+    if problem := _scheme_problem(weights, _channel_axis(op)):
+        yield problem
+    if weights.dtype is DType.INT2 and not _is_per_axis(weights) and weights.shape[0] > 1:
+        yield "one scale, but int2 needs one per channel"
+    if not is_dense_layer:
+        yield from _unusable_scales(weights)
+    if weights.dtype is DType.INT8 and _is_offset(weights):
+        is_integer_product = op.type not in kernels.CONVOLUTIONS and not is_hybrid(op)
+        if not is_dense_layer if _is_per_axis(weights) else is_integer_product:
+            yield "a zero point other than 0"
 
 
 def _outside(name: str, ratio: float, low: float, high: float, closed: bool) -> Iterator[str]:
@@ -197,7 +215,8 @@ def late_rescaling_copy(op: Op) -> Iterator[str]:
 
     LiteRT's own kernel copies the bytes regardless. Give both the same scale and zero point.
     """
-    yield from _rescales(op)
+    if op.type != "CONCATENATION" or op.output.dtype is DType.INT8:
+        yield from _rescales(op)
 
 
 @rule(
@@ -209,24 +228,22 @@ def late_rescaling_copy(op: Op) -> Iterator[str]:
 def usable_parameters(op: Op) -> Iterator[str]:
     """XNNPACK accepts the op, then cannot describe one of its tensors, and the model does not load.
 
-    A scale must be a normal, positive float32. A zero point must fit the element type, and be 0 if
-    there is a scale per channel. A tensor that was all zeros in calibration is the usual cause.
+    A scale must be a normal, positive float32. A zero point must fit the element type. A tensor
+    that was all zeros in calibration is the usual cause.
     """
-    for tensor in op.inputs + op.outputs:
+    tensors = data_tensors(op)
+    if op.type == "FULLY_CONNECTED":
+        tensors.append(op.inputs[1])
+    for tensor in tensors:
         quantization = tensor.quantization
-        if quantization is None or quantization.scheme or not tensor.dtype.is_integer:
+        if quantization is None or quantization.scheme or unpacks_weights(op):
             continue
-        if unpacks_weights(op) or (op.type not in kernels.PRODUCTS and tensor.dtype not in BYTES):
-            continue
-        scales, zero_point = quantization.scale.tolist(), quantization.zero_point.item(0)
-        for scale in {min(scales), max(scales)}:
-            if not _SMALLEST_SCALE <= scale < math.inf:
-                yield f"a scale of {scale:g}"
-        low, high = tensor.dtype.limits
-        if not low <= zero_point <= high:
-            yield f"a zero point of {zero_point} in {tensor.dtype}"
-        elif quantization.per_axis and _is_offset(tensor):
-            yield "a scale per channel needs zero points of 0"
+        if tensor.dtype in BYTES:
+            zero_point, (low, high) = quantization.zero_point.item(0), _LIMITS[tensor.dtype]
+            if not low <= zero_point <= high:
+                yield f"a zero point of {zero_point} in {tensor.dtype}"
+        if tensor.dtype in _LIMITS:
+            yield from _unusable_scales(tensor)
 
 
 @rule(
@@ -242,23 +259,41 @@ def usable_parameters(op: Op) -> Iterator[str]:
 def layer_parameters(op: Op) -> Iterator[str]:
     """XNNPACK accepts this quantised layer, then cannot build it, and the model does not load.
 
-    Input scale times weight scale, over output scale, must be under 256. A convolution's weights
-    and bias must both have one scale, or both one per channel.
+    Input scale times weight scale, over output scale, must be under 256. Signed weights must have
+    a zero point of 0. A convolution's weights and bias must both have one scale, or both one per
+    channel. Weights with a scale per block must be int4, and those of a FULLY_CONNECTED must not
+    come from a DENSIFY.
     """
     x, weights, bias = product_operands(op)
     quantization = weights.quantization
-    if quantization is None or quantization.scheme:
+    if quantization is None or weights.dtype not in _LIMITS:
         return
-    needs_symmetry = op.type != "TRANSPOSE_CONV" and is_hybrid(op) == (op.type != "CONV_2D")
-    if op.type == "DEPTHWISE_CONV_2D":
-        needs_symmetry = True
-    if needs_symmetry and weights.dtype is DType.INT8 and _is_offset(weights):
-        yield "the zero point of int8 weights must be 0"
-    if op.type in kernels.LAYERS and (scales := _scales(op)):
+    if quantization.scheme:
+        if weights.dtype is not DType.INT4:
+            yield f"{weights.dtype} weights with a scale per block"
+        return
+    is_signed = weights.dtype in kernels.SIGNED_WEIGHTS
+    if is_signed and _is_offset(weights) and _stops_at_offset(op):
+        yield f"{weights.dtype} weights with a zero point other than 0"
+    rebuilds_weights = op.type == "FULLY_CONNECTED" or (op.type in kernels.LAYERS and is_hybrid(op))
+    if rebuilds_weights and unpacks_weights(weights.producer):
+        yield f"{weights.dtype} weights from a DENSIFY"
+    # A product with a constant matrix becomes a fully connected layer.
+    is_layer = op.type in kernels.LAYERS or (weights.is_constant and weights.rank == 2)
+    if is_layer and (scales := _scales(op)):
         ratio = scales[0] * float(quantization.scale.max()) / scales[1]
         name = "input scale * weight scale / output scale"
         yield from _outside(name, ratio, -math.inf, _LARGEST_MULTIPLIER, False)
-    is_integer_convolution = op.type in kernels.CONVOLUTIONS and x.dtype in BYTES
-    if is_integer_convolution and bias is not ABSENT and bias.quantization:
-        if bias.quantization.per_axis != quantization.per_axis:
-            yield "only one of the weights and the bias has a scale per channel"
+    must_match = x.dtype in BYTES and (op.type in kernels.CONVOLUTIONS or not is_signed)
+    if must_match and bias.quantization and _is_per_axis(bias) != quantization.per_axis:
+        yield "only one of the weights and the bias has a scale per channel"
+
+
+def _stops_at_offset(op: Op) -> bool:
+    """Whether a zero point in signed weights passes the delegate's check, but not XNNPACK's."""
+    weights = op.inputs[1]
+    if op.type in kernels.CONVOLUTIONS:
+        return op.type != "TRANSPOSE_CONV" and not is_hybrid(op)
+    if weights.dtype is DType.INT8:
+        return is_hybrid(op) or _is_per_axis(weights)
+    return weights.dtype is DType.INT4 and not _is_per_axis(weights)

@@ -52,4 +52,4 @@ def variable_form(op: Op) -> Iterator[str]:
     first = next(user for user in handle.consumers if user.type in VARIABLE_ACCESS)
     fixed, value = data_tensors(first)[0], data_tensors(op)[0]
     if (value.dtype, value.shape) != (fixed.dtype, fixed.shape):
-        yield f"{value.dtype}{list(value.shape)}, but first used as {fixed.dtype}{list(fixed.shape)}"
+        yield f"{value.dtype}{list(value.shape)}, first used as {fixed.dtype}{list(fixed.shape)}"

@@ -95,12 +95,15 @@ def weight_type(op: Op) -> Iterator[str]:
     Weights normally have the type of the input. Float32 input may also meet int8 weights, except
     in a depthwise convolution, and FULLY_CONNECTED alone takes int4 and int2 weights. Int8 or
     float16 weights behind a DEQUANTIZE count as float32, and cost nothing at run time.
+    Sparse weights must pass through a DENSIFY.
     """
     x, weights, _ = product_operands(op)
     is_narrow = op.type == "FULLY_CONNECTED" and weights.dtype in SIGNED_WEIGHTS
     fits = weights.dtype is x.dtype or is_hybrid(op) or (is_narrow and x.dtype is DType.INT8)
     if not fits:
         yield f"{weights.dtype} weights on {x.dtype} input"
+    if weights.sparsity:
+        yield "sparse weights"
 
 
 @rule(
