@@ -72,7 +72,8 @@ def _windows(s: Sketch, axes: str, dilated: float) -> tuple[list[int], list[int]
     """The sizes of an input and of a filter that fits in it, and the options that move it."""
     options: dict[str, Any] = {"padding": s.pick("SAME", "VALID")}
     square, dilate = s.chance(0.7), s.chance(dilated)
-    sizes, extents = [], []
+    sizes: list[int] = []
+    extents: list[int] = []
     for axis in axes:
         if not (square and extents):
             extent, stride = s.pick(1, 1, 2, 3, 3, 3, 5), s.pick(1, 1, 1, 1, 2, 2, 3)
@@ -152,7 +153,8 @@ def fully_connected(s: Sketch) -> None:
     flattens = len(shape) > 2 and s.chance(0.2)
     depth = math.prod(shape[s.between(1, len(shape) - 2) :]) if flattens else shape[-1]
     layer = _layer(s, shape, (s.size(), depth), 0, f"{_COMMON} qi8/i4 f32/i4")
-    options = _fused(s, layer) | {"keep_num_dims": not flattens and s.chance(0.5)}
+    options = _fused(s, layer)
+    options["keep_num_dims"] = not flattens and s.chance(0.5)
     hybrid = layer.x.element == F32 and bool(layer.weights.element.scales)
     options["asymmetric_quantize_inputs"] = hybrid and s.chance(0.6)
     s.op(layer.x, layer.weights, *_bias(s, layer, 0.3), element=layer.out, **options)

@@ -122,7 +122,7 @@ def test_sparse_float16_is_lost_to_a_reader_on_the_cpu(reader, is_wrong, litert)
     assert ("HAZ201" in judged(model, litert)) == is_wrong
     samples = [[np.ones((3, 4), np.float32)]]
     expected, actual = (litert.run(model, samples, e).outputs[0][0] for e in ("builtin", "xnnpack"))
-    assert (relative_error(expected, actual) > 1e-3) == is_wrong
+    assert (relative_error(expected, actual, model.graphs[0].outputs[0]) > 1e-3) == is_wrong
 
 
 @pytest.mark.parametrize(
