@@ -1,5 +1,6 @@
 """Making new ops."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -8,6 +9,7 @@ import numpy as np
 from unseam.ir import opset
 from unseam.ir.dtypes import Array, DType
 from unseam.ir.graph import ABSENT, Graph, Model, Op, called_graphs
+from unseam.ir.ranges import ACTIVATION_RANGES
 from unseam.ir.shapes import infer_outputs
 from unseam.ir.tensor import Quantization, Tensor
 from unseam.ir.values import quantize
@@ -139,7 +141,15 @@ class Builder:
 
     def activate(self, x: Tensor, activation: str) -> Tensor:
         """A fused activation as an op of its own."""
-        return x if activation == "NONE" else self.op(activation, x)
+        if activation == "NONE":
+            return x
+        if x.dtype.is_float or x.quantization:
+            return self.op(activation, x)
+        low, high = ACTIVATION_RANGES.get(activation, ACTIVATION_RANGES["NONE"])
+        for op_type, limit in (("MAXIMUM", low), ("MINIMUM", high)):
+            if math.isfinite(limit):
+                x = self.op(op_type, x, self.constant(limit, x.dtype))
+        return x
 
     def graph(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], name: str = "") -> Graph:
         """Everything built so far as a graph, with a name for each tensor that lacks one."""

@@ -14,6 +14,8 @@ from unseam.ir.tensor import Buffer, Tensor
 ABSENT = Tensor("", DType.FLOAT32, ())
 """Stands for an optional operand that is left out. Compare with `is`."""
 
+_POSITION_GAP = 2**256
+
 
 class Origin(NamedTuple):
     """Where an op stood in the file that was read."""
@@ -43,6 +45,7 @@ class Op:
     graph: Graph | None = field(default=None, init=False)
     previous: Op | None = field(default=None, init=False)
     next: Op | None = field(default=None, init=False)
+    position: int = field(default=0, init=False)  # rises along the graph; only for comparing
 
     def __repr__(self) -> str:
         return f"<{self.label} {self.inputs} -> {self.outputs}>"
@@ -150,6 +153,7 @@ class Graph:
         self._link(op.previous, op)
         self._link(op, before)
         self._length += 1
+        self._place(op)
         self._connect(op)
 
     def remove(self, op: Op) -> None:
@@ -162,6 +166,15 @@ class Graph:
         self._disconnect(op)
         op.inputs, op.outputs = tuple(inputs), tuple(outputs)
         self._connect(op)
+
+    def _place(self, op: Op) -> None:
+        start = op.previous.position if op.previous else 0
+        # Patches are inserted first op to last, so most of the gap is left for what follows.
+        step = (op.next.position - start) >> 6 if op.next else _POSITION_GAP
+        op.position = start + step
+        if not step:
+            for number, each in enumerate(self.ops, 1):
+                each.position = number * _POSITION_GAP
 
     def _link(self, left: Op | None, right: Op | None) -> None:
         if left:

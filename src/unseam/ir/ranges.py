@@ -1,0 +1,147 @@
+"""Proofs about the values that a tensor can hold, by interval arithmetic."""
+
+import math
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from unseam.ir import opset
+from unseam.ir.dtypes import DType
+from unseam.ir.graph import Op
+from unseam.ir.shapes import data_operand
+from unseam.ir.tensor import Tensor
+from unseam.ir.values import real_range, real_value
+
+Interval: TypeAlias = tuple[float, float]
+
+ACTIVATION_RANGES: dict[str, Interval] = {
+    "NONE": (-math.inf, math.inf),
+    "RELU": (0, math.inf),
+    "RELU6": (0, 6),
+    "RELU_0_TO_1": (0, 1),
+    "RELU_N1_TO_1": (-1, 1),
+}
+_FIXED: dict[str, Interval] = {
+    **dict.fromkeys(("LOGISTIC", "SOFTMAX"), (0, 1)),
+    **dict.fromkeys(("COS", "L2_NORMALIZATION", "SIGN", "SIN", "TANH"), (-1, 1)),
+    **dict.fromkeys(("EXP", "RSQRT", "SQRT", "SQUARE", "SQUARED_DIFFERENCE"), (0, math.inf)),
+}
+# Each output lies between the least and the greatest element of the data operand.
+_WITHIN_INPUT = opset.RESHAPES | opset.names(
+    """AVERAGE_POOL_2D BROADCAST_TO DEPTH_TO_SPACE DEQUANTIZE EMBEDDING_LOOKUP FILL GATHER GATHER_ND
+    MAX_POOL_2D MEAN MIRROR_PAD REDUCE_MAX REDUCE_MIN RESIZE_NEAREST_NEIGHBOR REVERSE_V2 SLICE
+    SPACE_TO_DEPTH SPLIT SPLIT_V STRIDED_SLICE TILE TRANSPOSE UNPACK"""
+)
+_CORNERS: dict[str, Callable[[float, float], float]] = {
+    "ADD": lambda a, b: a + b,
+    "SUB": lambda a, b: a - b,
+    "MUL": lambda a, b: a * b if a and b else 0,
+    "MAXIMUM": max,
+    "MINIMUM": min,
+}
+_OP_BUDGET = 200  # keeps a proof's cost, and its recursion, independent of the graph's size
+
+
+def value_range(tensor: Tensor) -> Interval:
+    """Inclusive bounds on the real values of `tensor`; those of its type if nothing is known."""
+    return _Prover().of(tensor)
+
+
+def within(inner: Interval, outer: Interval) -> bool:
+    return outer[0] <= inner[0] and inner[1] <= outer[1]
+
+
+def type_range(tensor: Tensor) -> Interval:
+    if tensor.dtype is DType.BOOL:
+        return 0, 1
+    if tensor.dtype.is_integer and tensor.quantization is None:
+        return tensor.dtype.limits
+    if tensor.dtype.is_integer and tensor.quantization and tensor.quantization.per_tensor:
+        return real_range(tensor)
+    return -math.inf, math.inf
+
+
+def _hull(*intervals: Interval) -> Interval:
+    return min(low for low, _ in intervals), max(high for _, high in intervals)
+
+
+def _clamp(interval: Interval, limits: Interval) -> Interval:
+    low, high = (min(max(end, limits[0]), limits[1]) for end in interval)
+    return low, high
+
+
+class _Prover:
+    def __init__(self) -> None:
+        self.known: dict[Tensor, Interval] = {}
+
+    def of(self, tensor: Tensor) -> Interval:
+        if tensor not in self.known:
+            limits = self.known[tensor] = type_range(tensor)
+            found = self._derive(tensor)
+            # Integers wrap when they overflow, so a bound past the type's proves nothing.
+            if found and within(found, limits):
+                self.known[tensor] = found
+        return self.known[tensor]
+
+    def _derive(self, tensor: Tensor) -> Interval | None:
+        value, op = real_value(tensor), tensor.producer
+        if value is not None and value.size and value.dtype.kind in "biuf":
+            return np.min(value).item(), np.max(value).item()
+        if op is None or tensor.quantization or len(self.known) > _OP_BUDGET:
+            return None
+        if op.activation not in ACTIVATION_RANGES:
+            return None
+        found = self._result(op, tensor) or ACTIVATION_RANGES["NONE"]
+        return _clamp(found, ACTIVATION_RANGES[op.activation])
+
+    def _result(self, op: Op, output: Tensor) -> Interval | None:
+        if op.type in _FIXED:
+            return _FIXED[op.type]
+        if op.type in _WITHIN_INPUT or (op.type == "TOPK_V2" and output is op.output):
+            return self.of(data_operand(op))
+        if op.type in ACTIVATION_RANGES:
+            return _clamp(self.of(op.inputs[0]), ACTIVATION_RANGES[op.type])
+        if op.type in _CORNERS:
+            corners = [
+                _CORNERS[op.type](a, b)
+                for a in self.of(op.inputs[0])
+                for b in self.of(op.inputs[1])
+            ]
+            return None if any(map(math.isnan, corners)) else (min(corners), max(corners))
+        return self._other(op)
+
+    def _other(self, op: Op) -> Interval | None:
+        x = op.inputs[0] if op.inputs else op.output
+        match op.type:
+            case "CONCATENATION" | "PACK":
+                return _hull(*map(self.of, op.inputs))
+            case "SELECT" | "SELECT_V2":
+                return _hull(*map(self.of, op.inputs[1:]))
+            case "PAD" | "PADV2":
+                return _hull(self.of(x), self.of(op.inputs[2]) if op.optional(2) else (0, 0))
+            case "ONE_HOT":
+                return _hull(*map(self.of, op.inputs[2:]))
+            case "ARG_MAX" | "ARG_MIN" | "TOPK_V2" | "WHERE" if not x.is_dynamic:
+                axes = op.inputs[1].ints() if op.type.startswith("ARG") else None
+                return 0, (x.shape[axes[0]] if axes else max(x.shape, default=1)) - 1
+            case "SHAPE":
+                return 0, DType.INT32.limits[1]
+            case "CAST" | "FLOOR" | "CEIL" | "ROUND" if op.output.dtype is not DType.BOOL:
+                low, high = self.of(x)
+                return (math.floor(low), math.ceil(high)) if math.isfinite(high - low) else None
+            case "NEG":
+                return -self.of(x)[1], -self.of(x)[0]
+            case "ABS":
+                return 0, max(map(abs, self.of(x)))
+            case "SUM" | "CUMSUM" if not x.is_dynamic and x.size:
+                axes = op.inputs[1].ints() or list(range(x.rank))
+                count = math.prod(x.shape[axis] for axis in axes) if x.rank else 1
+                return _hull((0, 0), (self.of(x)[0] * count, self.of(x)[1] * count))
+            case "FLOOR_MOD" if self.of(op.inputs[1])[0] > 0:
+                return 0, self.of(op.inputs[1])[1] - op.output.dtype.is_integer
+            case "FLOOR_DIV" | "DIV" if (divisor := self.of(op.inputs[1]))[0] > 0:
+                if math.isfinite(sum(map(abs, self.of(x) + divisor))):
+                    quotients = [a / b for a in self.of(x) for b in divisor]
+                    return math.floor(min(quotients)), math.ceil(max(quotients))
+        return None

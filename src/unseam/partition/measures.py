@@ -1,0 +1,101 @@
+"""What a placement is worth: its seams, and the share of the compute that it accelerates."""
+
+from dataclasses import dataclass
+
+from unseam.cost import Kernel, op_nanoseconds, operations, seam_milliseconds
+from unseam.cost.work import is_weight_unpacking
+from unseam.ir import DType, Op, Tensor
+from unseam.ir.graph import called_graphs
+from unseam.partition.plan import GraphPlan, Outcome, Plan
+from unseam.targets import Target
+
+
+@dataclass
+class Seam:
+    """A hand-over between the delegate and LiteRT's own kernels."""
+
+    after: Op
+    to_delegate: bool
+    tensors: list[Tensor]
+    conversions: list[str]
+    milliseconds: float  # estimated
+
+    @property
+    def nbytes(self) -> int:
+        return sum(tensor.nbytes for tensor in self.tensors)
+
+
+def seams(plan: GraphPlan, target: Target) -> list[Seam]:
+    found: list[Seam] = []
+    crossed: set[Tensor] = set()
+    last: Op | None = None
+    for turn in plan.turns:
+        if all(map(is_weight_unpacking, turn)):
+            continue
+        inside = turn[0] in plan.delegated
+        if last and (last in plan.delegated) != inside:
+            tensors = [
+                tensor
+                for tensor in dict.fromkeys(t for op in turn for t in op.inputs)
+                if tensor.producer
+                and (tensor.producer in plan.delegated) != inside
+                and not is_weight_unpacking(tensor.producer)
+                and tensor not in crossed
+            ]
+            crossed.update(tensors)
+            found.append(_seam(last, inside, tensors, target))
+        last = turn[-1]
+    return found
+
+
+def _seam(after: Op, to_delegate: bool, tensors: list[Tensor], target: Target) -> Seam:
+    converted = (
+        {} if target.on_cpu else {t: c for t in tensors if (c := _conversions(t, to_delegate))}
+    )
+    milliseconds = seam_milliseconds(
+        sum(tensor.nbytes for tensor in tensors),
+        sum(4 * tensor.size for tensor in converted),
+        target.on_cpu,
+    )
+    kinds = sorted({kind for kinds in converted.values() for kind in kinds})
+    return Seam(after, to_delegate, tensors, kinds, milliseconds)
+
+
+def _conversions(tensor: Tensor, to_delegate: bool) -> list[str]:
+    """A GPU computes in floats, and stores channels in groups of four."""
+    kinds = []
+    if tensor.quantization and tensor.dtype is not DType.FLOAT32:
+        kinds.append("dequantise" if to_delegate else "quantise")
+    if tensor.shape[-1:] != (4,):
+        kinds.append("layout")
+    return kinds
+
+
+def compute_share(plan: Plan) -> float:
+    """From 0 to 1. Where no op does any arithmetic, it is the share of the ops."""
+    if plan.outcome is Outcome.FAILS:
+        return 0.0
+    work = [
+        (_work(op, op in graph.delegated), op in graph.delegated)
+        for graph in plan.graphs.values()
+        for op in graph.graph.ops
+    ]
+    if total := sum(amount for amount, _ in work):
+        return sum(amount for amount, delegated in work if delegated) / total
+    return sum(delegated for _, delegated in work) / len(work) if work else 1.0
+
+
+def _work(op: Op, delegated: bool) -> int:
+    if delegated and op.subgraphs:  # taken as one op, so its subgraphs have no plan of their own
+        return sum(operations(inner) for g in called_graphs(op.subgraphs) for inner in g.ops)
+    return operations(op)
+
+
+def fallback_milliseconds(plan: Plan) -> float:
+    """The estimated price of not being whole: the ops left on the CPU, and the seams."""
+    total = 0.0
+    for graph in plan.graphs.values():
+        left = [op for op in graph.graph.ops if op not in graph.delegated]
+        total += sum(op_nanoseconds(op, Kernel.BUILTIN) for op in left) / 1e6
+        total += sum(seam.milliseconds for seam in seams(graph, plan.target))
+    return total

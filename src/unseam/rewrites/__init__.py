@@ -1,0 +1,20 @@
+"""Graph edits that keep a model's function. Any module in a subpackage is found by itself."""
+
+import importlib
+import pkgutil
+from functools import cache
+
+from unseam.rewrites.rewrite import REGISTRY, Rewrite
+
+
+@cache
+def _load() -> None:
+    for module in pkgutil.walk_packages(__path__, __name__ + "."):
+        if module.name.count(".") > __name__.count(".") + 1:
+            importlib.import_module(module.name)
+
+
+def all_rewrites() -> list[Rewrite]:
+    """Every rewrite, in the order in which they are tried."""
+    _load()
+    return sorted(REGISTRY.values(), key=lambda rewrite: (rewrite.order, rewrite.name))

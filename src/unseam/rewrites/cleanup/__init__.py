@@ -1,0 +1,1 @@
+"""Removing what is constant, redundant or needlessly roundabout."""

@@ -1,0 +1,156 @@
+"""Applying patches to a graph, in a way that can be undone."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+
+from unseam.ir import ABSENT, Builder, Graph, Op, Tensor, opset, same_quantization
+from unseam.ir.graph import has_side_effect
+from unseam.rewrites.rewrite import require
+
+_NAME_MARK = "/unseam:"
+
+
+class Editor:
+    """Edits one graph, and notes every op whose situation an edit may have changed."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.touched: dict[Op, None] = {}
+        self._journal: list[Callable[[], object]] = []
+        self._outputs = set(graph.outputs)
+        self._interface = self._outputs | set(graph.inputs)
+
+    def checkpoint(self) -> int:
+        return len(self._journal)
+
+    def on_rollback(self, undo: Callable[[], object]) -> None:
+        self._journal.append(undo)
+
+    def rollback(self, checkpoint: int) -> None:
+        while len(self._journal) > checkpoint:
+            self._journal.pop()()
+
+    def commit(self) -> None:
+        self._journal.clear()
+
+    def replace(
+        self, op: Op, built: Sequence[Op], results: Sequence[Tensor], label: str
+    ) -> list[Op]:
+        """Put `built` in the place of `op`, and return the ops that were added.
+
+        The op's output tensors live on wherever a new op can write them, so names, signatures and
+        graph outputs are undisturbed.
+        """
+        made = {tensor for new in built for tensor in new.outputs}
+        inherited: dict[Tensor, Tensor] = {}
+        forwarded: list[tuple[Tensor, Tensor]] = []
+        for old, new in zip(op.outputs, results, strict=True):
+            if new in made and new not in inherited:
+                inherited[new] = old
+            else:
+                forwarded.append((old, new))
+        added = [_substituted(new, inherited) for new in built]
+        _name_tensors(added, results, op, label)
+        successor = op.next
+        self._remove(op)
+        for new_op in added:
+            self._insert(new_op, successor)
+        for old, new in forwarded:
+            if copy := self._forward(old, inherited.get(new, new), successor):
+                added.append(copy)
+        for new_op in added:
+            new_op.origins = op.origins
+        self.remove_unused([*(tensor.producer for tensor in op.inputs), *added])
+        return [new_op for new_op in added if new_op.graph]
+
+    def remove_unused(self, candidates: Iterable[Op | None]) -> int:
+        """Remove the candidates that nothing needs, and whatever only they needed."""
+        pending, removed = list(candidates), 0
+        while pending:
+            op = pending.pop()
+            if op and op.graph and not self._is_needed(op):
+                self._remove(op)
+                pending += [tensor.producer for tensor in op.inputs]
+                removed += 1
+        return removed
+
+    def _is_needed(self, op: Op) -> bool:
+        used = any(tensor.consumers or tensor in self._outputs for tensor in op.outputs)
+        return used or not is_pure(op)
+
+    def _forward(self, old: Tensor, new: Tensor, successor: Op | None) -> Op | None:
+        """Make the readers of `old` read `new`. Returns the copying op, if one was needed."""
+        if old not in self._outputs:
+            self._rename(old, new, old.consumers)
+        elif new.producer and new not in self._interface:
+            self._rename(new, old, [new.producer, *new.consumers])
+        else:
+            require(not old.is_dynamic, "an output of dynamic shape cannot be copied")
+            builder = Builder()
+            builder.op("RESHAPE", new, old.shape, out=old)
+            self._insert(builder.ops[0], successor)
+            return builder.ops[0]
+        return None
+
+    def _rename(self, old: Tensor, new: Tensor, ops: Iterable[Op]) -> None:
+        for op in list(ops):
+            self.on_rollback(partial(self.graph.rewire, op, op.inputs, op.outputs))
+            inputs, outputs = ([new if t is old else t for t in s] for s in (op.inputs, op.outputs))
+            self.graph.rewire(op, inputs, outputs)
+            self._touch(op)
+
+    def _insert(self, op: Op, before: Op | None) -> None:
+        self.graph.insert(op, before)
+        self.on_rollback(partial(self.graph.remove, op))
+        self._touch(op)
+
+    def _remove(self, op: Op) -> None:
+        self._touch(op)
+        self.on_rollback(partial(self.graph.insert, op, op.next))
+        self.graph.remove(op)
+
+    def _touch(self, op: Op) -> None:
+        self.touched[op] = None
+        self.touched.update((t.producer, None) for t in op.inputs if t.producer)
+        for tensor in op.outputs:
+            self.touched.update(tensor.consumers)
+
+
+def is_pure(op: Op) -> bool:
+    """Whether the op's outputs depend on its inputs alone, and it does nothing else."""
+    if op.type in ("IF", "WHILE", "STABLEHLO_COMPOSITE"):
+        return all(is_pure(inner) for graph in op.subgraphs for inner in graph.ops)
+    return not (
+        has_side_effect(op)
+        or op.type == "CUSTOM"
+        or op.type in opset.RANDOM
+        or any(tensor.is_variable for tensor in op.inputs + op.outputs)
+    )
+
+
+def check_results(op: Op, results: Sequence[Tensor]) -> None:
+    """A replacement must be of the type that the file declares for the output."""
+    for old, new in zip(op.outputs, results, strict=True):
+        alike = (old.dtype, old.shape) == (new.dtype, new.shape)
+        require(alike, f"it would give {new.dtype}{list(new.shape)}, not the declared type")
+        require(same_quantization(old.quantization, new.quantization), "it would requantise")
+
+
+def _substituted(op: Op, mapping: dict[Tensor, Tensor]) -> Op:
+    return op.copy((mapping.get(t, t) for t in op.inputs), (mapping.get(t, t) for t in op.outputs))
+
+
+def _name_tensors(added: list[Op], results: Sequence[Tensor], op: Op, label: str) -> None:
+    """New tensors are named after the output, so that they still point to the source layer."""
+    layer = op.output.name.partition(_NAME_MARK)[0] if op.outputs else ""
+    tensors = [*(tensor for new in added for tensor in new.inputs + new.outputs), *results]
+    for tensor in tensors:
+        if not tensor.name and tensor is not ABSENT:
+            tensor.name = f"{layer}{_NAME_MARK}{label}"
+
+
+def number_new_tensors(graph: Graph) -> None:
+    """Make the names that rewrites gave unique."""
+    for number, tensor in enumerate(graph.tensors()):
+        if not tensor.name or _NAME_MARK in tensor.name:
+            tensor.name = f"{(tensor.name or _NAME_MARK).rstrip('0123456789.')}.{number}"

@@ -1,0 +1,1 @@
+"""Changes to inputs and outputs, each behind an opt-in."""

@@ -1,0 +1,26 @@
+from unseam.ir import Builder, Op, Shape, Tensor
+from unseam.ir.shapes import padded_to_rank
+from unseam.rewrites.rewrite import Context, Exactness, Example, constant_ints, rewrite
+
+
+@rewrite(
+    "broadcast-as-tile",
+    Exactness.EXACT,
+    on="BROADCAST_TO",
+    clears="OP",
+    examples=[Example("gpu", "BROADCAST_TO(f32[1, 3, 1, 8], [1, 3, 5, 8])")],
+)
+def broadcast_as_tile(op: Op, b: Builder, context: Context) -> Tensor:
+    """Repeat with TILE what BROADCAST_TO would stretch.
+
+    BROADCAST_TO(x[3,1,8], [3,5,8])  ->  TILE(x, [1,5,1])
+    """
+    x = op.inputs[0]
+    constant_ints(op.inputs[1], "shape")
+    return tiled(b, b.reshape(x, padded_to_rank(x.shape, op.output.rank)), op.output.shape)
+
+
+def tiled(b: Builder, x: Tensor, shape: Shape) -> Tensor:
+    """`x` repeated up to `shape`, which is of the same rank."""
+    multiples = [wanted // size for wanted, size in zip(shape, x.shape, strict=True)]
+    return x if x.shape == shape else b.op("TILE", x, multiples)

@@ -1,0 +1,88 @@
+"""The record of one applied rewrite, from which it can be verified on its own."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from unseam.ir import Model, Op, Origin, Tensor
+from unseam.ir.copying import extract, free_tensors
+from unseam.ir.ranges import Interval, type_range, value_range
+from unseam.rewrites.rewrite import Rewrite
+
+_PATTERN_LIMIT = 256  # ops searched between a patch's inputs and its root
+
+
+@dataclass
+class Patch:
+    """Snapshots of the ops before and after. Later edits do not disturb them."""
+
+    rewrite: Rewrite
+    origins: frozenset[Origin]
+    before: list[Op]
+    after: list[Op]
+    results: Sequence[Tensor]
+    bounds: dict[
+        Tensor, Interval
+    ]  # what was proved about the inputs, which the rewrite may rely on
+
+    @staticmethod
+    def record(rewrite: Rewrite, op: Op, built: list[Op], results: Sequence[Tensor]) -> "Patch":
+        before = [old.copy(old.inputs, old.outputs) for old in _pattern(op, built, results)]
+        # A patch may reuse what an op beside it computes. Both sides then need that op.
+        read = {tensor for old in before for tensor in old.inputs}
+        beside = {t.producer: None for t in free_tensors(built, results) if t not in read}
+        shared = [other.copy(other.inputs, other.outputs) for other in beside if other]
+        before, built = shared + before, shared + built
+        bounds = {}
+        for tensor in free_tensors(before):
+            if (proved := value_range(tensor)) != type_range(tensor):
+                bounds[tensor] = proved
+        return Patch(rewrite, op.origins, before, built, results, bounds)
+
+    @property
+    def root(self) -> Op:
+        return self.before[-1]
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        return list(
+            dict.fromkeys(free_tensors(self.before) + free_tensors(self.after, self.results))
+        )
+
+    def models(self) -> tuple[Model, Model]:
+        """Two small models with the same inputs, which should give the same outputs."""
+        inputs = self.inputs
+        return extract(self.before, self.root.outputs, inputs), extract(
+            self.after, self.results, inputs
+        )
+
+
+def _pattern(root: Op, built: list[Op], results: Sequence[Tensor]) -> list[Op]:
+    """The ops that the patch stands for: those between its inputs, or weights, and the root."""
+    inputs = set(free_tensors(built, results))
+    if inputs == set(free_tensors([root])):
+        return [root]
+    inside: dict[Op, bool] = {}
+    pattern: list[Op] = []
+
+    def visit(op: Op, depth: int) -> bool:
+        if op not in inside:
+            inside[op] = False
+            needed = [tensor for tensor in op.inputs if not tensor.is_constant]
+            reached = [tensor in inputs or leads_in(tensor, depth) for tensor in needed]
+            if op is root or any(reached) or not needed:
+                inside[op] = True
+                pattern.append(op)
+        return inside[op]
+
+    def leads_in(tensor: Tensor, depth: int) -> bool:
+        op = tensor.producer
+        return op is not None and depth > 0 and visit(op, depth - 1)
+
+    # Search no deeper than it takes to meet every input, so that the pattern stays small.
+    for depth in (1, 2, 3, 4, 6, 8, 12, 16, 32, 64):
+        inside.clear()
+        pattern.clear()
+        visit(root, depth)
+        if inputs <= {t for op in pattern for t in op.inputs} or len(inside) > _PATTERN_LIMIT:
+            break
+    return pattern

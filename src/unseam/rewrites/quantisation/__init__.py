@@ -1,0 +1,1 @@
+"""Moving between quantised and real values."""

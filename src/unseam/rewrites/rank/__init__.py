@@ -1,0 +1,1 @@
+"""Computing the same elements in tensors of another rank."""

@@ -1,0 +1,37 @@
+import math
+
+from unseam.ir import Builder, Op, Tensor, opset
+from unseam.rewrites.rank.axes import RANK, group_axes, lifted, merged
+from unseam.rewrites.rewrite import Context, Exactness, Example, constant_ints, require, rewrite
+
+
+@rewrite(
+    "rank4-reduction",
+    Exactness.ROUNDING,
+    on=opset.REDUCTIONS,
+    clears="RANK SIZE ATTR HAZ LOAD",
+    examples=[Example("gpu", "MEAN(RESHAPE(f32[1, 6, 4, 8], [1, 2, 3, 4, 8]), [1, 2, 3])")],
+)
+def rank4_reduction(op: Op, b: Builder, context: Context) -> Tensor:
+    """Give rank 4 to a reduction, and keep its dimensions.
+
+        MEAN(x[1,2,3,4,8], [1,2,3])  ->  MEAN(x[1,1,24,8], [2], keep_dims)
+
+    Neighbouring axes merge if both are reduced or both are kept. If more than three remain, the
+    last reduced run goes first, and the rest is rewritten in turn.
+    """
+    x = op.inputs[0]
+    reduced = {axis % max(x.rank, 1) for axis in constant_ints(op.inputs[1], "axis")}
+    groups = group_axes(x.shape, [axis in reduced for axis in range(x.rank)])
+    sizes = list(merged(x.shape, groups))
+    axes = [position for position, group in enumerate(groups) if group[0] in reduced]
+    require(axes, "it reduces nothing")
+    while len(sizes) >= RANK:
+        require(not x.quantization, "partial results would need a scale of their own")
+        axis = axes.pop()
+        view = (1, math.prod(sizes[:axis]), sizes.pop(axis), math.prod(sizes[axis:]))
+        x = b.again(op, b.reshape(x, view), [2], keep_dims=True)
+        if axis < len(sizes):
+            sizes[axis - 1 : axis + 1] = [sizes[axis - 1] * sizes[axis]]
+    shifted = [axis + RANK - len(sizes) for axis in axes]
+    return b.reshape(b.again(op, lifted(b, x, sizes), shifted, keep_dims=True), op.output.shape)

@@ -1,0 +1,176 @@
+"""What a rewrite is, and how to declare one."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+from unseam.backends import LiteRT
+from unseam.ir import Builder, Model, Op, Shape, Tensor, opset
+from unseam.targets import Finding, Target
+
+T = TypeVar("T")
+
+OPT_INS = {
+    "io": "a narrower type or lower rank for an input or output",
+    "static-shapes": "pinning dynamic dimensions",
+    "stateless": "starting recurrent ops from zero state at every call",
+    "explicit-state": "turning recurrent state into further inputs and outputs",
+    "approximate": "swapping in a near function",
+}
+
+
+class Exactness(StrEnum):
+    EXACT = "exact"  # only moves data or folds constants: bit-identical
+    ROUNDING = "rounding"  # the same real function: float rounding, or one quantisation step
+    APPROXIMATE = "approximate"  # a different function
+
+
+class NotApplicable(Exception):
+    """A rewrite does not fit this op. The message tells the user why."""
+
+
+def require(condition: object, reason: str) -> None:
+    if not condition:
+        raise NotApplicable(reason)
+
+
+def need(value: T | None, reason: str) -> T:
+    """`value`, without which the rewrite does not apply."""
+    if value is None:
+        raise NotApplicable(reason)
+    return value
+
+
+def constant_ints(tensor: Tensor, role: str) -> list[int]:
+    return need(tensor.ints(), f"the {role} is computed at run time")
+
+
+def produced_by(tensor: Tensor, *op_types: str) -> Op:
+    """The op that makes `tensor`, which must be of one of these types."""
+    if tensor.producer is None or tensor.producer.type not in op_types:
+        raise NotApplicable(f"it does not follow {' or '.join(op_types)}")
+    return tensor.producer
+
+
+@dataclass(frozen=True)
+class Context:
+    """What the user asked for, and the means to evaluate constants."""
+
+    targets: Sequence[Target]
+    litert: LiteRT
+    allow: frozenset[str] = frozenset()
+    shapes: Mapping[str, Shape] = field(default_factory=dict)  # by input name
+
+    def findings(self, op: Op) -> list[Finding]:
+        return [finding for target in self.targets for finding in target.findings(op)]
+
+
+class Example(NamedTuple):
+    """A graph in the text form of `unseam.ir.text`. Tests fix it and put it to the delegate."""
+
+    target: str
+    graph: str
+
+
+OpFunction: TypeAlias = Callable[[Op, Builder, Context], Tensor | Sequence[Tensor]]
+ModelFunction: TypeAlias = Callable[[Model, Context], list[str]]
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    name: str
+    exactness: Exactness
+    op_types: frozenset[str] | None
+    clears: tuple[str, ...]
+    examples: Sequence[Example]
+    function: Callable[..., Any]
+    whole_model: bool = False
+    opt_in: str | None = None
+    always: bool = False
+    dynamic: bool = False
+    order: int = 50
+
+    @property
+    def page(self) -> str:
+        return inspect.cleandoc(self.function.__doc__ or "")
+
+    @property
+    def summary(self) -> str:
+        return " ".join(self.page.split("\n\n")[0].split())
+
+    def covers(self, op_type: str) -> bool:
+        return self.op_types is None or op_type in self.op_types
+
+    def names(self, code: str) -> bool:
+        return code.startswith(self.clears)
+
+
+REGISTRY: dict[str, Rewrite] = {}
+
+
+def _register(
+    name: str,
+    exactness: Exactness,
+    on: str | Iterable[str] | None,
+    clears: str,
+    examples: Sequence[Example],
+    **traits: Any,
+) -> Callable[[Callable[..., Any]], Rewrite]:
+    types = opset.names(on) if isinstance(on, str) else None if on is None else frozenset(on)
+
+    def register(function: Callable[..., Any]) -> Rewrite:
+        if name in REGISTRY:
+            raise ValueError(f"two rewrites have the name {name}")
+        codes = tuple(clears.split())
+        REGISTRY[name] = Rewrite(name, exactness, types, codes, examples, function, **traits)
+        return REGISTRY[name]
+
+    return register
+
+
+def rewrite(
+    name: str,
+    exactness: Exactness,
+    *,
+    on: str | Iterable[str] | None,
+    examples: Sequence[Example],
+    clears: str = "",
+    always: bool = False,
+    opt_in: str | None = None,
+    dynamic: bool = False,
+    order: int = 50,
+) -> Callable[[OpFunction], Rewrite]:
+    """Declare a rewrite of one op. Its docstring is its page.
+
+    The function builds ops and returns the tensors that replace the op's outputs, or raises
+    `NotApplicable`. It changes nothing itself. To replace a pattern, root it at the last op: those
+    before it go once nothing reads them. What it builds is rewritten in turn, so it need not be
+    in any target's vocabulary.
+
+    It is tried where a finding's code starts with a word of `clears`. With no `clears`, or with
+    `always`, it is tried on every op of the types in `on`. Either way it is kept only if it pays.
+    It is not offered tensors of dynamic shape unless `dynamic`. A lower `order` goes first.
+    """
+    traits = {"always": always or not clears, "opt_in": opt_in, "dynamic": dynamic, "order": order}
+    return _register(name, exactness, on, clears, examples, **traits)
+
+
+def model_rewrite(
+    name: str,
+    exactness: Exactness,
+    *,
+    examples: Sequence[Example],
+    clears: str,
+    on: str | Iterable[str] | None = None,
+    opt_in: str | None = None,
+    order: int = 50,
+) -> Callable[[ModelFunction], Rewrite]:
+    """Declare a rewrite that no single op's patch can express, such as one of the interface.
+
+    The function edits the model in place and returns a sentence for each change: none if there was
+    nothing to do. It runs before the op rewrites and again after them, and is verified end to end.
+    """
+    traits = {"whole_model": True, "opt_in": opt_in, "order": order}
+    return _register(name, exactness, on, clears, examples, **traits)

@@ -1,0 +1,54 @@
+"""Whether an edit pays, judged op by op, so that judging costs the same in any size of graph."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from unseam.cost import Kernel, op_nanoseconds
+from unseam.cost.work import is_weight_unpacking
+from unseam.ir import Op, opset
+from unseam.targets import Effect, Finding, Target
+
+# Rewrites wrap an op in these to change its rank or type. They are refused until the neighbours
+# have been rewritten too, and then cancel; so they must weigh far less than the op that they free.
+_GLUE = opset.RESHAPES | opset.CONVERSIONS
+_OP_WEIGHT = 1000
+_FAULTS = (Effect.HAZARD, Effect.BREAKS, Effect.FAILS)
+
+
+class Score(NamedTuple):
+    """Lower is better, and each field outranks the next."""
+
+    faults: int = 0  # wrong results and failures to load
+    refusals: int = 0  # by accelerators, where one refusal can strand half the graph
+    nanoseconds: int = 0  # estimated
+
+    def plus(self, other: "Score", times: int = 1) -> "Score":
+        return Score(
+            self.faults + times * other.faults,
+            self.refusals + times * other.refusals,
+            self.nanoseconds + times * other.nanoseconds,
+        )
+
+
+class Verdict(NamedTuple):
+    score: Score
+    findings: list[Finding]
+
+
+def judge(op: Op, targets: Sequence[Target]) -> Verdict:
+    faults = refusals = nanoseconds = 0
+    everything: list[Finding] = []
+    for target in targets:
+        findings = target.findings(op)
+        everything += findings
+        refused = any(finding.effect in (Effect.REFUSED, Effect.UNKNOWN) for finding in findings)
+        faults += any(
+            finding.effect is Effect.FAILS or (finding.effect in _FAULTS and not refused)
+            for finding in findings
+        )
+        if target.on_cpu:
+            nanoseconds += op_nanoseconds(op, Kernel.BUILTIN if refused else Kernel.XNNPACK)
+        else:
+            nanoseconds += op_nanoseconds(op, Kernel.GPU)
+            refusals += refused * (1 if op.type in _GLUE or is_weight_unpacking(op) else _OP_WEIGHT)
+    return Verdict(Score(faults, refusals, nanoseconds), everything)

@@ -1,0 +1,76 @@
+"""Fixing a small graph, and putting the result to stock LiteRT."""
+
+import numpy as np
+
+from unseam.compare.error import worst_error
+from unseam.compare.inputs import draw_inputs
+from unseam.compare.limits import Tolerance, is_quantised
+from unseam.ir.text import format_graph, parse
+from unseam.ir.validate import validate
+from unseam.rewrites import all_rewrites
+from unseam.rewrites.driver import apply_rewrites, propose
+from unseam.rewrites.patch import Patch
+from unseam.rewrites.proof import prove
+from unseam.rewrites.rewrite import Context
+from unseam.targets import TARGETS
+
+
+def context(litert, target, allow=(), **more):
+    return Context([TARGETS[target]], litert, frozenset(allow), **more)
+
+
+def fixed(litert, model, target, allow=(), **more):
+    """The driver's result, each of whose patches has held on LiteRT's own kernels."""
+    model = parse(model) if isinstance(model, str) else model
+    result = apply_rewrites(model, all_rewrites(), context(litert, target, allow, **more))
+    validate(result.model)
+    for patch in result.patches:
+        assert_holds(litert, patch, may_be_unchecked=True)
+    return result
+
+
+def forced(litert, rewrite, text, target="gpu", allow=(), seed=0):
+    """Apply a rewrite to the last op of a graph, whether or not it pays, and check the patch."""
+    op = parse(text, seed).graphs[0].ops[-1]
+    patch = Patch.record(rewrite, op, *propose(rewrite, op, context(litert, target, allow)))
+    assert_holds(litert, patch)
+    return patch
+
+
+def assert_holds(litert, patch, may_be_unchecked=False):
+    proof = prove(patch, litert, Tolerance())
+    problem = proof.fault or (not may_be_unchecked and proof.unchecked)
+    if problem:
+        before, after = (format_graph(model.graphs[0]) for model in patch.models())
+        raise AssertionError(f"{patch.rewrite.name}: {problem}\n{before}\n--- became\n{after}")
+
+
+def op_types(model):
+    return [op.label for op in model.graphs[0].ops]
+
+
+def adapted(sample, graph):
+    """A sample for a graph whose inputs an opt-in has narrowed, or added state to."""
+    given = [
+        value.astype(tensor.dtype.numpy).reshape(tensor.shape)
+        for value, tensor in zip(sample, graph.inputs, strict=False)
+    ]
+    return given + [np.zeros(t.shape, t.dtype.numpy) for t in graph.inputs[len(sample) :]]
+
+
+def assert_whole_and_right(litert, original, model, engine, same_function=True):
+    """The real delegate takes all of `model`, and answers as the CPU does for `original`."""
+    observation = litert.observe(model, engine)
+    assert observation.outcome == "whole", f"{observation}\n{format_graph(model.graphs[0])}"
+    samples = [draw_inputs(original.graphs[0], seed) for seed in (0, 1)]
+    inputs = [adapted(sample, model.graphs[0]) for sample in samples]
+    expected, outputs = litert.run(original, samples, "builtin"), original.graphs[0].outputs
+    if expected.failure or not same_function:  # only the delegate's arithmetic can be checked
+        expected, outputs = litert.run(model, inputs, "builtin"), model.graphs[0].outputs
+    actual = litert.run(model, inputs, engine)
+    assert not (expected.failure or actual.failure)
+    error = worst_error(
+        expected.outputs, [each[: len(outputs)] for each in actual.outputs], outputs
+    )
+    limit = Tolerance().end_to_end(is_quantised(original), on_gpu=engine == "gpu")
+    assert error <= limit, format_graph(model.graphs[0])

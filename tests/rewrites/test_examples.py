@@ -1,0 +1,41 @@
+"""Each rewrite's own examples, fixed and then put to the real delegate."""
+
+import pytest
+
+from tests.rewrites.harness import assert_whole_and_right, fixed
+from unseam.ir.text import format_graph, parse
+from unseam.rewrites import all_rewrites
+from unseam.rewrites.rewrite import OPT_INS, Exactness
+from unseam.targets import RULES, TARGETS
+
+EXAMPLES = [
+    pytest.param(
+        rewrite,
+        example,
+        id=f"{rewrite.name}-{number}",
+        marks=[pytest.mark.gpu] * (example.target == "gpu"),
+    )
+    for rewrite in all_rewrites()
+    for number, example in enumerate(rewrite.examples)
+]
+
+
+@pytest.mark.parametrize(("rewrite", "example"), EXAMPLES)
+def test_example_becomes_whole_and_right(litert, rewrite, example):
+    original, allow = parse(example.graph), [rewrite.opt_in] if rewrite.opt_in else []
+    result = fixed(litert, original, example.target, allow)
+    assert rewrite in result.applied, (result.declined, format_graph(result.model.graphs[0]))
+    same_function = rewrite.exactness is not Exactness.APPROXIMATE
+    engine = TARGETS[example.target].engine
+    assert_whole_and_right(litert, original, result.model, engine, same_function)
+    assert fixed(litert, result.model, example.target, allow).model is result.model
+
+
+@pytest.mark.parametrize("rewrite", all_rewrites(), ids=lambda rewrite: rewrite.name)
+def test_declaration_is_complete(rewrite):
+    assert rewrite.summary
+    assert rewrite.examples
+    assert rewrite.opt_in in (None, *OPT_INS)
+    assert (rewrite.opt_in == "approximate") == (rewrite.exactness is Exactness.APPROXIMATE)
+    for prefix in rewrite.clears:
+        assert any(code.startswith(prefix) for code in RULES), prefix
