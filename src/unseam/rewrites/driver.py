@@ -5,11 +5,12 @@ at the score. So a rewrite may lean on others, and a detour that leads nowhere i
 Every attempt that is kept lowers the score, which is why the loop ends.
 """
 
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
-from unseam.ir import Builder, Graph, Model, Op, Origin, Tensor
+from unseam.ir import Buffer, Builder, Graph, Model, Op, Origin, Tensor
 from unseam.ir.copying import copy_model
 from unseam.rewrites.editor import Editor, check_results, number_new_tensors
 from unseam.rewrites.patch import Patch
@@ -62,6 +63,7 @@ def apply_rewrites(
         if round_number and not changes:
             break
         result.model_changes += changes
+        context = replace(context, shared_buffers=_shared_buffers(result.model))
         # Callees first, so that a body is already in the target's vocabulary when it is inlined.
         for graph in reversed(result.model.live_graphs()):
             _GraphDriver(graph, allowed, context, banned, result).run(progress)
@@ -72,6 +74,11 @@ def apply_rewrites(
     for graph in result.model.graphs:
         number_new_tensors(graph)
     return result
+
+
+def _shared_buffers(model: Model) -> frozenset[Buffer]:
+    holders = Counter(tensor.buffer for graph in model.graphs for tensor in graph.tensors())
+    return frozenset(buffer for buffer, count in holders.items() if buffer and count > 1)
 
 
 class _GraphDriver:
@@ -129,19 +136,11 @@ class _GraphDriver:
         return False
 
     def attempt(self, rewrite: Rewrite, op: Op, depth: int) -> None:
-        require((rewrite.name, op.origins) not in self.banned, "its result failed verification")
-        built, results = propose(rewrite, op, self.context)
         checkpoint, before = self.editor.checkpoint(), self.total
         try:
-            patch = Patch.record(rewrite, op, built, results)
-            self.result.patches.append(patch)
-            self.editor.on_rollback(self.result.patches.pop)
+            sites = [op, *rewrite.together(op)] if rewrite.together else [op]
             readers = [reader for tensor in op.outputs for reader in tensor.consumers]
-            added = self.editor.replace(op, built, results, rewrite.name)
-            absorbed = op.origins.union(*(old.origins for old in patch.before))
-            self.rescore()
-            for new in added:
-                new.origins = op.origins if len(absorbed) > _MAX_ORIGINS else absorbed
+            added = [new for site in sites for new in self.apply(rewrite, site)]
             for new in added:
                 self.improve(new, depth + 1)
             if not self.total < before:
@@ -153,6 +152,20 @@ class _GraphDriver:
             self.editor.rollback(checkpoint)
             self.editor.touched.clear()
             raise
+
+    def apply(self, rewrite: Rewrite, op: Op) -> list[Op]:
+        """Patch one op, whether or not that pays. Returns the ops that were added."""
+        require((rewrite.name, op.origins) not in self.banned, "its result failed verification")
+        built, results = propose(rewrite, op, self.context)
+        patch = Patch.record(rewrite, op, built, results)
+        self.result.patches.append(patch)
+        self.editor.on_rollback(self.result.patches.pop)
+        added = self.editor.replace(op, built, results, rewrite.name)
+        absorbed = op.origins.union(*(old.origins for old in patch.before))
+        self.rescore()
+        for new in added:
+            new.origins = op.origins if len(absorbed) > _MAX_ORIGINS else absorbed
+        return added
 
     def why_not(self, added: list[Op]) -> str:
         for op in added:

@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from unseam.backends import LiteRT
-from unseam.ir import Builder, Model, Op, Shape, Tensor, opset
+from unseam.ir import Buffer, Builder, Model, Op, Shape, Tensor, opset
 from unseam.targets import Finding, Target
 
 T = TypeVar("T")
@@ -62,6 +62,7 @@ class Context:
     litert: LiteRT
     allow: frozenset[str] = frozenset()
     shapes: Mapping[str, Shape] = field(default_factory=dict)  # by input name
+    shared_buffers: frozenset[Buffer] = frozenset()  # held by several tensors, in any graphs
 
     def findings(self, op: Op) -> list[Finding]:
         return [finding for target in self.targets for finding in target.findings(op)]
@@ -91,6 +92,7 @@ class Rewrite:
     always: bool = False
     dynamic: bool = False
     order: int = 50
+    together: Callable[[Op], Sequence[Op]] | None = None
 
     @property
     def page(self) -> str:
@@ -141,6 +143,7 @@ def rewrite(
     opt_in: str | None = None,
     dynamic: bool = False,
     order: int = 50,
+    together: Callable[[Op], Sequence[Op]] | None = None,
 ) -> Callable[[OpFunction], Rewrite]:
     """Declare a rewrite of one op. Its docstring is its page.
 
@@ -152,9 +155,10 @@ def rewrite(
     It is tried where a finding's code starts with a word of `clears`. With no `clears`, or with
     `always`, it is tried on every op of the types in `on`. Either way it is kept only if it pays.
     It is not offered tensors of dynamic shape unless `dynamic`. A lower `order` goes first.
+    If it pays only when other ops get it too, `together` lists those: all are kept, or none.
     """
     traits = {"always": always or not clears, "opt_in": opt_in, "dynamic": dynamic, "order": order}
-    return _register(name, exactness, on, clears, examples, **traits)
+    return _register(name, exactness, on, clears, examples, together=together, **traits)
 
 
 def model_rewrite(
