@@ -15,6 +15,7 @@ or `out=[TYPE, ...]`, and `op_version=N`. `CUSTOM(x, code="Name", out=..., optio
 custom op; there and in any other option, a dict becomes a FlexBuffer. `def body(i=i32[()]): ...`
 defines a subgraph, which options refer to by name. `sparse(f32[4, 8])` is random weights stored
 sparsely, `const(string[2], ["a", "b"])` is text, and `intermediates=[TYPE, ...]` gives an op those.
+The `options` of a custom op whose code starts with `Flex` are its TensorFlow attributes.
 """
 
 import ast
@@ -25,6 +26,7 @@ import numpy as np
 
 from unseam.ir.builder import Builder
 from unseam.ir.dtypes import Array, DType, pack
+from unseam.ir.flex import PREFIX, flex_options
 from unseam.ir.graph import ABSENT, Graph, Model, Op, called_graphs
 from unseam.ir.opset import BUILTINS, default_options, options_table
 from unseam.ir.tensor import Buffer, Quantization, Tensor
@@ -97,6 +99,9 @@ class _Parser:
                 return self.scope[name] if name in self.scope else _TYPES[name]
             case ast.List(items) | ast.Tuple(items):
                 return [self.value(item) for item in items]
+            case ast.Dict(keys, items):
+                pairs = zip(keys, items, strict=True)
+                return {self.value(key): self.value(value) for key, value in pairs if key}
             case ast.Call(ast.Name("const"), [declared, *given]):
                 tensor = self.type(declared)
                 values = self.value(given[0]) if given else self.weights(tensor)
@@ -127,7 +132,10 @@ class _Parser:
         if declared := keywords.pop("out", None):
             out = list(map(self.type, getattr(declared, "elts", [declared])))
         inner = tuple(map(self.type, getattr(keywords.pop("intermediates", None), "elts", ())))
-        options = {name: _option(self.value(node)) for name, node in keywords.items()}
+        given = {name: self.value(node) for name, node in keywords.items()}
+        if isinstance(given.get("options"), dict) and given.get("code", "").startswith(PREFIX):
+            given["options"] = flex_options(given["code"], given["options"])
+        options = {name: _option(value) for name, value in given.items()}
         version, code, custom = (options.pop(k, None) for k in ("op_version", "code", "options"))
         outputs = self.builder.multi(op_type, *inputs, out=out, **options)
         op = self.builder.ops[-1]

@@ -20,6 +20,9 @@ from unseam.rewrites.score import Score, Verdict, judge
 TIDYING = 20
 """Rewrites of a lower order than this also run on the neighbours of a patch, within its attempt."""
 
+SIZING = -1
+"""The order of a rewrite that only makes a shape known. It need not pay if an op can use that."""
+
 UNEXPECTED_OPERANDS = "its operands are not of a form that the rewrite knows"
 
 _MAX_DEPTH = 6
@@ -143,6 +146,8 @@ class _GraphDriver:
             added = [new for site in sites for new in self.apply(rewrite, site)]
             for new in added:
                 self.improve(new, depth + 1)
+            if rewrite.order == SIZING and readers:
+                return
             if not self.total < before:
                 for reader in readers:
                     self.improve(reader, depth + 1, tidy_only=True)

@@ -45,7 +45,7 @@ class Editor:
         inherited: dict[Tensor, Tensor] = {}
         forwarded: list[tuple[Tensor, Tensor]] = []
         for old, new in zip(op.outputs, results, strict=True):
-            if new in made and new not in inherited:
+            if new in made and new not in inherited and not _resolves(op, old, new):
                 inherited[new] = old
             else:
                 forwarded.append((old, new))
@@ -56,7 +56,8 @@ class Editor:
         for new_op in added:
             self._insert(new_op, successor)
         for old, new in forwarded:
-            if copy := self._forward(old, inherited.get(new, new), successor):
+            forward = self._resolve if _resolves(op, old, new) else self._forward
+            if copy := forward(old, inherited.get(new, new), successor):
                 added.append(copy)
         for new_op in added:
             new_op.origins = op.origins
@@ -86,11 +87,19 @@ class Editor:
             self._rename(new, old, [new.producer, *new.consumers])
         else:
             require(not old.is_dynamic, "an output of dynamic shape cannot be copied")
-            builder = Builder()
-            builder.op("RESHAPE", new, old.shape, out=old)
-            self._insert(builder.ops[0], successor)
-            return builder.ops[0]
+            return self._copy(new, old, successor)
         return None
+
+    def _resolve(self, old: Tensor, new: Tensor, successor: Op | None) -> Op | None:
+        """Forward a dynamic tensor to a static one. A graph output keeps its declared shape."""
+        self._rename(old, new, old.consumers)
+        return self._copy(new, old, successor) if old in self._outputs else None
+
+    def _copy(self, source: Tensor, output: Tensor, successor: Op | None) -> Op:
+        builder = Builder()
+        builder.op("RESHAPE", source, source.shape, out=output)
+        self._insert(builder.ops[0], successor)
+        return builder.ops[0]
 
     def _rename(self, old: Tensor, new: Tensor, ops: Iterable[Op]) -> None:
         for op in list(ops):
@@ -131,9 +140,18 @@ def is_pure(op: Op) -> bool:
 def check_results(op: Op, results: Sequence[Tensor]) -> None:
     """A replacement must be of the type that the file declares for the output."""
     for old, new in zip(op.outputs, results, strict=True):
-        alike = (old.dtype, old.shape) == (new.dtype, new.shape)
+        alike = old.dtype is new.dtype and (old.shape == new.shape or _resolves(op, old, new))
         require(alike, f"it would give {new.dtype}{list(new.shape)}, not the declared type")
         require(same_quantization(old.quantization, new.quantization), "it would requantise")
+
+
+def _resolves(op: Op, old: Tensor, new: Tensor) -> bool:
+    """Whether `new` has the real shape of a dynamic output. Only static inputs can tell it."""
+    if not old.is_dynamic or any(tensor.is_dynamic for tensor in (new, *op.inputs)):
+        return False
+    declared = old.signature or ()
+    fits = all(size in (-1, real) for size, real in zip(declared, new.shape, strict=False))
+    return fits and old.rank in (0, new.rank)
 
 
 def _substituted(op: Op, mapping: dict[Tensor, Tensor]) -> Op:
