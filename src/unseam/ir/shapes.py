@@ -23,6 +23,18 @@ def _ints(tensor: Tensor) -> list[int]:
     return values
 
 
+def is_sized(tensor: Tensor) -> bool:
+    """Whether its shape can be trusted. A computed tensor of unknown rank looks like a scalar."""
+    ranked = tensor.shape or not tensor.producer or tensor.residue.get("has_rank", True)
+    return bool(ranked) and not tensor.is_dynamic
+
+
+def recurrent_batch(op: Op) -> int:
+    """How many sequences a fused recurrent op works on."""
+    x = op.inputs[0]
+    return x.shape[1 if x.rank == 3 and op.options.get("time_major", True) else 0]
+
+
 def with_dim(shape: Sequence[int], axis: int, *sizes: int) -> Shape:
     """`shape` with one dimension replaced by any number of others."""
     axis %= len(shape)

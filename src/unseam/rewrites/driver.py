@@ -119,6 +119,7 @@ class _GraphDriver:
         return [
             rewrite
             for rewrite in self.by_type[op.type]
+            if rewrite.knows(op)
             if rewrite.always or any(rewrite.names(finding.code) for finding in findings)
         ]
 

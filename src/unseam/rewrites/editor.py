@@ -5,7 +5,7 @@ from functools import partial
 
 from unseam.ir import ABSENT, Builder, Graph, Op, Tensor, opset, same_quantization
 from unseam.ir.graph import has_side_effect
-from unseam.rewrites.rewrite import require
+from unseam.rewrites.rewrite import has_builtin_form, require
 
 _NAME_MARK = "/unseam:"
 
@@ -131,7 +131,7 @@ def is_pure(op: Op) -> bool:
         return all(is_pure(inner) for graph in op.subgraphs for inner in graph.ops)
     return not (
         has_side_effect(op)
-        or op.type == "CUSTOM"
+        or (op.type == "CUSTOM" and not has_builtin_form(op))
         or op.type in opset.RANDOM
         or any(tensor.is_variable for tensor in op.inputs + op.outputs)
     )

@@ -1,0 +1,1 @@
+"""Making shapes known ahead of time."""
