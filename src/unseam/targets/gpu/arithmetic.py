@@ -7,19 +7,6 @@ from unseam.targets.gpu import view
 from unseam.targets.rule import Example, rule
 
 
-def sole_constant(op: Op) -> Tensor | None:
-    """The constant operand of a binary op whose other operand is computed."""
-    constants = [tensor for tensor in view.inputs(op) if tensor.is_constant]
-    return constants[0] if len(constants) == 1 else None
-
-
-def reads_as_float(constant: Tensor) -> bool:
-    """Whether the delegate turns this constant into floats as it loads the model."""
-    if constant.dtype in (DType.INT8, DType.UINT8, DType.INT4):
-        return constant.quantization is not None
-    return constant.dtype in (DType.FLOAT32, DType.FLOAT16)
-
-
 @rule(
     "OP101",
     "one tensor as both operands",
@@ -64,6 +51,10 @@ def computed_scalar(op: Op) -> Iterator[str]:
         yield "a computed input has rank 0, at least 1 needed"
 
 
+def _is_readable_scalar(constant: Tensor) -> bool:
+    return view.reads_as_float(constant) or constant.dtype is DType.INT32
+
+
 @rule(
     "TYPE102",
     "type of a scalar constant",
@@ -74,8 +65,8 @@ def scalar_constant_type(op: Op) -> Iterator[str]:
 
     The same constant repeated to the other operand's shape is often taken.
     """
-    stored = sole_constant(op)
-    if stored and stored.size == 1 and not (reads_as_float(stored) or stored.dtype is DType.INT32):
+    stored = view.sole_constant(op)
+    if stored and stored.size == 1 and not _is_readable_scalar(stored):
         yield f"a single {stored.dtype} constant is not supported"
 
 

@@ -6,8 +6,6 @@ from unseam.ir import DType, Op
 from unseam.targets.gpu import view
 from unseam.targets.rule import Effect, Example, rule
 
-SIGNED_WEIGHTS = (DType.INT8, DType.INT4, DType.INT2)
-
 
 @rule(
     "QUANT103",
@@ -26,7 +24,7 @@ def quantised_weights(op: Op) -> Iterator[str]:
     """
     weights = op.inputs[1]
     if weights.quantization and not weights.quantization.scheme:
-        if weights.dtype not in SIGNED_WEIGHTS:
+        if weights.dtype not in view.SIGNED_WEIGHTS:
             yield f"{weights.dtype} weights are not supported"
         if weights.rank != 2 and weights.shape[1:-1] != (1, 1):
             yield f"quantised weights of rank {weights.rank}, only 2 supported"
@@ -48,7 +46,7 @@ def table_type(op: Op) -> Iterator[str]:
     """
     table = view.inputs(op)[1]
     if table.dtype is not DType.FLOAT32 and not (
-        table.dtype in SIGNED_WEIGHTS and table.quantization
+        table.dtype in view.SIGNED_WEIGHTS and table.quantization
     ):
         yield f"a table of {table.dtype} is not supported"
 

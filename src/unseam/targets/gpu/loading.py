@@ -6,6 +6,8 @@ from unseam.ir import Op
 from unseam.targets.gpu import view
 from unseam.targets.rule import Effect, Example, rule
 
+_FEW_ROWS = 8  # up to here the GPU uses another kernel, which loads and is wrong
+
 
 @rule(
     "LOAD102",
@@ -45,8 +47,8 @@ def empty_tensor(op: Op) -> Iterator[str]:
     Effect.BREAKS,
     example=Example(
         "gpu",
-        "FULLY_CONNECTED(f32[1, 6, 8], const(i8[4, 8](0.01)), keep_num_dims=True)",
-        "FULLY_CONNECTED(f32[1, 6, 8], const(i8[4, 8](0.01)))",
+        "FULLY_CONNECTED(f32[1, 9, 8], const(i8[4, 8](0.01)), keep_num_dims=True)",
+        "FULLY_CONNECTED(f32[1, 9, 8], const(i8[4, 8](0.01)))",
     ),
 )
 def flattening_product(op: Op) -> Iterator[str]:
@@ -56,7 +58,7 @@ def flattening_product(op: Op) -> Iterator[str]:
     and does not compile. Reshape the input to a matrix first.
     """
     source, target = view.bhwc(op.inputs[0].shape), view.bhwc(op.output.shape)
-    if op.inputs[1].quantization and op.inputs[1].is_constant and source[0] == 1 < target[0]:
+    if view.is_integer_product(op) and source[0] == 1 and target[0] > _FEW_ROWS:
         yield f"the input has rank {op.inputs[0].rank} and the output {op.output.rank}"
 
 

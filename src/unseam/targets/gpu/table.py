@@ -3,7 +3,16 @@
 from unseam.ir import DType, opset
 from unseam.ir.opset import COMPARISONS, REDUCTIONS, names
 from unseam.targets import common, prepare
-from unseam.targets.gpu import arithmetic, composites, layers, loading, movement, operands, policy
+from unseam.targets.gpu import (
+    arithmetic,
+    composites,
+    hazards,
+    layers,
+    loading,
+    movement,
+    operands,
+    policy,
+)
 from unseam.targets.gpu.kinds import (
     BINARY,
     CONVOLUTIONS,
@@ -179,4 +188,4 @@ _OPTIONS = [
     movement.one_hot_axis.on("ONE_HOT"),
 ]
 
-CHECKS = [*_LOADING, *_KERNELS, *_TYPES, *_SHAPES, *_CONSTANTS, *_OPTIONS]
+CHECKS = [*_LOADING, *_KERNELS, *_TYPES, *_SHAPES, *_CONSTANTS, *_OPTIONS, *hazards.CHECKS]

@@ -1,7 +1,10 @@
 """An op's operands as the GPU accelerator sees them."""
 
 from unseam.ir import ABSENT, DType, Op, Shape, Tensor
+from unseam.ir.values import real_value
 from unseam.targets.common import float16_source
+
+SIGNED_WEIGHTS = (DType.INT8, DType.INT4, DType.INT2)
 
 
 def inputs(op: Op) -> list[Tensor]:
@@ -17,6 +20,11 @@ def is_computed(tensor: Tensor | None) -> bool:
     return tensor is not None and tensor is not ABSENT and not is_stored(tensor)
 
 
+def is_zero(tensor: Tensor) -> bool:
+    value = real_value(tensor)
+    return value is not None and not value.any()
+
+
 def widens_float16(op: Op) -> bool:
     """Whether this is a DEQUANTIZE of float16 weights, which never runs on the GPU."""
     return (
@@ -24,9 +32,46 @@ def widens_float16(op: Op) -> bool:
     )
 
 
+def sole_constant(op: Op) -> Tensor | None:
+    """The constant operand of a binary op whose other operand is computed."""
+    constants = [tensor for tensor in inputs(op) if tensor.is_constant]
+    return constants[0] if len(constants) == 1 else None
+
+
+def reads_as_float(constant: Tensor) -> bool:
+    """Whether the delegate turns this constant into floats as it loads the model."""
+    if constant.dtype in (DType.INT8, DType.UINT8, DType.INT4):
+        return constant.quantization is not None
+    return constant.dtype in (DType.FLOAT32, DType.FLOAT16)
+
+
+def is_emulated(tensor: Tensor) -> bool:
+    """Whether this is an 8-bit quantised tensor, which the GPU holds as rounded floats."""
+    return tensor.quantization is not None and tensor.dtype in (DType.INT8, DType.UINT8)
+
+
+def is_integer_product(op: Op) -> bool:
+    """Whether the op runs on the kernel for quantised matrices, as 1x1 convolutions do too."""
+    if op.type not in ("CONV_2D", "FULLY_CONNECTED"):
+        return False
+    weights = op.inputs[1]
+    signed = weights.dtype in SIGNED_WEIGHTS and weights.quantization is not None
+    return signed and weights.is_constant and weights.shape[1:-1] in ((), (1, 1))
+
+
+def same_padding(size: int, window: int, stride: int) -> int:
+    """How much SAME padding adds to one axis, on both sides together."""
+    return max(0, window - 1 - (size - 1) % stride)
+
+
 def bhwc(shape: Shape) -> Shape:
     """The GPU's batch, height, width and channels. The first axis is always the batch."""
     return (*shape[:1], *[1] * (4 - len(shape)), *shape[1:])
+
+
+def places(rank: int) -> tuple[int, ...]:
+    """Which of the GPU's four axes holds each axis of a tensor."""
+    return (0, *range(5 - rank, 4)) if rank else ()
 
 
 def right_aligned(shape: Shape) -> Shape:

@@ -1,0 +1,28 @@
+"""Graphs that the GPU accelerator accepts and computes wrongly, with no error."""
+
+from unseam.targets.gpu.hazards import elementwise, fusions, layers, movement
+from unseam.targets.gpu.kinds import BINARY, PADS, SUPPORTED
+
+CHECKS = [
+    elementwise.misaligned_constant.on(BINARY),
+    elementwise.constant_with_batch.on(BINARY),
+    elementwise.quantised_broadcast.on(BINARY),
+    elementwise.swapped_integers.on(BINARY - elementwise.COMMUTATIVE),
+    elementwise.integer_activation.on("ADD DIV MUL SUB"),
+    elementwise.power.on("POW"),
+    elementwise.leaky_slope.on("LEAKY_RELU"),
+    movement.padded_rank_3.on(PADS),
+    movement.padded_batch.on(PADS),
+    movement.misplaced_axis.on("CUMSUM SOFTMAX"),
+    movement.ignored_option.on("CUMSUM"),
+    layers.pointwise_convolution.on("CONV_2D"),
+    layers.sparse_float16.on(SUPPORTED - {"DEQUANTIZE"}),
+    layers.implied_reshape.on("FULLY_CONNECTED"),
+    layers.computed_weights.on("CONV_2D FULLY_CONNECTED"),
+    layers.shared_table_scale.on("EMBEDDING_LOOKUP"),
+    layers.transposed_padding.on("TRANSPOSE_CONV"),
+    layers.pointwise_multiplier.on("DEPTHWISE_CONV_2D"),
+    fusions.lost_result.on(SUPPORTED),
+    fusions.merged_padding.on("CONCATENATION PAD PADV2"),
+    fusions.merged_factor.on("ADD MUL"),
+]

@@ -1,0 +1,101 @@
+"""Ops that are right alone, and wrong once the GPU merges them with a neighbour."""
+
+from collections.abc import Container, Iterator
+
+import numpy as np
+
+from unseam.ir import Op
+from unseam.ir.values import real_value
+from unseam.targets.gpu import merging, view
+from unseam.targets.gpu.signs import is_non_negative
+from unseam.targets.rule import Effect, Example, rule
+
+_NEVER_THE_LARGEST = float(np.finfo(np.float16).min)
+_SUM = "y = ADD(f32[1, 4, 4, 8], f32[1, 4, 4, 8])\nreturn {}, SUM(y, [1, 2, 3], keep_dims=True)"
+_POOL = (
+    "y = PAD(f32[1, 4, 4, 4], [[0, 0], [1, 1], [1, 1], [0, 0]])\n"
+    "AVERAGE_POOL_2D({}, filter_height=3, filter_width=3, padding='VALID')"
+)
+_SCALE = (
+    "y = CONV_2D(f32[1, 4, 4, 8], const(f32[1, 1, 1, 8]), const(f32[1]))\nMUL({}, const(f32[8]))"
+)
+
+
+@rule(
+    "HAZ106",
+    "result lost in a merged kernel",
+    Effect.HAZARD,
+    example=Example("gpu", _SUM.format("RESHAPE(y, [1, 4, 4, 8])"), _SUM.format("y")),
+)
+def lost_result(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
+    """The GPU merges this op with its one reader there, and never writes the tensor between them.
+
+    But that tensor is an output, or an op on the CPU reads it. Merged pairs include an ADD and a
+    reduction, a convolution and a MUL or ADD by a constant, and a PAD and a convolution. Hand out
+    a copy instead, made by a RESHAPE to the same shape: with two readers, nothing is merged.
+    """
+    if op.outputs and merging.leaves_gpu(op.output, delegated):
+        reader = merging.sole_reader(op.output, delegated)
+        if reader and merging.merges(op, reader):
+            yield f"merged with the {reader.type} after it, though its result leaves the GPU"
+
+
+@rule(
+    "HAZ110",
+    "padding merged into the next op",
+    Effect.HAZARD,
+    example=Example("gpu", _POOL.format("SUB(y, 0.0)"), _POOL.format("y")),
+)
+def merged_padding(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
+    """The GPU drops this op and lets its reader do the padding, which is not always the same.
+
+    A pool skips its own padding instead of counting zeros, a convolution pads only with zeros, and
+    an ADD that pads channels does not broadcast. PyTorch's padded average pools meet this. Put an
+    op that changes nothing in between, such as a SUB of zero.
+    """
+    reader = merging.sole_reader(op.output, delegated)
+    if reader is None or op.output.size == op.inputs[0].size:
+        return
+    if not merging.absorbs_padding(op, reader):
+        return
+    given = real_value(op.inputs[2]) if op.type == "PADV2" else None
+    filler = 0.0 if given is None else float(given.item())
+    if reader.type == "MAX_POOL_2D":
+        clamped = reader.activation in ("RELU", "RELU6") or is_non_negative(op.inputs[0])
+        if filler > (0 if clamped else _NEVER_THE_LARGEST):
+            yield "the MAX_POOL_2D after it skips the padding"
+    elif reader.type == "AVERAGE_POOL_2D":
+        yield "the AVERAGE_POOL_2D after it skips the padding"
+    elif filler:
+        yield f"the {reader.type} after it pads with zeros instead"
+    elif reader.type == "ADD" and reader.inputs[0].size != reader.inputs[1].size:
+        yield "the ADD after it does not broadcast"
+
+
+@rule(
+    "HAZ111",
+    "constant merged into weights that it does not fit",
+    Effect.HAZARD,
+    example=Example("gpu", _SCALE.format("SUB(y, 0.0)"), _SCALE.format("y")),
+)
+def merged_factor(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
+    """The GPU folds one number per channel into a neighbour's weights, without checking they fit.
+
+    They do not if this op also spreads one channel over many, or if it scales the input of a
+    grouped convolution. Put an op that changes nothing in between, such as a SUB of zero.
+    """
+    constant = view.sole_constant(op)
+    if constant is None or constant.size == 1 or not view.is_row(constant.shape):
+        return
+    source = next(filter(view.is_computed, op.inputs))
+    spreads, producer = source.size < op.output.size, source.producer
+    if spreads and producer and producer in delegated:
+        alone = merging.sole_reader(source, delegated) is op
+        if alone and merging.absorbs_later_factor(producer, op):
+            yield f"merged into the {producer.type} before it, which has one channel"
+    reader = merging.sole_reader(op.output, delegated)
+    if reader and merging.absorbs_earlier_factor(op, reader):
+        if spreads:
+            yield f"merged into the {reader.type} after it, which then gets one channel"
+        elif reader.type == "CONV_2D" and 1 < reader.inputs[1].shape[3] < constant.size:
+            yield "merged into the grouped CONV_2D after it"

@@ -1,0 +1,165 @@
+"""Which neighbouring ops the GPU accelerator merges into one kernel.
+
+It merges an op only with the single reader of its result. Quantised results are rounded in between,
+which keeps the two apart.
+"""
+
+from collections.abc import Container
+
+from unseam.ir import Op, Tensor, opset
+from unseam.targets.gpu import view
+from unseam.targets.gpu.kinds import POOLS, RESIZES
+
+_WINDOWED = POOLS | opset.names("CONV_2D DEPTHWISE_CONV_2D")
+_REDUCTIONS = opset.names("MEAN REDUCE_MAX REDUCE_MIN REDUCE_PROD SUM")
+_WEIGHTED = opset.names("BATCH_MATMUL CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV")
+
+
+def leaves_gpu(tensor: Tensor, delegated: Container[Op]) -> bool:
+    """Whether the result of a delegated op is needed outside the delegate."""
+    graph = tensor.producer and tensor.producer.graph
+    if graph and tensor in graph.outputs:
+        return True
+    return any(reader not in delegated for reader in tensor.consumers)
+
+
+def sole_reader(tensor: Tensor, delegated: Container[Op]) -> Op | None:
+    """The only op on the GPU that reads `tensor`, past any RESHAPE that the delegate drops."""
+    while not view.is_emulated(tensor):
+        readers = (reader for reader in tensor.consumers if reader in delegated)
+        reader = next(readers, None)
+        if reader is None or next(readers, None):
+            break
+        if reader.type != "RESHAPE" or not _keeps_shape(reader):
+            return reader
+        tensor = reader.output
+        if leaves_gpu(tensor, delegated):
+            break
+    return None
+
+
+def merges(op: Op, reader: Op) -> bool:
+    """Whether `op` and the only reader of its result become one kernel."""
+    if _is_dropped(reader):
+        return len(op.outputs) == 1
+    return (
+        absorbs_padding(op, reader)
+        or absorbs_later_factor(op, reader)
+        or absorbs_earlier_factor(op, reader)
+        or (op.type == "ADD" and _is_plain_sum(op) and _reduces(reader))
+    )
+
+
+def absorbs_padding(op: Op, reader: Op) -> bool:
+    """Windows take over padding of the height and width, and an ADD padding of the channels."""
+    padded = _padded(op)
+    if padded is None:
+        return False
+    before, after = view.bhwc(padded.shape), view.bhwc(op.output.shape)
+    if reader.type in _WINDOWED:
+        single = sum(map(view.is_computed, reader.inputs)) == 1
+        return single and not view.is_integer_product(reader) and before[::3] == after[::3]
+    if reader.type != "ADD" or before[:3] != after[:3] or before[3] % 4:
+        return False
+    a, b = reader.inputs
+    computed = a is not b and view.is_computed(a) and view.is_computed(b)
+    return computed and _pads_only_at_end(op, padded)
+
+
+def absorbs_later_factor(op: Op, reader: Op) -> bool:
+    """Float weights and their bias take over a following MUL or ADD by one number per channel."""
+    return _has_float_weights(op) and _ends_with_kernel(op) and _is_affine(reader)
+
+
+def absorbs_earlier_factor(op: Op, reader: Op) -> bool:
+    """They take over a MUL before them too, and an ADD if no window reaches beyond the edge."""
+    if not (_is_affine(op) and op.activation == "NONE" and _has_float_weights(reader)):
+        return False
+    if op.type == "MUL" or op.inputs[0] is op.inputs[1]:
+        return True
+    image = view.bhwc(reader.inputs[0].shape)
+    if reader.type == "FULLY_CONNECTED":
+        return image[1:3] != (1, 1)
+    if reader.type != "CONV_2D":
+        return False
+    window = reader.inputs[1].shape
+    if window[3] != image[3] or window[1:3] == image[1:3] == (1, 1):
+        return False
+    return reader.options["padding"] == "VALID" or not any(
+        view.same_padding(image[axis], window[axis], reader.options[stride])
+        for axis, stride in ((1, "stride_h"), (2, "stride_w"))
+    )
+
+
+def _keeps_shape(op: Op) -> bool:
+    return view.bhwc(op.inputs[0].shape) == view.bhwc(op.output.shape)
+
+
+def _is_dropped(op: Op) -> bool:
+    if op.type == "CONCATENATION":
+        return len(op.inputs) == 1
+    return (op.type in RESIZES or op.type in ("SLICE", "STRIDED_SLICE")) and _keeps_shape(op)
+
+
+def _padded(op: Op) -> Tensor | None:
+    """What the op pads. Joining a tensor to constant zeros counts as padding it."""
+    if op.type in ("PAD", "PADV2"):
+        return op.inputs[0]
+    if op.type == "CONCATENATION" and len(op.inputs) == 2 and op.activation == "NONE":
+        for part, other in (op.inputs, op.inputs[::-1]):
+            if other.is_constant and view.is_zero(other):
+                return part
+    return None
+
+
+def _pads_only_at_end(op: Op, padded: Tensor) -> bool:
+    if op.type == "CONCATENATION":
+        return op.inputs[0] is padded
+    return op.output.rank == 4 and not any((op.inputs[1].ints() or [1])[::2])
+
+
+def _is_affine(op: Op) -> bool:
+    """Whether the op scales or shifts by one number, or by one for each channel."""
+    if op.type not in ("ADD", "MUL"):
+        return False
+    if op.inputs[0] is op.inputs[1]:
+        return op.type == "ADD"
+    constant = view.sole_constant(op)
+    return constant is not None and view.is_row(constant.shape) and view.reads_as_float(constant)
+
+
+def _has_float_weights(op: Op) -> bool:
+    if op.type not in _WEIGHTED or view.is_computed(op.inputs[1]) or view.is_integer_product(op):
+        return False
+    if op.type == "CONV_2D":
+        return not _is_split_into_groups(op)
+    return op.type != "BATCH_MATMUL" or op.inputs[1].rank == 2
+
+
+def _is_split_into_groups(op: Op) -> bool:
+    """The kernel for grouped convolutions needs groups of a multiple of four channels."""
+    count, _, _, depth = op.inputs[1].shape
+    groups = op.inputs[0].shape[3] // depth
+    depthwise = depth == 1 and count == groups
+    return groups > 1 and not depthwise and bool(depth % 4 or count // groups % 4)
+
+
+def _ends_with_kernel(op: Op) -> bool:
+    """Whether no activation or reshape comes between the op's weights and its result."""
+    if op.type == "FULLY_CONNECTED":
+        source, target = view.bhwc(op.inputs[0].shape), view.bhwc(op.output.shape)
+        return op.activation == "NONE" and source[:3] == target[:3]
+    return op.activation == "NONE"
+
+
+def _is_plain_sum(op: Op) -> bool:
+    a, b = op.inputs
+    computed = a is not b and view.is_computed(a) and view.is_computed(b)
+    return computed and a.shape == b.shape and op.activation == "NONE"
+
+
+def _reduces(op: Op) -> bool:
+    if op.type == "AVERAGE_POOL_2D":
+        window = op.options["filter_height"], op.options["filter_width"]
+        return window == op.inputs[0].shape[1:3] and op.output.shape[1:3] == (1, 1)
+    return op.type in _REDUCTIONS
