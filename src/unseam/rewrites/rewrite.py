@@ -93,6 +93,7 @@ class Rewrite:
     dynamic: bool = False
     order: int = 50
     together: Callable[[Op], Sequence[Op]] | None = None
+    custom_ops: Container[str] | None = None  # of all the CUSTOM ops, the ones that it knows
 
     @property
     def page(self) -> str:
@@ -105,11 +106,19 @@ class Rewrite:
     def covers(self, op_type: str) -> bool:
         return self.op_types is None or op_type in self.op_types
 
+    def knows(self, op: Op) -> bool:
+        return self.covers(op.type) and (self.custom_ops is None or op.label in self.custom_ops)
+
     def names(self, code: str) -> bool:
         return code.startswith(self.clears)
 
 
 REGISTRY: dict[str, Rewrite] = {}
+
+
+def has_builtin_form(op: Op) -> bool:
+    """Whether some rewrite knows this custom op by name."""
+    return any(each.custom_ops is not None and each.knows(op) for each in REGISTRY.values())
 
 
 def _register(
@@ -144,6 +153,7 @@ def rewrite(
     dynamic: bool = False,
     order: int = 50,
     together: Callable[[Op], Sequence[Op]] | None = None,
+    custom_ops: Container[str] | None = None,
 ) -> Callable[[OpFunction], Rewrite]:
     """Declare a rewrite of one op. Its docstring is its page.
 
@@ -156,9 +166,11 @@ def rewrite(
     `always`, it is tried on every op of the types in `on`. Either way it is kept only if it pays.
     It is not offered tensors of dynamic shape unless `dynamic`. A lower `order` goes first.
     If it pays only when other ops get it too, `together` lists those: all are kept, or none.
+    `custom_ops` narrows a rewrite of CUSTOM to the ops of those names.
     """
     traits = {"always": always or not clears, "opt_in": opt_in, "dynamic": dynamic, "order": order}
-    return _register(name, exactness, on, clears, examples, together=together, **traits)
+    scope = {"together": together, "custom_ops": custom_ops}
+    return _register(name, exactness, on, clears, examples, **traits, **scope)
 
 
 def model_rewrite(
@@ -170,11 +182,12 @@ def model_rewrite(
     on: str | Iterable[str] | None = None,
     opt_in: str | None = None,
     order: int = 50,
+    custom_ops: Container[str] | None = None,
 ) -> Callable[[ModelFunction], Rewrite]:
     """Declare a rewrite that no single op's patch can express, such as one of the interface.
 
     The function edits the model in place and returns a sentence for each change: none if there was
     nothing to do. It runs before the op rewrites and again after them, and is verified end to end.
     """
-    traits = {"whole_model": True, "opt_in": opt_in, "order": order}
+    traits = {"whole_model": True, "opt_in": opt_in, "order": order, "custom_ops": custom_ops}
     return _register(name, exactness, on, clears, examples, **traits)

@@ -1,0 +1,106 @@
+"""The user's own inputs: an `.npy` file, an `.npz` file, or a folder of them."""
+
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from tokenize import TokenError
+
+import numpy as np
+
+from unseam.errors import UnseamError
+from unseam.ir import Array, DType, Graph, Model, Tensor
+from unseam.ir.values import quantize
+
+_SUFFIXES = (".npy", ".npz")
+_UNREADABLE = (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error, TokenError)
+
+
+def load_samples(path: Path, model: Model) -> list[list[Array]]:
+    """Samples for the first subgraph. An array with one more leading axis holds several."""
+    try:
+        found = sorted(path.iterdir()) if path.is_dir() else None
+        files = [path] if found is None else list(filter(_is_array_file, found))
+        samples = [sample for file in files for sample in _samples_in(file, model)]
+    except OSError as error:
+        raise UnseamError(f"cannot read {error.filename or path}: {error.strerror}.") from None
+    if not samples:
+        raise UnseamError(f"{path} holds no samples; give .npy or .npz files.")
+    return samples
+
+
+def _is_array_file(path: Path) -> bool:
+    return path.suffix.lower() in _SUFFIXES and not path.name.startswith(".")
+
+
+def _samples_in(file: Path, model: Model) -> Iterator[list[Array]]:
+    graph = model.graphs[0]
+    arrays = _in_input_order(_read(file), model, graph, file)
+    columns = [_split(a, tensor, file) for a, tensor in zip(arrays, graph.inputs, strict=True)]
+    if len(counts := {len(column) for column in columns}) > 1:
+        raise UnseamError(f"the arrays in {file} hold {sorted(counts)} samples; they must agree.")
+    return map(list, zip(*columns, strict=True))
+
+
+def _read(file: Path) -> dict[str, Array]:
+    try:
+        with file.open("rb") as stream:
+            loaded = np.load(stream, allow_pickle=False)
+            arrays = {"arr_0": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+    except _UNREADABLE:
+        arrays = {}
+    if not arrays or not all(isinstance(array, np.ndarray) for array in arrays.values()):
+        raise UnseamError(f"{file} does not hold arrays of numbers; write it with numpy.save.")
+    return arrays
+
+
+def _in_input_order(
+    arrays: Mapping[str, Array], model: Model, graph: Graph, file: Path
+) -> list[Array]:
+    aliases = {t: name for s in model.signatures if s.graph is graph for name, t in s.inputs}
+    ordered = []
+    for position, tensor in enumerate(graph.inputs):
+        names = [tensor.name, aliases.get(tensor), f"arr_{position}"]
+        if len(graph.inputs) == 1:
+            names += ["input", *(arrays if len(arrays) == 1 else ())]
+        name = next((name for name in names if name in arrays), None)
+        if name is None:
+            wanted = ", ".join(repr(aliases.get(each, each.name)) for each in graph.inputs)
+            raise UnseamError(
+                f"{file} has no array for the input {aliases.get(tensor, tensor.name)!r}."
+                f" Write an .npz file with the keys {wanted}."
+            )
+        ordered.append(arrays[name])
+    return ordered
+
+
+def _split(array: Array, tensor: Tensor, file: Path) -> list[Array]:
+    declared = tensor.signature or tensor.shape
+    views = [array[None], array]
+    if array.ndim and declared[:1] in ((1,), (-1,)):
+        views += [array[:, None], array[None, None]]  # a batch, or one sample without its axis
+    for view in views:
+        sizes = view.shape[1:]
+        if view.ndim == len(declared) + 1 and all(
+            own in (-1, size) for own, size in zip(declared, sizes, strict=True)
+        ):
+            return [np.array(each, order="C") for each in _converted(view, tensor, file)]
+    raise UnseamError(
+        f"{file} has an array of shape {list(array.shape)}, but the input {tensor.name!r} takes"
+        f" {list(declared)}."
+    )
+
+
+def _converted(array: Array, tensor: Tensor, file: Path) -> Array:
+    if tensor.dtype is DType.STRING and array.dtype.kind in "SU":
+        return array
+    if array.dtype.kind == "f" and tensor.quantization and tensor.quantization.per_tensor:
+        return quantize(np.nan_to_num(array), tensor.dtype, tensor.quantization)
+    if array.dtype.kind in "biuf" or array.dtype == tensor.dtype.numpy:
+        with np.errstate(all="ignore"):
+            converted = array.astype(tensor.dtype.numpy)
+        if tensor.dtype.is_float or np.array_equal(converted, array):
+            return converted
+    raise UnseamError(
+        f"{file} has {array.dtype} values that do not fit the {tensor.dtype} input {tensor.name!r}."
+    )
