@@ -2,8 +2,9 @@
 
 from enum import StrEnum
 
-from unseam.cost.work import elements, is_weight_unpacking, multiply_adds, traffic
-from unseam.ir import Op, opset
+from unseam.cost import builtin, xnnpack
+from unseam.cost.work import is_weight_unpacking, multiply_adds, traffic
+from unseam.ir import Op
 
 
 class Kernel(StrEnum):
@@ -14,34 +15,37 @@ class Kernel(StrEnum):
     GPU = "gpu"
 
 
-# Fixed cost in ns, ns per multiply-add, ns per byte.
-_RATES = {
-    Kernel.BUILTIN: (300, 0.05, 0.05),
-    Kernel.XNNPACK: (60, 0.02, 0.02),
-    Kernel.GPU: (5000, 0.004, 0.04),
-}
-_BUILTIN_NS_PER_ELEMENT = {False: 1.5, True: 6.0}  # by whether the op is quantised
-_BUILTIN_CONV_3D_SLOWDOWN = 2
+# A judgement, not a measurement. The two CPU models are fitted: see benchmarks/cost_model.py.
+_GPU_DISPATCH_NS = 5000
+_GPU_NS_PER_MULTIPLY_ADD = 0.004
+_GPU_NS_PER_BYTE = 0.04
 
 # Published figures for one synchronisation span 0.15 to 1 ms; this is their geometric middle.
 _SEAM_SYNCHRONISATION_MS = 0.4
 _SEAM_BYTES_PER_MS = 8e6
 _CONVERSION_BYTES_PER_MS = 8e6
-_CPU_SEAM_MS = 0.001
+_CPU_SEAM_MS = 0.00004
 
 
 def op_nanoseconds(op: Op, kernel: Kernel) -> int:
-    fixed, per_multiply_add, per_byte = _RATES[kernel]
     if is_weight_unpacking(op):
         return 1
-    if op.type in opset.RESHAPES and kernel is not Kernel.GPU:
-        return fixed
-    arithmetic = multiply_adds(op) * per_multiply_add
-    if kernel is Kernel.BUILTIN:
-        quantised = any(tensor.quantization for tensor in op.outputs)
-        arithmetic *= _BUILTIN_CONV_3D_SLOWDOWN if op.type == "CONV_3D" else 1
-        arithmetic = arithmetic or elements(op) * _BUILTIN_NS_PER_ELEMENT[quantised]
-    return round(fixed + arithmetic + traffic(op) * per_byte)
+    try:
+        return round(_MODELS[kernel](op))
+    except (IndexError, KeyError, ValueError, ZeroDivisionError):
+        return 1  # the IR holds invalid ops too, and those never run
+
+
+def _gpu_nanoseconds(op: Op) -> float:
+    arithmetic = multiply_adds(op) * _GPU_NS_PER_MULTIPLY_ADD
+    return _GPU_DISPATCH_NS + arithmetic + traffic(op) * _GPU_NS_PER_BYTE
+
+
+_MODELS = {
+    Kernel.BUILTIN: builtin.nanoseconds,
+    Kernel.XNNPACK: xnnpack.nanoseconds,
+    Kernel.GPU: _gpu_nanoseconds,
+}
 
 
 def seam_milliseconds(moved: int, converted: int, on_cpu: bool) -> float:

@@ -1,8 +1,14 @@
 """How much arithmetic and memory traffic an op needs, from its shapes alone."""
 
 import math
+from typing import TypeVar
 
 from unseam.ir import ABSENT, Op, opset
+
+T = TypeVar("T")
+
+NS_PER_BYTE = 0.0125
+"""What a CPU takes to read or write a byte that is in its cache."""
 
 RECURRENT = opset.names(
     """BIDIRECTIONAL_SEQUENCE_LSTM BIDIRECTIONAL_SEQUENCE_RNN LSTM RNN SVDF
@@ -10,6 +16,11 @@ RECURRENT = opset.names(
 )
 _FREE = opset.RESHAPES | opset.names("RANK SHAPE")
 _LOOKUPS = opset.names("EMBEDDING_LOOKUP GATHER GATHER_ND SLICE STRIDED_SLICE")
+
+
+def by_op(table: dict[str, T]) -> dict[str, T]:
+    """A table whose keys each list several op types, with an entry for each type."""
+    return {op_type: value for words, value in table.items() for op_type in opset.names(words)}
 
 
 def _per_output_channel(op: Op, channel_axis: int) -> int:

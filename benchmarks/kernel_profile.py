@@ -1,0 +1,158 @@
+"""Where a model's time goes on one CPU thread, kernel by kernel, by LiteRT's own profiler.
+
+    python benchmarks/kernel_profile.py MODEL [--each]
+
+The Python API does not reach the profiler, so this calls the C API of the wheel's library. XNNPACK
+names its kernels after fusing and rewriting ops, so they do not match the file one to one.
+"""
+
+import argparse
+import ctypes
+import time
+from collections import Counter
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import ai_edge_litert
+import numpy as np
+
+from unseam.compare.inputs import draw_inputs
+from unseam.tflite import read_model
+
+_CPU = 1
+_WRITE = 1
+_OP_EVENTS = (1 << 1, 1 << 2, 1 << 3)  # LiteRT's own kernels, and two kinds for a delegate's
+_CONTAINERS = ("TfLiteXNNPackDelegate", "WHILE", "IF", "STABLEHLO_COMPOSITE")
+_TRUNCATED_MICROSECONDS = 0.5  # XNNPACK rounds each time down to a whole microsecond
+_PRODUCT_WORDS = ("conv", "fully connected", "fully_connected", "matrix multiply", "matmul")
+_FREE_NOTHING = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda pointer: None)
+
+
+class _Event(ctypes.Structure):
+    _fields_ = (
+        ("tag", ctypes.c_char_p),
+        ("kind", ctypes.c_int),
+        ("start", ctypes.c_uint64),
+        ("microseconds", ctypes.c_uint64),
+        ("memory", ctypes.c_size_t * 6),
+        ("metadata", ctypes.c_uint64 * 2),
+        ("source", ctypes.c_int),
+    )
+
+
+@cache
+def _library() -> ctypes.CDLL:
+    return ctypes.CDLL(str(next(Path(ai_edge_litert.__file__).parent.glob("libLiteRt.*"))))
+
+
+def _call(name: str, *arguments: Any) -> None:
+    if status := getattr(_library(), "LiteRt" + name)(*arguments):
+        raise RuntimeError(f"LiteRt{name} failed with status {status}")
+
+
+def _get(name: str, *arguments: Any) -> ctypes.c_void_p:
+    handle = ctypes.c_void_p()
+    _call(name, *arguments, ctypes.byref(handle))
+    return handle
+
+
+def _buffers(environment: Any, model: Any, compiled: Any, side: str, count: int) -> Any:
+    signature, first = _get("GetModelSignature", model, ctypes.c_size_t(0)), ctypes.c_size_t(0)
+    buffers = (ctypes.c_void_p * count)()
+    for index in map(ctypes.c_size_t, range(count)):
+        tensor = _get(f"GetSignature{side}TensorByIndex", signature, index)
+        tensor_type = ctypes.create_string_buffer(256)
+        _call("GetRankedTensorType", tensor, tensor_type)
+        needs = _get(f"GetCompiledModel{side}BufferRequirements", compiled, first, index)
+        buffers[index.value] = _get(
+            "CreateManagedTensorBufferFromRequirements", environment, tensor_type, needs
+        )
+    return buffers
+
+
+def _profiling_options() -> ctypes.c_void_p:
+    options = _get("CreateOptions")
+    _call("SetOptionsHardwareAccelerators", options, _CPU)
+    payload = b"enable_profiling = true\n"  # a literal, so it outlives the options
+    runtime = _get("CreateOpaqueOptions", b"runtime_options_string", payload, _FREE_NOTHING)
+    _call("AddOpaqueOptions", options, runtime)
+    return options
+
+
+def _events(profiler: ctypes.c_void_p) -> list[tuple[str, float]]:
+    count = ctypes.c_int()
+    _call("GetNumProfilerEvents", profiler, ctypes.byref(count))
+    events = (_Event * count.value)()
+    _call("GetProfilerEvents", profiler, count, events)
+    return [
+        (name, event.microseconds + _TRUNCATED_MICROSECONDS * (event.kind != _OP_EVENTS[0]))
+        for event in events
+        if event.kind in _OP_EVENTS and (name := event.tag.decode()) not in _CONTAINERS
+    ]
+
+
+def profile(path: Path, seconds: float = 0.5) -> list[tuple[str, float]]:
+    """Each kernel of the first signature, in the order run, with its usual time in microseconds."""
+    described = read_model(path)
+    signature = described.signatures[0] if described.signatures else None
+    graph = signature.graph if signature else described.graphs[0]
+    values = dict(zip(graph.inputs, draw_inputs(graph, 0), strict=True))
+    order = [tensor for _, tensor in signature.inputs] if signature else graph.inputs
+
+    environment = _get("CreateEnvironment", 0, None)
+    model = _get("CreateModelFromFile", environment, bytes(path))
+    compiled = _get("CreateCompiledModel", environment, model, _profiling_options())
+    inputs = _buffers(environment, model, compiled, "Input", len(order))
+    outputs = _buffers(environment, model, compiled, "Output", len(graph.outputs))
+    for buffer, tensor in zip(map(ctypes.c_void_p, inputs), order, strict=True):
+        memory = ctypes.c_void_p()
+        _call("LockTensorBuffer", buffer, ctypes.byref(memory), _WRITE)
+        ctypes.memmove(memory, values[tensor].tobytes(), values[tensor].nbytes)
+        _call("UnlockTensorBuffer", buffer)
+
+    profiler, size = _get("CompiledModelGetProfiler", compiled), ctypes.c_size_t
+    runs: list[list[tuple[str, float]]] = []
+    deadline = time.perf_counter() + seconds
+    while len(runs) < 9 or time.perf_counter() < deadline:
+        _call("ResetProfiler", profiler)
+        _call("StartProfiler", profiler)
+        counts = size(len(inputs)), size(len(outputs))
+        _call("RunCompiledModel", compiled, size(0), counts[0], inputs, counts[1], outputs)
+        runs.append(_events(profiler))
+    _library().LiteRtDestroyCompiledModel(compiled)
+    runs = runs[1:]  # the first one also unpacks weights
+    # The mean of the middle half ignores interruptions, and keeps fractions of a microsecond.
+    times = np.sort([[spent for _, spent in run] for run in runs], axis=0)
+    usual = times[len(runs) // 4 : -len(runs) // 4].mean(axis=0)
+    return [(name, float(spent)) for (name, _), spent in zip(runs[0], usual, strict=True)]
+
+
+def product_share(kernels: list[tuple[str, float]]) -> float:
+    """The share of the time in convolution and matrix kernels."""
+    products = sum(spent for name, spent in kernels if _is_product(name))
+    return products / sum(spent for _, spent in kernels)
+
+
+def _is_product(name: str) -> bool:
+    return any(word in name.lower().replace("convert", "") for word in _PRODUCT_WORDS)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("model", type=Path)
+    parser.add_argument("--each", action="store_true", help="list each kernel, not totals by kind")
+    arguments = parser.parse_args()
+    kernels = profile(arguments.model)
+    total = sum(spent for _, spent in kernels)
+    counts = Counter(name for name, _ in kernels)
+    by_kind: Counter[str] = Counter()
+    for name, spent in kernels:
+        by_kind[f"{name} x{counts[name]}"] += spent
+    for name, spent in kernels if arguments.each else by_kind.most_common():
+        print(f"{spent:10.1f} us {spent / total:6.1%}  {name}")
+    print(f"{total:10.1f} us, {product_share(kernels):.0%} in convolution and matrix kernels")
+
+
+if __name__ == "__main__":
+    main()

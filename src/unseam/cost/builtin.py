@@ -1,0 +1,62 @@
+"""The time of LiteRT's own kernels, in nanoseconds on one x86-64 core with AVX2.
+
+Some are vectorised and some step through coordinates, so the rate depends mostly on the op.
+"""
+
+from unseam.cost.runs import runs
+from unseam.cost.work import NS_PER_BYTE, RECURRENT, by_op, elements, multiply_adds, traffic
+from unseam.ir import Op, opset
+
+_CALL = 100  # with the hand-over from a delegate and back
+_RUN = 5
+_RUN_OF_GATHER_ND = 13
+
+# Per multiply-add, for float and for quantised data.
+_PRODUCTS = dict.fromkeys(RECURRENT, (0.3, 0.4)) | by_op(
+    {
+        "CONV_2D FULLY_CONNECTED TRANSPOSE_CONV": (0.07, 0.06),
+        "CONV_3D CONV_3D_TRANSPOSE": (0.04, 0.04),
+        "DEPTHWISE_CONV_2D": (0.16, 0.3),
+        "BATCH_MATMUL": (0.4, 0.3),
+    }
+)
+# Per element, beyond the memory traffic; likewise.
+_ELEMENTS = by_op(
+    {
+        """CONCATENATION DEPTH_TO_SPACE EMBEDDING_LOOKUP EXPAND_DIMS FILL GATHER GATHER_ND PACK
+        RESHAPE RESIZE_NEAREST_NEIGHBOR REVERSE_V2 SLICE SPACE_TO_DEPTH SPLIT SPLIT_V SQUEEZE
+        STRIDED_SLICE TILE UNPACK""": (0, 0),
+        "CAST DEQUANTIZE MAXIMUM MINIMUM PAD PADV2": (0.1, 0.1),
+        "QUANTIZE": (0.1, 0.9),
+        "CEIL FLOOR HARD_SWISH LEAKY_RELU NEG PRELU RELU RELU6 RELU_N1_TO_1 ROUND": (0.05, 4.5),
+        "ADD MUL EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL NOT_EQUAL": (0.03, 2),
+        "SUB SQUARED_DIFFERENCE": (0.03, 9),
+        "DIV": (0.15, 44),
+        "AVERAGE_POOL_2D MAX_POOL_2D": (0.25, 0.25),
+        "REDUCE_MAX REDUCE_MIN SELECT SELECT_V2 SIGN SUM TRANSPOSE CUMSUM POW": (0.3, 0.5),
+        "MEAN RESIZE_BILINEAR": (0.15, 6),
+        "ELU GELU LOGISTIC TANH": (1, 0.4),
+        "LOG_SOFTMAX SOFTMAX": (1.7, 2.5),
+        "COS EXP LOG SIN": (4, 0.4),
+        "ABS SQRT SQUARE": (2.7, 5),
+        "RSQRT": (2.8, 80),
+        "MIRROR_PAD": (9, 9),
+        "BROADCAST_TO": (13, 13),
+    }
+)
+_OTHER_ELEMENTS = (1.8, 6)
+_SHAPE_ONLY = opset.names("RANK SHAPE")
+
+
+def nanoseconds(op: Op) -> float:
+    if op.type in _SHAPE_ONLY or not op.outputs:
+        return _CALL
+    data = op.inputs[0] if op.type == "QUANTIZE" or op.type in opset.COMPARISONS else op.output
+    quantised = data.dtype.is_integer and data.quantization is not None
+    if op.type in _PRODUCTS:
+        work = multiply_adds(op) * _PRODUCTS[op.type][quantised] + op.output.size
+    else:
+        per_run = _RUN_OF_GATHER_ND if op.type == "GATHER_ND" else _RUN
+        work = elements(op) * _ELEMENTS.get(op.type, _OTHER_ELEMENTS)[quantised]
+        work += runs(op) * per_run
+    return _CALL + work + traffic(op) * NS_PER_BYTE
