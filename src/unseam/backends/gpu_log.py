@@ -5,6 +5,7 @@ import re
 from unseam.backends.protocol import GpuSplit, Observation
 
 COMPILED_MARK = "unseam: the model compiled"
+SOFTWARE_MARK = " (software)"
 
 _SPLIT = re.compile(
     r"not supported by GPU delegate:\n(.*?)\n(\d+|No) operations will run on the GPU\D+(\d+)", re.S
@@ -18,7 +19,7 @@ def adapter(log: str) -> str | None:
     match = _ADAPTER.search(log)
     if match is None:
         return None
-    return match[1] + (" (software)" if "Software" in (match[2] or "") else "")
+    return match[1] + (SOFTWARE_MARK if "Software" in (match[2] or "") else "")
 
 
 def observe(log: str, failure: str | None) -> Observation:

@@ -3,7 +3,8 @@
 import math
 import sys
 import time
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -44,18 +45,32 @@ def run_cpu(path: str, xnnpack: bool, call: Call) -> list[Sample]:
 
 
 def time_cpu(paths: list[str], xnnpack: bool, samples: list[Sample], seconds: float) -> list[float]:
-    """The median time of a call to each model. They take turns, so that drift slows all alike."""
     sessions = [_interpreter(path, xnnpack) for path in paths]
     for session, sample in zip(sessions, samples, strict=True):
         _feed(session, sample)
-        session.invoke()
+    return _median_seconds([session.invoke for session in sessions], seconds)
+
+
+def time_gpu(paths: list[str], calls: list[Call], seconds: float) -> list[float]:
+    """Each call writes the inputs and reads the outputs, which waits for the GPU to finish."""
+    runners = [
+        partial(_gpu_runner(_compile_for_gpu(path), call), call.samples[0])
+        for path, call in zip(paths, calls, strict=True)
+    ]
+    return _median_seconds(runners, seconds)
+
+
+def _median_seconds(runners: Sequence[Callable[[], object]], seconds: float) -> list[float]:
+    """They take turns, so that drift slows all alike."""
+    for run in runners:
+        run()
     rounds: list[list[float]] = []
     deadline = time.perf_counter() + seconds
     while len(rounds) < 7 or time.perf_counter() < deadline:
         rounds.append([])
-        for session in sessions:
+        for run in runners:
             start = time.perf_counter()
-            session.invoke()
+            run()
             rounds[-1].append(time.perf_counter() - start)
     return [float(median) for median in np.median(rounds, axis=0)]
 
@@ -87,6 +102,12 @@ def _environment() -> Any:
 
 
 def run_gpu(path: str, call: Call) -> list[Sample]:
+    model = _compile_for_gpu(path)
+    print(COMPILED_MARK, file=sys.stderr, flush=True)
+    return list(map(_gpu_runner(model, call), call.samples)) if call.samples else []
+
+
+def _compile_for_gpu(path: str) -> Any:
     from ai_edge_litert.compiled_model import CompiledModel
     from ai_edge_litert.hardware_accelerator import HardwareAccelerator
     from ai_edge_litert.options import GpuOptions, Options
@@ -94,10 +115,10 @@ def run_gpu(path: str, call: Call) -> list[Sample]:
     # float32, so that a difference means a fault and not float16 rounding.
     accelerators = HardwareAccelerator.GPU | HardwareAccelerator.CPU
     options = Options(accelerators, gpu_options=GpuOptions(enforce_f32=True))
-    model = CompiledModel.from_file(path, environment=_environment(), options=options)
-    print(COMPILED_MARK, file=sys.stderr, flush=True)
-    if not call.samples:
-        return []
+    return CompiledModel.from_file(path, environment=_environment(), options=options)
+
+
+def _gpu_runner(model: Any, call: Call) -> Callable[[Sample], Sample]:
     index = model.get_signature_index(call.entry.key) if call.entry else 0
     sources, sinks = model.create_input_buffers(index), model.create_output_buffers(index)
     inputs, outputs = sources, sinks
@@ -105,15 +126,14 @@ def run_gpu(path: str, call: Call) -> list[Sample]:
         names = model.get_signature_by_index(index)
         inputs = [sources[names["inputs"].index(name)] for name in call.entry.inputs]
         outputs = [sinks[names["outputs"].index(name)] for name in call.entry.outputs]
-    results = []
-    for sample in call.samples:
+
+    def run(sample: Sample) -> Sample:
         for buffer, value in zip(inputs, sample, strict=True):
             buffer.write(value.ravel())
         model.run_by_index(index, sources, sinks)
-        results.append(
-            [
-                np.array(buffer.read(math.prod(shape), np.dtype(dtype).type)).reshape(shape)
-                for buffer, (shape, dtype) in zip(outputs, call.outputs, strict=True)
-            ]
-        )
-    return results
+        return [
+            np.array(buffer.read(math.prod(shape), np.dtype(dtype).type)).reshape(shape)
+            for buffer, (shape, dtype) in zip(outputs, call.outputs, strict=True)
+        ]
+
+    return run

@@ -70,10 +70,14 @@ class LiteRT:
     def time(
         self, models: Sequence[Model], samples: list[Sample], engine: Engine, seconds: float
     ) -> list[float] | None:
-        """Median seconds per call on one CPU thread, each model on its own sample, interleaved."""
+        """Median seconds per call, interleaved, each on its own sample. The CPU has one thread."""
         with ExitStack() as stack:
             paths = [stack.enter_context(self._file(model)) for model in models]
-            reply = self._child.call("time_cpu", paths, engine == "xnnpack", samples, seconds)
+            if engine == "gpu":
+                calls = [_call(m, m.graphs[0], [s]) for m, s in zip(models, samples, strict=True)]
+                reply = self._child.call("time_gpu", paths, calls, seconds)
+            else:
+                reply = self._child.call("time_cpu", paths, engine == "xnnpack", samples, seconds)
         return None if reply.failure else list(reply.value)
 
     @cached_property
@@ -81,6 +85,11 @@ class LiteRT:
         """The name of the GPU, if the accelerator works on this machine."""
         works = self.observe(parse("RELU(f32[1, 2, 2, 4])"), "gpu").outcome == "whole"
         return (self._adapter or "unnamed GPU") if works else None
+
+    @property
+    def gpu_is_real(self) -> bool:
+        """A software driver places and computes as a GPU does, but its timings mean nothing."""
+        return self.gpu is not None and not self.gpu.endswith(gpu_log.SOFTWARE_MARK)
 
     def available(self, engine: Engine) -> bool:
         if engine == "gpu":

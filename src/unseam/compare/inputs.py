@@ -1,11 +1,13 @@
 """Drawing inputs that a graph can run on: indices in range, masks that keep something."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from unseam.ir import Array, DType, Graph, Op, Tensor, opset
+from unseam.ir import Array, DType, Graph, Op, Shape, Tensor, opset
+from unseam.ir.ranges import Interval
 from unseam.ir.shapes import data_operand
+from unseam.ir.values import quantize
 
 _MOVERS = opset.RESHAPES | opset.names(
     """BROADCAST_TO CAST CONCATENATION GATHER GATHER_ND PACK PAD REVERSE_V2 SLICE SPLIT SPLIT_V
@@ -17,26 +19,49 @@ _FOLLOW_LIMIT = 64
 
 
 def draw_inputs(
-    graph: Graph, seed: int, bounds: Mapping[Tensor, tuple[float, float]] | None = None
+    graph: Graph,
+    seed: int,
+    bounds: Mapping[Tensor, Interval] | None = None,
+    shapes: Mapping[str, Shape] | None = None,
 ) -> list[Array]:
     """One array per input. Seeds differ in kind too: noise, then positive, then smooth, values.
 
-    `bounds` gives the inclusive range of inputs for which more is known than the graph shows.
+    `bounds` gives the inclusive range of inputs for which more is known than the graph shows, and
+    `shapes` the sizes of dynamic ones, by name.
     """
     rng = np.random.default_rng(seed)
-    return [_draw(tensor, rng, seed % 3, (bounds or {}).get(tensor)) for tensor in graph.inputs]
+    return [
+        _draw(x, (shapes or {}).get(x.name, x.shape), rng, seed % 3, (bounds or {}).get(x))
+        for x in graph.inputs
+    ]
+
+
+def adapted(sample: Sequence[Array], graph: Graph) -> list[Array]:
+    """A sample for a graph whose inputs were narrowed, or followed by state that starts at zero."""
+    given = [
+        value.astype(tensor.dtype.numpy if tensor.dtype.bits else value.dtype, copy=False).reshape(
+            value.shape if tensor.is_dynamic else tensor.shape
+        )
+        for value, tensor in zip(sample, graph.inputs, strict=False)
+    ]
+    return given + [_zeros(tensor) for tensor in graph.inputs[len(sample) :]]
+
+
+def _zeros(tensor: Tensor) -> Array:
+    zeros = np.zeros(tensor.shape, tensor.dtype.numpy)
+    return quantize(zeros, tensor.dtype, tensor.quantization) if tensor.quantization else zeros
 
 
 def _draw(
-    tensor: Tensor, rng: np.random.Generator, kind: int, bounds: tuple[float, float] | None
+    tensor: Tensor, shape: Shape, rng: np.random.Generator, kind: int, bounds: Interval | None
 ) -> Array:
-    dtype, shape = tensor.dtype, tensor.shape
+    dtype = tensor.dtype
     if not dtype.bits:
         return np.full(shape, b"text")
     if dtype is DType.BOOL:
         return np.asarray(rng.random(shape) < 0.5 if kind else _mask(shape, rng), bool)
     if dtype.is_integer and not tensor.quantization:
-        return np.asarray(_integers(tensor, rng, kind, bounds), dtype.numpy)
+        return np.asarray(_integers(tensor, shape, rng, kind, bounds), dtype.numpy)
     fraction = _smooth(shape, rng) if kind == 2 and tensor.rank == 4 else rng.random(shape)
     if tensor.quantization and dtype.is_integer:
         low, high = dtype.limits
@@ -48,9 +73,9 @@ def _draw(
 
 
 def _integers(
-    tensor: Tensor, rng: np.random.Generator, kind: int, bounds: tuple[float, float] | None
+    tensor: Tensor, shape: Shape, rng: np.random.Generator, kind: int, bounds: Interval | None
 ) -> Array:
-    shape, count = tensor.shape, index_count(tensor)
+    count = index_count(tensor)
     if count:
         low, high = bounds or (0, count - 1)
         bounds = min(max(low, 0), count - 1), max(min(high, count - 1), 0)

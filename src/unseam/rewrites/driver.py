@@ -39,6 +39,8 @@ class Rewritten:
     model_changes: list[tuple[Rewrite, str]] = field(default_factory=list)
     dead_ops: int = 0
     declined: dict[Op, dict[str, str]] = field(default_factory=dict)  # why not, by rewrite
+    withheld: dict[str, str] = field(default_factory=dict)  # why a rewrite was never tried
+    unpaid: set[str] = field(default_factory=set)  # declined somewhere by the estimate alone
 
     @property
     def applied(self) -> list[Rewrite]:
@@ -52,10 +54,16 @@ def apply_rewrites(
     context: Context,
     banned: Collection[Site] = (),
     progress: Callable[[int, int], None] = lambda done, total: None,
+    forced: Collection[str] = (),
 ) -> Rewritten:
-    """Rewrite a copy of `original`. If nothing pays, the result holds `original` itself."""
+    """Rewrite a copy of `original`. If nothing pays, the result holds `original` itself.
+
+    The `forced` rewrites are kept on the model's own ops whatever time is estimated for them.
+    """
     result = Rewritten(copy_model(original))
     allowed = [r for r in rewrites if r.opt_in is None or r.opt_in in context.allow]
+    result.withheld = {r.name: f"it needs --allow {r.opt_in}" for r in rewrites if r not in allowed}
+    forcing = {(name, op) for name in forced for op in result.model.ops()}
     for round_number in range(_MAX_ROUNDS):
         changes = [
             (rewrite, change)
@@ -69,11 +77,11 @@ def apply_rewrites(
         context = replace(context, shared_buffers=_shared_buffers(result.model))
         # Callees first, so that a body is already in the target's vocabulary when it is inlined.
         for graph in reversed(result.model.live_graphs()):
-            _GraphDriver(graph, allowed, context, banned, result).run(progress)
+            _GraphDriver(graph, allowed, context, banned, forcing, result).run(progress)
     if not (result.applied or result.dead_ops):
         originals = dict(zip(result.model.ops(), original.ops(), strict=True))
         declined = {originals[op]: why for op, why in result.declined.items() if op in originals}
-        return Rewritten(original, declined=declined)
+        return replace(result, model=original, declined=declined)
     for graph in result.model.graphs:
         number_new_tensors(graph)
     return result
@@ -91,9 +99,11 @@ class _GraphDriver:
         rewrites: Sequence[Rewrite],
         context: Context,
         banned: Collection[Site],
+        forced: Collection[tuple[str, Op]],
         result: Rewritten,
     ) -> None:
         self.graph, self.context, self.banned, self.result = graph, context, banned, result
+        self.forced = forced
         self.rewrites = [rewrite for rewrite in rewrites if not rewrite.whole_model]
         self.by_type: dict[str, list[Rewrite]] = {}
         self.editor = Editor(graph)
@@ -152,7 +162,10 @@ class _GraphDriver:
             if not self.total < before:
                 for reader in readers:
                     self.improve(reader, depth + 1, tidy_only=True)
-            if not self.total < before:
+            only_slower = self.total[:-1] == before[:-1]
+            if not (self.total < before or (only_slower and (rewrite.name, op) in self.forced)):
+                if only_slower and depth == 0:
+                    self.result.unpaid.add(rewrite.name)
                 raise NotApplicable(self.why_not(added))
         except NotApplicable:
             self.editor.rollback(checkpoint)

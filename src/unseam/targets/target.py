@@ -8,6 +8,7 @@ from unseam.ir import Op
 from unseam.targets.rule import Check, Effect, Finding
 
 MALFORMED = "LOAD001"
+NO_KERNEL = "OP001"
 
 
 class Choice(NamedTuple):
@@ -50,6 +51,10 @@ class Target:
         if op_type not in self._by_type:
             self._by_type[op_type] = [check for check in self.checks if check.covers(op_type)]
         return self._by_type[op_type]
+
+    def lacks(self, op_type: str) -> bool:
+        """Whether the delegate has no kernel for a builtin op, whatever its operands."""
+        return any(check.rule.code == NO_KERNEL for check in self.checks_for(op_type))
 
     def findings(self, op: Op, delegated: Container[Op] = EVERYTHING) -> list[Finding]:
         """Every reason, not the first. By default, as if all the op's neighbours were delegated."""
