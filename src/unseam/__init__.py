@@ -1,0 +1,49 @@
+"""Find out why a `.tflite` model falls back from its accelerator, and rewrite it so it does not.
+
+The names below are the public API. Every subpackage is internal, and may change in any release.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from unseam._version import __version__
+from unseam.errors import ModelError, UnseamError
+
+if TYPE_CHECKING:
+    from unseam.workflows.check import CheckResult, check
+    from unseam.workflows.explain import explain
+    from unseam.workflows.fix.result import FixResult
+    from unseam.workflows.fix.run import fix
+    from unseam.workflows.list_targets import list_targets
+
+# Imported on first use, so that the child process, which needs none of them, starts quickly.
+_HOMES = {
+    "CheckResult": "workflows.check",
+    "FixResult": "workflows.fix.result",
+    "check": "workflows.check",
+    "explain": "workflows.explain",
+    "fix": "workflows.fix.run",
+    "list_targets": "workflows.list_targets",
+}
+
+__all__ = [
+    "CheckResult",
+    "FixResult",
+    "ModelError",
+    "UnseamError",
+    "__version__",
+    "check",
+    "explain",
+    "fix",
+    "list_targets",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'unseam' has no attribute {name!r}")
+    return getattr(import_module(f"unseam.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

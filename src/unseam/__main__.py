@@ -1,0 +1,3 @@
+from unseam.cli import main
+
+main(prog_name="unseam")

@@ -1,0 +1,47 @@
+"""The `unseam` command: arguments and exit status. The work is in `unseam.workflows`."""
+
+import io
+import sys
+from typing import Any
+
+import click
+
+from unseam._version import __version__
+from unseam.cli.check import check
+from unseam.cli.fix import fix
+from unseam.cli.reference import demo, explain, targets
+from unseam.errors import UnseamError
+from unseam.report.wording import printable
+
+BAD_INPUT = 2
+INTERRUPTED = 130
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except UnseamError as error:
+            click.echo(f"unseam: {printable(str(error))}", err=True)
+            ctx.exit(BAD_INPUT)
+        except MemoryError:
+            click.echo("unseam: this machine has too little free memory for the model.", err=True)
+            ctx.exit(BAD_INPUT)
+        except KeyboardInterrupt:
+            click.echo("unseam: interrupted.", err=True)
+            ctx.exit(INTERRUPTED)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[check, fix, explain, targets, demo],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, prog_name="unseam")
+def main() -> None:
+    """Find out why a .tflite model falls back from its accelerator, and rewrite it so it does not.
+
+    Exit status: 0 done; 1 a gate or a verification failed; 2 bad usage or input.
+    """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a model's names can be in any script

@@ -1,0 +1,82 @@
+from typing import Any, get_args
+
+import click
+
+from unseam.cli import options
+from unseam.cli.output import GATE_FAILED, emit, gate_on_whole, progress_bar
+from unseam.report.as_json import as_json, plain_fields
+from unseam.report.fix_text import fix_text
+from unseam.workflows.fix import run as workflow
+from unseam.workflows.fix.request import DEFAULT_MAX_GROWTH
+from unseam.workflows.fix.verifier import Depth
+
+
+@click.command(short_help="Rewrite a model so that it does not fall back.")
+@click.argument("model")
+@click.option(
+    "-t",
+    "--target",
+    "targets",
+    multiple=True,
+    default=["gpu"],
+    show_default=True,
+    help="A target to fix for; repeat it for one file that serves several.",
+)
+@click.option("-o", "--output", metavar="OUT", help="[default: NAME.fixed.tflite beside MODEL]")
+@options.allow
+@options.shape
+@click.option("--only", multiple=True, metavar="A,B", help="Use only these rewrites.")
+@click.option("--skip", multiple=True, metavar="A,B", help="Leave these rewrites out.")
+@click.option("--tune", is_flag=True, help="Time the alternatives here, instead of estimating.")
+@click.option(
+    "--max-growth",
+    default=DEFAULT_MAX_GROWTH,
+    show_default=True,
+    metavar="FACTOR",
+    help="How much the weights, and the peak tensor memory, may grow.",
+)
+@click.option("--samples", metavar="PATH", help="Verify on your inputs: .npy, .npz or a folder.")
+@click.option(
+    "--verify",
+    type=click.Choice(get_args(Depth), case_sensitive=False),
+    default="all",
+    show_default=True,
+    help="Verify on the CPU and the real delegate, on the CPU alone, or not at all.",
+)
+@click.option(
+    "--tolerance",
+    type=float,
+    metavar="ERROR",
+    help="The largest error end to end, over the largest output."
+    "  [default: 1e-4; 0.1 to 0.3 if quantised]",
+)
+@click.option(
+    "--tolerance-steps",
+    default=1,
+    show_default=True,
+    metavar="N",
+    help="Quantisation steps allowed at each patch.",
+)
+@click.option("--drop-unknown-fields", is_flag=True, help="Edit a file of a newer format anyway.")
+@options.require_whole
+@options.output_format
+@options.verbose
+def fix(
+    shapes: tuple[str, ...],
+    require_whole: bool,
+    output_format: str,
+    verbose: bool,
+    **arguments: Any,
+) -> None:
+    """Rewrite MODEL in the vocabulary of its targets, and verify the result on stock LiteRT.
+
+    The result is an ordinary .tflite file. Its inputs and outputs stay as they are, unless --allow
+    says otherwise. MODEL itself is never changed.
+    """
+    with progress_bar() as progress:
+        result = workflow.fix(shapes=options.parse_shapes(shapes), progress=progress, **arguments)
+    emit(fix_text(result, verbose) if output_format == "text" else as_json(**plain_fields(result)))
+    if not result.verification.passed:
+        raise SystemExit(GATE_FAILED)
+    if require_whole:
+        gate_on_whole(target.after for target in result.targets.values())

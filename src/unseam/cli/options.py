@@ -1,0 +1,48 @@
+"""Flags that several commands share."""
+
+import re
+
+import click
+
+from unseam.errors import UnseamError
+from unseam.rewrites.rewrite import OPT_INS
+from unseam.workflows.fix.shapes import UNNAMED
+
+output_format = click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(["text", "json"], case_sensitive=False),
+    default="text",
+    help="How to print the result.",
+)
+verbose = click.option("-v", "--verbose", is_flag=True, help="List every op, layer and seam.")
+allow = click.option(
+    "--allow", multiple=True, metavar="A,B", help=f"Opt in to more: {', '.join(OPT_INS)}."
+)
+shape = click.option(
+    "--shape",
+    "shapes",
+    multiple=True,
+    metavar="[NAME=]1,16,16,3",
+    help="The size at which static-shapes pins an input.",
+)
+require_whole = click.option(
+    "--require-whole",
+    is_flag=True,
+    help="Exit with 1 unless every target takes the whole model, with no known hazard.",
+)
+
+_SIZES = re.compile(r"[\[(]?\s*(\d{1,15}(?:\s*[,x]\s*\d{1,15})*)\s*,?\s*[\])]?", re.I | re.A)
+
+
+def parse_shapes(given: tuple[str, ...]) -> dict[str, list[int]]:
+    shapes: dict[str, list[int]] = {}
+    for item in given:
+        name, _, text = item.rpartition("=")
+        match = _SIZES.fullmatch(text.strip())
+        if not match:
+            raise UnseamError(f"{item!r} is not a shape; write it as 1,16,16,3 or NAME=1,16,16,3.")
+        if (key := name.strip() or UNNAMED) in shapes:
+            raise UnseamError("two shapes are for the same input; name each, as in NAME=1,16,16,3.")
+        shapes[key] = [int(size) for size in re.findall(r"\d+", match[1])]
+    return shapes

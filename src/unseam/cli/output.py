@@ -1,0 +1,49 @@
+"""Results go to stdout or a file, and progress to stderr."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from unseam.tflite import atomic_write
+from unseam.workflows.fix.request import Progress
+from unseam.workflows.summary import Summary
+
+GATE_FAILED = 1
+
+
+def emit(text: str, path: Path | None = None) -> None:
+    if path is None:
+        click.echo(text)
+    else:
+        with atomic_write(path) as file:
+            file.write(f"{click.unstyle(text)}\n".encode(errors="backslashreplace"))
+
+
+def gate_on_whole(summaries: Iterable[Summary]) -> None:
+    if any(summary.outcome != "whole" or summary.hazards for summary in summaries):
+        click.echo("unseam: --require-whole is not met.", err=True)
+        raise SystemExit(GATE_FAILED)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress | None]:
+    """Shown on a terminal only."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich import console, progress
+
+    columns = [
+        progress.SpinnerColumn(),
+        progress.TextColumn("{task.description}"),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+    ]
+    with progress.Progress(*columns, console=console.Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("Reading", total=None)
+        yield lambda stage, done, total: bar.update(
+            task, description=stage, completed=done, total=total
+        )

@@ -1,0 +1,54 @@
+"""The commands that need no model."""
+
+from pathlib import Path
+
+import click
+
+from unseam.cli import options
+from unseam.cli.output import emit, progress_bar
+from unseam.example import write_example
+from unseam.report.as_json import as_json, plain_fields
+from unseam.report.check_text import check_text
+from unseam.report.fix_text import fix_text
+from unseam.report.pages_text import page_text, targets_text
+from unseam.report.wording import command_word
+from unseam.workflows import explain as pages
+from unseam.workflows.check import check
+from unseam.workflows.fix.run import fix
+from unseam.workflows.list_targets import list_targets
+
+
+@click.command(short_help="Show the page of a rule, a rewrite or an op.")
+@click.argument("name", required=False, metavar="[CODE]")
+@options.output_format
+def explain(name: str | None, output_format: str) -> None:
+    """Show the page for CODE: a rule, a rewrite, a builtin op or an --allow word.
+
+    Without CODE, list the rules and rewrites.
+    """
+    page = pages.explain(name)
+    emit(page_text(page) if output_format == "text" else as_json(**plain_fields(page)))
+
+
+@click.command(short_help="List the targets, and which of them run here.")
+@options.output_format
+def targets(output_format: str) -> None:
+    """List the targets, how their rules are known, and which real delegates work here."""
+    found = list_targets()
+    emit(targets_text(found) if output_format == "text" else as_json(targets=found))
+
+
+@click.command(short_help="Build an example model, check it and fix it.")
+@click.argument("folder", type=Path, default="unseam-demo")
+@options.output_format
+def demo(folder: Path, output_format: str) -> None:
+    """Build a small vision transformer in FOLDER, check it for the GPU, and fix it."""
+    path = write_example(folder)
+    with progress_bar() as progress:
+        checked, fixed = check(path, "gpu"), fix(path, "gpu", progress=progress)
+    if output_format == "json":
+        emit(as_json(check=checked, fix=fixed))
+        return
+    word = command_word(str(path))
+    steps = {"check": check_text(checked), "fix": fix_text(fixed)}
+    emit("\n\n".join(f"$ unseam {name} {word} -t gpu\n\n{text}" for name, text in steps.items()))

@@ -1,0 +1,111 @@
+"""The result of `check`, for a terminal."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from click import style
+
+from unseam.report.reasons_text import opt_in_lines, reason_lines, verdict
+from unseam.report.wording import command_word, counted, op_name, printable, size
+from unseam.workflows.check.result import (
+    CheckResult,
+    LiveReport,
+    SeamReport,
+    TargetReport,
+    TrialReport,
+)
+
+_MOST_SEAMS = 4
+
+
+def check_text(result: CheckResult, verbose: bool = False) -> str:
+    blocks = []
+    for model in result.models:
+        for name, report in model.targets.items():
+            blocks += _blocks(model.path, name, report, verbose)
+        blocks.append([printable(note) for note in model.notes])
+    return "\n\n".join("\n".join(block) for block in blocks if block)
+
+
+def _blocks(path: str, name: str, report: TargetReport, verbose: bool) -> list[list[str]]:
+    title = style(f"{printable(path)} on {name}", bold=True)
+    return [
+        [f"{title} ({report.upstream}): {verdict(report)}"],
+        _tally(report),
+        list(reason_lines(report.reasons, verbose)),
+        list(_seams(report.seams, name, verbose)),
+        list(_live(report.live)) if report.live else [],
+        list(_trial(report.after_fix, verbose))
+        if report.after_fix
+        else _advice(path, name, report),
+    ]
+
+
+def _tally(report: TargetReport) -> list[str]:
+    if report.outcome == "fails":
+        return []
+    placed = Counter(op.placement for op in report.ops if op.findings or op.placement != "unknown")
+    parts = []
+    if placed["refused"]:
+        stranded = f", which strands {placed['stranded']:,} more on the CPU"
+        parts.append(
+            f"{counted(placed['refused'], 'op')} refused{stranded * bool(placed['stranded'])}"
+        )
+    elif placed["stranded"]:
+        parts.append(f"{counted(placed['stranded'], 'op')} stranded on the CPU")
+    if placed["unknown"]:
+        parts.append(f"{counted(placed['unknown'], 'op')} unknown")
+    if report.hazards:
+        parts.append(f"{counted(report.hazards, 'op')} accepted but computed wrongly")
+    return [f"  {'; '.join(parts)}"] if parts else []
+
+
+def _seams(seams: list[SeamReport], name: str, verbose: bool) -> Iterator[str]:
+    largest = sorted(range(len(seams)), key=lambda number: -seams[number].bytes)
+    shown = sorted(largest if verbose else largest[:_MOST_SEAMS])
+    for seam in (seams[number] for number in shown):
+        parts = [
+            counted(len(seam.tensors), "tensor"),
+            size(seam.bytes),
+            f"into {name}" if seam.to_delegate else f"out of {name}",
+            *([f"with {' and '.join(seam.conversions)} conversion"] if seam.conversions else []),
+            f"about {seam.estimated_ms:.2g} ms (estimated)",
+        ]
+        yield f"  seam after {op_name(seam.after)}: {', '.join(parts)}"
+    if len(shown) < len(seams):
+        moved, cost = sum(s.bytes for s in seams), sum(s.estimated_ms for s in seams)
+        yield f"  {len(seams):,} seams in all: {size(moved)}, about {cost:.2g} ms (estimated)"
+
+
+def _live(live: LiveReport) -> Iterator[str]:
+    if live.unavailable:
+        yield f"Not checked live: {live.unavailable}."
+        return
+    delegate = f"The real delegate{f' on {printable(live.device)}' if live.device else ''}"
+    if live.disagreements:
+        yield style(f"{delegate} disagrees:", fg="red")
+        yield from (f"  {printable(line)}" for line in live.disagreements)
+    else:
+        yield f"{delegate} agrees" + (f": {printable(live.failure, 300)}" if live.failure else ".")
+
+
+def _trial(trial: TrialReport, verbose: bool) -> Iterator[str]:
+    if trial.rewrites:
+        yield f"`fix` would reach (not verified): {verdict(trial.summary)}"
+        yield "  by " + ", ".join(f"{name} ({count:,})" for name, count in trial.rewrites.items())
+    else:
+        yield "`fix` would change nothing."
+    yield from reason_lines(trial.left, verbose, marked=False)
+    yield from opt_in_lines(trial.opt_ins)
+
+
+def _advice(path: str, name: str, report: TargetReport) -> list[str]:
+    troubled = [op for op in report.ops if op.findings]
+    fixable = sum(all(finding.fixable for finding in op.findings) for op in troubled)
+    if not fixable:
+        return [f"`unseam explain {reason.code}` says more." for reason in report.reasons[:1]]
+    if fixable < len(troubled):
+        lead = f"{fixable:,} of these {len(troubled):,} ops {'is' if fixable == 1 else 'are'}"
+    else:
+        lead = "It is" if fixable == 1 else f"All {fixable:,} are"
+    return [f"{lead} fixable: run `unseam fix {command_word(path)} -t {name}`."]

@@ -1,0 +1,88 @@
+"""The result of `fix`, for a terminal."""
+
+from collections.abc import Iterator
+
+from click import style
+
+from unseam.report.reasons_text import opt_in_lines, reason_lines, verdict
+from unseam.report.wording import counted, printable, size
+from unseam.workflows.fix.result import Change, FixResult, Measurement, Verification
+
+
+def fix_text(result: FixResult, verbose: bool = False) -> str:
+    left = [
+        [f"Left on {name}:", *reason_lines(target.left, verbose, marked=False)]
+        for name, target in result.targets.items()
+        if target.left
+    ]
+    blocks = [
+        list(_placements(result)),
+        list(_changes(result.changes)),
+        list(_verification(result.verification)),
+        *left,
+        list(opt_in_lines(result.opt_ins)),
+        [printable(note) for note in result.notes],
+        [style(printable(warning), fg="red", bold=True) for warning in result.warnings],
+        list(_files(result)),
+    ]
+    return "\n\n".join("\n".join(block) for block in blocks if block)
+
+
+def _placements(result: FixResult) -> Iterator[str]:
+    for name, target in result.targets.items():
+        yield style(f"{printable(result.model)} on {name}", bold=True)
+        yield f"  before  {verdict(target.before)}"
+        yield f"  after   {verdict(target.after)}"
+
+
+def _changes(changes: list[Change]) -> Iterator[str]:
+    yield "Changed:" if changes else "Nothing was changed."
+    width = max((len(change.rewrite) for change in changes), default=0)
+    for change in changes:
+        grade = change.exactness + (
+            f", off by {change.error:.2g}" * (change.exactness == "approximate")
+        )
+        yield f"  {change.count:>4} x {change.rewrite:<{width}}  {change.summary[:-1]} ({grade})"
+        yield from (f"         {printable(detail)}" for detail in change.details[:8])
+
+
+def _verification(verification: Verification) -> Iterator[str]:
+    if verification.patches_checked or verification.measurements:
+        source = "your samples" if verification.inputs == "yours" else "drawn inputs"
+        yield f"Measured on stock LiteRT, with {source}:"
+    if count := verification.patches_checked:
+        yield f"  {counted(count, 'patch', 'patches')}, each against the ops that it replaced"
+    several = len({each.signature for each in verification.measurements}) > 1
+    yield from (f"  {_measurement(each, several)}" for each in verification.measurements)
+    for title, lines in (
+        ("Backed out", verification.backed_out),
+        ("Not checked", verification.not_checked),
+    ):
+        if lines:
+            yield f"{title}:"
+            yield from (f"  {printable(line)}" for line in lines)
+
+
+def _measurement(measured: Measurement, name_signature: bool) -> str:
+    limit = "approximate, so no limit" if measured.limit is None else f"limit {measured.limit:.2g}"
+    context = [
+        f"signature {measured.signature}" if name_signature else None,
+        f"judged before {measured.judged_before}" if measured.judged_before else None,
+        f"{measured.outcome} on {measured.device}" if measured.device else None,
+    ]
+    parts = [f"{measured.what}: error {measured.error:.2g} ({limit})", *filter(None, context)]
+    return printable(", ".join(parts))
+
+
+def _files(result: FixResult) -> Iterator[str]:
+    if not result.outputs:
+        yield "Nothing was written."
+        return
+    before, after = result.size_before, result.size_after
+    names = " and ".join(map(printable, result.outputs))
+    if not result.changed and len(result.outputs) == 1:
+        yield f"Wrote {names}, a copy of the model."
+        return
+    peaks = size(after.peak_tensor_bytes), size(before.peak_tensor_bytes)
+    yield f"Wrote {names}: {size(after.file_bytes)}, was {size(before.file_bytes)}."
+    yield f"Peak tensor memory is {peaks[0]}, was {peaks[1]} (estimated)."

@@ -1,0 +1,49 @@
+"""`explain` pages and the list of targets, for a terminal."""
+
+import textwrap
+
+from click import style
+
+from unseam.report.wording import printable
+from unseam.workflows.explain import Page
+from unseam.workflows.list_targets import TargetInfo
+
+_WIDTH = 100
+
+
+def page_text(page: Page) -> str:
+    width = max(map(len, page.facts), default=0) + 2
+    facts = [
+        textwrap.fill(
+            value,
+            _WIDTH,
+            initial_indent=label.ljust(width),
+            subsequent_indent=" " * width,
+            break_on_hyphens=False,
+        )
+        for label, value in page.facts.items()
+    ]
+    examples = [f"{name}:\n{textwrap.indent(text, '    ')}" for name, text in page.examples.items()]
+    title = style(": ".join(filter(None, (page.name, page.title))), bold=True)
+    return "\n\n".join(filter(None, [title, page.text, "\n".join(facts), *examples]))
+
+
+def targets_text(targets: list[TargetInfo]) -> str:
+    width, lines = max(len(target.name) for target in targets) + 2, []
+    for target in targets:
+        cap = target.max_partitions
+        keeps = (
+            "every partition"
+            if cap is None
+            else f"the {cap} largest"
+            if cap > 1
+            else "the largest partition"
+        )
+        lines.append(style(target.name.ljust(width), bold=True) + target.title)
+        lines.append(f"{'':{width}}rules for {target.upstream}, {target.evidence}; keeps {keeps}")
+        if target.runs_here is not None:
+            where = f" on {printable(target.device)}" if target.device else ""
+            lines.append(
+                f"{'':{width}}{'runs' if target.runs_here else 'does not run'} here{where}"
+            )
+    return "\n".join(lines)

@@ -1,0 +1,49 @@
+"""Reasons and opt-ins as lines of text, for both `check` and `fix`."""
+
+from collections.abc import Iterator, Sequence
+
+from click import style
+
+from unseam.report.wording import counted, layer_list, op_list, placement, printable
+from unseam.workflows.fix.result import OptInHint
+from unseam.workflows.summary import Reason, Summary
+
+_EFFECTS = {
+    "hazard": "wrong answer: ",
+    "fails": "does not load: ",
+    "breaks": "does not load: ",
+    "unknown": "unknown: ",
+}
+_MOST_REASONS = 20
+_INDENT = " " * 13
+
+
+def verdict(summary: Summary) -> str:
+    faulty = summary.outcome == "fails" or summary.hazards
+    colour = "red" if faulty else "green" if summary.outcome == "whole" else "yellow"
+    return style(placement(summary), fg=colour, bold=True)
+
+
+def reason_lines(reasons: Sequence[Reason], verbose: bool, marked: bool = True) -> Iterator[str]:
+    """`marked` says of each whether it is fixable."""
+    shown = reasons if verbose else reasons[:_MOST_REASONS]
+    for reason in shown:
+        code = style(f"{reason.code:<9}", fg="yellow" if reason.effect == "refused" else "red")
+        mark = style("fixable", fg="green") if reason.fixable else "not fixable"
+        message = _EFFECTS.get(reason.effect, "") + printable(reason.message, 300)
+        yield f"  {code}  {message}" + (f"  [{mark}]" if marked else "")
+        yield _INDENT + op_list(reason.ops, None if verbose else 4)
+        if reason.layers:
+            yield f"{_INDENT}in {layer_list(reason.layers, None if verbose else 2)}"
+        for name, why in reason.rewrites.items():
+            yield f"{_INDENT}{name} did not apply: {printable(why, 300)}"
+        if not (marked or reason.rewrites or reason.code.startswith("PART")):
+            yield f"{_INDENT}no rewrite takes it; see `unseam explain {reason.code}`"
+    if hidden := len(reasons) - len(shown):
+        yield f"  and {counted(hidden, 'more reason')}; --verbose shows them all"
+
+
+def opt_in_lines(hints: Sequence[OptInHint]) -> Iterator[str]:
+    for hint in hints:
+        reached = "; ".join(f"{name}: {placement(each)}" for name, each in hint.reaches.items())
+        yield f"With --allow {','.join(hint.allow)} it would reach {reached}."

@@ -1,0 +1,88 @@
+"""What `check` finds. The JSON output has the same fields."""
+
+from dataclasses import dataclass
+
+from unseam.workflows.fix.result import OptInHint
+from unseam.workflows.summary import OpRef, Reason, Summary
+
+
+@dataclass(frozen=True, slots=True)
+class FindingReport:
+    code: str
+    message: str
+    effect: str  # refused, unknown, hazard, breaks or fails
+    fixable: bool
+
+
+@dataclass(frozen=True, slots=True)
+class OpReport:
+    subgraph: int
+    index: int
+    type: str
+    placement: str  # delegated, refused, stranded or unknown
+    findings: list[FindingReport]
+
+
+@dataclass(frozen=True)
+class SubgraphReport:
+    index: int
+    name: str
+    partitions: int
+    delegated_ops: int
+    total_ops: int
+
+
+@dataclass(frozen=True)
+class SeamReport:
+    after: OpRef
+    to_delegate: bool
+    tensors: list[str]
+    bytes: int
+    conversions: list[str]
+    estimated_ms: float
+
+
+@dataclass(frozen=True)
+class LiveReport:
+    """What the real delegate did, or why it could not be asked."""
+
+    outcome: str | None
+    device: str | None = None
+    failure: str | None = None
+    disagreements: tuple[str, ...] = ()
+    unavailable: str | None = None
+
+
+@dataclass(frozen=True)
+class TrialReport:
+    """What `fix` would reach. The rewrites were applied, but not verified."""
+
+    summary: Summary
+    rewrites: dict[str, int]
+    left: list[Reason]
+    opt_ins: list[OptInHint]
+
+
+@dataclass(frozen=True)
+class TargetReport(Summary):
+    upstream: str
+    evidence: str
+    reasons: list[Reason]
+    seams: list[SeamReport]
+    subgraphs: list[SubgraphReport]
+    ops: list[OpReport]
+    after_fix: TrialReport | None = None
+    live: LiveReport | None = None
+
+
+@dataclass(frozen=True)
+class ModelReport:
+    path: str
+    bytes: int
+    targets: dict[str, TargetReport]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    models: list[ModelReport]

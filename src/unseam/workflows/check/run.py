@@ -1,0 +1,95 @@
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from unseam.backends import LiteRT
+from unseam.errors import UnseamError
+from unseam.ir import Model
+from unseam.partition import Plan, mirror
+from unseam.targets import Target
+from unseam.workflows.check.diagnose import diagnose
+from unseam.workflows.check.result import (
+    CheckResult,
+    LiveReport,
+    ModelReport,
+    TargetReport,
+    TrialReport,
+)
+from unseam.workflows.fix.hints import opt_in_hints
+from unseam.workflows.fix.request import Progress, Request, opt_ins
+from unseam.workflows.fix.search import Search
+from unseam.workflows.fix.shapes import resolve_shapes
+from unseam.workflows.live import disagreements
+from unseam.workflows.sources import ModelSource, Words, label, load, resolve_targets
+from unseam.workflows.summary import op_refs, summarise
+
+DEFAULT_TARGETS = ("gpu", "xnnpack")
+
+
+def check(
+    models: ModelSource | Iterable[ModelSource],
+    targets: Words = DEFAULT_TARGETS,
+    *,
+    max_partitions: int | None = None,
+    try_fixes: bool = False,
+    allow: Words = (),
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    live: bool = False,
+    progress: Progress | None = None,
+) -> CheckResult:
+    """Predict what each target's delegate does with each model.
+
+    `max_partitions` overrides a target's cap, and 0 lifts it. `try_fixes` also reports what `fix`
+    would reach with `allow` and `shapes`. `live` also asks the real delegate. Only those two start
+    LiteRT, in a child process.
+    """
+    if max_partitions is not None and max_partitions < 0:
+        raise UnseamError(f"--max-partitions is {max_partitions}; give 0, for no limit, or more.")
+    chosen, allowed = resolve_targets(targets), opt_ins(allow)
+    if isinstance(models, str | os.PathLike | bytes | bytearray | memoryview):
+        models = [models]
+
+    def report(model: Model, target: Target, static: TargetReport, plan: Plan) -> TargetReport:
+        if try_fixes:
+            pinned = resolve_shapes(model, shapes or {}, allowed)
+            request = Request([target], allowed, pinned, max_partitions=max_partitions)
+            static = replace(static, after_fix=_trial(Search(model, request, litert, progress)))
+        if live:
+            # The Python API has no say in the delegate's cap, so the comparison uses the default.
+            usual = plan if max_partitions is None else mirror(model, target)
+            static = replace(static, live=_ask(model, usual, litert))
+        return static
+
+    reports = []
+    with LiteRT() as litert:
+        for model in map(load, models):
+            refs, by_target = op_refs(model), {}
+            for target in chosen:
+                plan = mirror(model, target, max_partitions)
+                by_target[target.name] = report(model, target, diagnose(model, plan, refs), plan)
+            size = len(model.source or b"")
+            reports.append(ModelReport(label(model), size, by_target, _notes(model)))
+    return CheckResult(reports)
+
+
+def _trial(search: Search) -> TrialReport:
+    best = search.best()
+    (plan,) = best.plans
+    return TrialReport(summarise(plan), best.counts, best.left(plan), opt_in_hints(search, best))
+
+
+def _ask(model: Model, plan: Plan, litert: LiteRT) -> LiveReport:
+    engine = plan.target.engine
+    if engine is None or not litert.available(engine):
+        return LiveReport(None, unavailable=f"the {plan.target.name} delegate does not run here")
+    seen = litert.observe(model, engine)
+    device = litert.gpu if engine == "gpu" else None
+    return LiveReport(seen.outcome, device, seen.failure, tuple(disagreements(plan, seen)))
+
+
+def _notes(model: Model) -> list[str]:
+    notes = []
+    if model.unknown_fields:
+        fields = ", ".join(model.unknown_fields[:3])
+        notes.append(f"The file has fields of a newer format ({fields}), which were not checked.")
+    return notes

@@ -1,0 +1,1 @@
+"""`fix`: the same model in the targets' vocabulary, verified."""

@@ -1,0 +1,80 @@
+"""What `fix` did. The JSON output has the same fields."""
+
+from dataclasses import dataclass
+
+from unseam.workflows.summary import Reason, Summary
+
+
+@dataclass(frozen=True)
+class Change:
+    rewrite: str
+    exactness: str
+    count: int
+    summary: str
+    details: list[str]
+    error: float  # the largest at one of its patches, relative to that patch's largest output
+
+
+@dataclass(frozen=True)
+class TargetChange:
+    before: Summary
+    after: Summary
+    left: list[Reason]  # op numbers are those of the fixed model
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One comparison on stock LiteRT. `error` is over the largest output, on the worst sample."""
+
+    what: str
+    engine: str
+    signature: str | None
+    samples: int
+    error: float
+    limit: float | None  # None under `approximate`, where the error is only reported
+    device: str | None = None
+    outcome: str | None = None  # the real delegate's placement, where its log gives it
+    judged_before: str | None = None  # ops that turn rounding into a jump
+
+    @property
+    def passed(self) -> bool:
+        return self.limit is None or self.error <= self.limit
+
+
+@dataclass(frozen=True)
+class Verification:
+    passed: bool
+    inputs: str  # "drawn", or "yours"
+    patches_checked: int
+    measurements: list[Measurement]
+    not_checked: list[str]
+    backed_out: list[str]
+
+
+@dataclass(frozen=True)
+class OptInHint:
+    """What more `--allow` would reach, by target."""
+
+    allow: list[str]
+    reaches: dict[str, Summary]
+
+
+@dataclass(frozen=True)
+class Size:
+    file_bytes: int
+    peak_tensor_bytes: int  # estimated: the computed tensors that are alive at once
+
+
+@dataclass(frozen=True)
+class FixResult:
+    model: str
+    outputs: list[str]  # the files that were written
+    changed: bool
+    targets: dict[str, TargetChange]
+    changes: list[Change]
+    verification: Verification
+    size_before: Size
+    size_after: Size
+    opt_ins: list[OptInHint]
+    notes: list[str]
+    warnings: list[str]

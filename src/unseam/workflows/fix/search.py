@@ -1,0 +1,156 @@
+"""Choosing which rewrites to keep, by what the whole model gains.
+
+The driver judges each op by itself. That is right for a model that ends up whole. In one that does
+not, an op that is freed may be stranded all the same, so each rewrite must show that it is missed.
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from unseam.backends import LiteRT
+from unseam.cost import Kernel, op_nanoseconds
+from unseam.cost.footprint import peak_tensor_bytes, weight_bytes
+from unseam.ir import Model, Op
+from unseam.partition import Outcome, Plan, mirror
+from unseam.partition.measures import fallback_milliseconds
+from unseam.rewrites import all_rewrites
+from unseam.rewrites.driver import Rewritten, Site, apply_rewrites
+from unseam.rewrites.rewrite import Context
+from unseam.targets import Effect
+from unseam.workflows.fix.request import Progress, Request
+from unseam.workflows.fixable import rewrites_naming
+from unseam.workflows.summary import Reason, op_refs, reasons
+
+GROWTH_ALLOWANCE = 32 * 2**20
+"""Bytes by which any model may grow, since a ratio means little for a small one."""
+
+
+class Merit(NamedTuple):
+    """Lower is better, and each field outranks the next."""
+
+    too_large: bool
+    failures: int  # ops that keep the model from loading
+    hazards: int
+    dynamic_inputs: int  # counted only where the user asked to pin them
+    split_targets: int
+    fallback_ms: float  # estimated, as is the next
+    nanoseconds: int
+
+
+@dataclass
+class Candidate:
+    rewritten: Rewritten
+    skip: frozenset[str]
+    forced: frozenset[str]
+    plans: list[Plan]
+    merit: Merit
+
+    @property
+    def model(self) -> Model:
+        return self.rewritten.model
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """How often each rewrite was applied."""
+        names = [rewrite.name for rewrite, _ in self.rewritten.model_changes]
+        return dict(Counter(names + [patch.rewrite.name for patch in self.rewritten.patches]))
+
+    def left(self, plan: Plan) -> list[Reason]:
+        return reasons(plan, op_refs(self.model), lambda op, code: False, self._declined)
+
+    def _declined(self, op: Op, code: str) -> dict[str, str]:
+        tried, why = self.rewritten.declined.get(op, {}), {}
+        for rewrite in rewrites_naming(op.type, code):
+            if rewrite.name in tried:
+                why[rewrite.name] = tried[rewrite.name]
+            elif rewrite.name in self.rewritten.withheld and rewrite.knows(op):
+                why[rewrite.name] = self.rewritten.withheld[rewrite.name]
+        return why
+
+
+class Search:
+    """Runs the driver with different rewrites left out. `banned` and `dropped` only ever grow."""
+
+    def __init__(
+        self, original: Model, request: Request, litert: LiteRT, progress: Progress | None = None
+    ) -> None:
+        self.original, self.request, self.litert = original, request, litert
+        self.progress = progress or (lambda stage, done, total: None)
+        self.banned: set[Site] = set()
+        self.dropped = dict.fromkeys(request.skip, "you left it out")  # why, by rewrite
+
+    def allowing(self, more: Iterable[str]) -> "Search":
+        request = replace(self.request, allow=self.request.allow.union(more))
+        return Search(self.original, request, self.litert, self.progress)
+
+    def best(self) -> Candidate:
+        best = self.attempt()
+        for name in best.counts:
+            if not (best.merit.too_large or best.merit.hazards or best.merit.split_targets):
+                break
+            if name in best.counts:
+                best = min(best, self.attempt(best.skip | {name}), key=lambda each: each.merit)
+        if best.model is self.original or best.merit < self.unchanged.merit:
+            return best
+        return self.attempt(frozenset(rewrite.name for rewrite in all_rewrites()))
+
+    def attempt(
+        self, skip: frozenset[str] = frozenset(), forced: frozenset[str] = frozenset()
+    ) -> Candidate:
+        request = self.request
+        withheld = dict.fromkeys(skip, "the model as a whole does not gain by it") | self.dropped
+        rewritten = apply_rewrites(
+            self.original,
+            [rewrite for rewrite in all_rewrites() if rewrite.name not in withheld],
+            Context(request.targets, self.litert, request.allow, request.shapes),
+            self.banned,
+            lambda done, total: self.progress("Rewriting", done, total),
+            forced,
+        )
+        rewritten.withheld |= withheld
+        return self._candidate(rewritten, skip, forced)
+
+    @cached_property
+    def unchanged(self) -> Candidate:
+        return self._candidate(Rewritten(self.original), frozenset(), frozenset())
+
+    @cached_property
+    def _size_limits(self) -> list[float]:
+        sizes = weight_bytes(self.original), peak_tensor_bytes(self.original)
+        return [max(size * self.request.max_growth, size + GROWTH_ALLOWANCE) for size in sizes]
+
+    def _candidate(
+        self, rewritten: Rewritten, skip: frozenset[str], forced: frozenset[str]
+    ) -> Candidate:
+        model, request = rewritten.model, self.request
+        plans = [mirror(model, target, request.max_partitions) for target in request.targets]
+        split = [p for p in plans if not p.target.on_cpu and p.outcome is not Outcome.WHOLE]
+        most_weights, most_tensors = self._size_limits
+        # The sizes that a file declares for dynamic tensors are placeholders.
+        comparable = not any(t.is_dynamic for op in self.original.ops() for t in op.outputs)
+        inputs = [tensor for graph in model.entry_graphs for tensor in graph.inputs]
+        merit = Merit(
+            weight_bytes(model) > most_weights
+            or (comparable and peak_tensor_bytes(model) > most_tensors),
+            sum(
+                len(g.struck(Effect.FAILS, Effect.BREAKS)) for p in plans for g in p.graphs.values()
+            ),
+            sum(len(plan.hazards) for plan in plans),
+            sum(t.is_dynamic for t in inputs) if "static-shapes" in request.allow else 0,
+            len(split),
+            round(sum(map(fallback_milliseconds, split)), 6),
+            sum(map(_nanoseconds, plans)),
+        )
+        return Candidate(rewritten, skip, forced, plans, merit)
+
+
+def _nanoseconds(plan: Plan) -> int:
+    delegate = Kernel.XNNPACK if plan.target.on_cpu else Kernel.GPU
+    return sum(
+        op_nanoseconds(op, delegate if op in graph.delegated else Kernel.BUILTIN)
+        for graph in plan.graphs.values()
+        for op in graph.graph.ops
+    )

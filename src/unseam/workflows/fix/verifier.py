@@ -1,0 +1,172 @@
+"""Finding the best fix that stock LiteRT confirms, and backing out what it does not."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+from unseam.backends import Sample
+from unseam.compare.limits import Tolerance
+from unseam.ir import Graph, Model
+from unseam.partition import Outcome, mirror
+from unseam.rewrites.proof import prove
+from unseam.rewrites.rewrite import Exactness
+from unseam.targets import TARGETS
+from unseam.workflows.fix.end_to_end import Comparison, Entry, Findings, original_entries
+from unseam.workflows.fix.result import Verification
+from unseam.workflows.fix.search import Candidate, Search
+
+Depth: TypeAlias = Literal["all", "cpu", "none"]
+
+_STRIKES = 3  # rounds in which a rewrite's patches may fail before it is dropped whole
+
+
+@dataclass
+class Verified:
+    candidate: Candidate
+    verification: Verification
+    patch_errors: dict[str, float] = field(default_factory=dict)  # the largest, by rewrite
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Verifier:
+    search: Search
+    tolerance: Tolerance
+    depth: Depth = "all"
+    samples: list[Sample] | None = None
+    choose: Callable[[Search], Candidate] = Search.best
+    backed_out: list[str] = field(default_factory=list)
+    strikes: Counter[str] = field(default_factory=Counter)
+
+    def run(self) -> Verified:
+        inputs = "yours" if self.samples else "drawn"
+        if self.depth == "none":
+            skipped = ["Anything: verification was turned off."]
+            return Verified(
+                self.choose(self.search), Verification(True, inputs, 0, [], skipped, [])
+            )
+        while True:
+            candidate = self.choose(self.search)
+            errors, unchecked, wrong = self._prove_patches(candidate)
+            if wrong:
+                continue
+            findings = self._end_to_end(candidate)
+            if findings.excess <= 1 or not self._back_out(candidate, findings):
+                break
+        not_checked = [
+            f"{count} patch{'es' * (count > 1)} of {name}, as the original ops do not run ({why})."
+            for (name, why), count in unchecked.items()
+        ]
+        # An original that is just as wrong has been left unfixed, which is no failure of the fix.
+        inherited = findings.excess > 1 and self._is_inherited(candidate)
+        verification = Verification(
+            findings.excess <= 1 or inherited,
+            inputs,
+            len(candidate.rewritten.patches) - unchecked.total(),
+            findings.measurements,
+            list(dict.fromkeys(not_checked + findings.not_checked)),
+            self.backed_out,
+        )
+        lead = "Like the original, this model is not right" if inherited else "Verification failed"
+        warnings = [f"{lead}: {findings.complaint}."] if findings.excess > 1 else []
+        return Verified(candidate, verification, errors, warnings)
+
+    def _prove_patches(
+        self, candidate: Candidate
+    ) -> tuple[dict[str, float], Counter[tuple[str, str]], bool]:
+        """The largest error by rewrite; what could not be run; and whether any patch is wrong."""
+        errors: dict[str, float] = {}
+        unchecked: Counter[tuple[str, str]] = Counter()
+        faults: dict[str, list[str]] = {}
+        patches = candidate.rewritten.patches
+        for done, patch in enumerate(patches):
+            self.search.progress("Checking each patch", done, len(patches))
+            name, proof = patch.rewrite.name, prove(patch, self.search.litert, self.tolerance)
+            errors[name] = max(errors.get(name, 0.0), proof.error)
+            if proof.unchecked:
+                unchecked[name, proof.unchecked.strip().splitlines()[0][:160].rstrip(".")] += 1
+            elif proof.fault:
+                self.search.banned.add((name, patch.origins))
+                faults.setdefault(name, []).append(f"on {patch.root.label}, {proof.fault}")
+        for name, found in faults.items():
+            self.backed_out.append(f"{name} at {len(found)} op{'s' * (len(found) > 1)}: {found[0]}")
+            self.strikes[name] += 1
+            if self.strikes[name] >= _STRIKES:
+                self.search.dropped[name] = "its results failed verification"
+        return errors, unchecked, bool(faults)
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        search = self.search
+        pinned = dict(search.request.shapes) if "static-shapes" in search.request.allow else None
+        return list(original_entries(search.litert, search.original, pinned, self.samples))
+
+    def _end_to_end(self, candidate: Candidate) -> Findings:
+        findings, model = Findings(), candidate.model
+        approximate = any(r.exactness is Exactness.APPROXIMATE for r in candidate.rewritten.applied)
+        gpu_plan = next((plan for plan in candidate.plans if plan.target.engine == "gpu"), None)
+        on_gpu = gpu_plan is not None and self._gpu_is_usable(findings)
+        for done, (old, graph) in enumerate(zip(self.entries, self._graphs(model), strict=True)):
+            self.search.progress("Running the whole model", done, len(self.entries))
+            changed = model is not self.search.original
+            new = old.on(model, graph) if changed else old
+            comparison = Comparison(old, new, self.tolerance, findings)
+            if changed:
+                should_load = mirror(model, TARGETS["xnnpack"]).outcome is not Outcome.FAILS
+                comparison.on_cpu(approximate, should_load)
+            if gpu_plan and on_gpu and findings.excess <= 1:
+                comparison.on_gpu(gpu_plan.outcome is not Outcome.FAILS)
+        return findings
+
+    def _graphs(self, model: Model) -> list[Graph]:
+        """The fixed model's entry graphs, in the order of the original's."""
+        by_key = {signature.key: signature.graph for signature in model.signatures}
+        return [by_key[e.signature] if e.signature else model.graphs[0] for e in self.entries]
+
+    def _gpu_is_usable(self, findings: Findings) -> bool:
+        if self.depth == "cpu":
+            why = "only the CPU was asked for"
+        elif not self.search.litert.gpu:
+            why = "LiteRT's GPU accelerator finds no driver on this machine"
+        else:
+            findings.not_checked.append("float16 arithmetic: the GPU was run in float32.")
+            return True
+        findings.not_checked.append(f"Placement and answers on the real GPU delegate: {why}.")
+        return False
+
+    def _back_out(self, candidate: Candidate, findings: Findings) -> bool:
+        """Drop the rewrite without which the model passes, or else comes nearest to passing."""
+        trials = []
+        for name in candidate.counts:
+            without = self.search.attempt(candidate.skip | {name}, candidate.forced)
+            excess = self._end_to_end(without).excess
+            # A model that the delegate cannot load gives no wrong answer, but is no cure.
+            if without.merit.failures <= candidate.merit.failures or not self._only_gpu(findings):
+                trials.append((max(excess, 1), without.merit, name))
+        if not trials:
+            return False
+        excess, _, culprit = min(trials)
+        if excess > 1 and self._only_gpu(findings) and not self._original_passes:
+            return False
+        self.search.dropped[culprit] = "the whole model failed verification with it"
+        self.backed_out.append(f"{culprit}: with it, {findings.complaint}")
+        return True
+
+    @staticmethod
+    def _only_gpu(findings: Findings) -> bool:
+        on_cpu = [m for m in findings.measurements if m.engine != "gpu"]
+        return all(m.passed for m in on_cpu) and all("GPU" in f for f in findings.failures)
+
+    @cached_property
+    def _original_findings(self) -> Findings:
+        return self._end_to_end(self.search.unchanged)
+
+    @property
+    def _original_passes(self) -> bool:
+        found = self._original_findings
+        return bool(found.measurements) and found.excess <= 1
+
+    def _is_inherited(self, candidate: Candidate) -> bool:
+        return candidate.model is self.search.original or self._original_findings.excess > 1

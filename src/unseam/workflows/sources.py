@@ -1,0 +1,55 @@
+"""The arguments that every workflow shares: models and targets."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeAlias
+
+from unseam.errors import UnseamError
+from unseam.ir import Model
+from unseam.targets import Target, get_target
+from unseam.tflite import read_bytes, read_model
+from unseam.tflite.files import check_writable
+
+StrPath: TypeAlias = str | os.PathLike[str]
+ModelSource: TypeAlias = StrPath | bytes | bytearray | memoryview
+"""A path, or the content of a `.tflite` file."""
+
+Words: TypeAlias = str | Iterable[str]
+"""Names, given one by one or separated by commas."""
+
+_IN_MEMORY = "<bytes>"
+
+
+def load(source: ModelSource) -> Model:
+    if isinstance(source, bytes | bytearray | memoryview):
+        return read_bytes(bytes(source))
+    return read_model(Path(source))
+
+
+def label(model: Model) -> str:
+    return str(model.path or _IN_MEMORY)
+
+
+def check_destination(path: Path, inputs: Iterable[Path | None]) -> None:
+    """Refuse an output that cannot be written, or that is one of the inputs under any name."""
+    check_writable(path)
+    for source in inputs:
+        with suppress(OSError, ValueError):  # one of them is not there
+            if source and path.samefile(source):
+                raise UnseamError(f"{path} is an input, which is never overwritten; name another.")
+
+
+def words(given: Words) -> list[str]:
+    parts = (
+        part for item in ([given] if isinstance(given, str) else given) for part in item.split(",")
+    )
+    return list(dict.fromkeys(word for part in parts if (word := part.strip())))
+
+
+def resolve_targets(names: Words) -> list[Target]:
+    targets = list(dict.fromkeys(map(get_target, words(names))))
+    if not targets:
+        raise UnseamError("no target was given; `unseam targets` lists them.")
+    return targets
