@@ -78,11 +78,17 @@ def _pattern(root: Op, built: list[Op], results: Sequence[Tensor]) -> list[Op]:
         op = tensor.producer
         return op is not None and depth > 0 and visit(op, depth - 1)
 
-    # Search no deeper than it takes to meet every input, so that the pattern stays small.
+    # Search no deeper than it takes to compute the root from the inputs. If the patch drops an
+    # operand, no depth does; then the smallest pattern that meets every input stands.
+    smallest: list[Op] = []
     for depth in (1, 2, 3, 4, 6, 8, 12, 16, 32, 64):
         inside.clear()
         pattern.clear()
         visit(root, depth)
-        if inputs <= {t for op in pattern for t in op.inputs} or len(inside) > _PATTERN_LIMIT:
+        if inputs <= {t for op in pattern for t in op.inputs}:
+            if not inputs or inputs.issuperset(free_tensors(pattern)):
+                return pattern
+            smallest = smallest or pattern.copy()
+        if len(inside) > _PATTERN_LIMIT:
             break
-    return pattern
+    return smallest or pattern
