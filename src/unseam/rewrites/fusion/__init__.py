@@ -1,0 +1,1 @@
+"""Absorbing cheap ops into the op beside them."""

@@ -1,0 +1,126 @@
+from contextlib import suppress
+
+import numpy as np
+
+from unseam.ir import Array, Builder, Op, Tensor
+from unseam.ir.shapes import data_operand
+from unseam.ir.values import real_value
+from unseam.rewrites.fusion import layers
+from unseam.rewrites.fusion.affine import (
+    CHAIN_LIMIT,
+    as_affine,
+    channel_affine,
+    is_link,
+    is_output,
+    moved_again,
+    variable_operand,
+)
+from unseam.rewrites.rewrite import (
+    Context,
+    Exactness,
+    Example,
+    NotApplicable,
+    need,
+    require,
+    rewrite,
+)
+
+_READER_LIMIT = 32  # ops searched below one scale
+
+_LAYER_NORM = """
+x = ADD(MUL(f32[1, 1, 6, 16], const(f32[16])), const(f32[16]))
+q = FULLY_CONNECTED(x, const(f32[8, 16]), const(f32[8]), keep_num_dims=True)
+k = FULLY_CONNECTED(x, const(f32[8, 16]), None, keep_num_dims=True)
+"""
+_IMAGE_SCALING = """
+x = TRANSPOSE(DIV(f32[1, 3, 8, 8], [[[0.2]], [[0.3]], [[0.4]]]), [0, 2, 3, 1])
+CONV_2D(x, const(f32[4, 3, 3, 3]), const(f32[4]))
+"""
+
+
+def _other_layers(layer: Op) -> list[Op]:
+    """The scale is saved only if every layer that reads it takes it in."""
+    chains = _chains(layer)
+    readers = _reading_layers(chains[0][0]) if chains else None
+    return [other for other in readers or () if other is not layer]
+
+
+@rewrite(
+    "fold-input-scale",
+    Exactness.ROUNDING,
+    on=layers.LAYERS,
+    order=60,
+    together=_other_layers,
+    examples=[
+        Example(target, graph)
+        for graph in (_LAYER_NORM, _IMAGE_SCALING)
+        for target in ("xnnpack", "gpu")
+    ],
+)
+def fold_input_scale(op: Op, b: Builder, context: Context) -> Tensor:
+    """Fold a constant scale and shift into the convolutions or matrix products that read it.
+
+        FULLY_CONNECTED(x * s + t, w, bias)  ->  FULLY_CONNECTED(x, w * s, bias + w @ t)
+
+    This covers the end of a layer norm, and the scaling of an image. A shift is not folded into a
+    convolution that pads, since the padding would be shifted too. Nothing is folded into a layer
+    that quantises its input, which would then be rounded differently.
+    """
+    chains = _chains(op)
+    require(chains, "it does not follow a constant scale or shift that only such layers read")
+    layers.require_float(op)
+    require(op.inputs[1].dtype.is_float, "the layer quantises its input")
+    stored = layers.unshared_weights(op, context)
+    for chain in chains[:-1]:
+        with suppress(NotApplicable):
+            return _folded(b, op, stored, chain)
+    return _folded(b, op, stored, chains[-1])
+
+
+def _folded(b: Builder, layer: Op, stored: Tensor, chain: list[Op]) -> Tensor:
+    affine = channel_affine(chain, at_end=True)
+    bias = layers.bias_of(layer)
+    if affine.shifts:
+        require(not layers.reads_zeros(layer), "the shift would reach the layer's padding")
+        bias = bias + _response(layer, affine.shift)
+    if affine.scales:
+        stored = layers.scaled_weights(layer, stored, layers.by_input_channel(layer, affine.scale))
+    x = moved_again(b, variable_operand(chain[0]), chain)
+    return layers.rebuilt(b, layer, x, layers.as_operand(b, layer, stored), bias, layer.activation)
+
+
+def _response(layer: Op, shift: Array) -> Array:
+    """What the weights make of an input that is `shift` at every position."""
+    weights = need(real_value(layer.inputs[1]), "the weights cannot be read")
+    spread = np.broadcast_to(layers.by_input_channel(layer, shift), weights.shape)
+    axes = list(range(weights.ndim))
+    return np.asarray(np.einsum(weights, axes, spread, axes, [layers.output_axis(layer)]))
+
+
+def _chains(layer: Op) -> list[list[Op]]:
+    """The runs of ops that lead from a scale or shift to the layer, longest first."""
+    found: list[list[Op]] = []
+    chain: list[Op] = []
+    op = data_operand(layer).producer
+    while op and is_link(op) and len(chain) < CHAIN_LIMIT and _reading_layers(op):
+        chain = [op, *chain]
+        if as_affine(op):
+            found.insert(0, chain)
+        op = variable_operand(op).producer
+    return found
+
+
+def _reading_layers(start: Op) -> list[Op] | None:
+    """The layers that the op's result leads to; None if it leads anywhere else too."""
+    found, links = [], [start]
+    for link in links:
+        if is_output(link.output) or len(links) + len(link.output.consumers) > _READER_LIMIT:
+            return None
+        for reader in link.output.consumers:
+            if reader.type in layers.LAYERS and data_operand(reader) is link.output:
+                found.append(reader)
+            elif is_link(reader):
+                links.append(reader)
+            else:
+                return None
+    return found

@@ -1,0 +1,112 @@
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from unseam.ir import Builder, Op, Tensor
+from unseam.ir.shapes import data_operand
+from unseam.rewrites.fusion import layers
+from unseam.rewrites.fusion.affine import (
+    ARITHMETIC,
+    CHAIN_LIMIT,
+    Affine,
+    as_affine,
+    channel_affine,
+    is_link,
+    moved_again,
+    sole_reader,
+    variable_operand,
+)
+from unseam.rewrites.rewrite import (
+    Context,
+    Exactness,
+    Example,
+    NotApplicable,
+    need,
+    require,
+    rewrite,
+)
+
+_BATCH_NORM = """
+y = CONV_2D(f32[1, 6, 6, 4], const(f32[8, 3, 3, 4]), const(f32[8]))
+ADD(MUL(y, const(f32[8])), const(f32[8]), fused_activation_function="RELU")
+"""
+_UPSAMPLING = """
+y = TRANSPOSE_CONV([1, 8, 8, 4], const(f32[4, 2, 2, 4]), f32[1, 4, 4, 4], stride_h=2, stride_w=2)
+ADD(MUL(y, const(f32[4])), const(f32[4]), fused_activation_function="RELU")
+"""
+_FLOAT16_QUERIES = """
+q = FULLY_CONNECTED(f32[6, 16], DEQUANTIZE(const(f16[8, 16])), DEQUANTIZE(const(f16[8])))
+MUL(TRANSPOSE(RESHAPE(q, [1, 6, 2, 4]), [0, 2, 1, 3]), 2.0)
+"""
+
+
+class _Fold(NamedTuple):
+    layer: Op
+    chain: list[Op]
+    affine: Affine
+
+
+@rewrite(
+    "fold-output-scale",
+    Exactness.ROUNDING,
+    on=ARITHMETIC,
+    order=60,
+    examples=[
+        Example(target, graph)
+        for graph in (_BATCH_NORM, _UPSAMPLING, _FLOAT16_QUERIES)
+        for target in ("xnnpack", "gpu")
+    ],
+)
+def fold_output_scale(op: Op, b: Builder, context: Context) -> Tensor:
+    """Fold a constant scale and shift into the convolution or matrix product before it.
+
+        CONV_2D(x, w, bias) * s + t  ->  CONV_2D(x, w * s, bias * s + t)
+
+    This covers batch norm, a separate bias, layer scale and the scale of attention. Reshapes and
+    transposes may lie between. Compressed weights stay compressed and lose nothing: integers are
+    folded through their scales, and float16 only where each product is a float16 too, as with a
+    power of two. Weights that several ops share, and layers that compute in integers, are left.
+    """
+    layer, chain, affine = _find(op)
+    weights = layer.inputs[1]
+    if affine.scales:
+        stored = layers.unshared_weights(layer, context)
+        require(not _folds_later(op), "it is folded together with the scale after it")
+        factors = layers.by_output_channel(layer, affine.scale)
+        weights = layers.as_operand(b, layer, layers.scaled_weights(layer, stored, factors))
+    bias = layers.bias_of(layer) * affine.scale + affine.shift
+    activation = layer.activation if op.activation == "NONE" else op.activation
+    y = layers.rebuilt(b, layer, data_operand(layer), weights, bias, activation)
+    return moved_again(b, y, chain)
+
+
+def _find(op: Op) -> _Fold:
+    need(as_affine(op), "it does not scale or shift floats by a constant")
+    chain, source = [op], variable_operand(op).producer
+    while source and is_link(source) and len(chain) < CHAIN_LIMIT:
+        chain.insert(0, source)
+        source = variable_operand(source).producer
+    if source is None or source.type not in layers.LAYERS:
+        raise NotApplicable("it does not follow a convolution or matrix product")
+    between = [variable_operand(link) for link in chain]
+    require(all(map(sole_reader, between)), "the layer's result is needed elsewhere too")
+    layers.require_float(source)
+    layers.stored_weights(source)
+    affine = channel_affine(chain, at_end=False)
+    commutes = source.activation == "RELU" and np.all(affine.scale > 0) and not affine.shifts
+    unhindered = source.activation == "NONE" or (commutes and op.activation == "NONE")
+    require(unhindered, "an activation lies between it and the layer")
+    return _Fold(source, chain, affine)
+
+
+def _folds_later(op: Op) -> bool:
+    """Whether a later scale will take this one with it, so that the weights are copied once."""
+    for _ in range(CHAIN_LIMIT):
+        if not is_link(op) or (reader := sole_reader(op.output)) is None:
+            break
+        op = reader
+        if (affine := as_affine(op)) and affine.scales:
+            with suppress(NotApplicable):
+                return bool(_find(op))
+    return False

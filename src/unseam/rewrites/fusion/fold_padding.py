@@ -1,0 +1,71 @@
+import numpy as np
+
+from unseam.ir import Builder, Op, Tensor, same_quantization
+from unseam.ir.ranges import value_range
+from unseam.ir.values import real_value
+from unseam.rewrites.fusion.affine import is_static
+from unseam.rewrites.fusion.layers import same_pads
+from unseam.rewrites.rewrite import (
+    Context,
+    Exactness,
+    Example,
+    constant_ints,
+    need,
+    produced_by,
+    require,
+    rewrite,
+)
+
+_CONVOLUTION = """
+x = PAD(f32[1, 6, 6, 4], [[0, 0], [1, 1], [1, 1], [0, 0]])
+CONV_2D(x, const(f32[8, 3, 3, 4]), const(f32[8]), padding="VALID")
+"""
+_POOL = """
+x = PADV2(f32[1, 6, 6, 4], [[0, 0], [1, 1], [1, 1], [0, 0]], -1e999)
+MAX_POOL_2D(x, filter_height=3, filter_width=3, padding="VALID")
+"""
+
+
+@rewrite(
+    "fold-padding",
+    Exactness.ROUNDING,
+    on="CONV_2D CONV_3D DEPTHWISE_CONV_2D MAX_POOL_2D",
+    order=55,
+    examples=[
+        Example(target, graph) for graph in (_CONVOLUTION, _POOL) for target in ("xnnpack", "gpu")
+    ],
+)
+def fold_padding(op: Op, b: Builder, context: Context) -> Tensor:
+    """Replace a PAD before a convolution or max pool with SAME padding, where it is just that.
+
+        CONV_2D(PAD(x, 1), w[3x3], VALID)  ->  CONV_2D(x, w, SAME)
+
+    A max pool ignores its own padding, so the padded value must be no greater than any element:
+    minus infinity, or zero after a RELU. PyTorch's padding at stride 2 of an even size is not SAME,
+    which would put the one row that is read after the image instead of before it.
+    """
+    pad = produced_by(op.inputs[0], "PAD", "PADV2")
+    x = pad.inputs[0]
+    require(is_static(pad), "its shape is dynamic; --allow static-shapes pins it")
+    require(same_quantization(x.quantization, pad.output.quantization), "the PAD requantises")
+    require(op.options["padding"] == "VALID", "it pads its input itself")
+    pads = np.reshape(constant_ints(pad.inputs[1], "padding"), (-1, 2))
+    same = np.array([(0, 0), *same_pads(op, x), (0, 0)])
+    # Rows at the end that no window reaches make no difference.
+    starts_alike = np.array_equal(pads[:, 0], same[:, 0]) and not pads[[0, -1]].any()
+    require(starts_alike and np.all(pads >= same), "the padding is not that of SAME")
+    filler = _filler(pad)
+    if op.type == "MAX_POOL_2D":
+        least = max(value_range(x)[0], float(np.finfo(np.float32).min))
+        require(filler <= least, "the padded value could be the greatest in a window")
+    else:
+        require(filler == 0, "it is not padded with zeros")
+    y = b.again(op, x, *op.inputs[1:], padding="SAME")
+    require(y.shape == op.output.shape, "the padding is not that of SAME")
+    return y
+
+
+def _filler(pad: Op) -> float:
+    if (given := pad.optional(2)) is None:
+        return 0.0
+    return float(need(real_value(given), "the padded value is computed at run time").item())

@@ -1,0 +1,56 @@
+from contextlib import suppress
+
+from unseam.ir import Builder, DType, Op, Tensor, opset
+from unseam.ir.shapes import padded_to_rank, with_dim
+from unseam.rewrites.fusion.affine import is_static
+from unseam.rewrites.rewrite import (
+    Context,
+    Exactness,
+    Example,
+    NotApplicable,
+    constant_ints,
+    produced_by,
+    require,
+    rewrite,
+)
+
+_SOFTMAX = """
+x = f32[1, 2, 6, 16]
+e = EXP(SUB(x, REDUCE_MAX(x, [-1], keep_dims=True)))
+DIV(e, RESHAPE(SUM(e, [3]), [1, 2, 6, 1]))
+"""
+
+
+@rewrite(
+    "recognise-softmax",
+    Exactness.ROUNDING,
+    on="DIV",
+    order=45,
+    examples=[Example("xnnpack", _SOFTMAX), Example("gpu", _SOFTMAX)],
+)
+def recognise_softmax(op: Op, b: Builder, context: Context) -> Tensor:
+    """Replace float ops that spell out a softmax along the last axis with SOFTMAX.
+
+    e = EXP(x - REDUCE_MAX(x)); e / SUM(e)  ->  SOFTMAX(x)
+    """
+    exponentials, total = op.inputs
+    x = produced_by(exponentials, "EXP").inputs[0]
+    require(x.dtype is DType.FLOAT32 and not x.is_dynamic, "it does not work on static floats")
+    _require_row_reduction(total, "SUM", exponentials)
+    with suppress(NotApplicable):
+        difference = produced_by(x, "SUB")
+        require(difference.activation == "NONE" and is_static(difference), "it is not a plain SUB")
+        _require_row_reduction(difference.inputs[1], "REDUCE_MAX", difference.inputs[0])
+        x = difference.inputs[0]
+    return b.activate(b.reshape(b.op("SOFTMAX", x), op.output.shape), op.activation)
+
+
+def _require_row_reduction(result: Tensor, op_type: str, x: Tensor) -> None:
+    """`result` must hold one value for each row of `x`, and broadcast along that row."""
+    fits = x.rank and padded_to_rank(result.shape, x.rank) == with_dim(x.shape, -1, 1)
+    while result.producer and result.producer.type in opset.RESHAPES:
+        result = result.producer.inputs[0]
+    reduction = produced_by(result, op_type)
+    require(fits and reduction.inputs[0] is x, "it is not divided by its own sum")
+    axes = {axis % x.rank for axis in constant_ints(reduction.inputs[1], "axis")}
+    require(axes == {x.rank - 1}, "it is not along the last axis")
