@@ -1,17 +1,20 @@
 """Whether an edit pays, judged op by op, so that judging costs the same in any size of graph."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 from unseam.cost import Kernel, op_nanoseconds
 from unseam.cost.work import is_weight_unpacking
 from unseam.ir import Op, opset
+from unseam.ir.loops import BRANCHES, LOOPS, trip_count
 from unseam.targets import Effect, Finding, Target
 
 # Rewrites wrap an op in these to change its rank or type. They are refused until the neighbours
 # have been rewritten too, and then cancel; so they must weigh far less than the op that they free.
 _GLUE = opset.RESHAPES | opset.CONVERSIONS
 _OP_WEIGHT = 1000
+_CALLS = LOOPS | BRANCHES | opset.names("STABLEHLO_COMPOSITE")
 _FAULTS = (Effect.HAZARD, Effect.BREAKS, Effect.FAILS)
 
 
@@ -51,4 +54,18 @@ def judge(op: Op, targets: Sequence[Target]) -> Verdict:
         else:
             nanoseconds += op_nanoseconds(op, Kernel.GPU)
             refusals += refused * (1 if op.type in _GLUE or is_weight_unpacking(op) else _OP_WEIGHT)
-    return Verdict(Score(faults, refusals, nanoseconds), everything)
+    score = Score(faults, refusals, nanoseconds)
+    if op.type in _CALLS and everything:
+        score = score.plus(_called(op, targets))
+    return Verdict(score, everything)
+
+
+def _called(op: Op, targets: Sequence[Target]) -> Score:
+    """What a call runs, so that it compares with the same ops put in its place."""
+    scores = [
+        reduce(Score.plus, (judge(inner, targets).score for inner in graph.ops), Score())
+        for graph in op.subgraphs
+    ]
+    if op.type in LOOPS:
+        return Score().plus(reduce(Score.plus, scores), times=trip_count(op) or 1)
+    return max(scores, default=Score())

@@ -1,0 +1,59 @@
+"""How often a loop runs, where constants and shapes decide that."""
+
+from collections.abc import Sequence
+
+from unseam.ir import opset
+from unseam.ir.copying import ancestors
+from unseam.ir.folding import fold, small_value
+from unseam.ir.graph import Graph, Op
+from unseam.ir.tensor import Tensor
+
+LOOPS = opset.names("STABLEHLO_WHILE WHILE")
+BRANCHES = opset.names("IF STABLEHLO_CASE")
+MAX_TRIPS = 4096
+
+
+def trip_count(loop: Op) -> int | None:
+    """None if data decide it, or if it is over `MAX_TRIPS`.
+
+    Only the few ops that the condition depends on are evaluated.
+    """
+    cond, body = loop.options["cond_subgraph_index"], loop.options["body_subgraph_index"]
+    counts = {len(each) for each in (loop.inputs, cond.inputs, body.inputs, body.outputs)}
+    if len(counts) > 1 or len(cond.outputs) != 1:
+        return None
+    test = ancestors(cond, cond.outputs)
+    watched, step = _positions_read(cond, test, cond.outputs), list[Op]()
+    for _ in loop.inputs:
+        results = [body.outputs[position] for position in watched]
+        step = ancestors(body, results)
+        if (read := _positions_read(body, step, results)) <= watched:
+            break
+        watched |= read
+    variables = list(loop.inputs)
+    for count in range(MAX_TRIPS + 1):
+        verdict = _evaluate(cond, test, variables)
+        again = small_value(verdict[0]) if verdict else None
+        if again is None or again.size != 1:
+            return None
+        if not again.item():
+            return count
+        if (following := _evaluate(body, step, variables)) is None:
+            return None
+        variables = following
+    return None
+
+
+def _positions_read(graph: Graph, ops: list[Op], results: list[Tensor]) -> set[int]:
+    read = {tensor for op in ops for tensor in op.inputs}.union(results)
+    return {position for position, tensor in enumerate(graph.inputs) if tensor in read}
+
+
+def _evaluate(graph: Graph, ops: list[Op], arguments: Sequence[Tensor]) -> list[Tensor] | None:
+    values = dict(zip(graph.inputs, arguments, strict=True))
+    for op in ops:
+        constant = fold(op.copy((values.get(t, t) for t in op.inputs), op.outputs))
+        if constant is None:
+            return None
+        values[op.output] = constant
+    return [values.get(tensor, tensor) for tensor in graph.outputs]

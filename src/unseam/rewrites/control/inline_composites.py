@@ -1,0 +1,36 @@
+from unseam.ir import Builder, Op, Tensor
+from unseam.rewrites.control.inlining import Inliner, as_outputs_of, require_no_state
+from unseam.rewrites.rewrite import Context, Exactness, Example, rewrite
+
+_NORM = """
+def body(x=f32[1, 2, 4, 8], scale=f32[8]):
+    return MUL(MUL(x, RSQRT(ADD(MEAN(SQUARE(x), [3], keep_dims=True), 1e-3))), scale)
+STABLEHLO_COMPOSITE(
+    f32[1, 2, 4, 8], const(f32[8]), name="{}", decomposition_subgraph_index=body,
+    composite_attributes={{"epsilon": 1e-3}}, out=f32[1, 2, 4, 8],
+)
+"""
+
+
+@rewrite(
+    "inline-composites",
+    Exactness.ROUNDING,
+    on="STABLEHLO_COMPOSITE",
+    clears="OP LOAD TYPE RANK HAZ ATTR CONST SIZE",
+    dynamic=True,
+    order=30,
+    examples=[
+        Example("gpu", _NORM.format("odml.rms_norm")),
+        Example("xnnpack", _NORM.format("my.norm")),
+    ],
+)
+def inline_composites(op: Op, b: Builder, context: Context) -> list[Tensor]:
+    """Put a composite op's decomposition in its place.
+
+        STABLEHLO_COMPOSITE("odml.rms_norm", x, scale)  ->  x * RSQRT(MEAN(x * x) + e) * scale
+
+    A composite that the target takes as one op is left alone.
+    """
+    require_no_state(op.subgraphs)
+    decomposition = op.options["decomposition_subgraph_index"]
+    return as_outputs_of(op, b, Inliner(b, context.litert).run(decomposition, op.inputs))
