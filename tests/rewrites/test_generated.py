@@ -30,7 +30,7 @@ def graphs(rewrite):
 @pytest.mark.parametrize("rewrite", OP_REWRITES, ids=lambda rewrite: rewrite.name)
 def test_patches_hold_on_litert(litert, rewrite):
     for target, model, case in graphs(rewrite):
-        for op in filter(lambda op: rewrite.covers(op.type), model.graphs[0].ops):
+        for op in filter(rewrite.knows, model.graphs[0].ops):
             try:
                 built, results = propose(rewrite, op, context(litert, target, OPT_INS))
             except NotApplicable as reason:
