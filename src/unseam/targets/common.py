@@ -5,7 +5,7 @@ from typing import Any
 
 from unseam.ir import DType, Op, Tensor
 from unseam.ir.values import stored_source
-from unseam.targets.prepare import reasons_unsized
+from unseam.targets.prepare import is_constant, reasons_unsized
 from unseam.targets.rule import Effect, Example, rule
 
 STOCK_CUSTOM_OPS = frozenset(
@@ -156,8 +156,8 @@ def element_type(
     Effect.FAILS,
     example=Example(
         "gpu",
-        "SLICE(f32[8, 4], [2, 0], [2, 4])",
-        "SLICE(f32[8, 4], i32[2], [2, 4], out=f32[2, 4])",
+        "TILE(f32[2, 4], [2, 1])",
+        "TILE(f32[2, 4], i32[2], out=f32[4, 4])",
     ),
 )
 def dynamic_shape(op: Op) -> Iterator[str]:
@@ -213,7 +213,7 @@ def constant_operand(
         tensor = op.optional(position)
         if tensor and through_float16:
             tensor = float16_source(tensor)
-        if tensor and not (stored_source(tensor) if through_dequantize else tensor.is_constant):
+        if tensor and not (is_constant(tensor) or (through_dequantize and stored_source(tensor))):
             yield f"the {role} must be constant"
 
 

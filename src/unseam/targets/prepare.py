@@ -12,7 +12,7 @@ _READS_ONLY_SHAPES = opset.names("RANK SHAPE")
 _FOLDS = opset.names(
     "BROADCAST_ARGS CONCATENATION GATHER MUL RANGE REDUCE_PROD RESHAPE STRIDED_SLICE TILE"
 )
-_NEVER_SIZED = opset.names("UNIQUE")
+_NEVER_SIZED = opset.names("EMBEDDING_LOOKUP_SPARSE HASHTABLE SKIP_GRAM UNIQUE")
 
 # The inputs whose values decide the shape of the output.
 _SIZING_INPUTS = {
@@ -35,12 +35,17 @@ _SIZING_INPUTS = {
 SIZED_BY_VALUES = frozenset(_SIZING_INPUTS) | _NEVER_SIZED | opset.names("IF WHILE")
 
 
+def is_constant(tensor: Tensor) -> bool:
+    """Whether kernels take the tensor for a constant, as they do an empty list of axes."""
+    return tensor.is_constant or (not tensor.size and tensor.value is not None)
+
+
 def known_at_load(tensor: Tensor) -> bool:
     """Whether the tensor is constant, or computed from constants and shapes as the model loads."""
     pending, seen = [tensor], {tensor, ABSENT}
     for value in pending:
         producer = value.producer
-        if value.is_constant or (producer and producer.type in _READS_ONLY_SHAPES):
+        if is_constant(value) or (producer and producer.type in _READS_ONLY_SHAPES):
             continue
         if producer is None or producer.type not in _FOLDS:
             return False
@@ -51,18 +56,20 @@ def known_at_load(tensor: Tensor) -> bool:
 
 def reasons_unsized(op: Op) -> Iterator[str]:
     """Why the op's kernel cannot size its output as the model loads."""
+    if op.type == "SLICE" and op.output.rank and not op.output.is_dynamic:
+        return  # this kernel trusts the shape that the file declares
     positions = _SIZING_INPUTS.get(op.type, ())
     if op.type == "STRIDED_SLICE" and op.options["offset"]:
         positions = (3,)
     for position in positions:
         tensor = op.optional(position)
-        if tensor is None or tensor.is_constant:
+        if tensor is None or is_constant(tensor):
             continue
         if op.type in ("DILATE", "TRANSPOSE_CONV") or not known_at_load(tensor):
             yield f"the output's shape depends on input {position}, computed at run time"
     if op.type in _NEVER_SIZED or (op.type == "RESHAPE" and op.output.dtype is DType.STRING):
         yield "the output's size depends on the data"
-    if op.type == "TOPK_V2" and op.inputs[0].is_dynamic:
+    if op.type in ("SLICE", "TOPK_V2") and op.inputs[0].is_dynamic:
         yield "the input has a dynamic dimension"
     if op.type == "WHILE":
         body = op.options["body_subgraph_index"]

@@ -110,3 +110,25 @@ def slope_shape(op: Op) -> Iterator[str]:
         fits = slopes in (image, (1, *image))
     if not fits:
         yield f"slopes of shape {list(slopes)} for an input of {list(op.inputs[0].shape)}"
+
+
+@rule(
+    "CONST105",
+    "arithmetic on constants alone",
+    example=Example(
+        "gpu", "ADD(const(f32[2, 4]), const(f32[1, 4]))", "ADD(const(f32[2, 4]), const(f32[4]))"
+    ),
+)
+def constant_operands(op: Op) -> Iterator[str]:
+    """The GPU combines two constants only if they have the same rank, and one type that it reads.
+
+    Fold the op.
+    """
+    a, b = view.inputs(op)[:2]
+    if a.is_constant and b.is_constant:
+        if a.dtype is not b.dtype:
+            yield f"constants of types {a.dtype} and {b.dtype}"
+        elif a.dtype not in (DType.INT8, DType.UINT8) and not view.has_loader(a):
+            yield f"constants of type {a.dtype}"
+        if a.rank != b.rank:
+            yield f"constants of ranks {a.rank} and {b.rank}"

@@ -1,5 +1,6 @@
 """Rules for ops with weights: convolutions, matrix products and lookups."""
 
+import math
 from collections.abc import Iterator
 
 from unseam.ir import DType, Op
@@ -42,7 +43,7 @@ def quantised_weights(op: Op) -> Iterator[str]:
 def table_type(op: Op) -> Iterator[str]:
     """EMBEDDING_LOOKUP on the GPU reads a table of float32 or of quantised signed integers.
 
-    GATHER does the same work, and takes float16 and int32 tables too.
+    Widen a float16 table ahead of time. GATHER does the same work, and takes int32 tables too.
     """
     table = view.inputs(op)[1]
     if table.dtype is not DType.FLOAT32 and not (
@@ -85,11 +86,34 @@ def depth_multiplier(op: Op) -> Iterator[str]:
 def fatal_computed_operand(op: Op) -> Iterator[str]:
     """The delegate takes a second computed input to be the weights, and crashes if it is the bias.
 
-    It also crashes on a computed depthwise filter with a depth multiplier. Fold the operand if it
-    depends only on constants; otherwise add the bias with an ADD.
+    It also crashes on a computed depthwise filter with a depth multiplier, and on a computed matrix
+    with a scale for each row. Fold the operand if it depends only on constants; otherwise add the
+    bias with an ADD.
     """
-    bias = op.optional(3 if op.type == "TRANSPOSE_CONV" else 2)
-    if view.is_computed(bias) and view.is_stored(op.inputs[1]):
+    if view.is_computed(op.optional(2)) and view.is_stored(op.inputs[1]):
         yield "a computed bias with constant weights aborts the process"
     if view.is_computed(op.inputs[1]) and op.options.get("depth_multiplier", 1) > 1:
         yield "a computed filter with a depth multiplier crashes the process"
+    scales = op.inputs[1].quantization
+    if op.type == "FULLY_CONNECTED" and scales and scales.per_axis and not op.inputs[1].is_constant:
+        yield "computed weights with several scales abort the process"
+
+
+@rule(
+    "SIZE104",
+    "broadcast in a matrix product",
+    example=Example(
+        "gpu", "BATCH_MATMUL(f32[2, 3, 4], f32[2, 4, 5])", "BATCH_MATMUL(f32[2, 3, 4], f32[4, 5])"
+    ),
+)
+def product_broadcast(op: Op) -> Iterator[str]:
+    """BATCH_MATMUL on the GPU pairs its matrices one to one. Only a constant of rank 2 is shared.
+
+    If the right-hand side is one matrix, merge the left one's batch into its rows. Otherwise TILE
+    the smaller operand.
+    """
+    left, right = op.inputs
+    if right.rank > 2 or view.is_computed(right):
+        counts = [math.prod(tensor.shape[:-2]) for tensor in (left, right, op.output)]
+        if len(set(counts)) > 1:
+            yield f"{counts[0]} matrices on the left and {counts[1]} on the right"

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from unseam.ir import Op
+from unseam.ir import DType, Op
 from unseam.targets.gpu import view
+from unseam.targets.gpu.kinds import BINARY
 from unseam.targets.rule import Effect, Example, rule
 
 _FEW_ROWS = 8  # up to here the GPU uses another kernel, which loads and is wrong
@@ -58,7 +59,8 @@ def flattening_product(op: Op) -> Iterator[str]:
     and does not compile. Reshape the input to a matrix first.
     """
     source, target = view.bhwc(op.inputs[0].shape), view.bhwc(op.output.shape)
-    if view.is_integer_product(op) and source[0] == 1 and target[0] > _FEW_ROWS:
+    rows = source[1] * source[2]
+    if view.is_integer_product(op) and source[0] == 1 < target[0] and rows > _FEW_ROWS:
         yield f"the input has rank {op.inputs[0].rank} and the output {op.output.rank}"
 
 
@@ -81,3 +83,144 @@ def dequantised_matrix(op: Op) -> Iterator[str]:
     stored = op.inputs[0]
     if stored.is_constant and stored.quantization and stored.rank in (2, 3) and stored.shape[0] > 1:
         yield f"a constant of rank {stored.rank} with {stored.shape[0]} rows"
+
+
+@rule(
+    "LOAD103",
+    "op unknown to CompiledModel",
+    Effect.FAILS,
+    example=Example("gpu", "MUL(i32[4], 2)", "STABLEHLO_SHIFT_LEFT(i32[4], i32[4], out=i32[4])"),
+)
+def unknown_to_compiled_model(op: Op) -> Iterator[str]:
+    """CompiledModel reads the file with its own list of ops, which lacks the newest few.
+
+    The Interpreter loads such a model. Write the op with older ones.
+    """
+    yield f"CompiledModel does not read {op.type}"
+
+
+@rule(
+    "LOAD104",
+    "one tensor twice crashes the delegate",
+    Effect.BREAKS,
+    example=Example(
+        "gpu",
+        "x = f32[1, 4, 4]; BATCH_MATMUL(x, RESHAPE(x, [1, 4, 4]), adj_y=True)",
+        "x = f32[1, 4, 4]; BATCH_MATMUL(x, x, adj_y=True)",
+    ),
+)
+def repeated_operand(op: Op) -> Iterator[str]:
+    """The delegate accepts this op, and aborts when it connects the same tensor to it twice.
+
+    Gram matrices and similarity scores meet this. Give it a copy as one of the operands, made by a
+    RESHAPE to the same shape.
+    """
+    computed = list(filter(view.is_computed, op.inputs))
+    if len(set(computed)) < len(computed) and not _reshapes_each_input(op):
+        yield "reading one tensor twice aborts the process"
+
+
+def _reshapes_each_input(op: Op) -> bool:
+    shape = view.bhwc(op.inputs[0].shape)
+    if op.type == "PACK":
+        part = list(op.output.shape)
+        part[op.options["axis"]] = 1
+        return view.bhwc(tuple(part)) != shape
+    return op.type == "BATCH_MATMUL" and shape[0] > 1
+
+
+@rule(
+    "TYPE107",
+    "type of a constant crashes the delegate",
+    Effect.BREAKS,
+    example=Example(
+        "gpu",
+        "CONCATENATION(i32[1, 4], const(i32[1, 4]), axis=1)",
+        "CONCATENATION(i8[1, 4], const(i8[1, 4]), axis=1)",
+    ),
+)
+def unreadable_constant(op: Op) -> Iterator[str]:
+    """The delegate reads constants that are float, 8-bit quantised, int32 or boolean.
+
+    It accepts others too, and then crashes. It also reads an int32 padding value as if it were
+    quantised. Fold the op, or do it in int32 or float32.
+    """
+    constants = [tensor for tensor in view.inputs(op) if tensor.is_constant]
+    if op.type == "PADV2":
+        constants = [value for value in constants[-1:] if value is op.inputs[2]]
+    elif op.type in BINARY:
+        constants = [tensor for tensor in constants if tensor.size > 1]
+    for constant in constants:
+        is_filler = op.type == "PADV2" and constant.dtype is DType.INT32
+        if is_filler or not view.has_loader(constant):
+            yield f"a constant of type {constant.dtype} crashes the process"
+
+
+@rule(
+    "ATTR105",
+    "negative axis crashes the delegate",
+    Effect.BREAKS,
+    example=Example("gpu", "TRANSPOSE(f32[3, 4], [1, 0])", "TRANSPOSE(f32[3, 4], [-1, 0])"),
+)
+def negative_axis(op: Op) -> Iterator[str]:
+    """For this op, the delegate does not count negative axes from the end.
+
+    Add the rank to them.
+    """
+    least = op.inputs[0].rank - 4 if op.type == "CUMSUM" else 0
+    if any(axis < least for axis in op.inputs[1].ints() or ()):
+        yield "a negative axis crashes the process"
+
+
+@rule(
+    "SIZE105",
+    "too few candidates",
+    Effect.BREAKS,
+    example=Example("gpu", "TOPK_V2(f32[1, 4], 2)", "TOPK_V2(f32[1, 3], 2)"),
+)
+def short_top_k(op: Op) -> Iterator[str]:
+    """TOPK_V2 on the GPU works on whole groups of four, and divides by zero if there is none.
+
+    Pad the last axis to four with the lowest float.
+    """
+    if op.inputs[0].shape[-1] < 4:
+        yield "a last axis shorter than 4 crashes the process"
+
+
+@rule(
+    "RANK106",
+    "lookup table is not a matrix",
+    Effect.BREAKS,
+    example=Example(
+        "gpu",
+        "EMBEDDING_LOOKUP(i32[3], const(f32[5, 8]))",
+        "EMBEDDING_LOOKUP(i32[3], const(f32[5, 2, 4]))",
+    ),
+)
+def table_rank(op: Op) -> Iterator[str]:
+    """The delegate accepts a table of any rank, and aborts unless it is a matrix.
+
+    Flatten its rows, and reshape the result.
+    """
+    if op.inputs[1].rank != 2:
+        yield f"a table of rank {op.inputs[1].rank} aborts the process"
+
+
+@rule(
+    "RANK107",
+    "condition of lower rank",
+    Effect.BREAKS,
+    example=Example(
+        "gpu",
+        "SELECT_V2(bool[1, 3, 4], f32[1, 3, 4], 0.5)",
+        "SELECT_V2(bool[3, 4], f32[1, 3, 4], 0.5)",
+    ),
+)
+def batched_condition(op: Op) -> Iterator[str]:
+    """The GPU takes the condition's first axis for a batch, which the output does not have.
+
+    The kernel then does not compile. Attention masks meet this. Give the condition the output's
+    rank.
+    """
+    if view.bhwc(op.output.shape)[0] == 1 < view.bhwc(op.inputs[0].shape)[0]:
+        yield f"the condition has rank {op.inputs[0].rank} and the output {op.output.rank}"

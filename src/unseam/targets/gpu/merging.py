@@ -38,14 +38,14 @@ def sole_reader(tensor: Tensor, delegated: Container[Op]) -> Op | None:
     return None
 
 
-def merges(op: Op, reader: Op) -> bool:
+def merges(op: Op, reader: Op, delegated: Container[Op]) -> bool:
     """Whether `op` and the only reader of its result become one kernel."""
     if _is_dropped(reader):
         return len(op.outputs) == 1
     return (
         absorbs_padding(op, reader)
-        or absorbs_later_factor(op, reader)
-        or absorbs_earlier_factor(op, reader)
+        or joins_earlier_weights(reader, delegated)
+        or (absorbs_earlier_factor(op, reader) and not joins_earlier_weights(op, delegated))
         or (op.type == "ADD" and _is_plain_sum(op) and _reduces(reader))
     )
 
@@ -66,16 +66,25 @@ def absorbs_padding(op: Op, reader: Op) -> bool:
     return computed and _pads_only_at_end(op, padded)
 
 
-def absorbs_later_factor(op: Op, reader: Op) -> bool:
-    """Float weights and their bias take over a following MUL or ADD by one number per channel."""
-    return _has_float_weights(op) and _ends_with_kernel(op) and _is_affine(reader)
+def joins_earlier_weights(op: Op, delegated: Container[Op]) -> bool:
+    """Float weights take over each MUL by one number per channel that follows, then each ADD."""
+    while _is_affine(op):
+        producer = _sole_source(op, delegated)
+        if producer is None or producer.activation != "NONE":
+            break
+        if _has_float_weights(producer):
+            return producer.type != "FULLY_CONNECTED" or _keeps_rows(producer)
+        if _scales(op) and _is_affine(producer) and not _scales(producer):
+            break
+        op = producer
+    return False
 
 
 def absorbs_earlier_factor(op: Op, reader: Op) -> bool:
     """They take over a MUL before them too, and an ADD if no window reaches beyond the edge."""
     if not (_is_affine(op) and op.activation == "NONE" and _has_float_weights(reader)):
         return False
-    if op.type == "MUL" or op.inputs[0] is op.inputs[1]:
+    if _scales(op):
         return True
     image = view.bhwc(reader.inputs[0].shape)
     if reader.type == "FULLY_CONNECTED":
@@ -89,6 +98,16 @@ def absorbs_earlier_factor(op: Op, reader: Op) -> bool:
         view.same_padding(image[axis], window[axis], reader.options[stride])
         for axis, stride in ((1, "stride_h"), (2, "stride_w"))
     )
+
+
+def _sole_source(op: Op, delegated: Container[Op]) -> Op | None:
+    """The op on the GPU whose result only `op` reads there."""
+    producer = next(filter(view.is_computed, op.inputs), op.inputs[0]).producer
+    while producer and producer.type == "RESHAPE" and _keeps_shape(producer):
+        producer = producer.inputs[0].producer
+    if producer and producer in delegated and sole_reader(producer.output, delegated) is op:
+        return producer
+    return None
 
 
 def _keeps_shape(op: Op) -> bool:
@@ -128,6 +147,11 @@ def _is_affine(op: Op) -> bool:
     return constant is not None and view.is_row(constant.shape) and view.reads_as_float(constant)
 
 
+def _scales(op: Op) -> bool:
+    """The delegate turns the sum of a tensor with itself into a MUL by two."""
+    return op.type == "MUL" or op.inputs[0] is op.inputs[1]
+
+
 def _has_float_weights(op: Op) -> bool:
     if op.type not in _WEIGHTED or view.is_computed(op.inputs[1]) or view.is_integer_product(op):
         return False
@@ -144,12 +168,9 @@ def _is_split_into_groups(op: Op) -> bool:
     return groups > 1 and not depthwise and bool(depth % 4 or count // groups % 4)
 
 
-def _ends_with_kernel(op: Op) -> bool:
-    """Whether no activation or reshape comes between the op's weights and its result."""
-    if op.type == "FULLY_CONNECTED":
-        source, target = view.bhwc(op.inputs[0].shape), view.bhwc(op.output.shape)
-        return op.activation == "NONE" and source[:3] == target[:3]
-    return op.activation == "NONE"
+def _keeps_rows(op: Op) -> bool:
+    """Whether a FULLY_CONNECTED needs no reshape after its kernel."""
+    return view.bhwc(op.inputs[0].shape)[:3] == view.bhwc(op.output.shape)[:3]
 
 
 def _is_plain_sum(op: Op) -> bool:

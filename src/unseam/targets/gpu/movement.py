@@ -3,7 +3,10 @@
 from collections.abc import Iterator
 
 from unseam.ir import DType, Op
+from unseam.targets.gpu import view
 from unseam.targets.rule import Example, rule
+
+_CONVERTED_TO_FLOAT = (DType.FLOAT32, DType.FLOAT16, DType.INT8, DType.UINT8, DType.INT32)
 
 
 @rule(
@@ -121,3 +124,40 @@ def index_type(op: Op, *, inputs: tuple[int, ...]) -> Iterator[str]:
     for position in inputs:
         if (tensor := op.optional(position)) and tensor.dtype is not DType.INT32:
             yield f"input {position} is {tensor.dtype}, only int32 supported"
+
+
+@rule(
+    "TYPE105",
+    "float16 table",
+    example=Example(
+        "gpu", "GATHER(const(f32[5, 4]), i32[3])", "GATHER(DEQUANTIZE(const(f16[5, 4])), i32[3])"
+    ),
+)
+def float16_table(op: Op) -> Iterator[str]:
+    """The GPU looks through the DEQUANTIZE of a float16 table, and finds the output's type differs.
+
+    Widen the table ahead of time, or gather float16 rows and CAST them.
+    """
+    if view.inputs(op)[0].dtype is not op.output.dtype:
+        yield f"a float16 table with a {op.output.dtype} output"
+
+
+@rule(
+    "TYPE106",
+    "type of a constant in a padding",
+    example=Example(
+        "gpu",
+        "PADV2(f32[1, 2, 4], [[0, 0], [1, 1], [0, 0]], 1.0)",
+        "PADV2(bool[1, 2, 4], [[0, 0], [1, 1], [0, 0]], True)",
+    ),
+)
+def padding_type(op: Op) -> Iterator[str]:
+    """The GPU reads the padding value as a float, and a constant input only in some types.
+
+    Pad in float32, or use CONCATENATION with a constant.
+    """
+    source, *_, value = view.inputs(op)
+    if source.is_constant and not view.has_loader(source):
+        yield f"a constant input of type {source.dtype}"
+    if op.type == "PADV2" and value.dtype not in _CONVERTED_TO_FLOAT:
+        yield f"a padding value of type {value.dtype}"

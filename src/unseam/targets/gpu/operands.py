@@ -42,7 +42,8 @@ def per_axis(op: Op, *, weights: Collection[int] = ()) -> Iterator[str]:
     """
     for position, tensor in enumerate(op.inputs + op.outputs):
         if tensor.quantization and tensor.quantization.per_axis:
-            exempt = position in weights and tensor.is_constant
+            unchecked = op.type == "FULLY_CONNECTED" and position == 1
+            exempt = unchecked or (position in weights and tensor.is_constant)
             if tensor.dtype in (DType.INT8, DType.UINT8) and not exempt:
                 yield f"{len(tensor.quantization.scale)} scales, limit 1"
 
@@ -115,7 +116,7 @@ def computed_operand(op: Op, *, inputs: Mapping[int, str]) -> Iterator[str]:
     product can change places with the right-hand side.
     """
     for position, role in inputs.items():
-        if (tensor := op.optional(position)) and is_stored(tensor):
+        if (tensor := op.optional(position)) and tensor.size and is_stored(tensor):
             yield f"the {role} must not be constant"
 
 

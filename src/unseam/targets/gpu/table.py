@@ -9,6 +9,7 @@ from unseam.targets.gpu import (
     hazards,
     layers,
     loading,
+    lookups,
     movement,
     operands,
     policy,
@@ -30,15 +31,14 @@ from unseam.targets.rule import Check
 _NEWEST_VERSION = {
     op_type: version
     for op_types, version in [
-        (UNARY | BINARY | RELUS | POOLS | names("QUANTIZE SPACE_TO_DEPTH STRIDED_SLICE"), 2),
+        (UNARY | BINARY | RELUS | POOLS | names("SPACE_TO_DEPTH STRIDED_SLICE"), 2),
         (SELECTS | names("CUMSUM ONE_HOT PRELU RESHAPE TOPK_V2"), 1),
-        (RESIZES | names("DEQUANTIZE FLOOR_DIV GELU TRANSPOSE_CONV"), 3),
-        (names("LSTM MAXIMUM MINIMUM SOFTMAX"), 4),
+        (RESIZES | names("FLOOR_DIV GELU GREATER TRANSPOSE_CONV"), 3),
+        (names("LSTM MAXIMUM MINIMUM QUANTIZE SOFTMAX"), 4),
         (PADS | names("ABS"), 5),
-        (names("ADD ADD_N CONCATENATION CONV_2D DEPTHWISE_CONV_2D"), 6),
+        (names("ADD ADD_N CONCATENATION CONV_2D DEPTHWISE_CONV_2D DEQUANTIZE"), 6),
         (names("MUL SLICE"), 8),
         (names("TRANSPOSE"), 9),
-        (names("FULLY_CONNECTED"), 14),
     ]
     for op_type in op_types
 }
@@ -74,7 +74,9 @@ def _computed_types(op_type: str) -> Check:
         both |= _INTEGERS | _BOOL | _BFLOAT16
     if op_type in COMPARISONS:
         reads, writes = reads | _INTEGERS, _BOOL
-    elif op_type in ("ARG_MAX", "TOPK_V2"):
+    elif op_type == "ARG_MAX":
+        reads, writes = reads | _INT32, _INT32
+    elif op_type == "TOPK_V2":
         writes = writes | _INT32
     elif op_type in ("EMBEDDING_LOOKUP", "ONE_HOT", "STABLEHLO_COMPOSITE"):
         reads = reads | _INT32
@@ -92,7 +94,7 @@ def _constant(op_types: str | frozenset[str], inputs: dict[int, str]) -> Check:
 _FUSED_ACTIVATIONS = ("NONE", "RELU", "RELU6", "RELU_N1_TO_1", "TANH")
 _WEIGHTED = CONVOLUTIONS | names("FULLY_CONNECTED")
 _OWN_WEIGHTS = _WEIGHTED | BINARY | names("BATCH_MATMUL DEQUANTIZE EMBEDDING_LOOKUP PRELU")
-_NEEDS_COMPUTED_INPUT = (UNARY | RELUS | POOLS | PADS | RESIZES | REDUCTIONS) | names(
+_NEEDS_COMPUTED_INPUT = (UNARY | RELUS | POOLS | RESIZES | REDUCTIONS) | names(
     """ARG_MAX BATCH_MATMUL BITCAST CAST CONV_2D DEPTH_TO_SPACE FULLY_CONNECTED HARD_SWISH QUANTIZE
     RESHAPE REVERSE_V2 SLICE SOFTMAX SPACE_TO_DEPTH SPLIT_V TILE TOPK_V2 TRANSPOSE"""
 )
@@ -107,7 +109,16 @@ _LOADING = [
     loading.flattening_product.on("FULLY_CONNECTED"),
     loading.dequantised_matrix.on("DEQUANTIZE"),
     composites.fused_composite.on("STABLEHLO_COMPOSITE"),
-    layers.fatal_computed_operand.on(_WEIGHTED),
+    loading.unknown_to_compiled_model.on("STABLEHLO_CASE STABLEHLO_CBRT STABLEHLO_SHIFT_LEFT"),
+    loading.repeated_operand.on(
+        SELECTS | _WEIGHTED | names("BATCH_MATMUL DYNAMIC_UPDATE_SLICE PACK")
+    ),
+    loading.unreadable_constant.on(BINARY | SELECTS | names("CONCATENATION GATHER PACK PADV2")),
+    loading.negative_axis.on("CUMSUM TRANSPOSE"),
+    loading.short_top_k.on("TOPK_V2"),
+    loading.table_rank.on("EMBEDDING_LOOKUP"),
+    loading.batched_condition.on(SELECTS),
+    layers.fatal_computed_operand.on(_WEIGHTED - names("TRANSPOSE_CONV")),
     operands.fatal_constant.on(
         "CUMSUM DEPTHWISE_CONV_2D EMBEDDING_LOOKUP ONE_HOT PRELU UNPACK", inputs={0: "input"}
     ),
@@ -129,6 +140,8 @@ _KERNELS = [
 _TYPES = [
     *map(_computed_types, sorted(SUPPORTED)),
     arithmetic.scalar_constant_type.on(BINARY),
+    movement.float16_table.on("GATHER"),
+    movement.padding_type.on(PADS),
     layers.table_type.on("EMBEDDING_LOOKUP"),
     movement.index_type.on(
         PADS | REDUCTIONS | names("ARG_MAX CUMSUM GATHER REVERSE_V2 TRANSPOSE"), inputs=(1,)
@@ -149,6 +162,7 @@ _SHAPES = [
     arithmetic.computed_scalar.on(BINARY),
     arithmetic.selection_broadcast.on(SELECTS),
     arithmetic.slope_shape.on("PRELU"),
+    layers.product_broadcast.on("BATCH_MATMUL"),
     movement.index_rank.on("GATHER"),
 ]
 
@@ -165,6 +179,8 @@ _CONSTANTS = [
     _constant("TILE", {1: "multiples"}),
     _constant("TOPK_V2", {1: "count"}),
     _constant("TRANSPOSE", {1: "permutation"}),
+    _constant("TRANSPOSE_CONV", {3: "bias"}),
+    arithmetic.constant_operands.on(BINARY),
     operands.computed_operand.on(_NEEDS_COMPUTED_INPUT, inputs={0: "input"}),
     operands.computed_operand.on("DYNAMIC_UPDATE_SLICE", inputs={2: "start"}),
     operands.computed_count.on(_WEIGHTED - names("CONV_2D FULLY_CONNECTED") | names("GATHER")),
@@ -188,4 +204,13 @@ _OPTIONS = [
     movement.one_hot_axis.on("ONE_HOT"),
 ]
 
-CHECKS = [*_LOADING, *_KERNELS, *_TYPES, *_SHAPES, *_CONSTANTS, *_OPTIONS, *hazards.CHECKS]
+CHECKS = [
+    *_LOADING,
+    *_KERNELS,
+    *_TYPES,
+    *_SHAPES,
+    *_CONSTANTS,
+    *_OPTIONS,
+    *lookups.CHECKS,
+    *hazards.CHECKS,
+]

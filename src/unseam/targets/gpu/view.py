@@ -3,6 +3,7 @@
 from unseam.ir import ABSENT, DType, Op, Shape, Tensor
 from unseam.ir.values import real_value
 from unseam.targets.common import float16_source
+from unseam.targets.prepare import is_constant
 
 SIGNED_WEIGHTS = (DType.INT8, DType.INT4, DType.INT2)
 
@@ -13,7 +14,7 @@ def inputs(op: Op) -> list[Tensor]:
 
 
 def is_stored(tensor: Tensor) -> bool:
-    return float16_source(tensor).is_constant
+    return is_constant(float16_source(tensor))
 
 
 def is_computed(tensor: Tensor | None) -> bool:
@@ -43,6 +44,11 @@ def reads_as_float(constant: Tensor) -> bool:
     if constant.dtype in (DType.INT8, DType.UINT8, DType.INT4):
         return constant.quantization is not None
     return constant.dtype in (DType.FLOAT32, DType.FLOAT16)
+
+
+def has_loader(constant: Tensor) -> bool:
+    """Whether the delegate can upload this constant as a tensor of its own."""
+    return reads_as_float(constant) or constant.dtype in (DType.BOOL, DType.INT32)
 
 
 def is_emulated(tensor: Tensor) -> bool:

@@ -1,7 +1,8 @@
 """Graphs that the GPU accelerator accepts and computes wrongly, with no error."""
 
+from unseam.ir.opset import names
 from unseam.targets.gpu.hazards import elementwise, fusions, layers, movement
-from unseam.targets.gpu.kinds import BINARY, PADS, SUPPORTED
+from unseam.targets.gpu.kinds import BINARY, PADS, SELECTS, SUPPORTED
 
 CHECKS = [
     elementwise.misaligned_constant.on(BINARY),
@@ -11,10 +12,18 @@ CHECKS = [
     elementwise.integer_activation.on("ADD DIV MUL SUB"),
     elementwise.power.on("POW"),
     elementwise.leaky_slope.on("LEAKY_RELU"),
+    elementwise.misaligned_condition.on("SELECT_V2"),
+    elementwise.misread_scale.on("ABS ADD CAST DIV MUL REDUCE_PROD SUB SUM"),
     movement.padded_rank_3.on(PADS),
     movement.padded_batch.on(PADS),
-    movement.misplaced_axis.on("CUMSUM SOFTMAX"),
-    movement.ignored_option.on("CUMSUM"),
+    movement.misplaced_axis.on("CUMSUM DYNAMIC_UPDATE_SLICE SOFTMAX"),
+    movement.ragged_channels.on("ARG_MAX REVERSE_V2 TOPK_V2"),
+    movement.padded_integers.on("PAD PADV2"),
+    movement.one_hot_indexes.on("ONE_HOT"),
+    movement.unloaded_constant.on(BINARY | SELECTS | names("PACK STRIDED_SLICE")),
+    movement.lone_concatenation.on("CONCATENATION"),
+    movement.ignored_option.on("CUMSUM", exclusive=False, reverse=False),
+    movement.ignored_option.on("TRANSPOSE_CONV", fused_activation_function="NONE"),
     layers.pointwise_convolution.on("CONV_2D"),
     layers.sparse_float16.on(SUPPORTED - {"DEQUANTIZE"}),
     layers.implied_reshape.on("FULLY_CONNECTED"),

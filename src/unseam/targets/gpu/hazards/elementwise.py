@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from unseam.ir import Op, Shape, opset
+from unseam.ir import DType, Op, Shape, opset
 from unseam.ir.values import real_value
 from unseam.targets.gpu import view
 from unseam.targets.gpu.signs import is_non_negative
@@ -14,6 +14,10 @@ COMMUTATIVE = opset.names(
     "ADD ADD_N EQUAL LOGICAL_AND LOGICAL_OR MAXIMUM MINIMUM MUL NOT_EQUAL SQUARED_DIFFERENCE"
 )
 _MULTIPLIED_OUT = (1.5, 2, 3)
+_SUM = """
+a, b = QUANTIZE(f32[1, 8], out={0}[1, 8]({1})), QUANTIZE(f32[1, 8], out={0}[1, 8](0.01))
+DEQUANTIZE(ADD(a, b, out={0}[1, 8](0.03)))
+"""
 
 
 def _lines_up(shape: Shape, places: tuple[int, ...], output_rank: int) -> bool:
@@ -164,3 +168,42 @@ def leaky_slope(op: Op) -> Iterator[str]:
     """
     if not 0 <= op.options["alpha"] <= 1:
         yield f"alpha = {op.options['alpha']:g}"
+
+
+@rule(
+    "HAZ127",
+    "condition on the wrong axes",
+    Effect.HAZARD,
+    example=Example(
+        "gpu",
+        "SELECT_V2(bool[1, 3, 4], f32[2, 3, 4], f32[2, 3, 4])",
+        "SELECT_V2(bool[3, 4], f32[2, 3, 4], f32[2, 3, 4])",
+    ),
+)
+def misaligned_condition(op: Op) -> Iterator[str]:
+    """The GPU takes the first axis of a condition for the batch, whatever its rank.
+
+    Give the condition the output's rank.
+    """
+    condition, rank = op.inputs[0], op.output.rank
+    if not _lines_up(condition.shape, view.places(condition.rank), rank):
+        yield f"a condition of rank {condition.rank} is misaligned with an output of rank {rank}"
+
+
+@rule(
+    "HAZ128",
+    "scale ignored or misapplied",
+    Effect.HAZARD,
+    example=Example("gpu", _SUM.format("i8", 0.02), _SUM.format("i16", 0.0001)),
+)
+def misread_scale(op: Op) -> Iterator[str]:
+    """The GPU applies scales to every 8-bit tensor and to no other.
+
+    So it does 16-bit arithmetic on the stored integers, and a CAST gets real values in place of
+    stored ones. Do the op in float32, between DEQUANTIZE and QUANTIZE.
+    """
+    if op.type == "CAST":
+        if view.is_emulated(op.inputs[0]) or view.is_emulated(op.output):
+            yield "it casts real values, not the stored integers"
+    elif op.output.dtype is DType.INT16 and op.output.quantization:
+        yield "the scales of int16 tensors are ignored"

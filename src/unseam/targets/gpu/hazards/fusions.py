@@ -34,9 +34,11 @@ def lost_result(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
     reduction, a convolution and a MUL or ADD by a constant, and a PAD and a convolution. Hand out
     a copy instead, made by a RESHAPE to the same shape: with two readers, nothing is merged.
     """
-    if op.outputs and merging.leaves_gpu(op.output, delegated):
+    if op in delegated and op.outputs and merging.leaves_gpu(op.output, delegated):
+        if view.widens_float16(op):
+            yield "float16 weights are never widened, though they are an output"
         reader = merging.sole_reader(op.output, delegated)
-        if reader and merging.merges(op, reader):
+        if reader and merging.merges(op, reader, delegated):
             yield f"merged with the {reader.type} after it, though its result leaves the GPU"
 
 
@@ -88,11 +90,11 @@ def merged_factor(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
     if constant is None or constant.size == 1 or not view.is_row(constant.shape):
         return
     source = next(filter(view.is_computed, op.inputs))
-    spreads, producer = source.size < op.output.size, source.producer
-    if spreads and producer and producer in delegated:
-        alone = merging.sole_reader(source, delegated) is op
-        if alone and merging.absorbs_later_factor(producer, op):
-            yield f"merged into the {producer.type} before it, which has one channel"
+    spreads = source.size < op.output.size
+    if merging.joins_earlier_weights(op, delegated):
+        if spreads:
+            yield "merged into the weights before it, which have one channel"
+        return
     reader = merging.sole_reader(op.output, delegated)
     if reader and merging.absorbs_earlier_factor(op, reader):
         if spreads:

@@ -1,8 +1,10 @@
 """Ops along an axis that come out wrong."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
-from unseam.ir import Op
+from unseam.ir import DType, Op
+from unseam.targets.gpu import merging, view
+from unseam.targets.gpu.kinds import BINARY
 from unseam.targets.rule import Effect, Example, rule
 
 
@@ -53,12 +55,22 @@ def padded_batch(op: Op) -> Iterator[str]:
 def misplaced_axis(op: Op) -> Iterator[str]:
     """The GPU keeps a tensor's first axis as the batch, but this op looks for it elsewhere.
 
-    Add a leading axis of size one.
+    CUMSUM also miscounts negative axes. Go to rank 4 by adding leading axes of size one.
     """
     source = op.inputs[0]
-    axes = op.inputs[1].ints() if op.type == "CUMSUM" else [source.rank - 1]
-    if axes == [0] and source.rank < 4 and source.shape[0] > 1:
-        yield f"it works along the first axis at rank {source.rank}"
+    if not 0 < source.rank < 4:
+        return
+    if op.type == "CUMSUM":
+        shape, places = view.bhwc(source.shape), view.places(source.rank)
+        for axis in op.inputs[1].ints() or ():
+            meant, taken = places[axis], axis + 4 - source.rank
+            if taken not in (meant, *range(-4, 0)) and shape[meant] * shape[taken] > 1:
+                yield f"axis {axis} at rank {source.rank} is taken for another"
+    elif op.type == "SOFTMAX":
+        if source.rank == 1 and source.size > 1:
+            yield "at rank 1, each element is normalised alone"
+    elif op.inputs[1].shape[0] < source.shape[0]:
+        yield f"at rank {source.rank}, the start on the first axis is ignored"
 
 
 @rule(
@@ -67,12 +79,121 @@ def misplaced_axis(op: Op) -> Iterator[str]:
     Effect.HAZARD,
     example=Example("gpu", "CUMSUM(f32[1, 8], 1)", "CUMSUM(f32[1, 8], 1, reverse=True)"),
 )
-def ignored_option(op: Op) -> Iterator[str]:
-    """The GPU's running sum always goes forwards, and includes the current element.
+def ignored_option(op: Op, **assumed: object) -> Iterator[str]:
+    """The GPU takes this op, and does not look at one of its options.
 
-    Reverse the input and the result, or subtract the input. A product with a triangle of ones does
-    either.
+    Its running sum always goes forwards and includes the current element; a product with a triangle
+    of ones does every kind. An activation that it ignores can be an op of its own.
     """
-    for name in ("exclusive", "reverse"):
-        if op.options[name]:
-            yield f"{name} = True is ignored"
+    for name, value in assumed.items():
+        if op.options[name] != value:
+            yield f"{name} = {op.options[name]} is ignored"
+
+
+@rule(
+    "HAZ122",
+    "last axis is not a multiple of four",
+    Effect.HAZARD,
+    example=Example(
+        "gpu",
+        "ARG_MAX(NEG(ABS(f32[3, 8])), [1], output_type=i32)",
+        "ARG_MAX(NEG(ABS(f32[3, 5])), [1], output_type=i32)",
+    ),
+)
+def ragged_channels(op: Op) -> Iterator[str]:
+    """The GPU stores the last axis in groups of four, and this op mishandles a part-filled group.
+
+    ARG_MAX lets the unused places compete, so it can give an index past the end. TOPK_V2 leaves the
+    group out, and REVERSE_V2 shuffles it. For the first two, pad the axis with the lowest value.
+    Reverse with a GATHER.
+    """
+    source = op.inputs[0]
+    axes = [-1] if op.type == "TOPK_V2" else op.inputs[1].ints() or []
+    if source.rank < (1 if op.type == "TOPK_V2" else 2) or not source.shape[-1] % 4:
+        return
+    if op.type == "ARG_MAX":
+        # SOFTMAX leaves zeros in the unused places, and is positive elsewhere.
+        exposed = not (source.producer and source.producer.type == "SOFTMAX")
+    else:
+        exposed = source.shape[-1] > 4
+    if exposed and {-1, source.rank - 1} & set(axes):
+        yield "it works along a last axis that is not a multiple of 4"
+
+
+@rule(
+    "HAZ123",
+    "padded integers",
+    Effect.HAZARD,
+    example=Example(
+        "gpu",
+        "CONCATENATION(i32[1, 2, 4], const(i32[1, 2, 4], 0), axis=1)",
+        "PAD(i32[1, 2, 4], [[0, 0], [0, 2], [0, 0]])",
+    ),
+)
+def padded_integers(op: Op) -> Iterator[str]:
+    """Padding garbles plain integers and booleans on the GPU.
+
+    Use CONCATENATION with a constant.
+    """
+    if op.output.dtype in (DType.BOOL, DType.INT32) and op.output.size > op.inputs[0].size:
+        yield f"{op.output.dtype} is padded"
+
+
+@rule(
+    "HAZ124",
+    "shape of one-hot indexes",
+    Effect.HAZARD,
+    example=Example(
+        "gpu",
+        "ONE_HOT(i32[6], 4, 1.0, 0.0, axis=-1)",
+        "ONE_HOT(i32[1, 2, 3], 4, 1.0, 0.0, axis=-1)",
+    ),
+)
+def one_hot_indexes(op: Op) -> Iterator[str]:
+    """ONE_HOT on the GPU is right for a vector or a matrix of indexes.
+
+    Flatten them, and reshape the result.
+    """
+    indexes = op.inputs[0]
+    if indexes.rank == 0 or (indexes.rank == 3 and indexes.shape[1] > 1):
+        yield f"indexes of rank {indexes.rank}"
+
+
+@rule(
+    "HAZ125",
+    "constant that the GPU does not load",
+    Effect.HAZARD,
+    example=Example(
+        "gpu",
+        "SELECT_V2(bool[3, 4], const(f32[3, 4]), f32[3, 4])",
+        "SELECT_V2(bool[3, 4], DEQUANTIZE(const(f16[3, 4])), f32[3, 4])",
+    ),
+)
+def unloaded_constant(op: Op) -> Iterator[str]:
+    """The GPU reads zeros in place of this constant.
+
+    That happens to float16 weights which the op does not widen itself, and to the input of a
+    STRIDED_SLICE. Fold the DEQUANTIZE, or the op.
+    """
+    if op.type == "STRIDED_SLICE" and view.is_stored(op.inputs[0]):
+        yield "a constant input is read as zeros"
+    elif view.inputs(op) != list(op.inputs) and not (op.type in BINARY and view.sole_constant(op)):
+        yield "float16 weights are read as zeros"
+
+
+@rule(
+    "HAZ126",
+    "single tensor joined to nothing",
+    Effect.HAZARD,
+    example=Example("gpu", "RESHAPE(f32[1, 8], [1, 8])", "CONCATENATION(f32[1, 8], axis=1)"),
+)
+def lone_concatenation(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
+    """The GPU drops a CONCATENATION of one tensor if it can, and garbles it if it cannot.
+
+    Remove the op.
+    """
+    source = op.inputs[0]
+    if len(op.inputs) == 1 and view.bhwc(source.shape)[0] == 1:
+        inside = source.producer is not None and source.producer in delegated
+        if not (inside and merging.sole_reader(source, delegated) is op):
+            yield "a single input is garbled"
