@@ -127,6 +127,13 @@ def _positions(op: Op, index: Tensor) -> int | None:
         return op.inputs[0].shape[int(op.options["axis"]) % op.inputs[0].rank]
     if op.type == "GATHER_ND" and index is op.inputs[1] and index.rank:
         return min(op.inputs[0].shape[: index.shape[-1]], default=None)
+    if op.type == "SLICE" and index is op.inputs[1] and (sizes := op.inputs[2].ints()):
+        spans = zip(op.inputs[0].shape, sizes, strict=False)
+        room = [whole - max(size, 1) + 1 for whole, size in spans]
+        # Where the start is stacked from parts, a constant 0 stands for an axis with no room.
+        return min((n for n in room if n > 1 or not index.producer), default=1)
+    if op.type in ("SCATTER_ND", "SPARSE_TO_DENSE") and index is op.inputs[0] and index.rank:
+        return min(op.output.shape[: index.shape[-1]], default=None)
     if op.type == "ONE_HOT" and index is op.inputs[0]:
         return min(op.inputs[1].ints() or (), default=None)
     return None
