@@ -1,0 +1,1 @@
+"""Near functions, for ops with no exact form on a target. Each needs `--allow approximate`."""

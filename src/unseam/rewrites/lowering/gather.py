@@ -1,0 +1,177 @@
+"""Forms of GATHER and EMBEDDING_LOOKUP that a target lacks."""
+
+import math
+
+import numpy as np
+
+from unseam.ir import Array, Builder, DType, Op, Quantization, Tensor
+from unseam.ir.shapes import with_dim
+from unseam.rewrites.lowering.blocks import as_float32, as_int32, require_one_scale, take, take_rows
+from unseam.rewrites.lowering.broadcast_to import tiled
+from unseam.rewrites.rewrite import Context, Exactness, Example, need, produced_by, require, rewrite
+
+_MOST_SLICES = 16
+
+
+@rewrite(
+    "gather-as-slices",
+    Exactness.EXACT,
+    on="GATHER",
+    clears="OP RANK TYPE VER HAZ",
+    always=True,
+    order=45,
+    examples=[
+        Example("gpu", "GATHER(f32[1, 5, 4, 8], 2, axis=1)"),
+        Example("xnnpack", "GATHER(f32[1, 64, 64, 16], [1, 2, 3, 4, 7, 8, 9, 10], axis=3)"),
+        Example("xnnpack", "GATHER(f32[1, 16, 16, 6], [0, 3, 1, 4, 2, 5], axis=3)"),
+    ],
+)
+def gather_as_slices(op: Op, b: Builder, context: Context) -> Tensor:
+    """Write constant indexes as the slices, or the transpose, that they amount to.
+
+    GATHER(x, [2,3,4], axis=1)  ->  SLICE(x, from 2, 3 long)
+    """
+    x, index = op.inputs
+    positions = need(index.value, "the indexes are computed at run time").ravel().astype(np.int64)
+    require(not op.options["batch_dims"], "it gathers by batch")
+    require(op.output.size, "its result is empty")
+    require_one_scale(x)
+    axis = op.options["axis"] % x.rank
+    require(0 <= positions.min() <= positions.max() < x.shape[axis], "an index is out of range")
+    return b.reshape(_select(b, x, axis, positions), op.output.shape)
+
+
+def _select(b: Builder, x: Tensor, axis: int, positions: Array) -> Tensor:
+    first, count, steps = int(positions[0]), len(positions), np.diff(positions)
+    if not steps.any():
+        return tiled(b, b.narrow(x, axis, first, 1), with_dim(x.shape, axis, count))
+    if steps[0] > 0 and np.all(steps == steps[0]):
+        ranges = [range(size) for size in x.shape]
+        ranges[axis] = range(first, int(positions[-1]) + 1, int(steps[0]))
+        return b.strided(x, ranges)
+    if count == x.shape[axis] and steps[0] > 0 and count % steps[0] == 0:
+        matrix = np.arange(count).reshape(-1, steps[0])
+        if np.array_equal(positions, matrix.T.ravel()):  # a channel shuffle
+            view = math.prod(x.shape[:axis]), *matrix.shape, math.prod(x.shape[axis + 1 :])
+            return b.transpose(b.reshape(x, view), [0, 2, 1, 3])
+    starts = np.flatnonzero(steps != 1) + 1
+    require(len(starts) < _MOST_SLICES, "the indexes follow no simple pattern")
+    runs = np.split(positions, starts)
+    return b.concat([b.narrow(x, axis, int(run[0]), len(run)) for run in runs], axis)
+
+
+@rewrite(
+    "gather-flat",
+    Exactness.EXACT,
+    on="GATHER",
+    clears="RANK TYPE VER ATTR HAZ",
+    order=55,
+    examples=[
+        Example("gpu", "GATHER(f32[2, 5, 4], i32[2, 3], axis=1, batch_dims=1)"),
+        Example("gpu", "GATHER(f32[2, 3, 5], i32[2, 4], axis=2, batch_dims=1)"),
+        Example("gpu", "GATHER(f32[2, 5, 4], i32[2], axis=1, batch_dims=1)"),
+    ],
+)
+def gather_flat(op: Op, b: Builder, context: Context) -> Tensor:
+    """Look up a plain vector of int32 indexes.
+
+        GATHER(x[B,N,C], i[B,K], axis=1, batch_dims=1)  ->  GATHER(x[B*N,C], i + N*batch)
+
+    An int64 index always fits int32, since LiteRT rejects one that lies outside the data.
+    """
+    x, index = op.inputs
+    require(op.output.size, "its result is empty")
+    require_one_scale(x)
+    axis, batch_dims = op.options["axis"] % x.rank, op.options["batch_dims"]
+    batches = math.prod(x.shape[: batch_dims + index.rank * (batch_dims < 0)])
+    if batches == 1:
+        plain = index.rank == 1 and index.dtype is DType.INT32 and not batch_dims
+        require(not plain, "its indexes are an int32 vector already")
+        return b.reshape(take(b, x, axis, as_int32(b, index)), op.output.shape)
+    starts = np.arange(math.prod(x.shape[:axis]), dtype=np.int32) * x.shape[axis]
+    starts = starts.reshape(1, batches, -1, 1)
+    within = b.reshape(as_int32(b, index), (1, batches, 1, index.size // batches))
+    within = tiled(b, within, (*starts.shape[:3], within.shape[3]))
+    return b.reshape(take_rows(b, x, axis + 1, b.op("ADD", within, starts)), op.output.shape)
+
+
+@rewrite(
+    "lookup-as-gather",
+    Exactness.EXACT,
+    on="EMBEDDING_LOOKUP",
+    clears="OP TYPE CONST QUANT RANK VER HAZ",
+    order=55,
+    examples=[
+        Example("gpu", "EMBEDDING_LOOKUP(i32[3], const(f32[5, 2, 4]))"),
+        Example("gpu", "EMBEDDING_LOOKUP(i32[3], f32[5, 4])"),
+        Example("gpu", "EMBEDDING_LOOKUP(i32[3], const(u8[5, 4](0.1, 120)))"),
+    ],
+)
+def lookup_as_gather(op: Op, b: Builder, context: Context) -> Tensor:
+    """Read a table with GATHER, which takes more kinds of table.
+
+    EMBEDDING_LOOKUP(ids, table)  ->  GATHER(table, ids)
+    """
+    ids, table = op.inputs
+    require(table.dtype is op.output.dtype, "it also dequantises the table")
+    require_one_scale(table)
+    return b.reshape(take(b, table, 0, ids), op.output.shape)
+
+
+@rewrite(
+    "gather-before-widening",
+    Exactness.EXACT,
+    on="GATHER",
+    clears="TYPE HAZ",
+    order=40,
+    examples=[
+        Example("gpu", "EMBEDDING_LOOKUP(i32[3], DEQUANTIZE(const(f16[5, 4])))"),
+        Example("gpu", "GATHER(DEQUANTIZE(const(f16[5, 4])), i32[1, 3])"),
+    ],
+)
+def gather_before_widening(op: Op, b: Builder, context: Context) -> Tensor:
+    """Look up in the stored table, and widen only the rows that were chosen.
+
+        GATHER(DEQUANTIZE(table), ids)  ->  CAST(GATHER(table, ids), float32)
+
+    The table stays compressed, both in the file and in memory.
+    """
+    table = produced_by(op.inputs[0], "DEQUANTIZE").inputs[0]
+    require(table.is_constant and table.dtype.bits >= 8, "the table is not stored in whole bytes")
+    require_one_scale(table)
+    return as_float32(b, b.op("GATHER", table, op.inputs[1], **op.options))
+
+
+@rewrite(
+    "plain-lookup-table",
+    Exactness.EXACT,
+    on="EMBEDDING_LOOKUP",
+    clears="TYPE QUANT RANK HAZ",
+    examples=[
+        Example("gpu", "EMBEDDING_LOOKUP(i32[3], const(u8[5, 4](0.1)), out=f32[3, 4])"),
+        Example(
+            "gpu",
+            "EMBEDDING_LOOKUP(i32[3], const(i8[2, 2, 4]([0.1, 0.2], axis=0)), out=f32[3, 2, 4])",
+        ),
+    ],
+)
+def plain_lookup_table(op: Op, b: Builder, context: Context) -> Tensor:
+    """Present a quantised table as a signed matrix with a scale for each row. Its bytes do not change.
+
+        EMBEDDING_LOOKUP(ids, uint8[N,2,4])  ->  EMBEDDING_LOOKUP(ids, int8[N,8])
+
+    Old converters labelled signed tables uint8, and LiteRT's kernel reads them as int8.
+    """
+    ids, table = op.inputs
+    scales = need(table.quantization, "the table is not quantised")
+    require(table.value is not None and not table.external, "the table is not stored in the file")
+    require(op.output.dtype.is_float, "its result stays quantised")
+    require(scales.per_tensor or (scales.per_axis and scales.axis == 0), "rows share their scales")
+    dtype = DType.INT8 if table.dtype is DType.UINT8 else table.dtype
+    rows = table.shape[0]
+    plain = dtype is table.dtype and table.rank == 2 and len(scales.scale) == rows
+    require(not plain, "the table has that form already")
+    require(not scales.zero_point.any(), "the table has a zero point")
+    by_row = Quantization.affine(np.broadcast_to(scales.scale, rows))
+    matrix = Tensor("", dtype, (rows, table.size // rows), by_row, buffer=table.buffer)
+    return b.reshape(b.again(op, ids, matrix), op.output.shape)

@@ -1,0 +1,159 @@
+"""Ops that choose: by a condition, by position, or by the largest value."""
+
+import math
+
+import numpy as np
+
+from unseam.ir import Builder, DType, Op, Tensor
+from unseam.ir.shapes import padded_to_rank, with_new_dim
+from unseam.rewrites.lowering.blocks import as_float32, as_int32, counting, spread
+from unseam.rewrites.rank.axes import around, position_in_view
+from unseam.rewrites.rewrite import Context, Exactness, Example, constant_ints, require, rewrite
+
+I32 = DType.INT32
+
+
+@rewrite(
+    "select-without-broadcast",
+    Exactness.EXACT,
+    on="SELECT SELECT_V2",
+    clears="SIZE RANK VER HAZ",
+    order=45,
+    examples=[
+        Example("gpu", "SELECT_V2(bool[1, 1, 3, 4], f32[1, 2, 3, 1], const(f32[1, 1, 1, 1]))"),
+        Example(
+            "gpu",
+            """
+            x = RESHAPE(f32[2, 3, 4, 4], [2, 3, 2, 2, 4])
+            RESHAPE(SELECT(bool[2], x, TANH(x)), [2, 3, 4, 4])
+            """,
+        ),
+    ],
+)
+def select_without_broadcast(op: Op, b: Builder, context: Context) -> Tensor:
+    """Give each branch of a selection the shape of the output, or make it a scalar.
+
+    SELECT_V2(c, a[3,1], b[3,4])  ->  SELECT_V2(c, TILE(a, [1,4]), b)
+    """
+    condition, shape = op.inputs[0], op.output.shape
+    if op.type == "SELECT" and condition.rank == 1:  # it chooses whole rows
+        condition = b.reshape(condition, (-1, *(1 for _ in shape[1:]))[: len(shape)])
+    condition = b.reshape(condition, padded_to_rank(condition.shape, len(shape)))
+
+    def branch(x: Tensor) -> Tensor:
+        return b.reshape(x, ()) if x.size == 1 and x.is_constant else spread(b, x, shape)
+
+    branches = [branch(x) for x in op.inputs[1:]]
+    if all(x.shape != shape for x in branches):
+        condition = spread(b, condition, shape)
+    same = op.type == "SELECT_V2" and (condition, *branches) == op.inputs
+    require(not same, "its operands have those shapes already")
+    return b.op("SELECT_V2", condition, *branches, out=op.output.like())
+
+
+@rewrite(
+    "one-hot-as-comparison",
+    Exactness.EXACT,
+    on="ONE_HOT",
+    clears="OP ATTR TYPE CONST RANK HAZ",
+    examples=[
+        Example("gpu", "ONE_HOT(i32[2, 3], 4, 1.0, 0.0, axis=1)"),
+        Example("gpu", "ONE_HOT(i32[2, 3], 4, 5, -1, axis=-1)"),
+    ],
+)
+def one_hot_as_comparison(op: Op, b: Builder, context: Context) -> Tensor:
+    """Compare each index with every position.
+
+    ONE_HOT(i, n, on, off)  ->  SELECT_V2(i == [0, ..., n-1], on, off)
+    """
+    index, _, on, off = op.inputs
+    constant_ints(op.inputs[1], "depth")
+    require(op.output.size, "its result is empty")
+    axis = op.options["axis"] % op.output.rank
+    view, along = around(op.output.shape, axis), position_in_view(op.output.rank, axis)
+    single = around(with_new_dim(index.shape, axis, 1), axis)
+    positions = b.constant(counting(view, along), index.dtype)
+    hot = b.op("EQUAL", spread(b, b.reshape(index, single), view), positions)
+    if (on.ints(), off.ints()) == ([1], [0]):
+        return b.reshape(b.cast(hot, op.output.dtype), op.output.shape)
+    return b.reshape(b.op("SELECT_V2", hot, on, off), op.output.shape)
+
+
+@rewrite(
+    "arg-min-as-arg-max",
+    Exactness.EXACT,
+    on="ARG_MIN",
+    clears="OP",
+    examples=[
+        Example("gpu", "ARG_MIN(f32[1, 2, 3, 8], 3, output_type=i32)"),
+        Example("gpu", "ARG_MIN(u8[1, 2, 3, 8](0.1, 7), 3, output_type=i32)"),
+    ],
+)
+def arg_min_as_arg_max(op: Op, b: Builder, context: Context) -> Tensor:
+    """Find the largest of the negated values. The first of equals still wins.
+
+    ARG_MIN(x)  ->  ARG_MAX(NEG(x))
+    """
+    x, axis = op.inputs[0], constant_ints(op.inputs[1], "axis")
+    require(x.dtype.is_float or x.quantization, "it compares integers")
+    return b.op("ARG_MAX", b.op("NEG", as_float32(b, x)), axis, **op.options)
+
+
+@rewrite(
+    "integer-arg-extreme",
+    Exactness.EXACT,
+    on="ARG_MAX ARG_MIN",
+    clears="OP TYPE",
+    order=55,
+    examples=[
+        Example("gpu", "ARG_MIN(i32[2, 9], -1, output_type=i32)"),
+        Example("gpu", "ARG_MIN(bool[2, 9, 3], 1, output_type=i32)"),
+    ],
+)
+def integer_arg_extreme(op: Op, b: Builder, context: Context) -> Tensor:
+    """Find the first position that holds the extreme, without leaving the integers.
+
+        ARG_MAX(x)  ->  REDUCE_MIN((x == REDUCE_MAX(x)) * (positions - n)) + n
+
+    A cast to float would confuse large values on a GPU that computes in float16.
+    """
+    x = op.inputs[0]
+    require(x.dtype in (I32, DType.BOOL) and x.size, "it does not compare plain int32 or bool")
+    (axis,) = constant_ints(op.inputs[1], "axis")
+    view, along = (1, math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis:][1:])), 2
+    values = b.reshape(as_int32(b, x), view)
+    extreme = b.op(op.type.replace("ARG", "REDUCE"), values, [along], keep_dims=True)
+    found = b.cast(b.op("EQUAL", values, extreme), I32)
+    # Counting from -n makes every position that was found less than every one that was not.
+    count = view[along]
+    first = b.op("REDUCE_MIN", b.op("MUL", found, counting(view, along) - count), [along])
+    return b.cast(b.reshape(b.op("ADD", first, count), op.output.shape), op.output.dtype)
+
+
+@rewrite(
+    "diagonal-as-select",
+    Exactness.EXACT,
+    on="MATRIX_DIAG MATRIX_SET_DIAG",
+    clears="OP",
+    examples=[
+        Example("gpu", "MATRIX_DIAG(f32[2, 3], out=f32[2, 3, 3])"),
+        Example("gpu", "MATRIX_SET_DIAG(f32[2, 4, 3], f32[2, 3])"),
+    ],
+)
+def diagonal_as_select(op: Op, b: Builder, context: Context) -> Tensor:
+    """Choose the diagonal with a constant mask.
+
+    MATRIX_DIAG(d)  ->  SELECT_V2(identity matrix, d, 0)
+    """
+    y, diagonal = op.output, op.inputs[-1]
+    require(y.size, "its result is empty")
+    rows, columns = y.shape[-2:]
+    view = 1, y.size // (rows * columns), rows, columns
+    line = (1, view[1], rows, 1) if rows <= columns else (1, view[1], 1, columns)
+    if op.type == "MATRIX_DIAG":  # LiteRT stores 0 here, whatever the zero point
+        others = b.constant(0, y.dtype, y.quantization)
+    else:
+        others = b.reshape(op.inputs[0], view)
+    mask = np.eye(rows, columns, dtype=bool)[None, None]
+    chosen = b.op("SELECT_V2", mask, spread(b, b.reshape(diagonal, line), view), others)
+    return b.reshape(chosen, y.shape)

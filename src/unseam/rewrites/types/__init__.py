@@ -1,0 +1,1 @@
+"""Element types that a target lacks, replaced by ones that it has."""
