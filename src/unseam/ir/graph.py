@@ -248,6 +248,11 @@ class Model:
         live = set(called_graphs(self.entry_graphs))
         return [graph for graph in self.graphs if graph in live]
 
+    def callees(self) -> frozenset[Graph]:
+        """The graphs that an op calls, and so may run any number of times in one call."""
+        calls = (op for graph in self.live_graphs() for op in graph.ops)
+        return frozenset(callee for op in calls for callee in op.subgraphs)
+
     def ops(self) -> Iterator[Op]:
         for graph in self.graphs:
             yield from graph.ops

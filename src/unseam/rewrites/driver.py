@@ -74,7 +74,8 @@ def apply_rewrites(
         if round_number and not changes:
             break
         result.model_changes += changes
-        context = replace(context, shared_buffers=_shared_buffers(result.model))
+        shared, callees = _shared_buffers(result.model), result.model.callees()
+        context = replace(context, shared_buffers=shared, callees=callees)
         # Callees first, so that a body is already in the target's vocabulary when it is inlined.
         for graph in reversed(result.model.live_graphs()):
             _GraphDriver(graph, allowed, context, banned, forcing, result).run(progress)

@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from unseam.backends import LiteRT
-from unseam.ir import Buffer, Builder, Model, Op, Shape, Tensor, opset
+from unseam.ir import Buffer, Builder, Graph, Model, Op, Shape, Tensor, opset
 from unseam.targets import Finding, Target
 
 T = TypeVar("T")
@@ -63,6 +63,7 @@ class Context:
     allow: frozenset[str] = frozenset()
     shapes: Mapping[str, Shape] = field(default_factory=dict)  # by input name
     shared_buffers: frozenset[Buffer] = frozenset()  # held by several tensors, in any graphs
+    callees: frozenset[Graph] = frozenset()  # the graphs that ops call
 
     def findings(self, op: Op) -> list[Finding]:
         return [finding for target in self.targets for finding in target.findings(op)]
