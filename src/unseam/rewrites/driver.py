@@ -68,7 +68,7 @@ def apply_rewrites(
         changes = [
             (rewrite, change)
             for rewrite in allowed
-            if rewrite.whole_model
+            if rewrite.whole_model and (round_number or not rewrite.late)
             for change in rewrite.function(result.model, context)
         ]
         if round_number and not changes:

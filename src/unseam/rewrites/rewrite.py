@@ -89,6 +89,7 @@ class Rewrite:
     examples: Sequence[Example]
     function: Callable[..., Any]
     whole_model: bool = False
+    late: bool = False
     opt_in: str | None = None
     always: bool = False
     dynamic: bool = False
@@ -184,11 +185,13 @@ def model_rewrite(
     opt_in: str | None = None,
     order: int = 50,
     custom_ops: Container[str] | None = None,
+    late: bool = False,
 ) -> Callable[[ModelFunction], Rewrite]:
     """Declare a rewrite that no single op's patch can express, such as one of the interface.
 
     The function edits the model in place and returns a sentence for each change: none if there was
     nothing to do. It runs before the op rewrites and again after them, and is verified end to end.
+    A `late` one runs only after them, on a graph that they have tidied.
     """
     traits = {"whole_model": True, "opt_in": opt_in, "order": order, "custom_ops": custom_ops}
-    return _register(name, exactness, on, clears, examples, **traits)
+    return _register(name, exactness, on, clears, examples, late=late, **traits)
