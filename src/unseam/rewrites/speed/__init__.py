@@ -1,0 +1,1 @@
+"""Other forms of the same function, which a CPU computes faster."""

@@ -1,0 +1,52 @@
+import math
+
+from unseam.ir import Builder, DType, Op, Tensor
+from unseam.ir.shapes import data_operand
+from unseam.rewrites.quantisation.compute_in_float import with_float_weights
+from unseam.rewrites.quantisation.floating import LAYERS, in_float
+from unseam.rewrites.rewrite import Context, Exactness, Example, require, rewrite
+
+_MOST_THIN_CHANNELS = 4
+_MOST_DEPTHWISE_TAPS = 25
+
+
+@rewrite(
+    "wasteful-layer-in-float",
+    Exactness.ROUNDING,
+    on=LAYERS,
+    order=65,
+    examples=[
+        Example(
+            "xnnpack",
+            "CONV_2D(i8[1, 32, 32, 3](0.01), const(i8[16, 3, 3, 3](0.01)), const(i32[16](0.0001)),"
+            " stride_h=2, stride_w=2, out=i8[1, 16, 16, 16](0.1))",
+        ),
+        Example(
+            "xnnpack",
+            "CONV_2D(u8[1, 8, 8, 64](0.01), const(u8[64, 1, 1, 64](0.001, 130)),"
+            " const(i32[64](0.00001)), out=u8[1, 8, 8, 64](0.02, 128))",
+        ),
+        Example(
+            "xnnpack",
+            "CONV_2D(f32[1, 32, 32, 1], const(i8[16, 5, 5, 1](0.01)), const(f32[16]))",
+        ),
+    ],
+)
+def wasteful_layer_in_float(op: Op, b: Builder, context: Context) -> Tensor:
+    """Do a quantised layer in float where a CPU's integer kernels fit it badly.
+
+        CONV_2D(int8)  ->  QUANTIZE(CONV_2D(DEQUANTIZE(int8), DEQUANTIZE(weights)))
+
+    Integer kernels take eight input channels at a time, so a first layer, with one or three,
+    wastes most of the work. Uint8 layers subtract a zero point from every weight, and cannot use
+    dot-product instructions. Large depthwise filters can be split only in float. Other int8 layers
+    stay as they are. Weights stay 8-bit in the file, but take four times the memory once loaded.
+    """
+    x, weights = data_operand(op), op.inputs[1]
+    require(weights.quantization and weights.dtype.is_integer, "its weights are float")
+    if op.type == "DEPTHWISE_CONV_2D":
+        fits_badly = math.prod(weights.shape[1:3]) > _MOST_DEPTHWISE_TAPS
+    else:
+        fits_badly = weights.shape[-1] <= _MOST_THIN_CHANNELS
+    require(fits_badly or weights.dtype is DType.UINT8, "integer kernels fit it well")
+    return with_float_weights(op, b) if x.dtype is DType.FLOAT32 else in_float(op, b)
