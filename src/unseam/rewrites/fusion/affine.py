@@ -84,6 +84,16 @@ def is_link(op: Op) -> bool:
     return is_move(op) or (op.activation == "NONE" and as_affine(op) is not None)
 
 
+def links_before(op: Op) -> list[Op]:
+    """`op` and the run of links that leads to it, in order."""
+    chain = [op]
+    while (source := variable_operand(chain[0]).producer) and is_link(source):
+        if len(chain) == CHAIN_LIMIT:
+            break
+        chain.insert(0, source)
+    return chain
+
+
 def is_output(tensor: Tensor) -> bool:
     op = tensor.producer
     return op is not None and op.graph is not None and tensor in op.graph.outputs

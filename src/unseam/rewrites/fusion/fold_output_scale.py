@@ -13,6 +13,7 @@ from unseam.rewrites.fusion.affine import (
     as_affine,
     channel_affine,
     is_link,
+    links_before,
     moved_again,
     sole_reader,
     variable_operand,
@@ -83,10 +84,8 @@ def fold_output_scale(op: Op, b: Builder, context: Context) -> Tensor:
 
 def _find(op: Op) -> _Fold:
     need(as_affine(op), "it does not scale or shift floats by a constant")
-    chain, source = [op], variable_operand(op).producer
-    while source and is_link(source) and len(chain) < CHAIN_LIMIT:
-        chain.insert(0, source)
-        source = variable_operand(source).producer
+    chain = links_before(op)
+    source = variable_operand(chain[0]).producer
     if source is None or source.type not in layers.LAYERS:
         raise NotApplicable("it does not follow a convolution or matrix product")
     between = [variable_operand(link) for link in chain]
