@@ -1,5 +1,6 @@
 """Drawing inputs that a graph can run on: indices in range, masks that keep something."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -68,8 +69,19 @@ def _draw(
         if kind == 1:
             low = min(int(tensor.quantization.zero_point.max(initial=low)) + 1, high)
         return np.asarray(np.round(low + fraction * (high - low)), dtype.numpy)
-    start, end = bounds or ((0.05, 1.0) if kind == 1 else (-1.0, 1.0))
+    start, end = _finite(bounds or (-math.inf, math.inf))
+    if kind == 1 and end > 0:
+        start = max(start, end / 20)
     return np.asarray(start + fraction * (end - start), dtype.numpy)
+
+
+def _finite(bounds: Interval) -> Interval:
+    """An open end closes at 1, or 1 past the other end."""
+    low, high = bounds
+    return (
+        low if math.isfinite(low) else min(-1.0, high - 1),
+        high if math.isfinite(high) else max(1.0, low + 1),
+    )
 
 
 def _integers(

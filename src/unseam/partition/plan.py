@@ -40,16 +40,16 @@ class GraphPlan:
             return Placement.DELEGATED
         return Placement.REFUSED if Effect.REFUSED in effects else Placement.STRANDED
 
+    def acting(self, op: Op) -> list[Finding]:
+        """The op's findings that matter where it is placed."""
+        found = self.findings.get(op, [])
+        return (
+            found if op in self.delegated else [f for f in found if not f.effect.needs_delegation]
+        )
+
     def struck(self, *effects: Effect) -> list[Op]:
-        """The ops on which a finding with one of these effects really acts, as placed."""
-        return [
-            op
-            for op, findings in self.findings.items()
-            if any(
-                f.effect in effects and (f.effect is Effect.FAILS or op in self.delegated)
-                for f in findings
-            )
-        ]
+        """The ops on which a finding with one of these effects acts."""
+        return [op for op in self.findings if any(f.effect in effects for f in self.acting(op))]
 
 
 @dataclass
@@ -63,14 +63,17 @@ class Plan:
     def first(self) -> GraphPlan:
         return next(iter(self.graphs.values()))
 
+    def struck(self, *effects: Effect) -> list[Op]:
+        return [op for plan in self.graphs.values() for op in plan.struck(*effects)]
+
     @property
     def hazards(self) -> list[Op]:
-        return [op for plan in self.graphs.values() for op in plan.struck(Effect.HAZARD)]
+        return self.struck(Effect.HAZARD)
 
     @property
     def outcome(self) -> Outcome:
         plans = self.graphs.values()
-        if any(plan.struck(Effect.FAILS, Effect.BREAKS) for plan in plans):
+        if self.struck(Effect.FAILS, Effect.BREAKS):
             return Outcome.FAILS
         if all(len(plan.delegated) == plan.graph.op_count for plan in plans):
             return Outcome.WHOLE

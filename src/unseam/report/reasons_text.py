@@ -10,6 +10,7 @@ from unseam.workflows.summary import Reason, Summary
 
 _EFFECTS = {
     "hazard": "wrong answer: ",
+    "risk": "risk: ",
     "fails": "does not load: ",
     "breaks": "does not load: ",
     "unknown": "unknown: ",

@@ -14,7 +14,7 @@ from unseam.ir import Buffer, Builder, Graph, Model, Op, Origin, Tensor
 from unseam.ir.copying import copy_model
 from unseam.rewrites.editor import Editor, check_results, number_new_tensors
 from unseam.rewrites.patch import Patch
-from unseam.rewrites.rewrite import Context, NotApplicable, Rewrite, require
+from unseam.rewrites.rewrite import Context, LeftBehind, NotApplicable, Rewrite, require
 from unseam.rewrites.score import Score, Verdict, judge
 
 TIDYING = 20
@@ -55,10 +55,12 @@ def apply_rewrites(
     banned: Collection[Site] = (),
     progress: Callable[[int, int], None] = lambda done, total: None,
     forced: Collection[str] = (),
+    endangered: Callable[[Model], LeftBehind] = lambda model: {},
 ) -> Rewritten:
     """Rewrite a copy of `original`. If nothing pays, the result holds `original` itself.
 
     The `forced` rewrites are kept on the model's own ops whatever time is estimated for them.
+    Some hazards arise only beside a seam; `endangered` gives the placement that shows them.
     """
     result = Rewritten(copy_model(original))
     allowed = [r for r in rewrites if r.opt_in is None or r.opt_in in context.allow]
@@ -79,6 +81,11 @@ def apply_rewrites(
         # Callees first, so that a body is already in the target's vocabulary when it is inlined.
         for graph in reversed(result.model.live_graphs()):
             _GraphDriver(graph, allowed, context, banned, forcing, result).run(progress)
+    if left_behind := endangered(result.model):
+        context = replace(context, left_behind=left_behind)
+        cures = [rewrite for rewrite in allowed if not rewrite.always]
+        for graph in result.model.live_graphs():
+            _GraphDriver(graph, cures, context, banned, forcing, result).run(progress)
     if not (result.applied or result.dead_ops):
         originals = dict(zip(result.model.ops(), original.ops(), strict=True))
         declined = {originals[op]: why for op, why in result.declined.items() if op in originals}
@@ -147,7 +154,7 @@ class _GraphDriver:
             except NotApplicable as reason:
                 reasons[rewrite.name] = str(reason)
         if depth == 0:
-            self.result.declined[op] = reasons
+            self.result.declined[op] = self.result.declined.get(op, {}) | reasons
         return False
 
     def attempt(self, rewrite: Rewrite, op: Op, depth: int) -> None:
@@ -194,8 +201,9 @@ class _GraphDriver:
         return "it is estimated not to pay"
 
     def rescore(self) -> None:
+        context = self.context
         for op in self.editor.touched:
-            verdict = judge(op, self.context.targets) if op.graph else None
+            verdict = judge(op, context.targets, context.left_behind) if op.graph else None
             self.editor.on_rollback(partial(self.set_verdict, op, self.verdicts.get(op)))
             self.set_verdict(op, verdict)
         self.editor.touched.clear()

@@ -8,11 +8,12 @@ from unseam.backends import LiteRT
 from unseam.compare.error import relative_error, steps_apart
 from unseam.compare.inputs import draw_inputs
 from unseam.compare.limits import Tolerance, is_quantised
-from unseam.ir import Array, Model, Tensor
+from unseam.ir import Array, DType, Model, Tensor
 from unseam.rewrites.patch import Patch
 from unseam.rewrites.rewrite import Exactness
 
 _SEEDS = (0, 1)  # signed noise, and positive values for the ops that take no others
+_HALF_PRECISION_STEP = {DType.FLOAT16: 2.0**-10, DType.BFLOAT16: 2.0**-7}  # relative
 
 
 class Proof(NamedTuple):
@@ -27,13 +28,13 @@ def prove(patch: Patch, litert: LiteRT, tolerance: Tolerance) -> Proof:
     known = zip(graph.inputs, patch.inputs, strict=True)
     bounds = {own: patch.bounds[tensor] for own, tensor in known if tensor in patch.bounds}
     samples = [draw_inputs(graph, seed, bounds) for seed in _SEEDS[: 2 if graph.inputs else 1]]
-    expected = litert.run(before, samples, "builtin")
+    expected = litert.run_reference(before, samples)
     if expected.failure and len(samples) > 1:
         samples = samples[1:]
-        expected = litert.run(before, samples, "builtin")
+        expected = litert.run_reference(before, samples)
     if expected.failure:
         return Proof(unchecked=expected.failure)
-    actual = litert.run(after, samples, "builtin")
+    actual = litert.run_reference(after, samples)
     if actual.failure:
         return Proof(fault=f"its ops do not run: {actual.failure}")
     proofs = [
@@ -41,7 +42,11 @@ def prove(patch: Patch, litert: LiteRT, tolerance: Tolerance) -> Proof:
         for answers in zip(expected.outputs, actual.outputs, strict=True)
         for old, new, tensor in zip(*answers, graph.outputs, strict=True)
     ]
-    return max(proofs, key=lambda proof: (bool(proof.fault), proof.error), default=Proof())
+    worst = max(proofs, key=lambda proof: (bool(proof.fault), proof.error), default=Proof())
+    floats = [y for each in expected.outputs for y in each if y.dtype.kind == "f" and y.size]
+    if floats and not worst.fault and all(np.isnan(y).all() for y in floats):
+        return Proof(unchecked="they give only NaN on drawn inputs")
+    return worst
 
 
 def _compare(
@@ -67,7 +72,8 @@ def _compare(
     if step := _coarsest_step(before):
         within = np.abs(old.astype(np.float64) - new).max() <= tolerance.steps * step
     else:
-        within = error <= tolerance.end_to_end(is_quantised(before))
+        rounding = _HALF_PRECISION_STEP.get(tensor.dtype, 0.0)
+        within = error <= max(tolerance.end_to_end(is_quantised(before)), rounding)
     return Proof(None if within else f"it is off by {error:.2g}", error=error)
 
 

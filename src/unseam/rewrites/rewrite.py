@@ -54,6 +54,10 @@ def produced_by(tensor: Tensor, *op_types: str) -> Op:
     return tensor.producer
 
 
+LeftBehind: TypeAlias = Mapping[Target, Container[Op]]
+"""Ops that a partitioner left on the CPU. Rules take any other op to be delegated."""
+
+
 @dataclass(frozen=True)
 class Context:
     """What the user asked for, and the means to evaluate constants."""
@@ -63,6 +67,7 @@ class Context:
     allow: frozenset[str] = frozenset()
     shapes: Mapping[str, Shape] = field(default_factory=dict)  # by input name
     shared_buffers: frozenset[Buffer] = frozenset()  # held by several tensors, in any graphs
+    left_behind: LeftBehind = field(default_factory=dict)
     callees: frozenset[Graph] = frozenset()  # the graphs that ops call
 
     def findings(self, op: Op) -> list[Finding]:

@@ -1,6 +1,6 @@
 """Whether an edit pays, judged op by op, so that judging costs the same in any size of graph."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ from unseam.cost import Kernel, op_nanoseconds
 from unseam.cost.work import is_weight_unpacking
 from unseam.ir import Op, opset
 from unseam.ir.loops import BRANCHES, LOOPS, trip_count
+from unseam.rewrites.rewrite import LeftBehind
 from unseam.targets import Effect, Finding, Target
 
 # Rewrites wrap an op in these to change its rank or type. They are refused until the neighbours
@@ -38,11 +39,21 @@ class Verdict(NamedTuple):
     findings: list[Finding]
 
 
-def judge(op: Op, targets: Sequence[Target]) -> Verdict:
+class _AllBut(NamedTuple):
+    excluded: Container[Op]
+
+    def __contains__(self, op: object) -> bool:
+        return op not in self.excluded
+
+
+def judge(op: Op, targets: Sequence[Target], left_behind: LeftBehind | None = None) -> Verdict:
     faults = refusals = nanoseconds = 0
     everything: list[Finding] = []
     for target in targets:
-        findings = target.findings(op)
+        if left_behind and target in left_behind:
+            findings = target.findings(op, _AllBut(left_behind[target]))
+        else:
+            findings = target.findings(op)
         everything += findings
         refused = any(finding.effect in (Effect.REFUSED, Effect.UNKNOWN) for finding in findings)
         faults += any(
@@ -54,6 +65,7 @@ def judge(op: Op, targets: Sequence[Target]) -> Verdict:
         else:
             nanoseconds += op_nanoseconds(op, Kernel.GPU)
             refusals += refused * (1 if op.type in _GLUE or is_weight_unpacking(op) else _OP_WEIGHT)
+            refusals += any(finding.effect is Effect.RISK for finding in findings)
     score = Score(faults, refusals, nanoseconds)
     if op.type in _CALLS and everything:
         score = score.plus(_called(op, targets))

@@ -17,8 +17,14 @@ class Effect(StrEnum):
     REFUSED = "refused"  # the op stays on the CPU
     UNKNOWN = "unknown"  # we cannot tell whether the delegate takes the op
     HAZARD = "hazard"  # if the op is delegated, its result is wrong
+    RISK = "risk"  # if the op is delegated, its result can be wrong in float16, on some data
     BREAKS = "breaks"  # if the op is delegated, the model does not load
     FAILS = "fails"  # the model does not load, wherever the op is placed
+
+    @property
+    def needs_delegation(self) -> bool:
+        """Whether it does no harm to an op that stays on the CPU."""
+        return self in (Effect.HAZARD, Effect.RISK, Effect.BREAKS)
 
 
 class Finding(NamedTuple):

@@ -63,7 +63,7 @@ def op_refs(model: Model) -> dict[Op, OpRef]:
     }
 
 
-_GRAVITY = [Effect.HAZARD, Effect.FAILS, Effect.BREAKS, Effect.REFUSED, Effect.UNKNOWN]
+_GRAVITY = [Effect.HAZARD, Effect.FAILS, Effect.BREAKS, Effect.REFUSED, Effect.UNKNOWN, Effect.RISK]
 
 
 def reasons(
@@ -72,13 +72,11 @@ def reasons(
     is_fixable: Callable[[Op, str], bool],
     declined: Callable[[Op, str], Mapping[str, str]] = lambda op, code: {},
 ) -> list[Reason]:
-    """The gravest first. A fault of the delegate counts only where the op is delegated."""
+    """The gravest first."""
     groups: dict[tuple[str, str, bool], Reason] = {}
     for graph in plan.graphs.values():
-        for op, findings in graph.findings.items():
-            for code, message, effect in findings:
-                if effect in (Effect.HAZARD, Effect.BREAKS) and op not in graph.delegated:
-                    continue
+        for op in graph.findings:
+            for code, message, effect in graph.acting(op):
                 key = code, message, is_fixable(op, code)
                 if key not in groups:
                     groups[key] = Reason(code, RULES[code].title, message, effect.value, key[2])

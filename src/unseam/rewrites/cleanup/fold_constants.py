@@ -14,6 +14,7 @@ _GROWTH_FOR_PLACEMENT = 2**26
     "fold-constants",
     Exactness.EXACT,
     on=None,
+    clears="HAZ107 HAZ201",
     always=True,
     dynamic=True,
     order=0,

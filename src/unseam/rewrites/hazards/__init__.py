@@ -1,1 +1,1 @@
-"""Cures for graphs that a delegate accepts and then computes wrongly, or fails to load."""
+"""Cures for graphs that a delegate accepts and computes wrongly."""

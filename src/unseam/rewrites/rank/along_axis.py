@@ -12,7 +12,7 @@ _LAST_AXIS = "L2_NORMALIZATION LOG_SOFTMAX SOFTMAX TOPK_V2"
     "rank4-along-axis",
     Exactness.EXACT,
     on=f"ARG_MAX ARG_MIN CONCATENATION CUMSUM GATHER SPLIT SPLIT_V {_LAST_AXIS}",
-    clears="RANK VER SIZE ATTR HAZ LOAD",
+    clears="RANK VER SIZE ATTR HAZ",
     examples=[
         Example(
             "gpu",

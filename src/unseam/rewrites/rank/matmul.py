@@ -11,7 +11,7 @@ from unseam.rewrites.rewrite import Context, Exactness, Example, require, rewrit
     "rank4-matmul",
     Exactness.ROUNDING,
     on="BATCH_MATMUL FULLY_CONNECTED",
-    clears="RANK SIZE ATTR HAZ LOAD",
+    clears="RANK SIZE ATTR HAZ",
     examples=[
         Example(
             "gpu",

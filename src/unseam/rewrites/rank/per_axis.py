@@ -15,7 +15,7 @@ Step: TypeAlias = tuple[int, ...] | None
     "rank4-per-axis",
     Exactness.EXACT,
     on="MIRROR_PAD PAD PADV2 REVERSE_V2 SLICE STRIDED_SLICE TILE",
-    clears="OP RANK VER SIZE ATTR TYPE HAZ LOAD",
+    clears="OP RANK VER SIZE ATTR TYPE HAZ",
     examples=[
         Example("gpu", "PAD(f32[2, 3, 4], [[1, 1], [0, 2], [1, 0]])"),
         Example(

@@ -9,7 +9,7 @@ from unseam.rewrites.rewrite import Context, Exactness, Example, constant_ints, 
     "rank4-reduction",
     Exactness.ROUNDING,
     on=opset.REDUCTIONS,
-    clears="RANK SIZE ATTR HAZ LOAD",
+    clears="RANK SIZE ATTR HAZ",
     examples=[Example("gpu", "MEAN(RESHAPE(f32[1, 6, 4, 8], [1, 2, 3, 4, 8]), [1, 2, 3])")],
 )
 def rank4_reduction(op: Op, b: Builder, context: Context) -> Tensor:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Mapping
 from unseam.ir import Model, Op
 from unseam.partition import Outcome, Placement, Plan
 from unseam.partition.measures import seams
-from unseam.targets import Effect
 from unseam.workflows.check.result import (
     FindingReport,
     OpReport,
@@ -57,9 +56,7 @@ def _ops(
         for op in graph.ops:
             findings = [
                 FindingReport(code, message, effect.value, is_fixable(op, code))
-                for code, message, effect in (placed.findings.get(op, ()) if placed else ())
-                if effect not in (Effect.HAZARD, Effect.BREAKS)
-                or (placed and op in placed.delegated)
+                for code, message, effect in (placed.acting(op) if placed else ())
             ]
             placement, ref = placed.placement(op) if placed else unplaced, refs[op]
             yield OpReport(ref.subgraph, ref.index, ref.type, placement.value, findings)

@@ -10,7 +10,7 @@ from unseam.workflows.summary import OpRef, Reason, Summary
 class FindingReport:
     code: str
     message: str
-    effect: str  # refused, unknown, hazard, breaks or fails
+    effect: str  # refused, unknown, hazard, risk, breaks or fails
     fixable: bool
 
 

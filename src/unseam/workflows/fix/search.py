@@ -18,7 +18,7 @@ from unseam.partition import Outcome, Plan, mirror
 from unseam.partition.measures import fallback_milliseconds
 from unseam.rewrites import all_rewrites
 from unseam.rewrites.driver import Rewritten, Site, apply_rewrites
-from unseam.rewrites.rewrite import Context
+from unseam.rewrites.rewrite import Context, LeftBehind
 from unseam.targets import Effect
 from unseam.workflows.fix.request import Progress, Request
 from unseam.workflows.fixable import rewrites_naming
@@ -36,6 +36,7 @@ class Merit(NamedTuple):
     hazards: int
     dynamic_inputs: int  # counted only where the user asked to pin them
     split_targets: int
+    risks: int
     fallback_ms: float  # estimated, as is the next
     nanoseconds: int
 
@@ -109,9 +110,22 @@ class Search:
             self.banned,
             lambda done, total: self.progress("Rewriting", done, total),
             forced,
+            self._endangered,
         )
         rewritten.withheld |= withheld
         return self._candidate(rewritten, skip, forced)
+
+    def _endangered(self, model: Model) -> LeftBehind:
+        """For each target with a hazard as the model is really placed, the ops on the CPU."""
+        request = self.request
+        plans = [mirror(model, target, request.max_partitions) for target in request.targets]
+        return {
+            plan.target: {
+                op for g in plan.graphs.values() for op in g.graph.ops if op not in g.delegated
+            }
+            for plan in plans
+            if plan.hazards and plan.outcome is Outcome.PARTIAL
+        }
 
     @cached_property
     def unchanged(self) -> Candidate:
@@ -135,12 +149,11 @@ class Search:
         merit = Merit(
             weight_bytes(model) > most_weights
             or (comparable and peak_tensor_bytes(model) > most_tensors),
-            sum(
-                len(g.struck(Effect.FAILS, Effect.BREAKS)) for p in plans for g in p.graphs.values()
-            ),
+            sum(len(plan.struck(Effect.FAILS, Effect.BREAKS)) for plan in plans),
             sum(len(plan.hazards) for plan in plans),
             sum(t.is_dynamic for t in inputs) if "static-shapes" in request.allow else 0,
             len(split),
+            sum(len(plan.struck(Effect.RISK)) for plan in plans if plan not in split),
             round(sum(map(fallback_milliseconds, split)), 6),
             sum(map(_nanoseconds, plans)),
         )

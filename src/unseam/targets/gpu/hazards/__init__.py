@@ -1,7 +1,7 @@
 """Graphs that the GPU accelerator accepts and computes wrongly, with no error."""
 
 from unseam.ir.opset import names
-from unseam.targets.gpu.hazards import elementwise, fusions, layers, movement
+from unseam.targets.gpu.hazards import elementwise, fusions, layers, movement, overflow
 from unseam.targets.gpu.kinds import BINARY, PADS, SELECTS, SUPPORTED
 
 CHECKS = [
@@ -31,6 +31,7 @@ CHECKS = [
     layers.shared_table_scale.on("EMBEDDING_LOOKUP"),
     layers.transposed_padding.on("TRANSPOSE_CONV"),
     layers.pointwise_multiplier.on("DEPTHWISE_CONV_2D"),
+    overflow.overflowing_sum.on("SUM"),
     fusions.lost_result.on(SUPPORTED),
     fusions.merged_padding.on("CONCATENATION PAD PADV2"),
     fusions.merged_factor.on("ADD MUL"),

@@ -1,0 +1,49 @@
+"""Every way that we know for a delegate to be wrong or to break has a cure, or a reason why not."""
+
+import numpy as np
+import pytest
+
+from tests.rewrites.harness import assert_whole_and_right, fixed, op_types
+from unseam.ir.copying import extract
+from unseam.ir.text import parse
+from unseam.targets import RULES, TARGETS, Effect
+
+INCURABLE = {
+    "HAZ202": "an empty result cannot be stored or computed",
+    "HAZ204": "an empty result cannot be stored or computed",
+    "SIZE103": "an empty result cannot be stored or computed",
+}
+FAULTS = [
+    pytest.param(rule, id=code, marks=[pytest.mark.gpu] * (rule.example.target == "gpu"))
+    for code, rule in sorted(RULES.items())
+    if rule.effect is Effect.HAZARD and code not in INCURABLE
+]
+
+
+@pytest.mark.parametrize("rule", FAULTS)
+def test_the_rule_s_own_example_is_cured(litert, rule):
+    original, target = parse(rule.example.refused), rule.example.target
+    model = fixed(litert, original, target).model
+    assert_whole_and_right(litert, original, model, TARGETS[target].engine)
+
+
+def largest_value(litert, model):
+    graph = model.graphs[0]
+    everything = extract(graph.ops, [op.output for op in graph.ops], graph.inputs)
+    ones = [np.ones(tensor.shape, np.float32) for tensor in graph.inputs]
+    return max(
+        np.abs(value).max() for value in litert.run(everything, [ones], "builtin").outputs[0]
+    )
+
+
+@pytest.mark.parametrize("use", ["MUL(x, RSQRT(s))", "DIV(s, 73728.0)", "DIV(x, s)", "LOG(s)"])
+def test_a_rescaled_sum_fits_float16(litert, use):
+    original = parse(f"x = f32[1, 96, 96, 8]; s = SUM(MUL(x, x), [1, 2, 3], keep_dims=True); {use}")
+    model = fixed(litert, original, "gpu").model
+    assert largest_value(litert, model) < 65504 < largest_value(litert, original)
+
+
+def test_a_sum_that_is_itself_the_result_is_left_alone(litert):
+    result = fixed(litert, "SUM(MUL(f32[1, 8, 8, 8], 1000.0), [1, 2, 3])", "gpu")
+    assert op_types(result.model) == ["MUL", "SUM"]
+    assert "may not fit float16" in result.declined[result.model.graphs[0].ops[-1]]["rescale-sum"]
