@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.corpus import CORPUS
-from unseam.backends import LiteRT
+from unseam.backends import LiteRT, tensorflow
 
 settings.register_profile(
     "seeded",
@@ -32,6 +32,7 @@ def _gpu_driver(request):
 
 
 def pytest_collection_modifyitems(config, items):
-    if not Path(CORPUS).is_dir():
-        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("corpus")])
-        items[:] = [item for item in items if not item.get_closest_marker("corpus")]
+    present = {"corpus": Path(CORPUS).is_dir(), "tensorflow": tensorflow.is_installed()}
+    for marker in (marker for marker in present if not present[marker]):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker(marker)])
+        items[:] = [item for item in items if not item.get_closest_marker(marker)]

@@ -44,6 +44,12 @@ def run_cpu(path: str, xnnpack: bool, call: Call) -> list[Sample]:
     return results
 
 
+def run_with_tensorflow(path: str, graph_number: int, samples: list[Sample]) -> list[Sample]:
+    from unseam.backends import tensorflow_jobs
+
+    return tensorflow_jobs.run(path, graph_number, samples)
+
+
 def time_cpu(paths: list[str], xnnpack: bool, samples: list[Sample], seconds: float) -> list[float]:
     sessions = [_interpreter(path, xnnpack) for path in paths]
     for session, sample in zip(sessions, samples, strict=True):

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from unseam.backends import gpu_log
+from unseam.backends import gpu_log, tensorflow
 from unseam.backends.process import ChildProcess
 from unseam.backends.protocol import Call, Engine, Entry, Observation, Run, Sample
 from unseam.errors import UnseamError
@@ -26,6 +26,8 @@ class LiteRT:
     def __init__(self, time_limit: float = DEFAULT_TIME_LIMIT) -> None:
         self._scratch = tempfile.TemporaryDirectory(prefix="unseam-", ignore_cleanup_errors=True)
         self._child = ChildProcess(Path(self._scratch.name), time_limit)
+        # A child of its own: importing some versions of TensorFlow gives LiteRT a Flex delegate.
+        self._tensorflow = ChildProcess(Path(tempfile.mkdtemp(dir=self._scratch.name)), time_limit)
         self._file_numbers = itertools.count()
         self._adapter: str | None = None
 
@@ -34,6 +36,7 @@ class LiteRT:
 
     def __exit__(self, *_: object) -> None:
         self._child.stop()
+        self._tensorflow.stop()
         self._scratch.cleanup()
 
     def run(
@@ -51,6 +54,18 @@ class LiteRT:
         if reply.failure and observation.outcome != "fails":
             self._child.stop()  # a failed run can leave the shared GPU device unusable
         return Run(reply.value or [], observation.failure or reply.failure, observation)
+
+    def run_reference(self, model: Model, samples: list[Sample], graph: Graph | None = None) -> Run:
+        """Run on LiteRT's own kernels, with TensorFlow's for any Select TF ops."""
+        graph = graph or model.graphs[0]
+        if not tensorflow.is_needed(graph):
+            return self.run(model, samples, "builtin", graph)
+        if not tensorflow.is_installed():
+            return Run(failure=tensorflow.NOT_INSTALLED)
+        with self._file(model) as path:
+            number = model.graphs.index(graph)
+            reply = self._tensorflow.call("run_with_tensorflow", path, number, samples)
+        return Run(reply.value or [], reply.failure)
 
     def observe(self, model: Model, engine: Engine) -> Observation:
         """Load a model on a delegate, without running it, and see what the delegate takes."""

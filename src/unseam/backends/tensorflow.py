@@ -1,0 +1,19 @@
+"""Whether TensorFlow is there to run Select TF ops. It is never imported in this process."""
+
+from importlib.util import find_spec
+
+from unseam.ir import Graph
+from unseam.ir.graph import called_graphs
+
+NOT_INSTALLED = (
+    "only TensorFlow runs Select TF ops, and it is not installed; "
+    "`pip install 'unseam[tensorflow]'` provides it"
+)
+
+
+def is_installed() -> bool:
+    return find_spec("tensorflow") is not None
+
+
+def is_needed(*graphs: Graph) -> bool:
+    return any(op.is_flex for graph in called_graphs(graphs) for op in graph.ops)

@@ -1,0 +1,1 @@
+"""Select TF (Flex) ops as builtin ops. None of this needs TensorFlow."""
