@@ -76,7 +76,7 @@ def random_step(rng, x, shapes):
             f"SUB({x}, MEAN({x}, {axes}, keep_dims=True))",
             f"SUM({x}, {axes}, keep_dims={rank < 2})",
             f"CAST(ARG_MAX({x}, {axis}, output_type=i32), out_data_type=f32)" if rank > 1 else x,
-            f"SELECT_V2(LESS({x}, 0.0), {twin}, const(f32{part}))",
+            f"SELECT_V2(LESS({x}, 0.123), {twin}, const(f32{part}))",
             f"DEQUANTIZE(QUANTIZE({x}, out=i8{shape}(0.05, 3)))",
             f"PADV2({x}, {pads}, 0.5)",
             f"CONCATENATION({x}, {twin}, const(f32{shape}), axis={axis - rank})",

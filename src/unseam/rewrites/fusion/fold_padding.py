@@ -1,6 +1,6 @@
 import numpy as np
 
-from unseam.ir import Builder, Op, Tensor, same_quantization
+from unseam.ir import Builder, Op, Tensor, opset, same_quantization
 from unseam.ir.ranges import value_range
 from unseam.ir.values import real_value
 from unseam.rewrites.fusion.affine import is_static
@@ -16,6 +16,8 @@ from unseam.rewrites.rewrite import (
     rewrite,
 )
 
+_WINDOWED = opset.names("CONV_2D CONV_3D DEPTHWISE_CONV_2D MAX_POOL_2D")
+
 _CONVOLUTION = """
 x = PAD(f32[1, 6, 6, 4], [[0, 0], [1, 1], [1, 1], [0, 0]])
 CONV_2D(x, const(f32[8, 3, 3, 4]), const(f32[8]), padding="VALID")
@@ -26,11 +28,19 @@ MAX_POOL_2D(x, filter_height=3, filter_width=3, padding="VALID")
 """
 
 
+def _windowed_ops(op: Op) -> list[Op]:
+    """Tried from the PAD too, which other rewrites could replace before its readers are reached."""
+    readers = list(op.output.consumers)
+    leads = op.type not in _WINDOWED and all(reader.type in _WINDOWED for reader in readers)
+    return readers if leads and readers else [op]
+
+
 @rewrite(
     "fold-padding",
     Exactness.ROUNDING,
-    on="CONV_2D CONV_3D DEPTHWISE_CONV_2D MAX_POOL_2D",
-    order=55,
+    on=_WINDOWED | {"PAD", "PADV2"},
+    order=40,
+    together=_windowed_ops,
     examples=[
         Example(target, graph) for graph in (_CONVOLUTION, _POOL) for target in ("xnnpack", "gpu")
     ],
@@ -44,6 +54,7 @@ def fold_padding(op: Op, b: Builder, context: Context) -> Tensor:
     minus infinity, or zero after a RELU. PyTorch's padding at stride 2 of an even size is not SAME,
     which would put the one row that is read after the image instead of before it.
     """
+    require(op.type in _WINDOWED, "it is not read by convolutions and max pools alone")
     pad = produced_by(op.inputs[0], "PAD", "PADV2")
     x = pad.inputs[0]
     require(is_static(pad), "its shape is dynamic; --allow static-shapes pins it")

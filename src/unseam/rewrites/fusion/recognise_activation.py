@@ -110,7 +110,9 @@ def _evaluated(x: Tensor, ops: list[Op]) -> Array:
     values = {x: _points()}
     with np.errstate(all="ignore"):
         for op in ops:
-            operands = [values[t] if t in values else np.ravel(real_value(t)) for t in op.inputs]
+            operands = [
+                values[t] if t in values else np.asarray(real_value(t)).ravel() for t in op.inputs
+            ]
             result = _FUNCTIONS[op.type](*operands)
             limits = ACTIVATION_RANGES.get(op.type, ACTIVATION_RANGES[op.activation])
             values[op.output] = np.clip(result, *limits)

@@ -47,7 +47,8 @@ def across_reshape(shape: Shape, order: Order, other: Shape) -> Order | None:
     """
     blocks = _matching_blocks(shape, other)
     by_first_axis = {own[0]: (own, theirs) for own, theirs in blocks}
-    pending, result = significant(shape, order), []
+    pending = significant(shape, order)
+    result: list[int] = []
     while pending:
         own, theirs = by_first_axis.get(pending[0], ((), ()))
         if not own or pending[: len(own)] != own:
