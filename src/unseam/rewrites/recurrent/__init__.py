@@ -1,0 +1,1 @@
+"""Recurrent ops written out step by step, and state that outlives a call."""

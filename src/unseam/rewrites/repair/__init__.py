@@ -1,0 +1,1 @@
+"""Mending files that a converter wrote slightly wrong."""
