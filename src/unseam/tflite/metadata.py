@@ -1,5 +1,7 @@
 """Metadata that describes the graph, and so goes stale when the graph is edited."""
 
+import hashlib
+from collections import defaultdict
 from collections.abc import Iterator
 
 from unseam.errors import ModelError
@@ -8,6 +10,7 @@ from unseam.ir.graph import ordering_constraints
 
 CONTROL_DEPENDENCIES = "model_control_dependencies"
 _CONTROL_DEPENDENCIES_VERSION = 1
+_GLANCE = 64  # bytes at each end of a buffer
 _STALE = {
     "OfflineMemoryAllocation": "its offsets belong to the old tensors",
     "debug_metadata": "it describes the old ops",
@@ -82,10 +85,31 @@ def refresh_metadata(model: Model, original: Model) -> list[str]:
 
 
 def drop_unused(model: Model) -> None:
-    """Forget the subgraphs, tensors, buffers and operator codes that nothing refers to."""
+    """Forget the subgraphs, tensors, buffers and operator codes that nothing refers to.
+
+    Weights with equal bytes come to share one buffer, and so are stored once.
+    """
     model.graphs = model.live_graphs()
+    _share_equal_buffers(model)
     for graph in model.graphs:
         graph.declared = []
         graph.edited = True
     dropped = ("buffers", "operator_codes")
     model.residue = {name: value for name, value in model.residue.items() if name not in dropped}
+
+
+def _share_equal_buffers(model: Model) -> None:
+    """A buffer is read in full only if another has the same length and the same ends."""
+    tensors = [t for graph in model.graphs for t in graph.tensors() if not t.is_variable]
+    alike: dict[tuple[int, bytes], dict[Buffer, memoryview]] = defaultdict(dict)
+    for tensor in tensors:
+        if tensor.buffer and (data := tensor.buffer.data):
+            alike[len(data), bytes(data[:_GLANCE]) + bytes(data[-_GLANCE:])][tensor.buffer] = data
+    kept: dict[Buffer, Buffer] = {}
+    for group in alike.values():
+        first: dict[bytes, Buffer] = {}
+        for buffer, data in group.items() if len(group) > 1 else ():
+            kept[buffer] = first.setdefault(hashlib.sha256(data).digest(), buffer)
+    for tensor in tensors:
+        if tensor.buffer in kept:
+            tensor.buffer = kept[tensor.buffer]
