@@ -1,9 +1,9 @@
 """Graphs that CompiledModel or its GPU accelerator cannot load."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from unseam.ir import DType, Op
-from unseam.targets.gpu import view
+from unseam.targets.gpu import merging, view
 from unseam.targets.gpu.kinds import BINARY
 from unseam.targets.rule import Effect, Example, rule
 
@@ -123,9 +123,7 @@ def repeated_operand(op: Op) -> Iterator[str]:
 def _reshapes_each_input(op: Op) -> bool:
     shape = view.bhwc(op.inputs[0].shape)
     if op.type == "PACK":
-        part = list(op.output.shape)
-        part[op.options["axis"]] = 1
-        return view.bhwc(tuple(part)) != shape
+        return view.part_shape(op) != shape
     return op.type == "BATCH_MATMUL" and shape[0] > 1
 
 
@@ -224,3 +222,22 @@ def batched_condition(op: Op) -> Iterator[str]:
     """
     if view.bhwc(op.output.shape)[0] == 1 < view.bhwc(op.inputs[0].shape)[0]:
         yield f"the condition has rank {op.inputs[0].rank} and the output {op.output.rank}"
+
+
+@rule(
+    "LOAD105",
+    "slice of everything beside its source",
+    Effect.BREAKS,
+    example=Example(
+        "gpu", "x = f32[1, 4]; ADD(x, x)", "x = f32[1, 4]; ADD(x, SLICE(x, [0, 0], [1, 4]))"
+    ),
+)
+def dropped_slice(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
+    """The delegate drops a slice that keeps everything, and fails if an op then reads one twice.
+
+    Remove the slice ahead of time.
+    """
+    if merging.is_identity(op) and not merging.leaves_gpu(op.output, delegated):
+        shared = op.output.consumers.keys() & op.inputs[0].consumers.keys()
+        if shared and not view.is_emulated(op.output):
+            yield "an op reads both the slice and its source"

@@ -12,6 +12,7 @@ from unseam.targets.gpu.kinds import POOLS, RESIZES
 
 _WINDOWED = POOLS | opset.names("CONV_2D DEPTHWISE_CONV_2D")
 _REDUCTIONS = opset.names("MEAN REDUCE_MAX REDUCE_MIN REDUCE_PROD SUM")
+_NORMALISATION = ("MEAN", "SUB", "SQUARE", "MEAN", "ADD", "RSQRT", "MUL")
 _WEIGHTED = opset.names("BATCH_MATMUL CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV")
 
 
@@ -24,23 +25,29 @@ def leaves_gpu(tensor: Tensor, delegated: Container[Op]) -> bool:
 
 
 def sole_reader(tensor: Tensor, delegated: Container[Op]) -> Op | None:
-    """The only op on the GPU that reads `tensor`, past any RESHAPE that the delegate drops."""
+    """The only op on the GPU that reads `tensor`, past any op that the delegate drops."""
     while not view.is_emulated(tensor):
         readers = (reader for reader in tensor.consumers if reader in delegated)
         reader = next(readers, None)
         if reader is None or next(readers, None):
             break
-        if reader.type != "RESHAPE" or not _keeps_shape(reader):
+        if not is_identity(reader) or leaves_gpu(reader.output, delegated):
             return reader
         tensor = reader.output
-        if leaves_gpu(tensor, delegated):
-            break
     return None
+
+
+def is_identity(op: Op) -> bool:
+    """Whether this is a reshape or a slice that changes nothing in the GPU's layout."""
+    if op.type not in ("RESHAPE", "SLICE", "STRIDED_SLICE"):
+        return False
+    strided = op.type == "STRIDED_SLICE" and set(op.inputs[3].ints() or ()) != {1}
+    return not strided and view.bhwc(op.inputs[0].shape) == view.bhwc(op.output.shape)
 
 
 def merges(op: Op, reader: Op, delegated: Container[Op]) -> bool:
     """Whether `op` and the only reader of its result become one kernel."""
-    if _is_dropped(reader):
+    if _takes_over_result(reader):
         return len(op.outputs) == 1
     return (
         absorbs_padding(op, reader)
@@ -50,6 +57,37 @@ def merges(op: Op, reader: Op, delegated: Container[Op]) -> bool:
     )
 
 
+def is_inside_normalisation(op: Op, delegated: Container[Op]) -> bool:
+    """Whether the op is one of the first six of the seven that make a layer normalisation."""
+    start: Op | None = op
+    for _ in _NORMALISATION:
+        if start is None:
+            break
+        if start.type == "MEAN" and op in _normalisation_from(start, delegated)[:-1]:
+            return True
+        computed = list(filter(view.is_computed, start.inputs))
+        start = computed[-1].producer if computed else None
+    return False
+
+
+def _normalisation_from(mean: Op, delegated: Container[Op]) -> list[Op]:
+    chain = [mean]
+    for kind in _NORMALISATION[1:]:
+        readers = [reader for reader in chain[-1].output.consumers if reader in delegated]
+        if len(readers) != (2 if kind == "SQUARE" else 1) or view.is_emulated(chain[-1].output):
+            return []
+        if not (found := [reader for reader in readers if _kind(reader) == kind]):
+            return []
+        chain.append(found[0])
+    last_axis = ([-1], [mean.inputs[0].rank - 1])
+    along_channels = all(chain[step].inputs[1].ints() in last_axis for step in (0, 3))
+    return chain if along_channels and chain[1].output in chain[-1].inputs else []
+
+
+def _kind(op: Op) -> str:
+    return "SQUARE" if op.type == "MUL" and op.inputs[0] is op.inputs[1] else op.type
+
+
 def absorbs_padding(op: Op, reader: Op) -> bool:
     """Windows take over padding of the height and width, and an ADD padding of the channels."""
     padded = _padded(op)
@@ -57,8 +95,7 @@ def absorbs_padding(op: Op, reader: Op) -> bool:
         return False
     before, after = view.bhwc(padded.shape), view.bhwc(op.output.shape)
     if reader.type in _WINDOWED:
-        single = sum(map(view.is_computed, reader.inputs)) == 1
-        return single and not view.is_integer_product(reader) and before[::3] == after[::3]
+        return before[::3] == after[::3] and (reader.type in POOLS or _has_float_weights(reader))
     if reader.type != "ADD" or before[:3] != after[:3] or before[3] % 4:
         return False
     a, b = reader.inputs
@@ -103,21 +140,20 @@ def absorbs_earlier_factor(op: Op, reader: Op) -> bool:
 def _sole_source(op: Op, delegated: Container[Op]) -> Op | None:
     """The op on the GPU whose result only `op` reads there."""
     producer = next(filter(view.is_computed, op.inputs), op.inputs[0]).producer
-    while producer and producer.type == "RESHAPE" and _keeps_shape(producer):
+    while producer and is_identity(producer):
         producer = producer.inputs[0].producer
     if producer and producer in delegated and sole_reader(producer.output, delegated) is op:
         return producer
     return None
 
 
-def _keeps_shape(op: Op) -> bool:
-    return view.bhwc(op.inputs[0].shape) == view.bhwc(op.output.shape)
-
-
-def _is_dropped(op: Op) -> bool:
+def _takes_over_result(op: Op) -> bool:
+    """Whether the op changes nothing, and is dropped by letting the one before write its output."""
     if op.type == "CONCATENATION":
         return len(op.inputs) == 1
-    return (op.type in RESIZES or op.type in ("SLICE", "STRIDED_SLICE")) and _keeps_shape(op)
+    if op.type in RESIZES:
+        return op.inputs[0].shape == op.output.shape
+    return op.type != "RESHAPE" and is_identity(op)
 
 
 def _padded(op: Op) -> Tensor | None:

@@ -9,7 +9,6 @@ from unseam.targets.gpu import (
     hazards,
     layers,
     loading,
-    lookups,
     movement,
     operands,
     policy,
@@ -114,6 +113,7 @@ _LOADING = [
         SELECTS | _WEIGHTED | names("BATCH_MATMUL DYNAMIC_UPDATE_SLICE PACK")
     ),
     loading.unreadable_constant.on(BINARY | SELECTS | names("CONCATENATION GATHER PACK PADV2")),
+    loading.dropped_slice.on("SLICE STRIDED_SLICE"),
     loading.negative_axis.on("CUMSUM TRANSPOSE"),
     loading.short_top_k.on("TOPK_V2"),
     loading.table_rank.on("EMBEDDING_LOOKUP"),
@@ -211,6 +211,5 @@ CHECKS = [
     *_SHAPES,
     *_CONSTANTS,
     *_OPTIONS,
-    *lookups.CHECKS,
     *hazards.CHECKS,
 ]

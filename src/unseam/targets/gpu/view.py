@@ -75,6 +75,13 @@ def bhwc(shape: Shape) -> Shape:
     return (*shape[:1], *[1] * (4 - len(shape)), *shape[1:])
 
 
+def part_shape(op: Op) -> Shape:
+    """One of the parts that a PACK joins or an UNPACK yields, in the whole tensor's layout."""
+    shape = list((op.output if op.type == "PACK" else op.inputs[0]).shape)
+    shape[op.options["axis"]] = 1
+    return bhwc(tuple(shape))
+
+
 def places(rank: int) -> tuple[int, ...]:
     """Which of the GPU's four axes holds each axis of a tensor."""
     return (0, *range(5 - rank, 4)) if rank else ()

@@ -14,6 +14,8 @@ CHECKS = [
     elementwise.leaky_slope.on("LEAKY_RELU"),
     elementwise.misaligned_condition.on("SELECT_V2"),
     elementwise.misread_scale.on("ABS ADD CAST DIV MUL REDUCE_PROD SUB SUM"),
+    elementwise.large_scalar.on(BINARY),
+    movement.batched_gather.on("GATHER"),
     movement.padded_rank_3.on(PADS),
     movement.padded_batch.on(PADS),
     movement.misplaced_axis.on("CUMSUM DYNAMIC_UPDATE_SLICE SOFTMAX"),
@@ -34,5 +36,6 @@ CHECKS = [
     overflow.overflowing_sum.on("SUM"),
     fusions.lost_result.on(SUPPORTED),
     fusions.merged_padding.on("CONCATENATION PAD PADV2"),
+    fusions.unwritten_part.on(BINARY),
     fusions.merged_factor.on("ADD MUL"),
 ]

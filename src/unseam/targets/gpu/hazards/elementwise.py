@@ -207,3 +207,21 @@ def misread_scale(op: Op) -> Iterator[str]:
             yield "it casts real values, not the stored integers"
     elif op.output.dtype is DType.INT16 and op.output.quantization:
         yield "the scales of int16 tensors are ignored"
+
+
+@rule(
+    "HAZ151",
+    "large integer scalar",
+    Effect.HAZARD,
+    example=Example("gpu", "ADD(i32[1, 1, 1, 8], 16777216)", "ADD(i32[1, 1, 1, 8], 33554433)"),
+)
+def large_scalar(op: Op) -> Iterator[str]:
+    """The GPU rounds a single int32 constant to float32, which changes most values above 2**24.
+
+    The same constant repeated to the other operand's shape is exact.
+    """
+    for tensor in op.inputs:
+        if tensor.dtype is DType.INT32 and tensor.size == 1:
+            for value in tensor.ints() or ():
+                if int(np.float32(value)) != value:
+                    yield "an int32 scalar is rounded to float32"

@@ -6,16 +6,18 @@ import numpy as np
 
 from unseam.ir import Op
 from unseam.ir.values import real_value
-from unseam.targets.gpu import merging, view
+from unseam.targets.gpu import linking, merging, view
 from unseam.targets.gpu.signs import is_non_negative
 from unseam.targets.rule import Effect, Example, rule
 
+_SPLITS = ("SPLIT", "SPLIT_V", "UNPACK")
 _NEVER_THE_LARGEST = float(np.finfo(np.float16).min)
 _SUM = "y = ADD(f32[1, 4, 4, 8], f32[1, 4, 4, 8])\nreturn {}, SUM(y, [1, 2, 3], keep_dims=True)"
 _POOL = (
     "y = PAD(f32[1, 4, 4, 4], [[0, 0], [1, 1], [1, 1], [0, 0]])\n"
     "AVERAGE_POOL_2D({}, filter_height=3, filter_width=3, padding='VALID')"
 )
+_GATE = "a, b = SPLIT(1, f32[1, 16], num_splits=2)\nMUL(GELU(a), {})"
 _SCALE = (
     "y = CONV_2D(f32[1, 4, 4, 8], const(f32[1, 1, 1, 8]), const(f32[1]))\nMUL({}, const(f32[8]))"
 )
@@ -31,8 +33,9 @@ def lost_result(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
     """The GPU merges this op with its one reader there, and never writes the tensor between them.
 
     But that tensor is an output, or an op on the CPU reads it. Merged pairs include an ADD and a
-    reduction, a convolution and a MUL or ADD by a constant, and a PAD and a convolution. Hand out
-    a copy instead, made by a RESHAPE to the same shape: with two readers, nothing is merged.
+    reduction, a convolution and a MUL or ADD by a constant, a PAD and a convolution, and the steps
+    of a layer normalisation. Hand out a copy instead, made by a RESHAPE to the same shape: with one
+    more reader, nothing is merged.
     """
     if op in delegated and op.outputs and merging.leaves_gpu(op.output, delegated):
         if view.widens_float16(op):
@@ -40,6 +43,8 @@ def lost_result(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
         reader = merging.sole_reader(op.output, delegated)
         if reader and merging.merges(op, reader, delegated):
             yield f"merged with the {reader.type} after it, though its result leaves the GPU"
+        elif merging.is_inside_normalisation(op, delegated):
+            yield "merged into a layer normalisation, though its result leaves the GPU"
 
 
 @rule(
@@ -101,3 +106,23 @@ def merged_factor(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
             yield f"merged into the {reader.type} after it, which then gets one channel"
         elif reader.type == "CONV_2D" and 1 < reader.inputs[1].shape[3] < constant.size:
             yield "merged into the grouped CONV_2D after it"
+
+
+@rule(
+    "HAZ129",
+    "part of a split read too early",
+    Effect.HAZARD,
+    example=Example("gpu", _GATE.format("SUB(b, 0.0)"), _GATE.format("b")),
+)
+def unwritten_part(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
+    """The GPU runs this op inside the split, on the first part, before the other part is written.
+
+    Gated units such as GEGLU meet this. Put an op that changes nothing on the other part, such as a
+    SUB of zero, or take the parts with SLICE.
+    """
+    for part in map(linking.source, op.inputs):
+        split = part.producer
+        if split and split.type in _SPLITS and part is not split.output and split in delegated:
+            direct = split.type != "UNPACK" or view.bhwc(part.shape) == view.part_shape(split)
+            if direct and op in linking.appended(split, delegated):
+                yield f"it runs inside the {split.type}, and reads a part that is not written yet"

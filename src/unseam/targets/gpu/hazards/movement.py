@@ -197,3 +197,22 @@ def lone_concatenation(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
         inside = source.producer is not None and source.producer in delegated
         if not (inside and merging.sole_reader(source, delegated) is op):
             yield "a single input is garbled"
+
+
+@rule(
+    "HAZ150",
+    "GATHER by batch",
+    Effect.HAZARD,
+    example=Example(
+        "gpu",
+        "GATHER(f32[2, 5, 4], i32[2], axis=1)",
+        "GATHER(f32[2, 5, 4], i32[2], axis=1, batch_dims=1)",
+    ),
+)
+def batched_gather(op: Op) -> Iterator[str]:
+    """The GPU ignores `batch_dims`.
+
+    Add each batch's offset to its indexes, and gather from the merged axes.
+    """
+    if op.options["batch_dims"] and op.inputs[1].size > 1:
+        yield "batch_dims is ignored"
