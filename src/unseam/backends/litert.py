@@ -43,6 +43,11 @@ class LiteRT:
         self, model: Model, samples: list[Sample], engine: Engine, graph: Graph | None = None
     ) -> Run:
         """Run an entry graph, the first by default. Variables are reset before each sample."""
+        if len(samples) > 1 and any(op.type == "ASSIGN_VARIABLE" for op in model.ops()):
+            # Only loading the model again resets a resource variable.
+            runs = [self.run(model, [sample], engine, graph) for sample in samples]
+            whole = Run([each for run in runs for each in run.outputs], None, runs[0].observation)
+            return next((run for run in runs if run.failure), whole)
         call = _call(model, graph or model.graphs[0], samples)
         with self._file(model) as path:
             if engine != "gpu":
