@@ -13,6 +13,7 @@ from unseam.rewrites.patch import Patch
 from unseam.rewrites.proof import prove
 from unseam.rewrites.rewrite import Context
 from unseam.targets import TARGETS
+from unseam.tflite.metadata import drop_unused
 
 
 def context(litert, target, allow=(), **more):
@@ -23,6 +24,8 @@ def fixed(litert, model, target, allow=(), **more):
     """The driver's result, each of whose patches has held on LiteRT's own kernels."""
     model = parse(model) if isinstance(model, str) else model
     result = apply_rewrites(model, all_rewrites(), context(litert, target, allow, **more))
+    if result.model is not model:
+        drop_unused(result.model)
     validate(result.model)
     for patch in result.patches:
         assert_holds(litert, patch, may_be_unchecked=True)
