@@ -234,6 +234,12 @@ _BY_FEATURE: dict[str, Callable[[Op], dict[int, bool]]] = {
 }
 
 
+def newest_known_version(op: Op) -> int:
+    """The highest version that any feature listed here gives an op of this type."""
+    features = _BY_FEATURE[op.type](op) if op.type in _BY_FEATURE else {}
+    return max(1, *_BY_TYPE.get(op.type, {}).values(), _FLOAT8.get(op.type, 1), *features)
+
+
 def required_version(op: Op) -> int:
     if not op.inputs:
         return 1
