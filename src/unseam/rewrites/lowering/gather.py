@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from unseam.ir import Array, Builder, DType, Op, Quantization, Tensor
+from unseam.ir import Array, Builder, DType, Op, Tensor
 from unseam.ir.shapes import with_dim
 from unseam.rewrites.lowering.blocks import as_float32, as_int32, require_one_scale, take, take_rows
 from unseam.rewrites.lowering.broadcast_to import tiled
@@ -13,24 +13,8 @@ from unseam.rewrites.rewrite import Context, Exactness, Example, need, produced_
 _MOST_SLICES = 16
 
 
-@rewrite(
-    "gather-as-slices",
-    Exactness.EXACT,
-    on="GATHER",
-    clears="OP RANK TYPE VER HAZ",
-    always=True,
-    order=45,
-    examples=[
-        Example("gpu", "GATHER(f32[1, 5, 4, 8], 2, axis=1)"),
-        Example("xnnpack", "GATHER(f32[1, 64, 64, 16], [1, 2, 3, 4, 7, 8, 9, 10], axis=3)"),
-        Example("xnnpack", "GATHER(f32[1, 16, 16, 6], [0, 3, 1, 4, 2, 5], axis=3)"),
-    ],
-)
-def gather_as_slices(op: Op, b: Builder, context: Context) -> Tensor:
-    """Write constant indexes as the slices, or the transpose, that they amount to.
-
-    GATHER(x, [2,3,4], axis=1)  ->  SLICE(x, from 2, 3 long)
-    """
+def _constant_positions(op: Op) -> tuple[Tensor, int, Array]:
+    """The data, the axis and the flattened indexes."""
     x, index = op.inputs
     positions = need(index.value, "the indexes are computed at run time").ravel().astype(np.int64)
     require(not op.options["batch_dims"], "it gathers by batch")
@@ -38,26 +22,63 @@ def gather_as_slices(op: Op, b: Builder, context: Context) -> Tensor:
     require_one_scale(x)
     axis = op.options["axis"] % x.rank
     require(0 <= positions.min() <= positions.max() < x.shape[axis], "an index is out of range")
-    return b.reshape(_select(b, x, axis, positions), op.output.shape)
+    return x, axis, positions
 
 
-def _select(b: Builder, x: Tensor, axis: int, positions: Array) -> Tensor:
+@rewrite(
+    "gather-as-one-move",
+    Exactness.EXACT,
+    on="GATHER",
+    clears="OP RANK TYPE VER HAZ",
+    always=True,
+    order=45,
+    examples=[
+        Example("gpu", "GATHER(f32[1, 5, 4, 8], 2, axis=1)"),
+        Example("xnnpack", "GATHER(f32[1, 16, 16, 6], [0, 3, 1, 4, 2, 5], axis=3)"),
+    ],
+)
+def gather_as_one_move(op: Op, b: Builder, context: Context) -> Tensor:
+    """Write constant indexes as the slice, repeat or transpose that they amount to.
+
+    GATHER(x, [2,3,4], axis=1)  ->  SLICE(x, from 2, 3 long)
+    """
+    return b.reshape(_one_move(b, *_constant_positions(op)), op.output.shape)
+
+
+def _one_move(b: Builder, x: Tensor, axis: int, positions: Array) -> Tensor:
     first, count, steps = int(positions[0]), len(positions), np.diff(positions)
     if not steps.any():
         return tiled(b, b.narrow(x, axis, first, 1), with_dim(x.shape, axis, count))
-    if steps[0] > 0 and np.all(steps == steps[0]):
+    step = int(steps[0])
+    if step > 0 and np.all(steps == step):
         ranges = [range(size) for size in x.shape]
-        ranges[axis] = range(first, int(positions[-1]) + 1, int(steps[0]))
+        ranges[axis] = range(first, int(positions[-1]) + 1, step)
         return b.strided(x, ranges)
-    if count == x.shape[axis] and steps[0] > 0 and count % steps[0] == 0:
-        matrix = np.arange(count).reshape(-1, steps[0])
-        if np.array_equal(positions, matrix.T.ravel()):  # a channel shuffle
-            view = math.prod(x.shape[:axis]), *matrix.shape, math.prod(x.shape[axis + 1 :])
-            return b.transpose(b.reshape(x, view), [0, 2, 1, 3])
-    starts = np.flatnonzero(steps != 1) + 1
-    require(len(starts) < _MOST_SLICES, "the indexes follow no simple pattern")
-    runs = np.split(positions, starts)
-    return b.concat([b.narrow(x, axis, int(run[0]), len(run)) for run in runs], axis)
+    divides = count == x.shape[axis] and step > 0 and count % step == 0
+    shuffles = divides and np.array_equal(positions, np.arange(count).reshape(-1, step).T.ravel())
+    require(shuffles, "the indexes follow no simple pattern")
+    view = math.prod(x.shape[:axis]), count // step, step, math.prod(x.shape[axis + 1 :])
+    return b.transpose(b.reshape(x, view), [0, 2, 1, 3])
+
+
+@rewrite(
+    "gather-as-slices",
+    Exactness.EXACT,
+    on="GATHER",
+    clears="OP",
+    order=58,
+    examples=[Example("xnnpack", "GATHER(f32[1, 64, 64, 16], [1, 2, 3, 4, 7, 8, 9, 10], axis=3)")],
+)
+def gather_as_slices(op: Op, b: Builder, context: Context) -> Tensor:
+    """Take each run of constant indexes with a SLICE, and join them.
+
+    GATHER(x, [1,2,3,7,8])  ->  CONCATENATION(x[1:4], x[7:9])
+    """
+    x, axis, positions = _constant_positions(op)
+    starts = np.flatnonzero(np.diff(positions) != 1) + 1
+    require(len(starts) < _MOST_SLICES, "it would take too many slices")
+    runs = [b.narrow(x, axis, int(run[0]), len(run)) for run in np.split(positions, starts)]
+    return b.reshape(b.concat(runs, axis), op.output.shape)
 
 
 @rewrite(
@@ -146,7 +167,7 @@ def gather_before_widening(op: Op, b: Builder, context: Context) -> Tensor:
     "plain-lookup-table",
     Exactness.EXACT,
     on="EMBEDDING_LOOKUP",
-    clears="TYPE QUANT RANK HAZ",
+    clears="TYPE QUANT RANK",
     examples=[
         Example("gpu", "EMBEDDING_LOOKUP(i32[3], const(u8[5, 4](0.1)), out=f32[3, 4])"),
         Example(
@@ -156,11 +177,12 @@ def gather_before_widening(op: Op, b: Builder, context: Context) -> Tensor:
     ],
 )
 def plain_lookup_table(op: Op, b: Builder, context: Context) -> Tensor:
-    """Present a quantised table as a signed matrix with a scale for each row. Its bytes do not change.
+    """Present a quantised table as a signed matrix.
 
         EMBEDDING_LOOKUP(ids, uint8[N,2,4])  ->  EMBEDDING_LOOKUP(ids, int8[N,8])
 
-    Old converters labelled signed tables uint8, and LiteRT's kernel reads them as int8.
+    Its bytes do not change: old converters labelled signed tables uint8, and LiteRT's kernel reads
+    them as int8.
     """
     ids, table = op.inputs
     scales = need(table.quantization, "the table is not quantised")
@@ -168,10 +190,7 @@ def plain_lookup_table(op: Op, b: Builder, context: Context) -> Tensor:
     require(op.output.dtype.is_float, "its result stays quantised")
     require(scales.per_tensor or (scales.per_axis and scales.axis == 0), "rows share their scales")
     dtype = DType.INT8 if table.dtype is DType.UINT8 else table.dtype
+    require(dtype is not table.dtype or table.rank != 2, "the table is a signed matrix already")
     rows = table.shape[0]
-    plain = dtype is table.dtype and table.rank == 2 and len(scales.scale) == rows
-    require(not plain, "the table has that form already")
-    require(not scales.zero_point.any(), "the table has a zero point")
-    by_row = Quantization.affine(np.broadcast_to(scales.scale, rows))
-    matrix = Tensor("", dtype, (rows, table.size // rows), by_row, buffer=table.buffer)
+    matrix = Tensor("", dtype, (rows, table.size // rows), scales, buffer=table.buffer)
     return b.reshape(b.again(op, ids, matrix), op.output.shape)

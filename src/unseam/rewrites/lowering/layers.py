@@ -1,0 +1,178 @@
+"""Forms of convolution and matrix product that a target lacks."""
+
+import math
+
+import numpy as np
+
+from unseam.ir import Array, Builder, DType, Op, Tensor
+from unseam.ir.ranges import ACTIVATION_RANGES
+from unseam.ir.shapes import padded_to_rank
+from unseam.ir.values import stored_source
+from unseam.rewrites.lowering.blocks import require_one_scale
+from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
+
+_LAYERS = "CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV"
+
+
+def _bias_position(op: Op) -> int:
+    return 3 if op.type == "TRANSPOSE_CONV" else 2
+
+
+def _zero_bias(op: Op) -> Array:
+    return np.zeros(op.output.shape[-1], np.float32)
+
+
+@rewrite(
+    "bias-as-add",
+    Exactness.ROUNDING,
+    on=_LAYERS,
+    clears="CONST HAZ109",
+    examples=[
+        Example("gpu", "FULLY_CONNECTED(f32[2, 4], const(f32[3, 4]), f32[3])"),
+        Example("gpu", "FULLY_CONNECTED(f32[3, 4], f32[8, 4], const(f32[8]))"),
+        Example(
+            "gpu",
+            """
+            CONV_2D(
+                f32[1, 4, 4, 3], const(f32[4, 3, 3, 3]), f32[4], fused_activation_function="RELU"
+            )
+            """,
+        ),
+    ],
+)
+def bias_as_add(op: Op, b: Builder, context: Context) -> Tensor:
+    """Add the bias with an op of its own, where it or the weights are computed at run time.
+
+    CONV_2D(x, w, bias)  ->  ADD(CONV_2D(x, w, zeros), bias)
+    """
+    position, y = _bias_position(op), op.output
+    bias = need(op.optional(position), "it has no bias")
+    require(y.dtype is DType.FLOAT32, "the sum before the bias would need a scale of its own")
+    require(op.activation in ACTIVATION_RANGES, "its fused activation is not a clamp")
+    scales = op.inputs[1].quantization
+    unreliable = op.type == "DEPTHWISE_CONV_2D" and scales and scales.per_tensor
+    require(not unreliable, "LiteRT's kernel for it needs a scale for each channel")
+    require(bias.value is None or bias.value.any(), "its bias is zero")
+    options = op.options | {"fused_activation_function": "NONE"}
+    product = b.op(op.type, *op.inputs[:position], _zero_bias(op), out=y.like(), **options)
+    row = b.reshape(bias, padded_to_rank([bias.size], y.rank))
+    return b.op("ADD", product, row, fused_activation_function=op.activation)
+
+
+@rewrite(
+    "explicit-zero-bias",
+    Exactness.ROUNDING,
+    on="DEPTHWISE_CONV_2D",
+    clears="CONST202",
+    examples=[Example("xnnpack", "DEPTHWISE_CONV_2D(f32[1, 16, 16, 8], const(f32[1, 3, 3, 8]))")],
+)
+def explicit_zero_bias(op: Op, b: Builder, context: Context) -> Tensor:
+    """Store a bias of zeros for a convolution that has none.
+
+    DEPTHWISE_CONV_2D(x, w)  ->  DEPTHWISE_CONV_2D(x, w, zeros)
+    """
+    require(not op.optional(2), "it has a bias")
+    require(op.output.dtype is DType.FLOAT32, "it is quantised")
+    return b.again(op, *op.inputs[:2], _zero_bias(op))
+
+
+@rewrite(
+    "true-depth-multiplier",
+    Exactness.EXACT,
+    on="DEPTHWISE_CONV_2D",
+    clears="ATTR101 ATTR203 LOAD201",
+    examples=[
+        Example(
+            "gpu",
+            "DEPTHWISE_CONV_2D(f32[1, 4, 4, 4], const(f32[1, 3, 3, 8]), const(f32[8]),"
+            " depth_multiplier=0)",
+        )
+    ],
+)
+def true_depth_multiplier(op: Op, b: Builder, context: Context) -> Tensor:
+    """Set `depth_multiplier` to what the shapes say. LiteRT's own kernel goes by the shapes.
+
+    DEPTHWISE_CONV_2D(x[..,4], w[..,8], depth_multiplier=0)  ->  the same with depth_multiplier=2
+    """
+    multiplier = op.inputs[1].shape[-1] // op.inputs[0].shape[-1]
+    require(multiplier != op.options["depth_multiplier"], "the option is right")
+    return b.again(op, *op.inputs, depth_multiplier=multiplier)
+
+
+@rewrite(
+    "widen-packed-weights",
+    Exactness.ROUNDING,
+    on="CONV_2D DEPTHWISE_CONV_2D",
+    clears="VER TYPE QUANT",
+    order=58,
+    examples=[
+        Example(
+            "gpu",
+            """
+            weights, bias = const(i4[4, 3, 3, 4](0.1)), const(i32[4](0.002))
+            CONV_2D(i8[1, 4, 4, 4](0.02), weights, bias, out=i8[1, 4, 4, 4](0.1))
+            """,
+        )
+    ],
+)
+def widen_packed_weights(op: Op, b: Builder, context: Context) -> Tensor:
+    """Store a convolution's 4-bit weights in a byte each. They take twice the space.
+
+    CONV_2D(x, int4 weights)  ->  CONV_2D(x, the same values as int8)
+    """
+    x, weights = op.inputs[:2]
+    require(weights.dtype is DType.INT4, "its weights are not int4")
+    stored = need(weights.value, "the weights are computed at run time")
+    return b.again(op, x, b.constant(stored, DType.INT8, weights.quantization), *op.inputs[2:])
+
+
+def _flipped(b: Builder, x: Tensor) -> Tensor:
+    """Each matrix transposed."""
+    return b.transpose(x, [*range(x.rank - 2), x.rank - 1, x.rank - 2])
+
+
+@rewrite(
+    "swap-matrix-operands",
+    Exactness.ROUNDING,
+    on="BATCH_MATMUL",
+    clears="CONST",
+    examples=[
+        Example("gpu", "BATCH_MATMUL(const(f32[1, 2, 4]), f32[1, 4, 3])"),
+        Example("gpu", "BATCH_MATMUL(const(f32[4, 5]), f32[1, 2, 3, 4], adj_x=True, adj_y=True)"),
+    ],
+)
+def swap_matrix_operands(op: Op, b: Builder, context: Context) -> Tensor:
+    """Move a constant left-hand side to the right, by transposing the product.
+
+    BATCH_MATMUL(w, x)  ->  TRANSPOSE(BATCH_MATMUL(TRANSPOSE(x), TRANSPOSE(w)))
+    """
+    left, right = op.inputs
+    require(left.dtype is right.dtype, "only its weights are quantised")
+    require(stored_source(left) and not stored_source(right), "its left side is not constant")
+    require_one_scale(left, right)
+    first = right if op.options["adj_y"] else _flipped(b, right)
+    second = left if op.options["adj_x"] else _flipped(b, left)
+    return _flipped(b, b.again(op, first, second, adj_x=False, adj_y=False))
+
+
+@rewrite(
+    "batch-into-rows",
+    Exactness.ROUNDING,
+    on="BATCH_MATMUL",
+    clears="SIZE104",
+    order=45,
+    examples=[Example("gpu", "BATCH_MATMUL(f32[2, 3, 4], f32[4, 5])")],
+)
+def batch_into_rows(op: Op, b: Builder, context: Context) -> Tensor:
+    """Multiply a whole batch by one shared matrix at once, without repeating that matrix.
+
+    BATCH_MATMUL(a[B,m,k], w[k,n])  ->  BATCH_MATMUL(a[B*m,k], w[k,n])
+    """
+    left, right = op.inputs
+    require(math.prod(right.shape[:-2]) == 1, "its right side is a batch too")
+    require(left.dtype is right.dtype, "only its weights are quantised")
+    require_one_scale(left, right)
+    left = _flipped(b, left) if op.options["adj_x"] else left
+    rows = b.reshape(left, (1, 1, -1, left.shape[-1]))
+    product = b.again(op, rows, b.reshape(right, (1, 1, *right.shape[-2:])), adj_x=False)
+    return b.reshape(product, op.output.shape)
