@@ -160,7 +160,7 @@ class _GraphDriver:
     def attempt(self, rewrite: Rewrite, op: Op, depth: int) -> None:
         checkpoint, before = self.editor.checkpoint(), self.total
         try:
-            sites = rewrite.together(op) if rewrite.together else [op]
+            sites = [op, *rewrite.together(op)] if rewrite.together else [op]
             readers = [reader for tensor in op.outputs for reader in tensor.consumers]
             added = [new for site in sites for new in self.apply(rewrite, site)]
             for new in added:

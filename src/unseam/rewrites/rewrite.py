@@ -172,7 +172,7 @@ def rewrite(
     It is tried where a finding's code starts with a word of `clears`. With no `clears`, or with
     `always`, it is tried on every op of the types in `on`. Either way it is kept only if it pays.
     It is not offered tensors of dynamic shape unless `dynamic`. A lower `order` goes first.
-    `together` lists the ops to patch when one is tried, by default itself: all are kept, or none.
+    If it pays only when other ops get it too, `together` lists those: all are kept, or none.
     `custom_ops` narrows a rewrite of CUSTOM to the ops of those names.
     """
     traits = {"always": always or not clears, "opt_in": opt_in, "dynamic": dynamic, "order": order}

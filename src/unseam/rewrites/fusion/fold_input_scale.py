@@ -38,11 +38,11 @@ CONV_2D(x, const(f32[4, 3, 3, 3]), const(f32[4]))
 """
 
 
-def _all_layers(layer: Op) -> list[Op]:
+def _other_layers(layer: Op) -> list[Op]:
     """The scale is saved only if every layer that reads it takes it in."""
     chains = _chains(layer)
     readers = _reading_layers(chains[0][0]) if chains else None
-    return readers or [layer]
+    return [other for other in readers or () if other is not layer]
 
 
 @rewrite(
@@ -50,7 +50,7 @@ def _all_layers(layer: Op) -> list[Op]:
     Exactness.ROUNDING,
     on=layers.LAYERS,
     order=60,
-    together=_all_layers,
+    together=_other_layers,
     examples=[
         Example(target, graph)
         for graph in (_LAYER_NORM, _IMAGE_SCALING)

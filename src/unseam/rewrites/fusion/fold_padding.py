@@ -28,11 +28,10 @@ MAX_POOL_2D(x, filter_height=3, filter_width=3, padding="VALID")
 """
 
 
-def _windowed_ops(op: Op) -> list[Op]:
-    """Tried from the PAD too, which other rewrites could replace before its readers are reached."""
-    readers = list(op.output.consumers)
-    leads = op.type not in _WINDOWED and all(reader.type in _WINDOWED for reader in readers)
-    return readers if leads and readers else [op]
+def _windowed_readers(op: Op) -> list[Op]:
+    """The readers of a PAD, if all of them could take it in."""
+    readers = [] if op.type in _WINDOWED else list(op.output.consumers)
+    return readers if all(reader.type in _WINDOWED for reader in readers) else []
 
 
 @rewrite(
@@ -40,7 +39,7 @@ def _windowed_ops(op: Op) -> list[Op]:
     Exactness.ROUNDING,
     on=_WINDOWED | {"PAD", "PADV2"},
     order=40,
-    together=_windowed_ops,
+    together=_windowed_readers,
     examples=[
         Example(target, graph) for graph in (_CONVOLUTION, _POOL) for target in ("xnnpack", "gpu")
     ],
@@ -54,7 +53,12 @@ def fold_padding(op: Op, b: Builder, context: Context) -> Tensor:
     minus infinity, or zero after a RELU. PyTorch's padding at stride 2 of an even size is not SAME,
     which would put the one row that is read after the image instead of before it.
     """
-    require(op.type in _WINDOWED, "it is not read by convolutions and max pools alone")
+    if op.type not in _WINDOWED:
+        # Other rewrites would replace a refused PAD before its readers' turn came. So it is kept
+        # here, and goes when they are patched together with it.
+        require(context.findings(op), "it is left to the op that reads it")
+        require(_windowed_readers(op), "it is not read by convolutions and max pools alone")
+        return b.again(op, *op.inputs)
     pad = produced_by(op.inputs[0], "PAD", "PADV2")
     x = pad.inputs[0]
     require(is_static(pad), "its shape is dynamic; --allow static-shapes pins it")

@@ -31,7 +31,7 @@ _GUARDS = ("ADD", "MAXIMUM")  # with a constant, they keep a sum away from zero
         Example("gpu", _ENERGY + "MUL(s, 1e-4)"),
         Example("gpu", _ENERGY + "LOG(s), SQRT(MAXIMUM(s, 1.0)), DIV(x, s)"),
     ],
-    together=lambda op: [op, *_other_readers(op)],
+    together=lambda op: _other_readers(op),
 )
 def rescale_sum(op: Op, b: Builder, context: Context) -> Tensor:
     """Take the mean where a long sum is only scaled down again, so that it fits float16.
