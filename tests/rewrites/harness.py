@@ -61,10 +61,11 @@ def adapted(sample, graph):
     return given + [np.zeros(t.shape, t.dtype.numpy) for t in graph.inputs[len(sample) :]]
 
 
-def assert_whole_and_right(litert, original, model, engine, same_function=True):
+def assert_whole_and_right(litert, original, model, engine, same_function=True, whole=True):
     """The real delegate takes all of `model`, and answers as the CPU does for `original`."""
     observation = litert.observe(model, engine)
-    assert observation.outcome == "whole", f"{observation}\n{format_graph(model.graphs[0])}"
+    placed = observation.outcome == "whole" if whole else observation.partitions == 1
+    assert placed, f"{observation}\n{format_graph(model.graphs[0])}"
     samples = [draw_inputs(original.graphs[0], seed) for seed in (0, 1)]
     inputs = [adapted(sample, model.graphs[0]) for sample in samples]
     expected, outputs = litert.run(original, samples, "builtin"), original.graphs[0].outputs

@@ -27,7 +27,7 @@ def test_example_becomes_whole_and_right(litert, rewrite, example):
     assert rewrite in result.applied, (result.declined, format_graph(result.model.graphs[0]))
     same_function = rewrite.exactness is not Exactness.APPROXIMATE
     engine = TARGETS[example.target].engine
-    assert_whole_and_right(litert, original, result.model, engine, same_function)
+    assert_whole_and_right(litert, original, result.model, engine, same_function, example.whole)
     assert fixed(litert, result.model, example.target, allow).model is result.model
 
 

@@ -79,6 +79,7 @@ class Example(NamedTuple):
 
     target: str
     graph: str
+    whole: bool = True  # whether the delegate takes every op afterwards, or just one partition
 
 
 OpFunction: TypeAlias = Callable[[Op, Builder, Context], Tensor | Sequence[Tensor]]
