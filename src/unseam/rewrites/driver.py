@@ -90,13 +90,15 @@ def apply_rewrites(
         originals = dict(zip(result.model.ops(), original.ops(), strict=True))
         declined = {originals[op]: why for op, why in result.declined.items() if op in originals}
         return replace(result, model=original, declined=declined)
+    # A delegate is offered every subgraph, so one that was inlined could still fail the model.
+    result.model.graphs = result.model.live_graphs()
     for graph in result.model.graphs:
         number_new_tensors(graph)
     return result
 
 
 def _shared_buffers(model: Model) -> frozenset[Buffer]:
-    holders = Counter(tensor.buffer for graph in model.graphs for tensor in graph.tensors())
+    holders = Counter(tensor.buffer for graph in model.live_graphs() for tensor in graph.tensors())
     return frozenset(buffer for buffer, count in holders.items() if buffer and count > 1)
 
 
