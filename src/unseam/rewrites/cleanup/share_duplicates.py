@@ -4,7 +4,8 @@ from unseam.ir import ABSENT, Builder, Op, Tensor, same_quantization
 from unseam.rewrites.editor import is_pure
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
 
-_SEARCH_LIMIT = 16  # readers of one tensor, which keeps the search linear on a wide graph
+_SEARCH_LIMIT = 256  # readers of one tensor, which keeps the search linear on a wide graph
+_COMPARISON_LIMIT = 16
 
 
 @rewrite(
@@ -21,7 +22,8 @@ def share_duplicates(op: Op, b: Builder, context: Context) -> list[Tensor]:
     """
     x = next((t for t in op.inputs if not t.is_constant and t is not ABSENT), None)
     readers = need(x, "its operands are constant").consumers
-    twins = (other for other in islice(readers, _SEARCH_LIMIT) if _is_earlier_twin(other, op))
+    alike = (other for other in islice(readers, _SEARCH_LIMIT) if other.type == op.type)
+    twins = (other for other in islice(alike, _COMPARISON_LIMIT) if _is_earlier_twin(other, op))
     twin = need(next(twins, None), "no earlier op does the same")
     require(is_pure(op), "it does more than compute")
     return list(twin.outputs)

@@ -42,6 +42,7 @@ def pack_as_concatenation(op: Op, b: Builder, context: Context) -> Tensor:
     Exactness.EXACT,
     on="SPLIT SPLIT_V UNPACK",
     clears="OP RANK TYPE VER SIZE HAZ",
+    always=True,  # the readers of slices may merge
     order=55,
     examples=[
         Example("gpu", "SPLIT(3, i32[1, 2, 3, 4], num_splits=2)"),
