@@ -24,7 +24,6 @@ _CPU = 1
 _WRITE = 1
 _OP_EVENTS = (1 << 1, 1 << 2, 1 << 3)  # LiteRT's own kernels, and two kinds for a delegate's
 _CONTAINERS = ("TfLiteXNNPackDelegate", "WHILE", "IF", "STABLEHLO_COMPOSITE")
-_TRUNCATED_MICROSECONDS = 0.5  # XNNPACK rounds each time down to a whole microsecond
 _PRODUCT_WORDS = ("conv", "fully connected", "fully_connected", "matrix multiply", "matmul")
 _FREE_NOTHING = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda pointer: None)
 
@@ -86,10 +85,15 @@ def _events(profiler: ctypes.c_void_p) -> list[tuple[str, float]]:
     events = (_Event * count.value)()
     _call("GetProfilerEvents", profiler, count, events)
     return [
-        (name, event.microseconds + _TRUNCATED_MICROSECONDS * (event.kind != _OP_EVENTS[0]))
+        (name, event.microseconds if event.kind == _OP_EVENTS[0] else _unrounded(event))
         for event in events
         if event.kind in _OP_EVENTS and (name := event.tag.decode()) not in _CONTAINERS
     ]
+
+
+def _unrounded(event: _Event) -> float:
+    """XNNPACK rounds down to whole microseconds, so shares of tiny kernels are rough."""
+    return event.microseconds + 0.5 if event.microseconds else 0.1
 
 
 def profile(path: Path, seconds: float = 0.5) -> list[tuple[str, float]]:

@@ -7,7 +7,7 @@ from unseam.cost.runs import runs
 from unseam.cost.work import NS_PER_BYTE, RECURRENT, by_op, elements, multiply_adds, traffic
 from unseam.ir import Op, opset
 
-_CALL = 100  # with the hand-over from a delegate and back
+_CALL = 250  # with the hand-over from a delegate and back
 _RUN = 5
 _RUN_OF_GATHER_ND = 13
 

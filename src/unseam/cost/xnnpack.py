@@ -10,7 +10,7 @@ from unseam.cost.runs import runs
 from unseam.cost.work import NS_PER_BYTE, by_op, elements, multiply_adds, traffic
 from unseam.ir import DType, Op, Tensor, opset
 
-_CALL = 25
+_CALL = 50  # 25 in a graph so small that its ops stay in the first-level cache
 _FUSED = 5  # not 0, so that a shorter graph wins a tie
 _RUN = 4
 _RUNS = by_op({"PAD": 12, "SOFTMAX": 25})
@@ -53,10 +53,10 @@ def nanoseconds(op: Op) -> float:
     if _is_fused(op):
         return _FUSED
     if op.type in opset.RESHAPES:
-        return _CALL + (0 if _is_in_place(op) else traffic(op) * NS_PER_BYTE)
+        return _CALL / 3 + (0 if _is_in_place(op) else traffic(op) * NS_PER_BYTE)
     if op.type in _PRODUCTS:
         data = sum(t.nbytes for t in op.tensors if t is not op.inputs[1])
-        return 2 * _CALL + _product(op) + data * NS_PER_BYTE / 2
+        return _CALL + _product(op) + data * NS_PER_BYTE / 2
     quantised = bool(op.outputs and op.output.quantization)
     per_run = _RUNS.get(op.type, _RUN)
     if quantised and op.type in opset.BINARY:
@@ -81,7 +81,9 @@ def _is_fused(op: Op) -> bool:
     if op.type == "PAD" and (reader := _sole_reader(op.output)) and reader.type in _WINDOWED:
         is_spatial = op.inputs[0].shape[::3] == op.output.shape[::3]
         return is_spatial and reader.options["padding"] == "VALID"
-    return op.type == "SQUARE" and (r := _sole_reader(op.output)) is not None and r.type == "MEAN"
+    if op.type == "SQUARE" or (op.type == "MUL" and op.inputs[0] is op.inputs[1]):
+        return (reader := _sole_reader(op.output)) is not None and reader.type in ("MEAN", "SUM")
+    return False
 
 
 def _is_in_place(op: Op) -> bool:
@@ -101,8 +103,12 @@ def _product(op: Op) -> float:
         each = _matrix(x, weights, rows, 1, depth, channels)
         return each * math.prod(y.shape[:-2]) + weights.size * _PACKING * (not weights.is_constant)
     rows, taps = y.size // channels, math.prod(weights.shape[1:-1])
-    if op.type == "TRANSPOSE_CONV":
-        taps = -(-taps * x.size // x.shape[-1] // rows)
+    if (
+        op.type == "TRANSPOSE_CONV"
+        and (phases := op.options["stride_h"] * op.options["stride_w"]) > 1
+    ):
+        # It works one pixel at a time.
+        return rows * _matrix(x, weights, 1, taps / phases, x.shape[-1], channels)
     depth = 1 if op.type == "DEPTHWISE_CONV_2D" else weights.shape[-1]
     groups = x.shape[-1] // depth if op.type in _WINDOWED else 1
     if depth == 1 and channels == groups and taps <= _DEPTHWISE_TAPS[-1]:
@@ -114,7 +120,7 @@ def _product(op: Op) -> float:
     return groups * _matrix(x, weights, rows, taps, depth, channels // groups)
 
 
-def _matrix(x: Tensor, weights: Tensor, rows: int, taps: int, depth: int, channels: int) -> float:
+def _matrix(x: Tensor, weights: Tensor, rows: int, taps: float, depth: int, channels: int) -> float:
     if weights.dtype.is_float:
         tall = _LONE_FLOAT_ROW if rows == 1 else _whole_tiles(rows, _FLOAT_TILE[0])
         wide = _whole_tiles(channels, _FLOAT_TILE[1]) if channels > 8 else 10

@@ -10,6 +10,9 @@ from unseam.ir.ranges import ACTIVATION_RANGES
 from unseam.rewrites.fusion.layers import as_operand, same_pads, stored_weights, window
 from unseam.rewrites.rewrite import need, require
 
+LEAST_USES_OF_A_WEIGHT = 64
+"""For a rewrite that enlarges weights. It leaves out deep layers, which hold most bytes."""
+
 
 def float_filter(layer: Op) -> Array:
     """The stored weights of a convolution that computes in float32."""

@@ -3,17 +3,22 @@ from functools import cache
 
 import numpy as np
 
+from unseam.cost import Kernel, op_nanoseconds
 from unseam.ir import Array, Builder, DType, Op, Tensor
 from unseam.rewrites.fusion.layers import unshared_weights, window
 from unseam.rewrites.rewrite import Context, Exactness, Example, require, rewrite
-from unseam.rewrites.speed.convolutions import float_filter, no_bias, padding_of
+from unseam.rewrites.speed.convolutions import (
+    LEAST_USES_OF_A_WEIGHT,
+    float_filter,
+    no_bias,
+    padding_of,
+)
 
 _TAPS, _TILE = 3, 4
 # With infinity as the sixth. Small points, with their reciprocals, keep the rounding error low.
 _POINTS = (1, 0, -1, 0.5, -2)
-# The weights double. These bounds keep that to layers where it clearly pays, and it is few bytes.
-_LEAST_CHANNELS = 32
-_LEAST_USES_OF_A_WEIGHT = 64
+_LEAST_CHANNELS = 32  # with fewer, the transforms cost about what is saved
+_MOST_TIME = 0.8  # of the layer as it is
 
 
 @rewrite(
@@ -43,7 +48,7 @@ def winograd(op: Op, b: Builder, context: Context) -> Tensor:
     channels = min(weights.shape[3], y.shape[-1])
     require(channels >= _LEAST_CHANNELS, f"it has fewer than {_LEAST_CHANNELS} channels")
     uses = batch * tiles * math.prod(y.shape[2:-1])
-    require(uses >= _LEAST_USES_OF_A_WEIGHT, "its output is too small to repay larger weights")
+    require(uses >= LEAST_USES_OF_A_WEIGHT, "its output is too small to repay larger weights")
 
     of_input, of_filter, of_output = _transforms()
     tap_axis = 1 if op.type == "CONV_2D" else 0
@@ -61,7 +66,15 @@ def winograd(op: Op, b: Builder, context: Context) -> Tensor:
         products.append(b.reshape(product, [1, batch, tiles, -1]))
     joined = b.concat([b.concat(products[:2], 2), *products[2:]], 2)  # XNNPACK joins up to five
     result = _times(b, _tiled(of_output.T, tiles).T[:count], joined)
-    return b.reshape(b.activate(result, op.activation), y.shape)
+    result = b.reshape(b.activate(result, op.activation), y.shape)
+    working = [new for new in b.ops if new.type != "RESHAPE"]
+    is_clear_gain = _nanoseconds(working) <= _MOST_TIME * _nanoseconds([op])
+    require(is_clear_gain, "it would save too little to repay larger weights")
+    return result
+
+
+def _nanoseconds(ops: list[Op]) -> int:
+    return sum(op_nanoseconds(op, Kernel.XNNPACK) for op in ops)
 
 
 @cache

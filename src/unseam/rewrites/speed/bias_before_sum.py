@@ -1,0 +1,48 @@
+from unseam.ir import Builder, Op, Tensor
+from unseam.rewrites.fusion.affine import as_affine, channel_affine, sole_reader, variable_operand
+from unseam.rewrites.fusion.layers import LAYERS, bias_of, rebuilt, require_float
+from unseam.rewrites.rewrite import (
+    Context,
+    Exactness,
+    Example,
+    NotApplicable,
+    need,
+    produced_by,
+    require,
+    rewrite,
+)
+
+
+@rewrite(
+    "bias-before-sum",
+    Exactness.ROUNDING,
+    on="ADD SUB",
+    order=40,
+    examples=[
+        Example(
+            "xnnpack",
+            "ADD(ADD(f32[1, 64], FULLY_CONNECTED(f32[1, 16], const(f32[64, 16]))), const(f32[64]))",
+        ),
+    ],
+)
+def bias_before_sum(op: Op, b: Builder, context: Context) -> Tensor:
+    """Make a constant that is added to a sum the bias of a layer in that sum.
+
+        (x @ w + h @ u) + c  ->  x @ w + (h @ u + c)
+
+    Keras writes the steps of a recurrent layer in the first form.
+    """
+    affine = need(as_affine(op), "it does not add a constant")
+    total = produced_by(variable_operand(op), "ADD")
+    require(not affine.scales and total.activation == "NONE", "it does more than add")
+    shift = channel_affine([op], at_end=True).shift
+    # The later term, so that input projections stay alike from step to step and can be merged.
+    for other, term in (total.inputs, total.inputs[::-1]):
+        layer = term.producer
+        is_free = sole_reader(term) and other is not term and term.shape == op.output.shape
+        if layer and layer.type in LAYERS - {"TRANSPOSE_CONV"} and is_free:
+            require_float(layer)
+            require(layer.activation == "NONE", "the layer has a fused activation")
+            biased = rebuilt(b, layer, *layer.inputs[:2], bias_of(layer) + shift, "NONE")
+            return b.op("ADD", other, biased, fused_activation_function=op.activation)
+    raise NotApplicable("neither term of the sum is a layer of its own")
