@@ -50,7 +50,9 @@ def part_count(op: Op) -> Iterator[str]:
     "CONST203",
     "shape not constant",
     example=Example(
-        "xnnpack", "RESHAPE(f32[4], [2, 2])", "RESHAPE(f32[4], SHAPE(f32[2, 2]), out=f32[2, 2])"
+        "xnnpack",
+        "RESHAPE(f32[4], [2, 2])",
+        "RESHAPE(f32[4], SHAPE(f32[2, 2], out_type=i32), out=f32[2, 2])",
     ),
 )
 def constant_shape(op: Op) -> Iterator[str]:
