@@ -3,18 +3,18 @@
 import pytest
 
 from tests import corpus
+from unseam.compare.limits import Tolerance, is_quantised
 from unseam.partition import mirror
 from unseam.targets.gpu import TARGET
 from unseam.tflite import read_model
 from unseam.workflows.live import gpu_split
 
 pytestmark = pytest.mark.corpus
-every_model = pytest.mark.parametrize(
-    "path", corpus.models() + corpus.models("cases"), ids=lambda path: path.stem
-)
+PATHS = corpus.models() + corpus.models("cases")
+LOADING = [path for path in PATHS if corpus.stock(path)["gpu"]["status"] != "fails"]
 
 
-@every_model
+@pytest.mark.parametrize("path", PATHS, ids=lambda path: path.stem)
 def test_placement_is_as_measured(path):
     measured, plan = corpus.stock(path)["gpu"], mirror(read_model(path), TARGET)
     assert plan.outcome == measured["status"]
@@ -22,3 +22,13 @@ def test_placement_is_as_measured(path):
         splits = [gpu_split(graph) for graph in plan.graphs.values()]
         first = next(split for split in splits if split[1])
         assert first == (measured["on_gpu"], measured["on_cpu"], tuple(measured["refused"]))
+
+
+@pytest.mark.parametrize("path", LOADING, ids=lambda path: path.stem)
+def test_hazards_are_on_the_wrong_models(path):
+    measured, model = corpus.stock(path)["gpu"], read_model(path)
+    plan = mirror(model, TARGET)
+    # Rounding drifts through a quantised model, and an ARG_MAX or NMS can turn it into a jump.
+    limit = Tolerance().end_to_end(is_quantised(model), engine_gap=1, on_gpu=True)
+    jumps = any(op.label in ("ARG_MAX", "TFLite_Detection_PostProcess") for op in model.ops())
+    assert bool(plan.hazards) == (measured["error_vs_cpu"] > limit and not jumps)

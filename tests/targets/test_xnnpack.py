@@ -5,19 +5,16 @@ import struct
 import numpy as np
 import pytest
 
+from tests.targets.judging import confirmed, finding_codes
 from unseam.compare.error import relative_error
 from unseam.ir import Quantization, Tensor
 from unseam.ir.text import parse
 from unseam.partition import Placement, mirror
 from unseam.targets.xnnpack import TARGET
-from unseam.workflows.live import disagreements
 
 
 def judged(model, litert):
-    """The codes of all findings, once the real delegate has confirmed the placement."""
-    plan = mirror(model, TARGET)
-    assert disagreements(plan, litert.observe(model, "xnnpack")) == []
-    return " ".join(sorted({f.code for found in plan.first.findings.values() for f in found}))
+    return finding_codes(confirmed(model, TARGET, litert))
 
 
 def variable(*uses):

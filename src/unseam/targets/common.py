@@ -239,8 +239,8 @@ def option_value(op: Op, **allowed: Collection[Any]) -> Iterator[str]:
     Effect.FAILS,
     example=Example(
         "xnnpack",
-        "DEQUANTIZE(const(i8[2, 3]([0.1, 0.2], axis=0)))",
-        "DEQUANTIZE(const(i8[2, 3]([0.1, 0.2], axis=3)))",
+        "FULLY_CONNECTED(f32[1, 3], const(i8[2, 3]([0.1, 0.2], axis=0)))",
+        "FULLY_CONNECTED(f32[1, 3], const(i8[2, 3]([0.1, 0.2], axis=3)))",
     ),
 )
 def invalid_model(op: Op) -> Iterator[str]:

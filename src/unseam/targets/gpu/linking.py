@@ -42,7 +42,7 @@ def _can_append(reader: Op, tensor: Tensor, host: Op) -> bool:
         comes_first = not tied or computed[1] is tensor
     else:
         comes_first = computed[0] is tensor
-    return comes_first and other.producer not in islice(_between(host, reader), _REACH)
+    return comes_first and other.producer not in set(islice(_between(host, reader), _REACH))
 
 
 def _between(first: Op, last: Op) -> Iterator[Op]:

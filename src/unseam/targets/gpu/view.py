@@ -65,6 +65,12 @@ def is_integer_product(op: Op) -> bool:
     return signed and weights.is_constant and weights.shape[1:-1] in ((), (1, 1))
 
 
+def spans_channels(op: Op) -> bool:
+    """Whether the axes in the op's second input include the GPU's channels."""
+    rank = op.inputs[0].rank
+    return rank > 1 and not {-1, rank - 1}.isdisjoint(op.inputs[1].ints() or ())
+
+
 def same_padding(size: int, window: int, stride: int) -> int:
     """How much SAME padding adds to one axis, on both sides together."""
     return max(0, window - 1 - (size - 1) % stride)

@@ -33,6 +33,9 @@ CHECKS = [
     layers.shared_table_scale.on("EMBEDDING_LOOKUP"),
     layers.transposed_padding.on("TRANSPOSE_CONV"),
     layers.pointwise_multiplier.on("DEPTHWISE_CONV_2D"),
+    layers.poisoned_channels.on(
+        "BATCH_MATMUL CONV_2D FULLY_CONNECTED MEAN REDUCE_PROD SUM TRANSPOSE_CONV"
+    ),
     overflow.overflowing_sum.on("SUM"),
     fusions.lost_result.on(SUPPORTED),
     fusions.merged_padding.on("CONCATENATION PAD PADV2"),

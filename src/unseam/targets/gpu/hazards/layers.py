@@ -1,9 +1,10 @@
 """Convolutions, matrix products and lookups that come out wrong."""
 
+import math
 from collections.abc import Iterator
 
-from unseam.ir import DType, Op
-from unseam.targets.gpu import view
+from unseam.ir import DType, Op, opset
+from unseam.targets.gpu import lanes, view
 from unseam.targets.rule import Effect, Example, rule
 
 _POINTWISE = "CONV_2D(f32[1, 4, 4, 8], const(i8[8, 1, 1, 8](0.01)), const(f32[8]), stride_h={})"
@@ -11,6 +12,7 @@ _TRANSPOSED = (
     "TRANSPOSE_CONV([1, {0}, {0}, 4], const(f32[4, 3, 3, 4]), f32[1, {1}, {1}, 4],"
     " stride_h=2, stride_w=2)"
 )
+_NORMALISED = "CONV_2D({}(f32[1, 4, 4, 3], [0.2, 0.3, 0.4]), const(f32[4, 3, 3, 3]), const(f32[4]))"
 _DEPTHWISE = (
     "DEPTHWISE_CONV_2D(f32[1, 4, 4, 4], const(f32[1, {0}, {0}, 8]), const(f32[8]),"
     " depth_multiplier=2)"
@@ -43,7 +45,7 @@ def pointwise_convolution(op: Op) -> Iterator[str]:
     Effect.HAZARD,
     example=Example(
         "gpu",
-        "ADD(f32[1, 2, 3, 4], DENSIFY(sparse(f32[1, 2, 3, 4])))",
+        "ADD(f32[1, 2, 3, 4], DEQUANTIZE(const(f16[1, 2, 3, 4])))",
         "ADD(f32[1, 2, 3, 4], DEQUANTIZE(DENSIFY(sparse(f16[1, 2, 3, 4]))))",
     ),
 )
@@ -167,3 +169,25 @@ def pointwise_multiplier(op: Op) -> Iterator[str]:
     channels = op.inputs[0].shape[3]
     if op.inputs[1].shape[1:3] == (1, 1) and 1 < channels < op.output.shape[3]:
         yield "the weights are read in the wrong order"
+
+
+@rule(
+    "HAZ130",
+    "NaN from unused channels",
+    Effect.HAZARD,
+    example=Example("gpu", _NORMALISED.format("MUL"), _NORMALISED.format("DIV")),
+)
+def poisoned_channels(op: Op) -> Iterator[str]:
+    """The GPU rounds channels up to a multiple of four, and counts on the extra ones being finite.
+
+    A DIV, LOG or RSQRT before this op makes NaN or infinity of their zeros, and that spreads to the
+    whole result. Dividing a picture by three standard deviations is enough. Multiply by the
+    reciprocal instead, or copy the input with a TILE by ones, which writes zeros there.
+    """
+    source = op.inputs[2 if op.type == "TRANSPOSE_CONV" else 0]
+    if source.rank < 2 or not source.shape[-1] % 4 or not source.dtype.is_float:
+        return
+    if op.type in opset.REDUCTIONS and not view.spans_channels(op):
+        return
+    if not math.isfinite(lanes.filler(source)):
+        yield "the unused channels of its input are not finite"

@@ -108,15 +108,14 @@ def ragged_channels(op: Op) -> Iterator[str]:
     Reverse with a GATHER.
     """
     source = op.inputs[0]
-    axes = [-1] if op.type == "TOPK_V2" else op.inputs[1].ints() or []
-    if source.rank < (1 if op.type == "TOPK_V2" else 2) or not source.shape[-1] % 4:
+    if not (op.type == "TOPK_V2" or view.spans_channels(op)) or not source.shape[-1] % 4:
         return
     if op.type == "ARG_MAX":
-        # SOFTMAX leaves zeros in the unused places, and is positive elsewhere.
+        # What SOFTMAX leaves in the unused places never wins.
         exposed = not (source.producer and source.producer.type == "SOFTMAX")
     else:
         exposed = source.shape[-1] > 4
-    if exposed and {-1, source.rank - 1} & set(axes):
+    if exposed:
         yield "it works along a last axis that is not a multiple of 4"
 
 
