@@ -11,7 +11,7 @@ from unseam.targets import RULES, TARGETS, Effect
 INCURABLE = {
     "HAZ202": "an empty result cannot be stored or computed",
     "HAZ204": "an empty result cannot be stored or computed",
-    "SIZE103": "an empty result cannot be stored or computed",
+    "HAZ128": "the GPU has no int16 tensors, so the op can only stay on the CPU",
 }
 FAULTS = [
     pytest.param(rule, id=code, marks=[pytest.mark.gpu] * (rule.example.target == "gpu"))

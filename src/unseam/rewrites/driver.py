@@ -16,6 +16,7 @@ from unseam.rewrites.editor import Editor, check_results, number_new_tensors
 from unseam.rewrites.patch import Patch
 from unseam.rewrites.rewrite import Context, LeftBehind, NotApplicable, Rewrite, require
 from unseam.rewrites.score import Score, Verdict, judge
+from unseam.tflite.metadata import drop_unused
 
 TIDYING = 20
 """Rewrites of a lower order than this also run on the neighbours of a patch, within its attempt."""
@@ -27,6 +28,7 @@ UNEXPECTED_OPERANDS = "its operands are not of a form that the rewrite knows"
 
 _MAX_DEPTH = 6
 _MAX_ROUNDS = 8
+_MAX_PASSES = 32
 _MAX_ORIGINS = 64  # or a long chain of merges would take quadratic time
 
 Site = tuple[str, frozenset[Origin]]  # a rewrite's name, and the op that it was tried on
@@ -91,7 +93,7 @@ def apply_rewrites(
         declined = {originals[op]: why for op, why in result.declined.items() if op in originals}
         return replace(result, model=original, declined=declined)
     # A delegate is offered every subgraph, so one that was inlined could still fail the model.
-    result.model.graphs = result.model.live_graphs()
+    drop_unused(result.model)
     for graph in result.model.graphs:
         number_new_tensors(graph)
     return result
@@ -122,15 +124,17 @@ class _GraphDriver:
 
     def run(self, progress: Callable[[int, int], None]) -> None:
         self.result.dead_ops += self.editor.remove_unused(self.graph.ops)
-        self.editor.touched = dict.fromkeys(self.graph.ops)
-        self.rescore()
-        changed = True
-        while changed:
+        for _ in range(_MAX_PASSES):
             changed, ops = False, self.graph.ops
+            # An attempt rejudges only its neighbours, and a few rules look further than that.
+            self.editor.touched = dict.fromkeys(ops)
+            self.rescore()
             for done, op in enumerate(ops):
                 changed |= self.improve(op, 0)
                 self.editor.commit()
                 progress(done + 1, len(ops))
+            if not changed:
+                return
 
     def candidates(self, op: Op) -> list[Rewrite]:
         if op.type not in self.by_type:

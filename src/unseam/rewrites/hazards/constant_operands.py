@@ -4,9 +4,10 @@ import numpy as np
 
 from unseam.ir import Builder, DType, Op, Quantization, Tensor, opset
 from unseam.ir.shapes import padded_to_rank
-from unseam.ir.values import stored_source
+from unseam.ir.values import real_value, stored_source
 from unseam.rewrites.lowering.broadcast_to import tiled
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
+from unseam.targets.common import float16_source
 
 
 @rewrite(
@@ -87,3 +88,25 @@ def dequantise_computed_operand(op: Op, b: Builder, context: Context) -> Tensor:
     require(x.dtype.is_float and other.quantization, "it is not a product of float and int8")
     require(not other.is_constant, "the int8 side is stored")
     return b.again(op, x, b.dequantize(other))
+
+
+@rewrite(
+    "widen-constants",
+    Exactness.EXACT,
+    on=None,
+    clears="HAZ125",
+    examples=[Example("gpu", "SELECT_V2(bool[3, 4], DEQUANTIZE(const(f16[3, 4])), f32[3, 4])")],
+)
+def widen_constants(op: Op, b: Builder, context: Context) -> list[Tensor]:
+    """Store as float32 the float16 constants of an op that cannot widen them itself.
+
+    SELECT_V2(m, DEQUANTIZE(c16), x)  ->  SELECT_V2(m, c32, x)
+    """
+
+    def widened(tensor: Tensor) -> Tensor:
+        value = real_value(tensor) if float16_source(tensor) is not tensor else None
+        return tensor if value is None else b.constant(value)
+
+    inputs = tuple(map(widened, op.inputs))
+    require(inputs != op.inputs, "it has no float16 constants")
+    return b.add(op.copy(inputs, [tensor.like() for tensor in op.outputs]))

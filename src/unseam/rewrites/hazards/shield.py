@@ -1,8 +1,8 @@
 """Keeping apart two ops that the GPU would merge wrongly. It never merges across a SUB."""
 
-from unseam.ir import Builder, DType, Op, Tensor
+from unseam.ir import Builder, DType, Op, Tensor, opset
 from unseam.ir.values import real_value
-from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
+from unseam.rewrites.rewrite import Context, Exactness, Example, require, rewrite
 
 
 @rewrite(
@@ -38,14 +38,15 @@ def shield_output(op: Op, b: Builder, context: Context) -> Tensor:
 @rewrite(
     "shield-input",
     Exactness.EXACT,
-    on="ADD MUL",
-    clears="HAZ111",
+    on=opset.BINARY,
+    clears="HAZ111 HAZ129",
     order=69,
     examples=[
         Example(
             "gpu",
             "MUL(CONV_2D(f32[1, 4, 4, 8], const(f32[1, 1, 1, 8]), const(f32[1])), const(f32[8]))",
-        )
+        ),
+        Example("gpu", "a, b = SPLIT(1, f32[1, 16], num_splits=2); MUL(GELU(a), b)"),
     ],
 )
 def shield_input(op: Op, b: Builder, context: Context) -> Tensor:
@@ -53,10 +54,18 @@ def shield_input(op: Op, b: Builder, context: Context) -> Tensor:
 
     MUL(f(x), c)  ->  MUL(SUB(f(x), 0), c)
     """
-    x = need(next((t for t in op.inputs if real_value(t) is None), None), "it is constant")
-    require(x.producer and not _is_shield(x.producer), "it is kept apart already")
-    require(x.size < op.output.size, "the op before it is not the trouble")
-    return b.again(op, *(_shielded(b, x) if tensor is x else tensor for tensor in op.inputs))
+    exposed = [x for x in op.inputs if x.producer and not _is_shield(x.producer)]
+    # A later part of a split, or else what the op spreads over more channels.
+    chosen = [x for x in exposed if _is_later_part(x)]
+    chosen = chosen or [x for x in exposed if x.size < op.output.size and real_value(x) is None]
+    require(chosen, "no op before it is the trouble")
+    return b.again(op, *(_shielded(b, x) if x in chosen else x for x in op.inputs))
+
+
+def _is_later_part(x: Tensor) -> bool:
+    while x.producer and x.producer.type in opset.RESHAPES:
+        x = x.producer.inputs[0]
+    return x.producer is not None and x is not x.producer.output
 
 
 def _shielded(b: Builder, x: Tensor) -> Tensor:

@@ -18,7 +18,7 @@ from unseam.rewrites.rewrite import Context, Exactness, Example, require, rewrit
             RESHAPE(MUL(TANH(x), const(f32[2, 5])), [1, 6, 4, 10])
             """,
         ),
-        Example("gpu", "ADD(f32[4, 6, 8], const(f32[6, 8]))"),
+        Example("gpu", "ADD(f32[6, 8], const(f32[6, 8]))"),
     ],
 )
 def rank4_elementwise(op: Op, b: Builder, context: Context) -> Tensor:

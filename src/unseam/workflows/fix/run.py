@@ -10,7 +10,7 @@ from unseam.cost.footprint import peak_tensor_bytes
 from unseam.errors import UnseamError
 from unseam.ir import Model
 from unseam.tflite import write_model
-from unseam.tflite.metadata import drop_unused, refresh_metadata
+from unseam.tflite.metadata import refresh_metadata
 from unseam.tflite.writer import unknown_fields_message
 from unseam.workflows.fix.hints import opt_in_hints
 from unseam.workflows.fix.request import (
@@ -82,7 +82,6 @@ def fix(
         hints = opt_in_hints(search, best)
     changed = best.model is not original
     if changed:
-        drop_unused(best.model)
         notes += refresh_metadata(best.model, original) + _external_weights(best.model, destination)
     written = verified.verification.passed
     if written:

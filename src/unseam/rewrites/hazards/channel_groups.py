@@ -1,0 +1,117 @@
+"""The GPU stores the last axis in groups of four, and some ops trip over a part-filled group."""
+
+import math
+
+import numpy as np
+
+from unseam.ir import Builder, DType, Op, Tensor, opset
+from unseam.ir.values import real_value
+from unseam.rewrites.rewrite import (
+    Context,
+    Exactness,
+    Example,
+    constant_ints,
+    need,
+    require,
+    rewrite,
+)
+
+_GROUP = 4
+
+
+@rewrite(
+    "fill-channel-group",
+    Exactness.EXACT,
+    on="ARG_MAX TOPK_V2",
+    clears="HAZ122 SIZE105",
+    examples=[
+        Example("gpu", "ARG_MAX(NEG(ABS(f32[3, 5])), [1], output_type=i32)"),
+        Example("gpu", "ARG_MAX(i8[1, 2, 3, 21](0.1, 100), [3], output_type=i32)"),
+        Example("gpu", "TOPK_V2(f32[1, 10], 3)"),
+    ],
+)
+def fill_channel_group(op: Op, b: Builder, context: Context) -> list[Tensor]:
+    """Pad the axis on which a winner is picked with values that never win.
+
+    ARG_MAX(x[3,5])  ->  ARG_MAX(PADV2(x, -inf)[3,8])
+    """
+    x = op.inputs[0]
+    if op.type == "ARG_MAX":
+        axis = constant_ints(op.inputs[1], "axis")[0] % x.rank
+        require(axis == x.rank - 1, "it does not work along the last axis")
+    require(x.shape[-1] % _GROUP, "its last axis fills its groups")
+    require(x.dtype is DType.FLOAT32 or x.dtype.is_integer, f"{x.dtype} has no lowest value")
+    lowest = x.dtype.limits[0] if x.dtype.is_integer else -math.inf
+    pads = [[0, 0]] * (x.rank - 1) + [[0, -x.shape[-1] % _GROUP]]
+    padded = b.op("PADV2", x, pads, b.constant(lowest, x.dtype, x.quantization))
+    return b.again_multi(op, padded, op.inputs[1])
+
+
+@rewrite(
+    "reverse-as-gather",
+    Exactness.EXACT,
+    on="REVERSE_V2",
+    clears="HAZ122 OP",
+    order=55,
+    examples=[Example("gpu", "REVERSE_V2(f32[1, 2, 3, 6], [3])")],
+)
+def reverse_as_gather(op: Op, b: Builder, context: Context) -> Tensor:
+    """Reverse an axis by looking its elements up from the last to the first.
+
+    REVERSE_V2(x[..,6], [-1])  ->  GATHER(x, [5,4,3,2,1,0], axis=-1)
+    """
+    x = op.inputs[0]
+    require(x.size, "it is empty")
+    for axis in sorted({axis % x.rank for axis in constant_ints(op.inputs[1], "axis")}):
+        x = b.op("GATHER", x, list(range(x.shape[axis]))[::-1], axis=axis)
+    return x
+
+
+@rewrite(
+    "divide-as-product",
+    Exactness.ROUNDING,
+    on="DIV",
+    order=30,
+    examples=[
+        Example(
+            "gpu",
+            "CONV_2D(DIV(f32[1, 4, 4, 3], [0.2, 0.3, 0.4]), f32[4, 1, 1, 3], const(f32[4], 0))",
+        )
+    ],
+)
+def divide_as_product(op: Op, b: Builder, context: Context) -> Tensor:
+    """Multiply by the reciprocal of a constant divisor.
+
+        DIV(x, c)  ->  MUL(x, 1 / c)
+
+    A GPU divides the unused places of a group of channels too, by zero.
+    """
+    divisor = need(real_value(op.inputs[1]), "the divisor is computed at run time")
+    require(op.output.dtype is DType.FLOAT32, "it is not float32")
+    magnitudes, smallest = np.abs(divisor), np.finfo(np.float16).smallest_normal
+    usable = np.all((smallest <= magnitudes) & (magnitudes <= 1 / smallest))
+    require(usable, "the reciprocal would not fit float16")
+    reciprocal = np.asarray(1 / divisor, np.float32)
+    return b.op("MUL", op.inputs[0], reciprocal, fused_activation_function=op.activation)
+
+
+@rewrite(
+    "clear-unused-channels",
+    Exactness.EXACT,
+    on=opset.REDUCTIONS | opset.names("BATCH_MATMUL CONV_2D FULLY_CONNECTED TRANSPOSE_CONV"),
+    clears="HAZ130",
+    order=60,
+    examples=[Example("gpu", "SUM(LOG(ABS(f32[1, 5, 2, 6])), [3], keep_dims=True)")],
+)
+def clear_unused_channels(op: Op, b: Builder, context: Context) -> Tensor:
+    """Copy an op's input, which writes zeros to the unused places of its last group of channels.
+
+    SUM(LOG(x))  ->  SUM(TILE(LOG(x), ones))
+    """
+    inputs, position = list(op.inputs), 2 if op.type == "TRANSPOSE_CONV" else 0
+    x = inputs[position]
+    require(x.rank and x.shape[-1] % _GROUP, "its input has no unused channels")
+    require(x.dtype is DType.FLOAT32, "it is not float32")
+    require(not x.producer or x.producer.type != "TILE", "its input is a fresh copy already")
+    inputs[position] = b.op("TILE", x, [1] * x.rank)
+    return b.add(op.copy(inputs, [op.output.like()]))[0]
