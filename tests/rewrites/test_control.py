@@ -75,6 +75,27 @@ def test_a_long_loop_is_linear_and_shares_its_weights(litert, store):
     assert len({op.inputs[1] for op in patch.after if op.type == "FULLY_CONNECTED"}) == 1
 
 
+def test_the_body_is_not_lowered_before_the_counter_is_known(litert):
+    types = op_types(fixed(litert, scan(8, BY_UPDATE), "gpu").model)
+    assert set(types) <= {
+        "ADD",
+        "CONCATENATION",
+        "DEQUANTIZE",
+        "FULLY_CONNECTED",
+        "RESHAPE",
+        "SLICE",
+        "TANH",
+    }
+
+
+def test_a_loop_that_stays_still_has_its_body_fixed(litert):
+    text = scan(8, BY_UPDATE).replace("WHILE(\n    0", "WHILE(\n    i32[()]")
+    result = fixed(litert, text, "gpu")
+    types = {op.type for op in result.model.ops()}
+    assert "WHILE" in types
+    assert any(patch.root.type == "GATHER" for patch in result.patches)
+
+
 @pytest.mark.gpu
 def test_a_loop_that_fails_to_load_becomes_whole(litert):
     original = parse(scan(40, BY_SLICES).replace("TANH(", "LOGISTIC("))

@@ -44,6 +44,20 @@ def trip_count(loop: Op) -> int | None:
     return None
 
 
+def indexed_by_counter(loop: Op) -> list[Op]:
+    """The ops in a loop's body that read integers computed from its counters alone."""
+    if loop.type not in LOOPS:
+        return []
+    body, found = loop.options["body_subgraph_index"], []
+    counters = {t for t in body.inputs if t.dtype.is_integer and t.size == 1}
+    for op in body.ops:
+        if not counters.isdisjoint(op.inputs):
+            found.append(op)
+            if all(tensor in counters or tensor.is_constant for tensor in op.inputs):
+                counters.update(tensor for tensor in op.outputs if tensor.dtype.is_integer)
+    return found
+
+
 def _positions_read(graph: Graph, ops: list[Op], results: list[Tensor]) -> set[int]:
     read = {tensor for op in ops for tensor in op.inputs}.union(results)
     return {position for position, tensor in enumerate(graph.inputs) if tensor in read}

@@ -12,6 +12,7 @@ from functools import partial
 
 from unseam.ir import Buffer, Builder, Graph, Model, Op, Origin, Tensor
 from unseam.ir.copying import copy_model
+from unseam.ir.loops import indexed_by_counter
 from unseam.rewrites.editor import Editor, check_results, number_new_tensors
 from unseam.rewrites.patch import Patch
 from unseam.rewrites.rewrite import Context, LeftBehind, NotApplicable, Rewrite, require
@@ -81,7 +82,12 @@ def apply_rewrites(
         shared, callees = _shared_buffers(result.model), result.model.callees()
         context = replace(context, shared_buffers=shared, callees=callees)
         # Callees first, so that a body is already in the target's vocabulary when it is inlined.
+        # Ops that index by a loop's counter wait: unrolling makes plain slices of them.
+        waiting = {inner for op in result.model.ops() for inner in indexed_by_counter(op)}
         for graph in reversed(result.model.live_graphs()):
+            _GraphDriver(graph, allowed, context, banned, forcing, result).run(progress, waiting)
+        loop_bodies = {op.graph for op in waiting}
+        for graph in filter(loop_bodies.__contains__, result.model.live_graphs()):
             _GraphDriver(graph, allowed, context, banned, forcing, result).run(progress)
     if left_behind := endangered(result.model):
         context = replace(context, left_behind=left_behind)
@@ -122,7 +128,7 @@ class _GraphDriver:
         self.verdicts: dict[Op, Verdict] = {}
         self.total = Score()
 
-    def run(self, progress: Callable[[int, int], None]) -> None:
+    def run(self, progress: Callable[[int, int], None], waiting: Collection[Op] = ()) -> None:
         self.result.dead_ops += self.editor.remove_unused(self.graph.ops)
         for _ in range(_MAX_PASSES):
             changed, ops = False, self.graph.ops
@@ -130,7 +136,7 @@ class _GraphDriver:
             self.editor.touched = dict.fromkeys(ops)
             self.rescore()
             for done, op in enumerate(ops):
-                changed |= self.improve(op, 0)
+                changed |= op not in waiting and self.improve(op, 0)
                 self.editor.commit()
                 progress(done + 1, len(ops))
             if not changed:
