@@ -20,9 +20,7 @@ class Patch:
     before: list[Op]
     after: list[Op]
     results: Sequence[Tensor]
-    bounds: dict[
-        Tensor, Interval
-    ]  # what was proved about the inputs, which the rewrite may rely on
+    bounds: dict[Tensor, Interval]  # proved of the inputs, so the rewrite may rely on them
 
     @staticmethod
     def record(rewrite: Rewrite, op: Op, built: list[Op], results: Sequence[Tensor]) -> "Patch":
@@ -30,8 +28,8 @@ class Patch:
         # A patch may reuse what an op beside it computes. Both sides then need that op.
         read = {tensor for old in before for tensor in old.inputs}
         beside = {t.producer: None for t in free_tensors(built, results) if t not in read}
-        shared = [other.copy(other.inputs, other.outputs) for other in beside if other]
-        before, built = shared + before, shared + built
+        if shared := [other.copy(other.inputs, other.outputs) for other in beside if other]:
+            before, built = shared + before[-1:], shared + built
         bounds = {}
         for tensor in free_tensors(before):
             if (proved := value_range(tensor)) != type_range(tensor):
@@ -44,16 +42,14 @@ class Patch:
 
     @property
     def inputs(self) -> list[Tensor]:
-        return list(
-            dict.fromkeys(free_tensors(self.before) + free_tensors(self.after, self.results))
-        )
+        needed = free_tensors(self.before) + free_tensors(self.after, self.results)
+        return list(dict.fromkeys(needed))
 
     def models(self) -> tuple[Model, Model]:
         """Two small models with the same inputs, which should give the same outputs."""
         inputs = self.inputs
-        return extract(self.before, self.root.outputs, inputs), extract(
-            self.after, self.results, inputs
-        )
+        before = extract(self.before, self.root.outputs, inputs)
+        return before, extract(self.after, self.results, inputs)
 
 
 def _pattern(root: Op, built: list[Op], results: Sequence[Tensor]) -> list[Op]:

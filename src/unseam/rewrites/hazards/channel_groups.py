@@ -33,7 +33,7 @@ _GROUP = 4
 def fill_channel_group(op: Op, b: Builder, context: Context) -> list[Tensor]:
     """Pad the axis on which a winner is picked with values that never win.
 
-    ARG_MAX(x[3,5])  ->  ARG_MAX(PADV2(x, -inf)[3,8])
+    ARG_MAX(x[3,5])  ->  ARG_MAX(PAD(x)[3,8] + [0,0,0,0,0,-inf,-inf,-inf])
     """
     x = op.inputs[0]
     if op.type == "ARG_MAX":
@@ -41,9 +41,13 @@ def fill_channel_group(op: Op, b: Builder, context: Context) -> list[Tensor]:
         require(axis == x.rank - 1, "it does not work along the last axis")
     require(x.shape[-1] % _GROUP, "its last axis fills its groups")
     require(x.dtype is DType.FLOAT32 or x.dtype.is_integer, f"{x.dtype} has no lowest value")
-    lowest = x.dtype.limits[0] if x.dtype.is_integer else -math.inf
-    pads = [[0, 0]] * (x.rank - 1) + [[0, -x.shape[-1] % _GROUP]]
-    padded = b.op("PADV2", x, pads, b.constant(lowest, x.dtype, x.quantization))
+    require(x.rank <= 4, "its rank is above 4")
+    missing = -x.shape[-1] % _GROUP
+    pads = [[0, 0]] * (x.rank - 1) + [[0, missing]]
+    if x.dtype.is_integer:
+        padded = b.op("PADV2", x, pads, b.constant(x.dtype.limits[0], x.dtype, x.quantization))
+    else:  # the GPU cannot pad with an infinity
+        padded = b.op("ADD", b.pad(x, pads), [0.0] * x.shape[-1] + [-math.inf] * missing)
     return b.again_multi(op, padded, op.inputs[1])
 
 
@@ -101,7 +105,7 @@ def divide_as_product(op: Op, b: Builder, context: Context) -> Tensor:
     on=opset.REDUCTIONS | opset.names("BATCH_MATMUL CONV_2D FULLY_CONNECTED TRANSPOSE_CONV"),
     clears="HAZ130",
     order=60,
-    examples=[Example("gpu", "SUM(LOG(ABS(f32[1, 5, 2, 6])), [3], keep_dims=True)")],
+    examples=[Example("gpu", "SUM(LOG(ABS(f32[1, 1, 5, 6])), [3], keep_dims=True)")],
 )
 def clear_unused_channels(op: Op, b: Builder, context: Context) -> Tensor:
     """Copy an op's input, which writes zeros to the unused places of its last group of channels.

@@ -95,6 +95,7 @@ def dequantise_computed_operand(op: Op, b: Builder, context: Context) -> Tensor:
     Exactness.EXACT,
     on=None,
     clears="HAZ125",
+    order=40,
     examples=[Example("gpu", "SELECT_V2(bool[3, 4], DEQUANTIZE(const(f16[3, 4])), f32[3, 4])")],
 )
 def widen_constants(op: Op, b: Builder, context: Context) -> list[Tensor]:

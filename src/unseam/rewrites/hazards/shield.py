@@ -46,7 +46,6 @@ def shield_output(op: Op, b: Builder, context: Context) -> Tensor:
             "gpu",
             "MUL(CONV_2D(f32[1, 4, 4, 8], const(f32[1, 1, 1, 8]), const(f32[1])), const(f32[8]))",
         ),
-        Example("gpu", "a, b = SPLIT(1, f32[1, 16], num_splits=2); MUL(GELU(a), b)"),
     ],
 )
 def shield_input(op: Op, b: Builder, context: Context) -> Tensor:

@@ -138,17 +138,20 @@ class Verifier:
 
     def _back_out(self, candidate: Candidate, findings: Findings) -> bool:
         """Drop the rewrite without which the model passes, or else comes nearest to passing."""
+        only_gpu, unchanged = self._only_gpu(findings), self.search.unchanged
+        if only_gpu and not unchanged.merit.hazards and self._original_findings.excess > 1:
+            return False  # whatever is wrong with the original is no rewrite's doing
         trials = []
         for name in candidate.counts:
             without = self.search.attempt(candidate.skip | {name}, candidate.forced)
             excess = self._end_to_end(without).excess
             # A model that the delegate cannot load gives no wrong answer, but is no cure.
-            if without.merit.failures <= candidate.merit.failures or not self._only_gpu(findings):
+            if without.merit.failures <= candidate.merit.failures or not only_gpu:
                 trials.append((max(excess, 1), without.merit, name))
         if not trials:
             return False
         excess, _, culprit = min(trials)
-        if excess > 1 and self._only_gpu(findings) and not self._original_passes:
+        if excess > 1 and only_gpu and not self._original_passes:
             return False
         self.search.dropped[culprit] = "the whole model failed verification with it"
         self.backed_out.append(f"{culprit}: with it, {findings.complaint}")
