@@ -141,10 +141,14 @@ class Graph:
             found.update(dict.fromkeys(op.inputs + op.outputs + op.intermediates))
         found.update(dict.fromkeys(self.outputs))
         found.pop(ABSENT, None)
-        for tensor in list(found):
+        tensors = list(found)
+        for tensor in tensors:
             if tensor.quantization and tensor.quantization.scheme:
-                found.update(dict.fromkeys(tensor.quantization.tensors))
-        return list(found)
+                for holder in tensor.quantization.tensors:
+                    if holder not in found:
+                        found[holder] = None
+                        tensors.append(holder)
+        return tensors
 
     def insert(self, op: Op, before: Op | None = None) -> None:
         """Add `op` ahead of `before`, or at the end."""

@@ -1,5 +1,6 @@
 """Structural checks. A model that fails one cannot be reasoned about, let alone run."""
 
+import math
 from graphlib import CycleError, TopologicalSorter
 
 from unseam.errors import ModelError
@@ -27,9 +28,10 @@ def validate(model: Model) -> None:
 def _tensor_fault(tensor: Tensor) -> str | None:
     if tensor.rank > MAX_RANK:
         return f"has rank {tensor.rank}; the limit is {MAX_RANK}"
-    if min(tensor.shape, default=0) < 0 or tensor.size > MAX_ELEMENTS:
+    if min(tensor.shape, default=0) < 0 or math.prod(filter(None, tensor.shape)) > MAX_ELEMENTS:
         return f"has the impossible shape {list(tensor.shape)}"
-    if (data := tensor.data) and not tensor.sparsity and len(data) < tensor.nbytes:
+    data = tensor.data if tensor.external else tensor.data or None
+    if data is not None and not tensor.sparsity and len(data) < tensor.nbytes:
         return f"needs {tensor.nbytes} bytes but stores {len(data)}"
     return None
 
