@@ -1,5 +1,6 @@
 """LiteRT's generated object API, as the judge of what a file holds."""
 
+import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as api
 
@@ -21,3 +22,9 @@ def plain(value):
 
 def fields(data):
     return plain(unpack(data))
+
+
+def pack(model):
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), b"TFL3")
+    return bytes(builder.Output())

@@ -41,6 +41,8 @@ class Decoder:
         self.extent = 0  # the end of the last byte that belongs to the model
         self._layouts: dict[tuple[str, int], _Layout] = {}
         self._budget = _GROWTH_LIMIT * min(len(data), 2**26) + 2**20
+        self._view_budget = _GROWTH_LIMIT * len(data)  # views are free here, but not to the writer
+        self._outside: dict[tuple[int, int], memoryview] = {}
 
     def root(self, name: str) -> Table:
         try:
@@ -48,8 +50,16 @@ class Decoder:
         except struct.error:
             raise self._out_of_bounds() from None
 
-    def span(self, start: int, size: int) -> memoryview:
+    def outside(self, start: int, size: int) -> memoryview:
+        """Bytes after the FlatBuffer. Equal spans give one object, so they are written once."""
+        if (start, size) not in self._outside:
+            self._outside[start, size] = self._span(start, size)
+        return self._outside[start, size]
+
+    def _span(self, start: int, size: int) -> memoryview:
         self._claim(start + size)
+        self._view_budget -= size
+        self._spend(0)
         return self.data[start : start + size]
 
     def _claim(self, end: int) -> None:
@@ -60,7 +70,7 @@ class Decoder:
 
     def _spend(self, cost: int) -> None:
         self._budget -= cost
-        if self._budget < 0:
+        if self._budget < 0 or self._view_budget < 0:
             raise ModelError("its tables expand to far more than the file's size")
 
     def _out_of_bounds(self) -> ModelError:
@@ -122,7 +132,7 @@ class Decoder:
         return partial(self._tables, kind[1:])
 
     def _bytes(self, start: int) -> memoryview:
-        return self.span(start + 4, _uint32(self.data, start)[0])
+        return self._span(start + 4, _uint32(self.data, start)[0])
 
     def _string(self, start: int) -> str:
         encoded = self._bytes(start)
@@ -137,7 +147,7 @@ class Decoder:
 
     def _array(self, dtype: np.dtype[Any], start: int) -> Any:
         size = _uint32(self.data, start)[0] * dtype.itemsize
-        return np.frombuffer(self.span(start + 4, size), dtype)
+        return np.frombuffer(self._span(start + 4, size), dtype)
 
     def _tables(self, name: str, start: int) -> list[Table]:
         offsets = self._tuple("I", 4, start)

@@ -53,11 +53,14 @@ class Encoder:
             self._point(field, end + gap)
             body += bytes(gap) + struct.pack("<I", len(data)), data
             end += gap + 4 + len(data)
+        offsets: dict[int, int] = {}
         for field, data in self._outside:
-            gap = -end % ALIGNMENT
-            struct.pack_into("<Q", self._head, field, end + gap)
-            body += bytes(gap), data
-            end += gap + len(data)
+            if id(data) not in offsets:
+                gap = -end % ALIGNMENT
+                offsets[id(data)] = end + gap
+                body += bytes(gap), data
+                end += gap + len(data)
+            struct.pack_into("<Q", self._head, field, offsets[id(data)])
         yield bytes(self._head)
         yield from body
 

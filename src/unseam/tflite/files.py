@@ -3,6 +3,7 @@
 import mmap
 import os
 import secrets
+import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -42,6 +43,8 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
+        if real.exists():
+            shutil.copymode(real, temporary)
         temporary.replace(real)
     except OSError as error:
         raise UnseamError(f"cannot write {path}: {_cause(error)}.") from None

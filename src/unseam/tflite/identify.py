@@ -26,15 +26,17 @@ def other_format(data: memoryview) -> str | None:
         return None
     if not head:
         return "empty. Export or download the model again"
+    if head[4:10] == b'\0\0\0\0{"':
+        return f"a safetensors file, which holds only weights. {_CONVERT}, with litert-torch"
     for prefix, description in _BY_PREFIX.items():
         if head.lstrip().startswith(prefix):
             return description
     if b"PK\x03\x04" in head[:8]:  # MediaPipe pads the front of its bundles
         return _describe_zip(data)
+    if head.startswith(b"\x08\x01\x12"):
+        return f"the graph of a SavedModel. {_CONVERT}, with tf.lite.TFLiteConverter"
     if head[0] == 0x08 and head[2:3] in (b"\x12", b"\x1a", b"\x22", b"\x28", b"\x3a", b"\x42"):
         return f"an ONNX model, or another protocol buffer. {_CONVERT}, with onnx2tf for one"
-    if head[8:10] == b'{"':
-        return f"a safetensors file, which holds only weights. {_CONVERT}, with litert-torch"
     if len(head) < 8:
         return f"truncated to {len(head)} bytes. Export or download the model again"
     return "not a .tflite model: it lacks the TFL3 mark. Check the path, or export the model again"

@@ -94,6 +94,10 @@ def drop_unused(model: Model) -> None:
     for graph in model.graphs:
         graph.declared = []
         graph.edited = True
+    for signature in model.signatures:
+        named = [tensor for _, tensor in signature.inputs + signature.outputs]
+        in_use = set(signature.graph.tensors())
+        signature.graph.declared += [tensor for tensor in named if tensor not in in_use]
     dropped = ("buffers", "operator_codes")
     model.residue = {name: value for name, value in model.residue.items() if name not in dropped}
 

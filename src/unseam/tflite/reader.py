@@ -119,7 +119,7 @@ class _Reader:
         # An offset of 1 is the converter's placeholder.
         offset, size = table.pop(prefix + "offset", 0), table.pop(prefix + "size", 0)
         if offset > 1:
-            return Buffer(self.decoder.span(offset, size), outside=True)
+            return Buffer(self.decoder.outside(offset, size), outside=True)
         return Buffer(table.pop(inline, None))
 
     def external_data(self, folder: Path | None) -> dict[int, ExternalData]:

@@ -1,15 +1,10 @@
 """The zip of label files and the like that metadata tools append to a model."""
 
 import io
-import shutil
 import zipfile
-import zlib
-from copy import copy
 from typing import Any, BinaryIO
 
 from unseam.errors import ModelError
-
-_MAX_UNPACKED_BYTES = 2**31
 
 
 class ViewReader(io.RawIOBase):
@@ -45,18 +40,30 @@ def find_trailer(data: memoryview, model_end: int) -> memoryview | None:
 
 
 def write_trailer(trailer: memoryview, file: BinaryIO) -> None:
-    """Append `trailer`. A zip's offsets count from the start of the file, so it is laid anew."""
-    source = io.BufferedReader(ViewReader(trailer))
-    if not zipfile.is_zipfile(source):
+    """Append `trailer`. A zip's offsets count from the start of the file, so they are corrected."""
+    archive = _zip_directory(trailer)
+    if archive is None:
         file.write(trailer)
         return
+    start = file.tell()
+    file.write(trailer[: archive.start_dir])
+    with zipfile.ZipFile(file, "w") as directory:
+        directory.comment = archive.comment
+        for member in archive.filelist:
+            member.header_offset += start
+            directory.filelist.append(member)
+
+
+def _zip_directory(trailer: memoryview) -> zipfile.ZipFile | None:
+    source = io.BufferedReader(ViewReader(trailer))
     try:
-        with zipfile.ZipFile(source) as old, zipfile.ZipFile(file, "w") as new:
-            if sum(member.file_size for member in old.infolist()) > _MAX_UNPACKED_BYTES:
-                raise ModelError("the zip appended to the model unpacks to over the limit of 2 GB")
-            new.comment = old.comment
-            for member in old.infolist():
-                with old.open(member) as reader, new.open(copy(member), "w") as writer:
-                    shutil.copyfileobj(reader, writer)
-    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError) as error:
-        raise ModelError(f"the zip appended to the model is damaged: {error}") from None
+        if not zipfile.is_zipfile(source):
+            return None
+        with zipfile.ZipFile(source) as archive:
+            if not all(0 <= m.header_offset < archive.start_dir for m in archive.filelist):
+                raise zipfile.BadZipFile("a member lies outside it")
+            return archive
+    except (zipfile.BadZipFile, OSError, ValueError, NotImplementedError) as error:
+        raise ModelError(
+            f"the zip appended to the model is damaged: {error}. Export or download it again."
+        ) from None

@@ -12,6 +12,7 @@ from unseam.tflite.decode import Table
 from unseam.tflite.encode import Encoder, Outside
 from unseam.tflite.files import atomic_write
 from unseam.tflite.identify import IDENTIFIER
+from unseam.tflite.reader import op_type
 from unseam.tflite.trailer import write_trailer
 
 T = TypeVar("T", bound=Hashable)
@@ -170,9 +171,10 @@ class _Writer:
 
     def code(self, op: Op) -> int:
         original = op.residue.get("code", {})
-        if id(original) in self.declared_codes and original.get("version", 1) == op.version:
-            return self.declared_codes[id(original)]
         key = op.type, op.custom_code, op.version
+        as_read = op_type(original), original.get("custom_code"), original.get("version", 1)
+        if id(original) in self.declared_codes and as_read == key:
+            return self.declared_codes[id(original)]
         if key not in self.new_codes:
             known = ENUMS["BuiltinOperator"].get(op.type)
             number = int(op.type.removeprefix("BUILTIN_")) if known is None else known
