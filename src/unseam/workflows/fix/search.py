@@ -14,6 +14,7 @@ from unseam.backends import LiteRT
 from unseam.cost import Kernel, op_nanoseconds
 from unseam.cost.footprint import peak_tensor_bytes, weight_bytes
 from unseam.ir import Model, Op
+from unseam.ir.loops import LOOPS, trip_count
 from unseam.partition import Outcome, Plan, mirror
 from unseam.partition.measures import fallback_milliseconds
 from unseam.rewrites import all_rewrites
@@ -162,8 +163,11 @@ class Search:
 
 def _nanoseconds(plan: Plan) -> int:
     delegate = Kernel.XNNPACK if plan.target.on_cpu else Kernel.GPU
+    loops = (op for graph in plan.graphs for op in graph.ops if op.type in LOOPS)
+    trips = {called: trip_count(loop) or 1 for loop in loops for called in loop.subgraphs}
     return sum(
         op_nanoseconds(op, delegate if op in graph.delegated else Kernel.BUILTIN)
+        * trips.get(graph.graph, 1)
         for graph in plan.graphs.values()
         for op in graph.graph.ops
     )
