@@ -12,7 +12,7 @@ _RUN = 5
 _RUN_OF_GATHER_ND = 13
 
 # Per multiply-add, for float and for quantised data.
-_PRODUCTS = dict.fromkeys(RECURRENT, (0.3, 0.4)) | by_op(
+_PRODUCTS = by_op(
     {
         "CONV_2D FULLY_CONNECTED TRANSPOSE_CONV": (0.07, 0.06),
         "CONV_3D CONV_3D_TRANSPOSE": (0.04, 0.04),
@@ -20,6 +20,9 @@ _PRODUCTS = dict.fromkeys(RECURRENT, (0.3, 0.4)) | by_op(
         "BATCH_MATMUL": (0.4, 0.3),
     }
 )
+# For each step of each sequence, and per multiply-add.
+_FLOAT_LSTM, _HYBRID_LSTM, _INTEGER_RECURRENT = (600, 0.1), (600, 0.06), (1500, 0.4)
+_OTHER_RECURRENT = (70, 0.2)
 # Per element, beyond the memory traffic; likewise.
 _ELEMENTS = by_op(
     {
@@ -38,6 +41,7 @@ _ELEMENTS = by_op(
         "ELU GELU LOGISTIC TANH": (1, 0.4),
         "LOG_SOFTMAX SOFTMAX": (1.7, 2.5),
         "COS EXP LOG SIN": (4, 0.4),
+        "ATAN2": (26, 26),
         "ABS SQRT SQUARE": (2.7, 5),
         "RSQRT": (2.8, 80),
         "MIRROR_PAD": (9, 9),
@@ -53,10 +57,22 @@ def nanoseconds(op: Op) -> float:
         return _CALL
     data = op.inputs[0] if op.type == "QUANTIZE" or op.type in opset.COMPARISONS else op.output
     quantised = data.dtype.is_integer and data.quantization is not None
-    if op.type in _PRODUCTS:
+    if op.type in RECURRENT:
+        work = _recurrent(op, quantised)
+    elif op.type in _PRODUCTS:
         work = multiply_adds(op) * _PRODUCTS[op.type][quantised] + op.output.size
     else:
         per_run = _RUN_OF_GATHER_ND if op.type == "GATHER_ND" else _RUN
         work = elements(op) * _ELEMENTS.get(op.type, _OTHER_ELEMENTS)[quantised]
         work += runs(op) * per_run
     return _CALL + work + traffic(op) * NS_PER_BYTE
+
+
+def _recurrent(op: Op, quantised: bool) -> float:
+    rates = _OTHER_RECURRENT
+    if quantised:
+        rates = _INTEGER_RECURRENT
+    elif op.type.endswith("LSTM"):
+        rates = _HYBRID_LSTM if op.inputs[2].quantization else _FLOAT_LSTM
+    x, directions = op.inputs[0], 1 + op.type.startswith("BIDIRECTIONAL")
+    return directions * (x.size // x.shape[-1]) * rates[0] + multiply_adds(op) * rates[1]
