@@ -14,6 +14,7 @@ from unseam.cost.work import RECURRENT
 from unseam.ir import Signature
 from unseam.ir.text import parse
 from unseam.rewrites.recurrent.stateless import FLOAT_LSTM, lstm_example, unroll_recurrent
+from unseam.rewrites.rewrite import NotApplicable
 
 
 def constants(count, sizes):
@@ -45,7 +46,7 @@ def test_generated_layers_lose_their_variables(litert, allow, op_type, seed):
     expected = litert.run(original, [sample], "builtin")
     if expected.failure or not any(tensor.is_variable for tensor in graph.tensors()):
         return
-    model = fixed(litert, original, "gpu", [allow]).model
+    model = fixed(litert, original, "gpu", [allow, "static-shapes"]).model
     layer = graph.ops[0]
     merges_a_batch = layer.options.get("merge_outputs") and layer.inputs[0].shape[0] > 1
     kernel_is_wrong = "LSTM" in op_type and merges_a_batch and not layer.options["time_major"]
@@ -165,6 +166,21 @@ def test_state_inside_a_loop_is_not_reset(litert):
     """
     model = fixed(litert, text, "gpu", ["stateless"]).model
     assert {"RNN", "WHILE"} <= {op.type for op in model.ops()}
+
+
+def wide_lstm(steps, units):
+    return FLOAT_LSTM.replace("4", str(units)).replace("1, 3,", f"1, {steps},")
+
+
+@pytest.mark.parametrize(("steps", "units", "unrolled"), [(16, 96, True), (32, 256, False)])
+def test_the_cpu_keeps_the_fused_op_where_copies_outgrow_the_cache(litert, steps, units, unrolled):
+    model = fixed(litert, wide_lstm(steps, units), "xnnpack", ["stateless"]).model
+    assert ("FULLY_CONNECTED" in op_types(model)) == unrolled
+
+
+def test_copies_of_the_weights_are_bounded(litert):
+    with pytest.raises(NotApplicable, match="599 MiB"):
+        forced(litert, unroll_recurrent, wide_lstm(601, 256))
 
 
 def test_state_needs_an_opt_in(litert):

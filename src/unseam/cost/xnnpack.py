@@ -42,6 +42,7 @@ _DEPTHWISE_STEPS = {DType.INT8: 0.066, DType.UINT8: 0.082}
 _FLOAT_DEPTHWISE_STEP = 0.055
 _PACKING = 0.15  # per element of a matrix that is not constant
 _ROW_QUANTISATION = 22  # of a float row, for integer weights
+_CACHE_BYTES, _NS_PER_UNCACHED_BYTE = 2**23, 0.065
 
 _WINDOWED = opset.names("CONV_2D DEPTHWISE_CONV_2D")
 _PRODUCTS = _WINDOWED | opset.names("BATCH_MATMUL FULLY_CONNECTED TRANSPOSE_CONV")
@@ -56,7 +57,7 @@ def nanoseconds(op: Op) -> float:
         return _CALL / 3 + (0 if _is_in_place(op) else traffic(op) * NS_PER_BYTE)
     if op.type in _PRODUCTS:
         data = sum(t.nbytes for t in op.tensors if t is not op.inputs[1])
-        return _CALL + _product(op) + data * NS_PER_BYTE / 2
+        return _CALL + max(_product(op), _streaming(op.inputs[1])) + data * NS_PER_BYTE / 2
     quantised = bool(op.outputs and op.output.quantization)
     per_run = _RUNS.get(op.type, _RUN)
     if quantised and op.type in opset.BINARY:
@@ -67,6 +68,13 @@ def nanoseconds(op: Op) -> float:
     return _CALL * max(calls, 1) + work + traffic(op) * NS_PER_BYTE
 
 
+def _streaming(weights: Tensor) -> float:
+    """Each op packs its own copy, so the steps of an unrolled loop can outgrow the cache."""
+    readers = len(weights.consumers)
+    uncached = readers > 1 and readers * weights.nbytes > _CACHE_BYTES
+    return weights.nbytes * _NS_PER_UNCACHED_BYTE * uncached
+
+
 def _sole_reader(tensor: Tensor) -> Op | None:
     reader = next(iter(tensor.consumers)) if len(tensor.consumers) == 1 else None
     return reader if reader and not (reader.graph and tensor in reader.graph.outputs) else None
@@ -74,6 +82,8 @@ def _sole_reader(tensor: Tensor) -> Op | None:
 
 def _is_fused(op: Op) -> bool:
     """Whether XNNPACK folds the op into its neighbour as it loads the model."""
+    if op.type in opset.UNARY and _is_between_conversions(op):
+        return True  # the three become one look-up table
     if op.type in _CLAMPS:
         x = op.inputs[0]
         by_scalar = all(limit.size == 1 and limit.is_constant for limit in op.inputs[1:])
@@ -84,6 +94,12 @@ def _is_fused(op: Op) -> bool:
     if op.type == "SQUARE" or (op.type == "MUL" and op.inputs[0] is op.inputs[1]):
         return (reader := _sole_reader(op.output)) is not None and reader.type in ("MEAN", "SUM")
     return False
+
+
+def _is_between_conversions(op: Op) -> bool:
+    before, after = op.inputs[0].producer, _sole_reader(op.output)
+    is_wrapped = before and after and (before.type, after.type) == ("DEQUANTIZE", "QUANTIZE")
+    return bool(is_wrapped and _sole_reader(op.inputs[0]))
 
 
 def _is_in_place(op: Op) -> bool:

@@ -3,12 +3,11 @@ from unseam.ir import Builder, Graph, Op, Tensor
 from unseam.ir.folding import fold
 from unseam.ir.loops import LOOPS, MAX_TRIPS, trip_count
 from unseam.ir.shapes import is_sized
+from unseam.rewrites.control.budget import require_few_ops, require_little_memory
 from unseam.rewrites.control.inlining import Inliner, as_outputs_of, require_no_state
 from unseam.rewrites.control.stacks import real, restack
 from unseam.rewrites.editor import is_pure
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
-
-MAX_UNROLLED_OPS = 50_000
 
 _LOOP = """
 def cond(i=i32[()], h=f32[1, 8], xs=f32[5, 1, 8], ys=f32[5, 1, 8]):
@@ -41,8 +40,9 @@ def unroll_loops(op: Op, b: Builder, context: Context) -> list[Tensor]:
         WHILE(i < 3: h = f(h, x[i]))  ->  f(f(f(h, x[0]), x[1]), x[2])
 
     The iterations share their weights, and what does not change between them is computed once.
-    A list that the loop fills becomes one concatenation. The limits are 4,096 iterations and
-    50,000 ops for each loop.
+    A list that the loop fills becomes one concatenation. The limits for each loop are 4,096
+    iterations, 50,000 ops, and 512 MiB for the copy of the weights that a delegate may keep for
+    each iteration.
     """
     cond, body = op.options["cond_subgraph_index"], op.options["body_subgraph_index"]
     count = need(trip_count(op), f"its count is decided at run time, or is over {MAX_TRIPS:,}")
@@ -53,8 +53,8 @@ def unroll_loops(op: Op, b: Builder, context: Context) -> list[Tensor]:
         start = len(b.ops)
         variables = unroller.run(body, variables)
         # The first iteration also builds what the others reuse.
-        expected = len(b.ops) + (len(b.ops) - start) * (count - done) * (done > 1)
-        require(expected <= MAX_UNROLLED_OPS, f"it would be over {MAX_UNROLLED_OPS:,} ops")
+        require_few_ops(len(b.ops) + (len(b.ops) - start) * (count - done) * (done > 1))
+    require_little_memory(b.ops)
     return as_outputs_of(op, b, [real(b, variable) for variable in variables])
 
 

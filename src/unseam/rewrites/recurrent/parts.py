@@ -13,7 +13,7 @@ from unseam.ir import Array, Builder, DType, Op, Quantization, Shape, Tensor
 from unseam.ir.loops import MAX_TRIPS
 from unseam.ir.shapes import recurrent_batch, with_dim
 from unseam.ir.values import real_value, stored_source
-from unseam.rewrites.control.unroll_loops import MAX_UNROLLED_OPS
+from unseam.rewrites.control.budget import require_few_ops, require_little_memory
 from unseam.rewrites.rewrite import need, require
 
 State: TypeAlias = dict[Tensor, Tensor]
@@ -54,9 +54,8 @@ class Layer:
         times, outputs = range(self.steps), []
         for time in reversed(times) if backward else times:
             outputs.append(step(self.b.narrow(inputs, self.time_axis, time, 1)))
-            require(
-                len(self.b.ops) <= MAX_UNROLLED_OPS, f"it would be over {MAX_UNROLLED_OPS:,} ops"
-            )
+            require_few_ops(len(self.b.ops))
+        require_little_memory(self.b.ops)
         return self.b.concat(outputs[::-1] if backward else outputs, self.time_axis)
 
     def matrix(self, parts: Sequence[Tensor]) -> Tensor:

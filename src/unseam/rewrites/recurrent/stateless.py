@@ -62,7 +62,7 @@ def unroll_recurrent(op: Op, b: Builder, context: Context) -> list[Tensor]:
 
     The fused op carries its state from one call to the next until the app resets it. After this
     rewrite every call is like the first. A model that is fed a stream piece by piece needs
-    `--allow explicit-state` instead. The limits are 4,096 steps and 50,000 ops.
+    `--allow explicit-state` instead. The limits on size are those of `unroll-loops`.
     """
     require(not op.inputs[0].quantization, "it is an integer op")
     return _from_zero(op, b, context)
