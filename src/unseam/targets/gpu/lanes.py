@@ -46,7 +46,7 @@ def filler(tensor: Tensor, depth: int = _DEPTH) -> float:
         return _SOME_NUMBER
     if merging.is_identity(op) or _carries_groups(op):
         return filler(op.inputs[0], depth - 1)
-    if op.type not in _FORMULAS:
+    if op.type not in _FORMULAS or len(op.inputs) != 1 + (op.type in BINARY):
         return _SOME_NUMBER if op.type in _UNKNOWN else 0.0
     with np.errstate(all="ignore"):
         value = _FORMULAS[op.type](*(_operand(op, each, depth - 1) for each in op.inputs))

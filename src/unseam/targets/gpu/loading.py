@@ -241,3 +241,22 @@ def dropped_slice(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
         shared = op.output.consumers.keys() & op.inputs[0].consumers.keys()
         if shared and not view.is_emulated(op.output):
             yield "an op reads both the slice and its source"
+
+
+@rule(
+    "SIZE106",
+    "slopes for each element of a batch",
+    Effect.BREAKS,
+    example=Example(
+        "gpu",
+        "PRELU(f32[1, 2, 3, 4], const(f32[2, 3, 4]))",
+        "PRELU(f32[2, 2, 3, 4], const(f32[2, 3, 4]))",
+    ),
+)
+def batched_slopes(op: Op) -> Iterator[str]:
+    """With a slope for each element of an image, the GPU's PRELU does not compile for a batch.
+
+    Write it as `max(x, 0) + slopes * min(x, 0)`.
+    """
+    if not view.is_row(op.inputs[1].shape) and view.bhwc(op.inputs[0].shape)[0] > 1:
+        yield "a batch, with slopes that differ within a channel"

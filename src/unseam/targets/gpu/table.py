@@ -116,6 +116,7 @@ _LOADING = [
     loading.dropped_slice.on("SLICE STRIDED_SLICE"),
     loading.negative_axis.on("CUMSUM TRANSPOSE"),
     loading.short_top_k.on("TOPK_V2"),
+    loading.batched_slopes.on("PRELU"),
     loading.table_rank.on("EMBEDDING_LOOKUP"),
     loading.batched_condition.on(SELECTS),
     layers.fatal_computed_operand.on(_WEIGHTED - names("TRANSPOSE_CONV")),

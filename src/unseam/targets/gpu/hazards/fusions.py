@@ -94,8 +94,7 @@ def merged_factor(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
     constant = view.sole_constant(op)
     if constant is None or constant.size == 1 or not view.is_row(constant.shape):
         return
-    source = next(filter(view.is_computed, op.inputs))
-    spreads = source.size < op.output.size
+    spreads = any(each is not constant and each.size < op.output.size for each in view.inputs(op))
     if merging.joins_earlier_weights(op, delegated):
         if spreads:
             yield "merged into the weights before it, which have one channel"
