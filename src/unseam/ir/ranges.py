@@ -43,9 +43,12 @@ _CORNERS: dict[str, Callable[[float, float], float]] = {
 _OP_BUDGET = 200  # keeps a proof's cost, and its recursion, independent of the graph's size
 
 
-def value_range(tensor: Tensor) -> Interval:
-    """Inclusive bounds on the real values of `tensor`; those of its type if nothing is known."""
-    return _Prover().of(tensor)
+def value_range(tensor: Tensor, int32_inputs: Interval | None = None) -> Interval:
+    """Inclusive bounds on the real values of `tensor`; those of its type if nothing is known.
+
+    `int32_inputs` is what may be assumed of the graph's inputs of that type.
+    """
+    return _Prover(int32_inputs).of(tensor)
 
 
 def within(inner: Interval, outer: Interval) -> bool:
@@ -72,7 +75,8 @@ def _clamp(interval: Interval, limits: Interval) -> Interval:
 
 
 class _Prover:
-    def __init__(self) -> None:
+    def __init__(self, int32_inputs: Interval | None) -> None:
+        self.int32_inputs = int32_inputs
         self.known: dict[Tensor, Interval] = {}
 
     def of(self, tensor: Tensor) -> Interval:
@@ -88,6 +92,8 @@ class _Prover:
         value, op = real_value(tensor), tensor.producer
         if value is not None and value.size and value.dtype.kind in "biuf":
             return np.min(value).item(), np.max(value).item()
+        if op is None and tensor.dtype is DType.INT32 and not tensor.quantization:
+            return self.int32_inputs
         if op is None or tensor.quantization or len(self.known) > _OP_BUDGET:
             return None
         if op.activation not in ACTIVATION_RANGES:
