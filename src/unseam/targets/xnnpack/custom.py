@@ -68,7 +68,8 @@ def no_fallback(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
 
     Remove the cause of the refusal, or register a CPU kernel, as MediaPipe does.
     """
-    if op.label in KNOWN and op not in delegated:
+    refused = op.label in _OPERAND_COUNTS and any(_mediapipe_layer(op))
+    if refused or (op.label in KNOWN and op not in delegated):
         yield "stock LiteRT has no other kernel for this custom op"
 
 
