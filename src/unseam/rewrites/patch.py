@@ -21,6 +21,7 @@ class Patch:
     after: list[Op]
     results: Sequence[Tensor]
     bounds: dict[Tensor, Interval]  # proved of the inputs, so the rewrite may rely on them
+    ignored: frozenset[Tensor] = frozenset()  # outputs whose values mean nothing
 
     @staticmethod
     def record(rewrite: Rewrite, op: Op, built: list[Op], results: Sequence[Tensor]) -> "Patch":
@@ -34,7 +35,7 @@ class Patch:
         for tensor in free_tensors(before):
             if (proved := value_range(tensor)) != type_range(tensor):
                 bounds[tensor] = proved
-        return Patch(rewrite, op.origins, before, built, results, bounds)
+        return Patch(rewrite, op.origins, before, built, results, bounds, _scratch_outputs(op))
 
     @property
     def root(self) -> Op:
@@ -47,9 +48,16 @@ class Patch:
 
     def models(self) -> tuple[Model, Model]:
         """Two small models with the same inputs, which should give the same outputs."""
-        inputs = self.inputs
-        before = extract(self.before, self.root.outputs, inputs)
-        return before, extract(self.after, self.results, inputs)
+        pairs = zip(self.root.outputs, self.results, strict=True)
+        compared, inputs = {old: new for old, new in pairs if old not in self.ignored}, self.inputs
+        before = extract(self.before, list(compared), inputs)
+        return before, extract(self.after, list(compared.values()), inputs)
+
+
+def _scratch_outputs(op: Op) -> frozenset[Tensor]:
+    """TensorFlow leaves some further outputs uninitialised, where nothing is meant to read them."""
+    further = op.outputs[1:] if op.is_flex else ()
+    return frozenset(t for t in further if op.graph and not (t.consumers or t in op.graph.outputs))
 
 
 def _pattern(root: Op, built: list[Op], results: Sequence[Tensor]) -> list[Op]:
