@@ -11,6 +11,9 @@ from unseam.ir.graph import Op
 
 PREFIX = "Flex"
 
+# Families of ops that have outputs and yet act, on state that no resource tensor shows.
+_ACTING = ("Apply", "Assign", "CheckNumerics", "Print", "SparseApply", "Stack", "TensorArray")
+
 _OP, _ATTRIBUTE = 2, 5  # fields of a NodeDef
 _KEY, _VALUE = 1, 2  # of a map's entry
 _LIST, _TEXT, _INT, _FLOAT, _BOOL, _TYPE = range(1, 7)  # of an attribute, and of a list in one
@@ -46,6 +49,14 @@ def attributes(op: Op) -> dict[str, Any]:
             entry = dict(protobuf.fields(_bytes(value)))
             found[_bytes(entry.get(_KEY, b"")).decode()] = _attribute(entry.get(_VALUE, b""))
     return found
+
+
+def only_computes(op: Op) -> bool:
+    """Whether this is a Flex op that need not run if nothing reads its outputs."""
+    if not (op.is_flex and op.outputs):
+        return False
+    touches_state = any(tensor.dtype is DType.RESOURCE for tensor in op.tensors)
+    return not (touches_state or op.label.removeprefix(PREFIX).startswith(_ACTING))
 
 
 def flex_options(label: str, values: Mapping[str, Any]) -> bytes:

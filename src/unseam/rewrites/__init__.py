@@ -4,6 +4,7 @@ import importlib
 import pkgutil
 from functools import cache
 
+from unseam.ir import Op
 from unseam.rewrites.rewrite import REGISTRY, Rewrite
 
 
@@ -18,3 +19,9 @@ def all_rewrites() -> list[Rewrite]:
     """Every rewrite, in the order in which they are tried."""
     _load()
     return sorted(REGISTRY.values(), key=lambda rewrite: (rewrite.order, rewrite.name))
+
+
+def has_builtin_form(op: Op) -> bool:
+    """Whether some rewrite knows this custom op by name."""
+    _load()
+    return any(each.custom_ops is not None and each.knows(op) for each in REGISTRY.values())

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
-from unseam.ir import ABSENT, Builder, Graph, Op, Tensor, opset, same_quantization
+from unseam.ir import ABSENT, Builder, Graph, Op, Tensor, flex, opset, same_quantization
 from unseam.ir.graph import has_side_effect
-from unseam.rewrites.rewrite import has_builtin_form, require
+from unseam.rewrites import has_builtin_form
+from unseam.rewrites.rewrite import require
 
 _NAME_MARK = "/unseam:"
 
@@ -77,7 +78,7 @@ class Editor:
 
     def _is_needed(self, op: Op) -> bool:
         used = any(tensor.consumers or tensor in self._outputs for tensor in op.outputs)
-        return used or not is_pure(op)
+        return used or not (is_pure(op) or flex.only_computes(op))
 
     def _forward(self, old: Tensor, new: Tensor, successor: Op | None) -> Op | None:
         """Make the readers of `old` read `new`. Returns the copying op, if one was needed."""
