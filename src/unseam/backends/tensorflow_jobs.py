@@ -37,9 +37,11 @@ def run(path: str, graph_number: int, samples: list[Sample]) -> list[Sample]:
 @cache
 def _tf() -> Any:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
-    os.environ["CUDA_VISIBLE_DEVICES"] = ""  # the Flex delegate has only the CPU kernels
+    # The Flex delegate has only the plain CPU kernels.
+    os.environ.update(CUDA_VISIBLE_DEVICES="", TF_ENABLE_ONEDNN_OPTS="0")
     import tensorflow as tf
 
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
     return tf
 
 
@@ -49,8 +51,9 @@ class _Program:
             raise ValueError("a model with both state and Select TF ops needs the Flex delegate")
         self.graph = graph
         self.steps: list[_Step] = []
-        for stepped, ops in groupby(graph.ops, key=_is_stepped):
-            self.steps += map(_single_step, ops) if stepped else [_litert_step(list(ops), graph)]
+        for stepped, group in groupby(graph.ops, key=_is_stepped):
+            ops = list(group)
+            self.steps += map(_single_step, ops) if stepped else [_litert_step(ops, graph)]
 
     def __call__(self, arguments: Values) -> Values:
         values = dict(zip(self.graph.inputs, arguments, strict=True))
@@ -124,31 +127,29 @@ def _tensorflow_op(op: Op) -> Callable[[Values], Values]:
     """TensorFlow parses the NodeDef itself, so that a slip in our reader cannot go unnoticed."""
     tf, name = _tf(), op.label.removeprefix(flex.PREFIX)
     node = tf.compat.v1.NodeDef.FromString(flex.node_def(op) if op.custom_options else b"")
-    definition, function = tf.Graph().op_def_for_type(name), getattr(tf.raw_ops, name)
-    signature = definition.input_arg
-    inferred = {key for a in signature for key in (a.type_attr, a.number_attr, a.type_list_attr)}
-    options = {
-        each.name: _attribute(node.attr[each.name], each.type)
-        for each in definition.attr
-        if each.name in node.attr and each.name not in inferred
-    }
-    list_length = len(op.inputs) - len(signature) + 1
+
+    def build(*operands: Any) -> Any:
+        graph = tf.compat.v1.get_default_graph()
+        attributes = _implied_attributes(graph.op_def_for_type(name), operands) | dict(node.attr)
+        return graph.create_op(name, list(operands), attrs=attributes).outputs
+
+    function = tf.function(build, autograph=False)
 
     def invoke(values: Values) -> Values:
-        operands = map(tf.convert_to_tensor, values)
-        arguments = {
-            each.name: [next(operands) for _ in range(list_length)]
-            if each.number_attr or each.type_list_attr
-            else next(operands)
-            for each in signature
-        }
-        results = tf.nest.flatten(function(**arguments, **options)) if op.outputs else []
+        results = function(*map(tf.convert_to_tensor, values))
         return [x if x.dtype == tf.variant else np.asarray(x.numpy()) for x in results]
 
     return invoke
 
 
-def _attribute(value: Any, kind: str) -> Any:
-    item = kind.removeprefix("list(").removesuffix(")")
-    field = {"string": "s", "int": "i", "float": "f", "bool": "b"}.get(item, item)
-    return getattr(value, field) if item == kind else list(getattr(value.list, field))
+def _implied_attributes(definition: Any, operands: Sequence[Any]) -> dict[str, Any]:
+    """The types and the count of the operands, for a node that does not spell them out."""
+    value, implied, position = _tf().compat.v1.AttrValue, {}, 0
+    list_length = len(operands) - len(definition.input_arg) + 1
+    for argument in definition.input_arg:
+        if argument.type_attr:
+            implied[argument.type_attr] = value(type=operands[position].dtype.as_datatype_enum)
+        if argument.number_attr:
+            implied[argument.number_attr] = value(i=list_length)
+        position += list_length if argument.number_attr or argument.type_list_attr else 1
+    return implied

@@ -15,6 +15,7 @@ from unseam.rewrites.rank.axes import RANK
 from unseam.rewrites.rewrite import Context, NotApplicable, require
 
 _RANK_RULE = "RANK001"
+_MAX_FOLDED_BYTES = 2**20
 
 
 def assemble(
@@ -25,8 +26,8 @@ def assemble(
         len(results) == len(op.outputs), f"it has {len(op.outputs)} outputs, not {len(results)}"
     )
     static = all(map(is_sized, op.inputs))
-    renamed: dict[Tensor, Tensor] = {}
-    for drafted in draft.ops:
+    computed, renamed = _without_constant_ops(draft.ops, results, context)
+    for drafted in computed:
         step = drafted.copy((renamed.get(t, t) for t in drafted.inputs), drafted.outputs)
         _mark_unknown_sizes(step)
         renamed.update(zip(step.outputs, _at_low_rank(step, b, context), strict=True))
@@ -44,6 +45,30 @@ def require_kernels(b: Builder, results: Sequence[Tensor], context: Context) -> 
 def is_ordinary(b: Builder, data: Sequence[Tensor]) -> bool:
     """Whether LiteRT is sure to have the kernels: for float32 data, up to rank 4."""
     return all(tensor.dtype is DType.FLOAT32 for tensor in data) and not any(map(_is_tall, b.ops))
+
+
+def _without_constant_ops(
+    ops: list[Op], results: Sequence[Tensor], context: Context
+) -> tuple[list[Op], dict[Tensor, Tensor]]:
+    """The ops that depend on an input, and as constants what they need of the others.
+
+    Folding a long formula op by op would not pay at every step, so it would stop half-way.
+    """
+    constant: dict[Op | None, None] = {}
+    for op in ops:
+        if op.type != "DEQUANTIZE" and all(
+            t.is_constant or t.producer in constant for t in op.inputs
+        ):
+            constant[op] = None
+    rest = [op for op in ops if op not in constant]
+    read = dict.fromkeys([*(tensor for op in rest for tensor in op.inputs), *results])
+    needed = [tensor for tensor in read if tensor.producer in constant]
+    if not needed or not all(0 < tensor.nbytes <= _MAX_FOLDED_BYTES for tensor in needed):
+        return ops, {}
+    run = context.litert.run(extract([op for op in ops if op in constant], needed), [[]], "builtin")
+    require(not run.failure, f"LiteRT's own kernels do not run its builtin form: {run.failure}")
+    pairs = zip(needed, run.outputs[0], strict=True)
+    return rest, {old: Tensor.constant(value, old.dtype, old.quantization) for old, value in pairs}
 
 
 def _is_tall(op: Op) -> bool:

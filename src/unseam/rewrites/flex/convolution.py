@@ -47,8 +47,9 @@ def flex_convolution(node: Node, b: Builder) -> Tensor:
         return windows.restored(_transposed(node, b, windows))
     x, options = windows.padded(node.inputs[0]), windows.options(dilated=True)
     *window, depth, count = weights.shape
+    fits = x.shape[-1] % depth == 0 if node.name == "Conv2D" else x.shape[-1] == depth
+    require(fits or not node.is_static, f"its filter takes {depth} channels, not {x.shape[-1]}")
     if node.name == "Conv3D":
-        require(x.shape[4] == depth or not node.is_static, "LiteRT has no grouped CONV_3D")
         return windows.restored(b.op("CONV_3D", x, weights, None, **options))
     if node.name == "Conv2D":
         op_type, weights = "CONV_2D", permuted(b, weights, [3, 0, 1, 2], [count, *window, depth])

@@ -20,7 +20,7 @@ class Sampler:
         self.first_row = Term(b, batch) * self.height
 
     def nearest(self, y: Term, x: Term) -> Term:
-        rows, columns = ((each + 0.5).op("FLOOR") for each in (y, x))
+        rows, columns = y.clipped(0, self.height) + 0.5, x.clipped(0, self.width) + 0.5
         return self._read(self._row_start(rows), self._index(columns, self.width))
 
     def bilinear(self, y: Term, x: Term, fade: bool = False) -> Term:
@@ -39,9 +39,8 @@ class Sampler:
         return rows.op("EQUAL", y).op("LOGICAL_AND", columns.op("EQUAL", x))
 
     def _index(self, position: Term, size: int) -> Term:
-        # Clamped as a float so that the cast is defined, and again because NaN survives that.
-        whole = self.b.cast(position.clipped(0, size - 1).tensor, DType.INT32)
-        return Term(self.b, whole).clipped(0, size - 1)
+        """Clamped as an integer, since NaN survives the clamping of floats."""
+        return Term(self.b, self.b.cast(position.tensor, DType.INT32)).clipped(0, size - 1)
 
     def _row_start(self, row: Term) -> Term:
         return (self._index(row, self.height) + self.first_row) * self.width

@@ -1,0 +1,1 @@
+"""Custom ops as builtin ops: the well-known ones, and those that a user describes."""

@@ -1,0 +1,75 @@
+"""How to declare the builtin form of a well-known custom op."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from unseam.ir import Builder, DType, Op, Tensor
+from unseam.ir.custom_options import named_options
+from unseam.ir.shapes import is_sized
+from unseam.rewrites.flex.assembly import assemble
+from unseam.rewrites.rewrite import (
+    Context,
+    Exactness,
+    Example,
+    NotApplicable,
+    Rewrite,
+    require,
+    rewrite,
+)
+
+Lowering: TypeAlias = Callable[[Op, Builder], Tensor | Sequence[Tensor]]
+
+
+def custom_rewrite(
+    name: str,
+    exactness: Exactness,
+    *,
+    on: str,
+    examples: Sequence[Example],
+    together: Callable[[Op], Sequence[Op]] | None = None,
+) -> Callable[[Lowering], Rewrite]:
+    """For the custom ops named in `on`, on float32 inputs of static shape."""
+
+    def declare(lower: Lowering) -> Rewrite:
+        @functools.wraps(lower)
+        def function(op: Op, b: Builder, context: Context) -> list[Tensor]:
+            require_static(op)
+            require(all(t.dtype is DType.FLOAT32 for t in op.tensors), "its data is not float32")
+            draft = Builder()
+            returned = lower(op, draft)
+            results = [returned] if isinstance(returned, Tensor) else returned
+            return assemble(op, draft, results, b, context)
+
+        return rewrite(
+            name, exactness, on="CUSTOM", clears="CUSTOM", examples=examples, dynamic=True,
+            together=together, custom_ops=frozenset(on.split()),
+        )(function)  # fmt: skip
+
+    return declare
+
+
+def require_static(op: Op) -> None:
+    require(all(map(is_sized, op.inputs)), "its shape is dynamic; --allow static-shapes pins it")
+
+
+def option(op: Op, name: str, default: Any = None) -> Any:
+    """One entry of the op's FlexBuffer map."""
+    try:
+        value = named_options(op).get(name, default)
+    except ValueError as error:
+        raise NotApplicable(str(error)) from None
+    require(value is not None, f"it lacks the option {name}")
+    return value
+
+
+def number(op: Op, name: str, default: float | None = None) -> float:
+    value = option(op, name, default)
+    require(isinstance(value, int | float) and abs(value) < 2**31, f"its {name} is malformed")
+    return float(value)
+
+
+def count(op: Op, name: str, default: int | None = None) -> int:
+    value = int(number(op, name, default))
+    require(value > 0, f"its {name} is malformed")
+    return value
