@@ -6,6 +6,7 @@ from unseam.ir import Builder, DType, Graph, Model, Op, Tensor
 from unseam.ir.ranges import value_range, within
 from unseam.rewrites.rank.axes import RANK
 from unseam.rewrites.rewrite import Context, Exactness, Example, model_rewrite
+from unseam.rewrites.types.narrow_integers import MODEST_INPUT
 
 _NARROWER = {DType.INT64: DType.INT32, DType.FLOAT64: DType.FLOAT32}
 
@@ -51,14 +52,18 @@ def _acceptable_form(tensor: Tensor, context: Context) -> Tensor | None:
     """The tensor with only those changes that remove a finding, if its ops have any."""
     users = [op for op in (tensor.producer, *tensor.consumers) if op]
     scales = tensor.quantization
-    if tensor.is_dynamic or not tensor.size or (scales and not scales.per_tensor):
+    if not tensor.size or (scales and not scales.per_tensor):
         return None
     if not any(map(context.findings, users)):
         return None
     merged = (math.prod(tensor.shape[: 1 - RANK]), *tensor.shape[1 - RANK :])
     dtypes = [tensor.dtype, tensor.dtype if scales else _NARROWER.get(tensor.dtype, tensor.dtype)]
-    shapes = [tensor.shape, merged if tensor.rank > RANK else tensor.shape]
-    forms = [Tensor(tensor.name, dtype, shape, scales) for dtype in dtypes for shape in shapes]
+    shapes = [
+        tensor.shape,
+        merged if tensor.rank > RANK and not tensor.is_dynamic else tensor.shape,
+    ]
+    signature = tensor.signature if tensor.is_dynamic else None
+    forms = [Tensor(tensor.name, t, shape, scales, signature) for t in dtypes for shape in shapes]
     best = min(forms, key=lambda form: _objections(form, context))
     return None if best is forms[0] else best
 
@@ -73,8 +78,11 @@ def _objections(tensor: Tensor, context: Context) -> int:
 def _describe(old: Tensor, new: Tensor, is_input: bool) -> str:
     change = f"{new.dtype}{list(new.shape)}, not {old.dtype}{list(old.shape)}"
     narrowed = old.dtype is DType.INT64 and new.dtype is DType.INT32
-    unproved = narrowed and not within(value_range(old), DType.INT32.limits)
-    caution = "; its values must fit" if unproved else ""
+    caution = ""
+    if narrowed and not within(value_range(old), DType.INT32.limits):
+        caution = (
+            f"; keep it below {MODEST_INPUT:,} in size" if is_input else "; its values must fit"
+        )
     return f"{'input' if is_input else 'output'} {old.name} is {change}{caution}"
 
 

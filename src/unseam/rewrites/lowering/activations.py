@@ -6,6 +6,7 @@ from unseam.ir import Builder, DType, Op, Tensor
 from unseam.ir.ranges import ACTIVATION_RANGES
 from unseam.ir.shapes import padded_to_rank
 from unseam.ir.values import real_value
+from unseam.rewrites.lowering.any_size import any_size, require_static_channels
 from unseam.rewrites.lowering.blocks import as_float32, stored_like
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
 
@@ -15,12 +16,14 @@ from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, 
     Exactness.ROUNDING,
     on="RELU6 RELU_0_TO_1 RELU_N1_TO_1",
     clears="OP",
+    dynamic=True,
     examples=[
         Example("gpu", "RELU_0_TO_1(f32[1, 2, 3, 4])"),
         Example("gpu", "RELU_0_TO_1(i8[1, 2, 3, 4](0.02), out=i8[1, 2, 3, 4](0.004, -128))"),
         Example("xnnpack", "RELU_0_TO_1(f32[1, 16, 16, 8])"),
     ],
 )
+@any_size
 def clamp_as_min_max(op: Op, b: Builder, context: Context) -> Tensor:
     """Clamp from below, then from above.
 
@@ -37,8 +40,10 @@ def clamp_as_min_max(op: Op, b: Builder, context: Context) -> Tensor:
     on="PRELU",
     clears="SIZE RANK HAZ",
     order=45,
+    dynamic=True,
     examples=[Example("gpu", "PRELU(f32[1, 2, 3, 4], const(f32[1]))")],
 )
+@any_size
 def prelu_per_channel(op: Op, b: Builder, context: Context) -> Tensor:
     """Store one slope for each channel.
 
@@ -49,6 +54,7 @@ def prelu_per_channel(op: Op, b: Builder, context: Context) -> Tensor:
     require(x.rank and x.shape == op.output.shape, "the slopes broadcast the input")
     require(stored.size in (1, *stored.shape[-1:]), "the slopes vary along another axis")
     require(slopes.shape != x.shape[-1:], "it has one slope for each channel already")
+    require_static_channels(x)
     row = np.broadcast_to(stored.ravel(), x.shape[-1:])
     return b.again(op, x, b.constant(row, slopes.dtype, slopes.quantization))
 
@@ -59,11 +65,13 @@ def prelu_per_channel(op: Op, b: Builder, context: Context) -> Tensor:
     on="LEAKY_RELU PRELU",
     clears="OP SIZE CONST RANK",
     order=55,
+    dynamic=True,
     examples=[
         Example("gpu", "PRELU(f32[1, 2, 3, 4], const(f32[3, 1]))"),
         Example("gpu", "PRELU(f32[1, 2, 3, 4], f32[1, 1, 1, 4])"),
     ],
 )
+@any_size
 def prelu_as_arithmetic(op: Op, b: Builder, context: Context) -> Tensor:
     """Scale the negative part, and add it to the positive part.
 
@@ -86,6 +94,7 @@ def prelu_as_arithmetic(op: Op, b: Builder, context: Context) -> Tensor:
     on="CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV",
     clears="VER ATTR",
     order=55,
+    dynamic=True,
     examples=[
         Example(
             "gpu",
@@ -98,6 +107,7 @@ def prelu_as_arithmetic(op: Op, b: Builder, context: Context) -> Tensor:
         )
     ],
 )
+@any_size
 def separate_activation(op: Op, b: Builder, context: Context) -> Tensor:
     """Apply a fused activation as an op of its own, which lowers the op's version.
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from unseam.ir import Builder, DType, Op, Tensor, opset
 from unseam.ir.values import real_value
+from unseam.rewrites.lowering.any_size import any_size
 from unseam.rewrites.lowering.blocks import as_float32, require_modest
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
 
@@ -17,11 +18,13 @@ _LARGEST_EXPONENT = 16
     Exactness.ROUNDING,
     on="ADD_N",
     clears="OP TYPE",
+    dynamic=True,
     examples=[
         Example("gpu", "ADD_N(f32[1, 4, 4, 8], f32[1, 4, 4, 8], f32[1, 4, 4, 8])"),
         Example("xnnpack", "ADD_N(f32[1, 16, 16, 8], f32[1, 16, 16, 8])"),
     ],
 )
+@any_size
 def sum_as_adds(op: Op, b: Builder, context: Context) -> Tensor:
     """Add several tensors two at a time.
 
@@ -35,12 +38,14 @@ def sum_as_adds(op: Op, b: Builder, context: Context) -> Tensor:
     Exactness.ROUNDING,
     on="POW",
     clears="OP TYPE HAZ",
+    dynamic=True,
     examples=[
         Example("gpu", "POW(i32[1, 2, 3, 4], 3)"),
         Example("xnnpack", "POW(f32[1, 16, 16, 8], 3.0)"),
         Example("xnnpack", "POW(EXP(f32[1, 16, 16, 8]), -0.5)"),
     ],
 )
+@any_size
 def power_as_products(op: Op, b: Builder, context: Context) -> Tensor:
     """Raise to a small constant power by multiplying, or by a square root.
 
@@ -49,6 +54,7 @@ def power_as_products(op: Op, b: Builder, context: Context) -> Tensor:
     x = op.inputs[0]
     exponents = np.unique(need(real_value(op.inputs[1]), "the exponent is computed at run time"))
     require(len(exponents) == 1 and x.size == op.output.size, "the exponent is not one number")
+    require(op.inputs[1].size == 1 or not x.is_dynamic, "the exponent may broadcast the base")
     exponent = float(exponents[0])
     if abs(exponent) == 0.5:
         return b.reshape(b.op("SQRT" if exponent > 0 else "RSQRT", x), op.output.shape)
@@ -69,8 +75,10 @@ def power_as_products(op: Op, b: Builder, context: Context) -> Tensor:
     Exactness.ROUNDING,
     on="SQUARED_DIFFERENCE",
     clears="OP TYPE",
+    dynamic=True,
     examples=[Example("gpu", "SQUARED_DIFFERENCE(i32[1, 2, 3, 4], const(i32[1, 2, 3, 4]))")],
 )
+@any_size
 def squared_difference_as_product(op: Op, b: Builder, context: Context) -> Tensor:
     """Subtract, then multiply.
 
@@ -145,8 +153,10 @@ def repeat_scalar(op: Op, b: Builder, context: Context) -> Tensor:
     Exactness.ROUNDING,
     on="FAKE_QUANT",
     clears="OP",
+    dynamic=True,
     examples=[Example("gpu", "FAKE_QUANT(f32[1, 2, 3, 4], min=-0.3, max=0.8, num_bits=8)")],
 )
+@any_size
 def fake_quant_as_arithmetic(op: Op, b: Builder, context: Context) -> Tensor:
     """Clamp and round with plain arithmetic.
 

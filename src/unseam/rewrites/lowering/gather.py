@@ -6,6 +6,7 @@ import numpy as np
 
 from unseam.ir import Array, Builder, DType, Op, Tensor
 from unseam.ir.shapes import with_dim
+from unseam.rewrites.lowering.any_size import any_size
 from unseam.rewrites.lowering.blocks import as_float32, as_int32, require_one_scale, take, take_rows
 from unseam.rewrites.lowering.broadcast_to import tiled
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, produced_by, require, rewrite
@@ -122,12 +123,14 @@ def gather_flat(op: Op, b: Builder, context: Context) -> Tensor:
     on="EMBEDDING_LOOKUP",
     clears="OP TYPE CONST QUANT RANK VER HAZ",
     order=55,
+    dynamic=True,
     examples=[
         Example("gpu", "EMBEDDING_LOOKUP(i32[3], const(f32[5, 2, 4]))"),
         Example("gpu", "EMBEDDING_LOOKUP(i32[3], f32[5, 4])"),
         Example("gpu", "EMBEDDING_LOOKUP(i32[3], const(u8[5, 4](0.1, 120)))"),
     ],
 )
+@any_size
 def lookup_as_gather(op: Op, b: Builder, context: Context) -> Tensor:
     """Read a table with GATHER, which takes more kinds of table.
 
@@ -145,11 +148,13 @@ def lookup_as_gather(op: Op, b: Builder, context: Context) -> Tensor:
     on="GATHER",
     clears="TYPE HAZ",
     order=40,
+    dynamic=True,
     examples=[
         Example("gpu", "EMBEDDING_LOOKUP(i32[3], DEQUANTIZE(const(f16[5, 4])))"),
         Example("gpu", "GATHER(DEQUANTIZE(const(f16[5, 4])), i32[1, 3])"),
     ],
 )
+@any_size
 def gather_before_widening(op: Op, b: Builder, context: Context) -> Tensor:
     """Look up in the stored table, and widen only the rows that were chosen.
 

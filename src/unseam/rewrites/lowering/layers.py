@@ -8,6 +8,7 @@ from unseam.ir import Array, Builder, DType, Op, Tensor
 from unseam.ir.ranges import ACTIVATION_RANGES
 from unseam.ir.shapes import padded_to_rank
 from unseam.ir.values import stored_source
+from unseam.rewrites.lowering.any_size import any_size
 from unseam.rewrites.lowering.blocks import require_one_scale
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
 
@@ -27,6 +28,7 @@ def _zero_bias(op: Op) -> Array:
     Exactness.ROUNDING,
     on=_LAYERS,
     clears="CONST HAZ109",
+    dynamic=True,
     examples=[
         Example("gpu", "FULLY_CONNECTED(f32[2, 4], const(f32[3, 4]), f32[3])"),
         Example("gpu", "FULLY_CONNECTED(f32[3, 4], f32[8, 4], const(f32[8]))"),
@@ -40,6 +42,7 @@ def _zero_bias(op: Op) -> Array:
         ),
     ],
 )
+@any_size
 def bias_as_add(op: Op, b: Builder, context: Context) -> Tensor:
     """Add the bias with an op of its own, where it or the weights are computed at run time.
 
@@ -64,8 +67,10 @@ def bias_as_add(op: Op, b: Builder, context: Context) -> Tensor:
     Exactness.ROUNDING,
     on="DEPTHWISE_CONV_2D",
     clears="CONST202",
+    dynamic=True,
     examples=[Example("xnnpack", "DEPTHWISE_CONV_2D(f32[1, 16, 16, 8], const(f32[1, 3, 3, 8]))")],
 )
+@any_size
 def explicit_zero_bias(op: Op, b: Builder, context: Context) -> Tensor:
     """Store a bias of zeros for a convolution that has none.
 
@@ -81,6 +86,7 @@ def explicit_zero_bias(op: Op, b: Builder, context: Context) -> Tensor:
     Exactness.EXACT,
     on="DEPTHWISE_CONV_2D",
     clears="ATTR101 ATTR203 LOAD201",
+    dynamic=True,
     examples=[
         Example(
             "gpu",
@@ -89,6 +95,7 @@ def explicit_zero_bias(op: Op, b: Builder, context: Context) -> Tensor:
         )
     ],
 )
+@any_size
 def true_depth_multiplier(op: Op, b: Builder, context: Context) -> Tensor:
     """Set `depth_multiplier` to what the shapes say. LiteRT's own kernel goes by the shapes.
 
@@ -105,6 +112,7 @@ def true_depth_multiplier(op: Op, b: Builder, context: Context) -> Tensor:
     on="CONV_2D DEPTHWISE_CONV_2D",
     clears="VER TYPE QUANT",
     order=58,
+    dynamic=True,
     examples=[
         Example(
             "gpu",
@@ -115,6 +123,7 @@ def true_depth_multiplier(op: Op, b: Builder, context: Context) -> Tensor:
         )
     ],
 )
+@any_size
 def widen_packed_weights(op: Op, b: Builder, context: Context) -> Tensor:
     """Store a convolution's 4-bit weights in a byte each. They take twice the space.
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from unseam.ir import Builder, DType, Op, Tensor
 from unseam.ir.shapes import padded_to_rank, with_new_dim
+from unseam.rewrites.lowering.any_size import any_size
 from unseam.rewrites.lowering.blocks import as_float32, as_int32, counting, spread
 from unseam.rewrites.rank.axes import around, position_in_view
 from unseam.rewrites.rewrite import Context, Exactness, Example, constant_ints, require, rewrite
@@ -84,11 +85,13 @@ def one_hot_as_comparison(op: Op, b: Builder, context: Context) -> Tensor:
     Exactness.EXACT,
     on="ARG_MIN",
     clears="OP",
+    dynamic=True,
     examples=[
         Example("gpu", "ARG_MIN(f32[1, 2, 3, 8], 3, output_type=i32)"),
         Example("gpu", "ARG_MIN(u8[1, 2, 3, 8](0.1, 7), 3, output_type=i32)"),
     ],
 )
+@any_size
 def arg_min_as_arg_max(op: Op, b: Builder, context: Context) -> Tensor:
     """Find the largest of the negated values. The first of equals still wins.
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from unseam.compare.inputs import index_count
 from unseam.ir import Builder, DType, Op, Tensor, opset
 from unseam.ir.index_ranges import index_range
-from unseam.ir.ranges import value_range, within
+from unseam.ir.ranges import Interval, value_range, within
+from unseam.rewrites.lowering.any_size import any_size
 from unseam.rewrites.lowering.blocks import as_int32
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
 
@@ -36,9 +37,8 @@ _POSITIONS = {
 }
 
 
-def fits_int32(tensor: Tensor) -> bool:
-    """By what computes the tensor, or by its use as an index."""
-    return within(value_range(tensor), I32.limits) or index_range(tensor) is not None
+MODEST_INPUT = 2**20
+"""What `--allow io` takes an integer input not to exceed. Ids, masks and counts do not."""
 
 
 @rewrite(
@@ -47,6 +47,7 @@ def fits_int32(tensor: Tensor) -> bool:
     on=_MODULAR | _OTHERS,
     clears="TYPE VER",
     order=30,
+    dynamic=True,
     examples=[
         Example(
             "gpu",
@@ -58,6 +59,7 @@ def fits_int32(tensor: Tensor) -> bool:
         Example("gpu", "ARG_MAX(f32[1, 2, 3, 4], const(i64[()], 3), output_type=i32)"),
     ],
 )
+@any_size
 def narrow_int64(op: Op, b: Builder, context: Context) -> list[Tensor]:
     """Compute in int32 where every value is proved to fit.
 
@@ -66,6 +68,32 @@ def narrow_int64(op: Op, b: Builder, context: Context) -> list[Tensor]:
     The casts between two such ops cancel. The proof follows ranges from constants, comparisons and
     ARG_MAX. A value that is used as an index fits too, or the model could not run.
     """
+    return _narrowed(op, b, None)
+
+
+@rewrite(
+    "narrow-int64-of-inputs",
+    Exactness.EXACT,
+    on=_MODULAR | _OTHERS,
+    clears="TYPE VER",
+    opt_in="io",
+    order=31,
+    dynamic=True,
+    examples=[Example("gpu", "CAST(SUB(const(i64[()], 1), i64[1, 8]), out_data_type=f32)")],
+)
+@any_size
+def narrow_int64_of_inputs(op: Op, b: Builder, context: Context) -> list[Tensor]:
+    """Compute in int32 what fits as long as no integer input passes 1,048,576 either way.
+
+        1 - mask,  CUMSUM(mask),  position + 1  in int64  ->  the same in int32
+
+    Nothing can be proved of these when an input may be any int32. Arithmetic that could overflow
+    even on such modest inputs, as a hash does, stays in int64.
+    """
+    return _narrowed(op, b, (-MODEST_INPUT, MODEST_INPUT))
+
+
+def _narrowed(op: Op, b: Builder, inputs: Interval | None) -> list[Tensor]:
     require(any(tensor.dtype is I64 for tensor in op.tensors), "it has no int64 operand")
     require(not any(t.dtype is I64 and t.quantization for t in op.tensors), "it is quantised")
     require(op.type != "CAST" or I32 not in (t.dtype for t in op.tensors), "it is the conversion")
@@ -73,8 +101,9 @@ def narrow_int64(op: Op, b: Builder, context: Context) -> list[Tensor]:
     # Wrapped operands still give the right result, if that result fits.
     operands = () if _is_modular(op) and op.output.dtype is I64 else op.inputs
     for tensor in (*operands, *op.outputs):
-        fits = tensor.dtype is not I64 or tensor in positions or fits_int32(tensor)
-        require(fits, "its values are not known to fit int32; --allow io narrows int64 inputs")
+        if tensor.dtype is I64 and tensor not in positions:
+            fits = within(value_range(tensor, inputs), I32.limits) or index_range(tensor)
+            require(fits, "its values are not known to fit int32; --allow io narrows int64 inputs")
     return [b.cast(new, old.dtype) for new, old in zip(_in_int32(op, b), op.outputs, strict=True)]
 
 

@@ -2,6 +2,7 @@
 
 from unseam.ir import Builder, DType, Op, Tensor, opset
 from unseam.ir.shapes import data_operand
+from unseam.rewrites.lowering.any_size import any_size
 from unseam.rewrites.lowering.blocks import as_int32
 from unseam.rewrites.rewrite import Context, Exactness, Example, require, rewrite
 
@@ -11,8 +12,8 @@ _MOVES = opset.names(
     """BROADCAST_TO CONCATENATION GATHER MIRROR_PAD PACK PAD PADV2 REVERSE_V2 SELECT_V2 SLICE SPLIT
     SPLIT_V STRIDED_SLICE TILE TRANSPOSE UNPACK"""
 )
-# Results that lie in the range of the operands, or are bool, so that narrowing them loses nothing.
-_IN_RANGE = opset.COMPARISONS | opset.names("FLOOR_MOD MAXIMUM MINIMUM RIGHT_SHIFT")
+# Results that are bool or no larger than an operand, so that narrowing them loses nothing.
+_IN_RANGE = opset.COMPARISONS | opset.names("FLOOR_DIV FLOOR_MOD MAXIMUM MINIMUM RIGHT_SHIFT")
 
 
 @rewrite(
@@ -21,11 +22,13 @@ _IN_RANGE = opset.COMPARISONS | opset.names("FLOOR_MOD MAXIMUM MINIMUM RIGHT_SHI
     on=_MOVES | _IN_RANGE,
     clears="TYPE VER",
     order=62,
+    dynamic=True,
     examples=[
         Example("gpu", "TILE(bool[1, 2, 1, 4], [1, 1, 3, 1])"),
         Example("gpu", "GREATER(CAST(i32[1, 2, 3, 4], out_data_type=i16), const(i16[()], 0))"),
     ],
 )
+@any_size
 def compute_in_int32(op: Op, b: Builder, context: Context) -> list[Tensor]:
     """Do in int32 an op on booleans or small plain integers.
 
@@ -48,8 +51,10 @@ def compute_in_int32(op: Op, b: Builder, context: Context) -> list[Tensor]:
     Exactness.EXACT,
     on="DEQUANTIZE",
     clears="QUANT102",
+    dynamic=True,
     examples=[Example("gpu", "TANH(DEQUANTIZE(f16[1, 2, 3, 4]))")],
 )
+@any_size
 def dequantize_as_cast(op: Op, b: Builder, context: Context) -> Tensor:
     """Widen computed float16 values with a CAST.
 

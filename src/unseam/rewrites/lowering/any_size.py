@@ -1,0 +1,45 @@
+"""Letting a lowering work on tensors of dynamic shape, such as those of a Keras model's batch."""
+
+from collections.abc import Sequence
+from functools import wraps
+
+from unseam.ir import Builder, Op, Tensor, opset
+from unseam.ir.values import stored_source
+from unseam.rewrites.rewrite import Context, OpFunction, require
+
+# Ops that are told no size by an operand or an option.
+_SIZE_FREE = (opset.ELEMENTWISE | opset.REDUCTIONS | opset.POOLS) | opset.names(
+    "ARG_MAX CONV_2D GATHER SOFTMAX"
+)
+_DYNAMIC = "its shape is dynamic; --allow static-shapes pins it"
+
+
+def any_size(lowering: OpFunction) -> OpFunction:
+    """For a rewrite that is declared `dynamic`, and whose constants fit any leading axes.
+
+    It declines if an op that was built holds a size, and marks the tensors between as dynamic, so
+    that no later rewrite relies on their shapes either.
+    """
+
+    @wraps(lowering)
+    def checked(op: Op, b: Builder, context: Context) -> Tensor | Sequence[Tensor]:
+        results = lowering(op, b, context)
+        if any(tensor.is_dynamic for tensor in op.tensors):
+            for new in b.ops:
+                require(new.type in _SIZE_FREE or new.type == op.type, _DYNAMIC)
+                if not all(map(stored_source, new.inputs)):
+                    _mark_dynamic(new, op)
+        return results
+
+    return checked
+
+
+def require_static_channels(x: Tensor) -> None:
+    require(not (x.signature and x.signature[-1] == -1), _DYNAMIC)
+
+
+def _mark_dynamic(new: Op, old: Op) -> None:
+    for tensor in new.outputs:
+        alike = [t for t in old.tensors if t.is_dynamic and t.shape == tensor.shape]
+        signatures = [t.signature or () for t in alike] or [(-1,) * tensor.rank]
+        tensor.signature = tuple(map(min, zip(*signatures, strict=True)))
