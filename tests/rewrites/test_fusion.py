@@ -123,6 +123,12 @@ def test_the_scale_of_attention_scores_ends_in_the_weights_of_the_queries(litert
     assert "MUL" not in op_types(fixed(litert, text, "xnnpack").model)
 
 
+def test_batch_norm_folds_before_its_layer_is_lowered(litert):
+    x, layer = LAYER_CASES["3d"]
+    result = fixed(litert, f"RELU(ADD(MUL({layer.format(x=x)}, {BIAS}), {BIAS}))", "gpu")
+    assert not {"CONV_3D", "MUL", "RELU"} & set(op_types(result.model))
+
+
 def test_a_chain_of_scales_copies_the_weights_once(litert):
     text = f"MUL(ADD(MUL(DIV({product_of('const(f32[4, 4])')}, 3.0), {BIAS}), {BIAS}), {BIAS})"
     result = fixed(litert, text, "xnnpack")

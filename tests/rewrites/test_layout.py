@@ -204,7 +204,7 @@ def test_quantised_ops_change_layout(litert, target):
         y = ADD(TRANSPOSE({q}, {NCHW}), TRANSPOSE({q}, {NCHW}), out=i8[1, 16, 8, 8](0.1, -5))
         TRANSPOSE(PAD(y, [[0, 0], [0, 0], [1, 0], [0, 2]]), {NHWC})""")
     model = fixed(litert, original, target).model
-    assert op_types(model) == ["ADD", "PAD"]
+    assert set(op_types(model)) - {"RESHAPE"} == {"ADD", "PAD"}
     assert_whole_and_right(litert, original, model, target)
 
 

@@ -7,6 +7,7 @@ Every attempt that is kept lowers the score, which is why the loop ends.
 
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -130,6 +131,7 @@ class _GraphDriver:
 
     def run(self, progress: Callable[[int, int], None], waiting: Collection[Op] = ()) -> None:
         self.result.dead_ops += self.editor.remove_unused(self.graph.ops)
+        self.run_early(waiting)
         for _ in range(_MAX_PASSES):
             changed, ops = False, self.graph.ops
             # An attempt rejudges only its neighbours, and a few rules look further than that.
@@ -141,6 +143,17 @@ class _GraphDriver:
                 progress(done + 1, len(ops))
             if not changed:
                 return
+
+    def run_early(self, waiting: Collection[Op]) -> None:
+        """Try the early rewrites at full depth, so that no others run on what they build."""
+        self.editor.touched = dict.fromkeys(self.graph.ops)
+        self.rescore()
+        for op in self.graph.ops:
+            for rewrite in self.candidates(op) if op.graph and op not in waiting else ():
+                if rewrite.early and op.graph:
+                    with suppress(NotApplicable):
+                        self.attempt(rewrite, op, _MAX_DEPTH)
+            self.editor.commit()
 
     def candidates(self, op: Op) -> list[Rewrite]:
         if op.type not in self.by_type:

@@ -95,6 +95,7 @@ class Rewrite:
     examples: Sequence[Example]
     function: Callable[..., Any]
     whole_model: bool = False
+    early: bool = False
     late: bool = False
     opt_in: str | None = None
     always: bool = False
@@ -162,6 +163,7 @@ def rewrite(
     order: int = 50,
     together: Callable[[Op], Sequence[Op]] | None = None,
     custom_ops: Container[str] | None = None,
+    early: bool = False,
 ) -> Callable[[OpFunction], Rewrite]:
     """Declare a rewrite of one op. Its docstring is its page.
 
@@ -174,10 +176,11 @@ def rewrite(
     `always`, it is tried on every op of the types in `on`. Either way it is kept only if it pays.
     It is not offered tensors of dynamic shape unless `dynamic`. A lower `order` goes first.
     If it pays only when other ops get it too, `together` lists those: all are kept, or none.
+    An `early` one also gets a pass of its own, before others can replace the start of its pattern.
     `custom_ops` narrows a rewrite of CUSTOM to the ops of those names.
     """
     traits = {"always": always or not clears, "opt_in": opt_in, "dynamic": dynamic, "order": order}
-    scope = {"together": together, "custom_ops": custom_ops}
+    scope = {"together": together, "custom_ops": custom_ops, "early": early}
     return _register(name, exactness, on, clears, examples, **traits, **scope)
 
 

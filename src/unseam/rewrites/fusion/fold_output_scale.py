@@ -53,6 +53,7 @@ class _Fold(NamedTuple):
     Exactness.ROUNDING,
     on=ARITHMETIC,
     order=60,
+    early=True,
     examples=[
         Example(target, graph)
         for graph in (_BATCH_NORM, _UPSAMPLING, _FLOAT16_QUERIES)

@@ -1,6 +1,6 @@
 import numpy as np
 
-from unseam.ir import Builder, Op, Tensor, opset, same_quantization
+from unseam.ir import Builder, Op, Tensor, same_quantization
 from unseam.ir.ranges import value_range
 from unseam.ir.values import real_value
 from unseam.rewrites.fusion.affine import is_static
@@ -16,8 +16,6 @@ from unseam.rewrites.rewrite import (
     rewrite,
 )
 
-_WINDOWED = opset.names("CONV_2D CONV_3D DEPTHWISE_CONV_2D MAX_POOL_2D")
-
 _CONVOLUTION = """
 x = PAD(f32[1, 6, 6, 4], [[0, 0], [1, 1], [1, 1], [0, 0]])
 CONV_2D(x, const(f32[8, 3, 3, 4]), const(f32[8]), padding="VALID")
@@ -28,18 +26,12 @@ MAX_POOL_2D(x, filter_height=3, filter_width=3, padding="VALID")
 """
 
 
-def _windowed_readers(op: Op) -> list[Op]:
-    """The readers of a PAD, if all of them could take it in."""
-    readers = [] if op.type in _WINDOWED else list(op.output.consumers)
-    return readers if all(reader.type in _WINDOWED for reader in readers) else []
-
-
 @rewrite(
     "fold-padding",
     Exactness.ROUNDING,
-    on=_WINDOWED | {"PAD", "PADV2"},
+    on="CONV_2D CONV_3D DEPTHWISE_CONV_2D MAX_POOL_2D",
     order=40,
-    together=_windowed_readers,
+    early=True,
     examples=[
         Example(target, graph) for graph in (_CONVOLUTION, _POOL) for target in ("xnnpack", "gpu")
     ],
@@ -53,12 +45,6 @@ def fold_padding(op: Op, b: Builder, context: Context) -> Tensor:
     minus infinity, or zero after a RELU. PyTorch's padding at stride 2 of an even size is not SAME,
     which would put the one row that is read after the image instead of before it.
     """
-    if op.type not in _WINDOWED:
-        # Other rewrites would replace a refused PAD before its readers' turn came. So it is kept
-        # here, and goes when they are patched together with it.
-        require(context.findings(op), "it is left to the op that reads it")
-        require(_windowed_readers(op), "it is not read by convolutions and max pools alone")
-        return b.again(op, *op.inputs)
     pad = produced_by(op.inputs[0], "PAD", "PADV2")
     x = pad.inputs[0]
     require(is_static(pad), "its shape is dynamic; --allow static-shapes pins it")

@@ -31,6 +31,7 @@ MAXIMUM(MINIMUM(y, 6.0), 0.0)
     Exactness.ROUNDING,
     on=_CLAMPS,
     order=55,
+    early=True,
     examples=[
         Example("xnnpack", _CLIPPED),
         Example("gpu", _CLIPPED),
