@@ -13,6 +13,7 @@ from unseam.compare.limits import is_quantised
 from unseam.cost.work import RECURRENT
 from unseam.ir import Signature
 from unseam.ir.text import parse
+from unseam.rewrites.recurrent.layers import kernel_fault
 from unseam.rewrites.recurrent.stateless import FLOAT_LSTM, lstm_example, unroll_recurrent
 from unseam.rewrites.rewrite import NotApplicable
 
@@ -44,15 +45,11 @@ def test_generated_layers_lose_their_variables(litert, allow, op_type, seed):
     graph = original.graphs[0]
     sample = draw_inputs(graph, seed)
     expected = litert.run(original, [sample], "builtin")
-    if expected.failure or not any(tensor.is_variable for tensor in graph.tensors()):
+    stateful = any(tensor.is_variable for tensor in graph.tensors())
+    if expected.failure or not stateful or kernel_fault(graph.ops[0]):
         return
     model = fixed(litert, original, "gpu", [allow, "static-shapes"]).model
-    layer = graph.ops[0]
-    merges_a_batch = layer.options.get("merge_outputs") and layer.inputs[0].shape[0] > 1
-    kernel_is_wrong = "LSTM" in op_type and merges_a_batch and not layer.options["time_major"]
-    assert any(t.is_variable for t in model.graphs[0].tensors()) == bool(kernel_is_wrong)
-    if kernel_is_wrong:
-        return
+    assert not any(tensor.is_variable for tensor in model.graphs[0].tensors())
     zeros = [np.zeros(t.shape, np.float32) for t in model.graphs[0].inputs[len(sample) :]]
     actual = in_one_call(litert, model, *sample, *zeros)[: len(graph.outputs)]
     limit = 0.05 if is_quantised(original) else 1e-4
@@ -77,6 +74,16 @@ def test_second_input_of_a_bidirectional_rnn(litert, weighted):
         f32[3, 2, 4], {cell * 2}f32[3, 2, 4], {second} time_major=True,
         fused_activation_function="TANH", out=[f32[3, 2, 4], f32[3, 2, 4]])"""
     forced(litert, unroll_recurrent, text)
+
+
+def test_a_form_that_litert_computes_wrongly_is_left(litert):
+    cell = constants(2, "4, 4") + constants(1, 4) + "var(f32[2, 4]), "
+    text = f"""BIDIRECTIONAL_SEQUENCE_RNN(
+        f32[2, 3, 4], {cell * 2}f32[2, 3, 4], None, None, out=[f32[2, 3, 4], f32[2, 3, 4]])"""
+    model, x = parse(text), np.ones((2, 3, 4), np.float32)
+    np.testing.assert_array_equal(*(in_one_call(litert, model, x, other) for other in (x, -x)))
+    with pytest.raises(NotApplicable, match="skips the second input"):
+        forced(litert, unroll_recurrent, text)
 
 
 def test_diagonal_recurrent_weights(litert):

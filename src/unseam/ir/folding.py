@@ -36,8 +36,11 @@ _UFUNCS: dict[str, Callable[..., Array]] = {
     "SUB": np.subtract,
 }
 _DIVISIONS = {"FLOOR_DIV": np.floor_divide, "FLOOR_MOD": np.mod}
-_REDUCTIONS = {"REDUCE_ALL": np.logical_and, "REDUCE_ANY": np.logical_or}
-_REDUCTIONS |= {"REDUCE_PROD": np.multiply}
+_REDUCTIONS: dict[str, np.ufunc] = {
+    "REDUCE_ALL": np.logical_and,
+    "REDUCE_ANY": np.logical_or,
+    "REDUCE_PROD": np.multiply,
+}
 
 
 def small_value(tensor: Tensor) -> Array | None:

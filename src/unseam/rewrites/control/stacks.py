@@ -138,7 +138,7 @@ def _taken_ranges(op: Op) -> list[range] | None:
         case "STRIDED_SLICE":
             ranges = strided_slicing(op).ranges
         case "GATHER" if op.inputs[1].size == 1 and not op.options["batch_dims"]:
-            (index,) = op.inputs[1].ints() or ()
+            index = (op.inputs[1].ints() or [])[0]
             ranges = [range(size) for size in x.shape]
             ranges[op.options["axis"]] = range(index, index + 1)
         case _:

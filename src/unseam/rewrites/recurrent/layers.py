@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from unseam.ir import Builder, DType, Op, Tensor
-from unseam.ir.shapes import is_sized
+from unseam.ir.shapes import is_sized, recurrent_batch
 from unseam.ir.values import real_range
 from unseam.rewrites.recurrent.lstm import Lstm, Operands, basic_lstm
 from unseam.rewrites.recurrent.parts import Layer, State, coefficients
-from unseam.rewrites.rewrite import need, require
+from unseam.rewrites.rewrite import NotApplicable, need, require
 
 _Direction: TypeAlias = Callable[[Tensor, Tensor | None, bool], Tensor]
 
@@ -22,6 +22,8 @@ def written_out(op: Op, b: Builder, state: State) -> list[Tensor]:
     sized = all(is_sized(tensor) for tensor in op.inputs if not tensor.is_variable)
     require(sized, "its shape is dynamic; --allow static-shapes pins it")
     layer = Layer(op, b, state)
+    if fault := kernel_fault(op):
+        raise NotApplicable(f"LiteRT's kernel {fault}, so a right answer would be a different one")
     match op.type:
         case "SVDF":
             outputs = [_svdf(layer)]
@@ -39,19 +41,26 @@ def written_out(op: Op, b: Builder, state: State) -> list[Tensor]:
     return [layer.result(new, old) for new, old in zip(outputs, op.outputs, strict=True)]
 
 
+def kernel_fault(op: Op) -> str | None:
+    """How LiteRT computes this form of a bidirectional op wrongly, if it does."""
+    options, time_major = op.options, op.options.get("time_major")
+    merges_a_batch = options.get("merge_outputs") and recurrent_batch(op) > 1
+    if op.type == "BIDIRECTIONAL_SEQUENCE_LSTM" and merges_a_batch and not time_major:
+        return "reads past its state when it merges the outputs of a batch"
+    if op.type == "BIDIRECTIONAL_SEQUENCE_RNN":
+        if op.optional(9) and not op.optional(10) and not time_major:
+            return "skips the second input"
+        if op.inputs[1].quantization and options["asymmetric_quantize_inputs"] and time_major:
+            return "goes wrong in the backward direction with asymmetric inputs"
+    return None
+
+
 def _both_ways(
     layer: Layer, forward: _Direction, backward: _Direction, second: int, second_weights: int
 ) -> list[Tensor]:
     """A second input feeds both directions if it has weights, and else the backward one alone."""
     op = layer.op
     x, other = layer.sequence(op.inputs[0]), op.optional(second)
-    if not op.options["time_major"]:
-        # The kernels are at fault in these forms, and a rewrite must not change the model's answer.
-        if op.type.endswith("LSTM"):
-            sound = layer.batch == 1 or not op.options["merge_outputs"]
-            require(sound, "LiteRT's kernel reads past its state when it merges a batch's outputs")
-        else:
-            require(op.optional(second_weights) or not other, "LiteRT's kernel skips its 2nd input")
     other = other and layer.sequence(other)
     if op.optional(second_weights):
         outputs = [forward(x, other, False), backward(x, other, True)]

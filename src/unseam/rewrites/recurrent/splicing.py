@@ -7,11 +7,18 @@ from unseam.ir import Builder, DType, Graph, Model, Op, Tensor
 
 
 def splice(op: Op, b: Builder, results: Sequence[Tensor]) -> None:
-    """Put what was built in the place of `op`. The copies that this adds are tidied later."""
+    """Put what was built in the place of `op`."""
     graph = op.graph
     assert graph
     for old, new in zip(op.outputs, results, strict=True):
-        b.op("RESHAPE", new, new.shape, out=old)
+        if old in graph.outputs:
+            b.op("RESHAPE", new, new.shape, out=old)
+        else:
+            new.name = new.name or old.name
+            for reader in list(old.consumers):
+                graph.rewire(
+                    reader, [new if t is old else t for t in reader.inputs], reader.outputs
+                )
     for new_op in b.ops:
         new_op.origins = op.origins
         graph.insert(new_op, op)

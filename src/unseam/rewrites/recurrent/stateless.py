@@ -18,7 +18,7 @@ from unseam.rewrites.rewrite import (
 )
 from unseam.rewrites.score import Score, judge
 
-_CLEARS = "OP LOAD102 ATTR"
+_CLEARS = "OP LOAD102 ATTR HAZ"
 
 
 def lstm_example(x: str, weights: str, bias: str, cell: str, more: str = "") -> str:

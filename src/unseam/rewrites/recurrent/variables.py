@@ -89,7 +89,7 @@ def explicit_variables(model: Model, context: Context) -> list[str]:
     """
     changes = []
     for variable in plain_variables(model):
-        start = variable.initial and real_value(variable.initial)
+        start = real_value(variable.initial) if variable.initial else None
         if variable.at_top_level and start is not None and not start.any():
             changes += [_expose(model, graph, variable) for graph in variable.uses]
             variable.remove(model)
