@@ -10,7 +10,8 @@ import argparse
 import ctypes
 import time
 from collections import Counter
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -70,34 +71,26 @@ def _buffers(environment: Any, model: Any, compiled: Any, side: str, count: int)
     return buffers
 
 
-def _profiling_options() -> ctypes.c_void_p:
+def _options(profiled: bool) -> ctypes.c_void_p:
     options = _get("CreateOptions")
     _call("SetOptionsHardwareAccelerators", options, _CPU)
-    payload = b"enable_profiling = true\n"  # a literal, so it outlives the options
-    runtime = _get("CreateOpaqueOptions", b"runtime_options_string", payload, _FREE_NOTHING)
-    _call("AddOpaqueOptions", options, runtime)
+    if profiled:
+        payload = b"enable_profiling = true\n"  # a literal, so it outlives the options
+        runtime = _get("CreateOpaqueOptions", b"runtime_options_string", payload, _FREE_NOTHING)
+        _call("AddOpaqueOptions", options, runtime)
     return options
 
 
-def _events(profiler: ctypes.c_void_p) -> list[tuple[str, float]]:
+def _events(profiler: ctypes.c_void_p) -> list[_Event]:
     count = ctypes.c_int()
     _call("GetNumProfilerEvents", profiler, ctypes.byref(count))
     events = (_Event * count.value)()
     _call("GetProfilerEvents", profiler, count, events)
-    return [
-        (name, event.microseconds if event.kind == _OP_EVENTS[0] else _unrounded(event))
-        for event in events
-        if event.kind in _OP_EVENTS and (name := event.tag.decode()) not in _CONTAINERS
-    ]
+    return [e for e in events if e.kind in _OP_EVENTS and e.tag.decode() not in _CONTAINERS]
 
 
-def _unrounded(event: _Event) -> float:
-    """XNNPACK rounds down to whole microseconds, so shares of tiny kernels are rough."""
-    return event.microseconds + 0.5 if event.microseconds else 0.1
-
-
-def profile(path: Path, seconds: float = 0.5) -> list[tuple[str, float]]:
-    """Each kernel of the first signature, in the order run, with its usual time in microseconds."""
+def _load(path: Path, profiled: bool) -> tuple[ctypes.c_void_p, Callable[[], None]]:
+    """A compiled model, and a function that runs its first signature on drawn inputs."""
     described = read_model(path)
     signature = described.signatures[0] if described.signatures else None
     graph = signature.graph if signature else described.graphs[0]
@@ -106,7 +99,7 @@ def profile(path: Path, seconds: float = 0.5) -> list[tuple[str, float]]:
 
     environment = _get("CreateEnvironment", 0, None)
     model = _get("CreateModelFromFile", environment, bytes(path))
-    compiled = _get("CreateCompiledModel", environment, model, _profiling_options())
+    compiled = _get("CreateCompiledModel", environment, model, _options(profiled))
     inputs = _buffers(environment, model, compiled, "Input", len(order))
     outputs = _buffers(environment, model, compiled, "Output", len(graph.outputs))
     for buffer, tensor in zip(map(ctypes.c_void_p, inputs), order, strict=True):
@@ -114,22 +107,37 @@ def profile(path: Path, seconds: float = 0.5) -> list[tuple[str, float]]:
         _call("LockTensorBuffer", buffer, ctypes.byref(memory), _WRITE)
         ctypes.memmove(memory, values[tensor].tobytes(), values[tensor].nbytes)
         _call("UnlockTensorBuffer", buffer)
+    size = ctypes.c_size_t
+    arguments = compiled, size(0), size(len(inputs)), inputs, size(len(outputs)), outputs
+    return compiled, partial(_call, "RunCompiledModel", *arguments)
 
-    profiler, size = _get("CompiledModelGetProfiler", compiled), ctypes.c_size_t
-    runs: list[list[tuple[str, float]]] = []
+
+def profile(path: Path, seconds: float = 0.5) -> list[tuple[str, float]]:
+    """Each kernel of the first signature, in the order run, with its usual time in microseconds.
+
+    XNNPACK rounds its times down to whole microseconds. What that loses, against a run with no
+    profiler, is spread evenly over its kernels; so shares among tiny kernels are rough.
+    """
+    (compiled, run), (_, run_plainly) = _load(path, True), _load(path, False)
+    profiler = _get("CompiledModelGetProfiler", compiled)
+    runs, totals = [], []
+    run()  # the first one also unpacks weights
     deadline = time.perf_counter() + seconds
-    while len(runs) < 9 or time.perf_counter() < deadline:
+    while len(runs) < 8 or time.perf_counter() < deadline:
+        run_plainly()
+        start = time.perf_counter()
+        run_plainly()
+        totals.append((time.perf_counter() - start) * 1e6)
         _call("ResetProfiler", profiler)
         _call("StartProfiler", profiler)
-        counts = size(len(inputs)), size(len(outputs))
-        _call("RunCompiledModel", compiled, size(0), counts[0], inputs, counts[1], outputs)
-        runs.append(_events(profiler))
-    _library().LiteRtDestroyCompiledModel(compiled)
-    runs = runs[1:]  # the first one also unpacks weights
+        run()
+        events = _events(profiler)
+        runs.append([event.microseconds for event in events])
     # The mean of the middle half ignores interruptions, and keeps fractions of a microsecond.
-    times = np.sort([[spent for _, spent in run] for run in runs], axis=0)
-    usual = times[len(runs) // 4 : -len(runs) // 4].mean(axis=0)
-    return [(name, float(spent)) for (name, _), spent in zip(runs[0], usual, strict=True)]
+    usual = np.sort(runs, axis=0)[len(runs) // 4 : -len(runs) // 4].mean(axis=0)
+    rounded = np.array([event.kind != _OP_EVENTS[0] for event in events])
+    usual += rounded * np.clip((np.median(totals) - usual.sum()) / max(rounded.sum(), 1), 0, 1)
+    return [(event.tag.decode(), spent) for event, spent in zip(events, usual, strict=True)]
 
 
 def product_share(kernels: list[tuple[str, float]]) -> float:

@@ -46,7 +46,7 @@ def compute_in_float(op: Op, b: Builder, context: Context) -> Tensor:
 @rewrite(
     "stay-in-float",
     Exactness.ROUNDING,
-    on=ARITHMETIC | MOVES | SELECTIONS,
+    on=(ARITHMETIC - {"BATCH_MATMUL"}) | MOVES | SELECTIONS,
     order=70,
     examples=[
         Example(
@@ -63,12 +63,11 @@ def stay_in_float(op: Op, b: Builder, context: Context) -> Tensor:
 
         DEQUANTIZE(op(QUANTIZE(x)))  ->  op(x)
 
-    Convolutions and fully connected layers stay in integers, which many CPUs multiply faster.
+    Convolutions and matrix products stay in integers, which many CPUs multiply faster.
     """
     before = any(t.producer and _leaves_float(t.producer) for t in op.inputs)
     after = any(reader.type == "DEQUANTIZE" for reader in op.output.consumers)
     require(before or after, "its neighbours are not float")
-    require(op.type != "BATCH_MATMUL", "it multiplies integers")
     return in_float(op, b)
 
 

@@ -82,10 +82,20 @@ def _layer_operands(layer: Op, b: Builder) -> list[Tensor]:
         # The kernel adds the stored bias to the sum of products, whatever scale it declares.
         scale = step(x) * need(weights.quantization, "the weights have no scale").scale
         real_bias = need(bias.value, "the bias is computed at run time").ravel() * scale
-    operands = [b.dequantize(x), real_weights, b.constant(real_bias, DType.FLOAT32)]
+    operands = [_real_input(b, x), real_weights, b.constant(real_bias, DType.FLOAT32)]
     if layer.type == "TRANSPOSE_CONV":
         return [layer.inputs[0], real_weights, operands[0], operands[2]]
     return operands
+
+
+def _real_input(b: Builder, x: Tensor) -> Tensor:
+    """Padding stays next to the layer, where XNNPACK folds it in."""
+    pad = x.producer
+    if pad and pad.type == "PAD" and pad.inputs[1].is_constant and len(x.consumers) == 1:
+        source = pad.inputs[0]
+        if same_quantization(source.quantization, x.quantization) and not source.is_dynamic:
+            return b.op("PAD", b.dequantize(source), pad.inputs[1])
+    return b.dequantize(x)
 
 
 def widened_weights(layer: Op, b: Builder) -> Tensor:

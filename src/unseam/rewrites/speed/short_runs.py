@@ -1,5 +1,7 @@
 """A CPU kernel pays a call for each contiguous run, which dominates when runs are a few long."""
 
+import math
+
 import numpy as np
 
 from unseam.ir import Builder, DType, Op, Tensor
@@ -56,3 +58,26 @@ def widen_broadcast(op: Op, b: Builder, context: Context) -> Tensor:
     require(is_worth_it, "its runs would not grow")
     widened = b.op("MUL", small, np.ones(y.shape[-1], np.float32))
     return b.again(op, *(widened if tensor is small else tensor for tensor in op.inputs))
+
+
+@rewrite(
+    "pad-whole-rows",
+    Exactness.EXACT,
+    on="PAD",
+    order=60,
+    examples=[Example("xnnpack", "PAD(f32[1, 16, 16, 3], [[0, 0], [1, 1], [2, 0], [0, 0]])")],
+)
+def pad_whole_rows(op: Op, b: Builder, context: Context) -> Tensor:
+    """Merge the last padded axis with those after it, so that rows are copied and not pixels.
+
+    PAD(x[n,h,w,3], w by 1)  ->  PAD(x[n,h,w*3], w*3 by 3)
+    """
+    x, amounts = op.inputs[0], constant_ints(op.inputs[1], "padding")
+    require(x.quantization is None or x.quantization.per_tensor, "it is quantised per axis")
+    pads = list(zip(amounts[::2], amounts[1::2], strict=True))
+    last = max((axis for axis, pair in enumerate(pads) if any(pair)), default=x.rank)
+    block = math.prod(x.shape[last + 1 :])
+    require(block > 1 and x.size, "it pads the last axis")
+    rows = b.reshape(x, [*x.shape[:last], 1, x.shape[last] * block])
+    pads[last:] = [(0, 0), (pads[last][0] * block, pads[last][1] * block)]
+    return b.reshape(b.again(op, rows, pads), op.output.shape)

@@ -6,7 +6,7 @@ from unseam.rewrites.quantisation.compute_in_float import with_float_weights
 from unseam.rewrites.quantisation.floating import LAYERS, in_float
 from unseam.rewrites.rewrite import Context, Exactness, Example, require, rewrite
 
-_MOST_THIN_CHANNELS = 4
+_MOST_THIN_CHANNELS = 8
 _MOST_DEPTHWISE_TAPS = 25
 
 
@@ -37,10 +37,11 @@ def wasteful_layer_in_float(op: Op, b: Builder, context: Context) -> Tensor:
 
         CONV_2D(int8)  ->  QUANTIZE(CONV_2D(DEQUANTIZE(int8), DEQUANTIZE(weights)))
 
-    Integer kernels take eight input channels at a time, so a first layer, with one or three,
-    wastes most of the work. Uint8 layers subtract a zero point from every weight, and cannot use
-    dot-product instructions. Large depthwise filters can be split only in float. Other int8 layers
-    stay as they are. Weights stay 8-bit in the file, but take four times the memory once loaded.
+    Integer kernels take eight input channels at a time. With no more than that, as in a first
+    layer, most of the work is padding and rescaling. Uint8 layers subtract a zero point from every
+    weight, and cannot use dot-product instructions. Large depthwise filters can be split only in
+    float. Other int8 layers stay as they are. Weights stay 8-bit in the file, but take four times
+    the memory once loaded.
     """
     x, weights = data_operand(op), op.inputs[1]
     require(weights.quantization and weights.dtype.is_integer, "its weights are float")
