@@ -194,7 +194,9 @@ class _GraphDriver:
                 return
             if not self.total < before:
                 for reader in readers:
-                    self.improve(reader, depth + 1, tidy_only=True)
+                    # A reader can gain a hazard, as when its operand becomes a constant.
+                    faulty = reader in self.verdicts and self.verdicts[reader].score.faults
+                    self.improve(reader, depth + 1, tidy_only=not faulty)
             only_slower = self.total[:-1] == before[:-1]
             if not (self.total < before or (only_slower and (rewrite.name, op) in self.forced)):
                 if only_slower and depth == 0:
