@@ -147,6 +147,21 @@ def test_a_loop_over_the_budget_is_left(litert):
         forced(litert, unroll_loops, text)
 
 
+@pytest.mark.parametrize("target", ["gpu", "xnnpack"])
+def test_a_64_bit_counter(litert, target):
+    one, three = "const(i64[()], 1)", "const(i64[()], 3)"
+    text = counter(f"LESS(i, {three})", f"ADD(i, {one})", one, "i64[()]")
+    assert "WHILE" not in op_types(fixed(litert, text, target).model)
+
+
+def test_a_stablehlo_loop(litert):
+    test = "STABLEHLO_COMPARE(i, 3, comparison_direction=5, compare_type=3, out=bool[()])"
+    text = counter(test, "STABLEHLO_ADD(i, 1, out=i32[()])").replace("WHILE", "STABLEHLO_WHILE")
+    model = fixed(litert, text, "gpu").model
+    count, y = litert.run(model, [[np.ones(3, np.float32)]], "builtin").outputs[0]
+    assert (count, y.tolist()) == (3, [8, 8, 8])
+
+
 def test_nested_loops(litert):
     text = """
     def few(i=i32[()], x=f32[1, 4]):

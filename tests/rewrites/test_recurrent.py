@@ -117,6 +117,29 @@ def test_integer_lstm_stays_near_the_integer_kernel(litert, zero_point, weights)
     assert steps_apart(expected, actual) <= 2
 
 
+@pytest.mark.parametrize("feature", ["peepholes", "projection", "layer norm", "coupled gates"])
+def test_integer_lstm_features(litert, feature):
+    def per_gate(tensor, count=4):
+        return ("None, " if feature == "coupled gates" else tensor) + tensor * (count - 1)
+
+    state, weights = "(0.0078125)", "const(i8[8, 8](0.005)), "
+    norm = per_gate("const(i16[8](0.004)), ") if feature == "layer norm" else "None, " * 4
+    bias = f"const(i32[8]({0.004 / 1024 if feature == 'layer norm' else 0.005 / 128})), "
+    peepholes = per_gate("const(i16[8](0.004)), ", 3) if feature == "peepholes" else "None, " * 3
+    projection = weights + bias if feature == "projection" else "None, None, "
+    original = parse(f"""UNIDIRECTIONAL_SEQUENCE_LSTM(
+        i8[2, 3, 8]{state}, {per_gate(weights) * 2}{peepholes}{per_gate(bias)}{projection}
+        var(i8[2, 8]{state}), var(i16[2, 8](0.00048828125)), {norm}
+        fused_activation_function="TANH", out=i8[2, 3, 8]{state},
+        intermediates=[{"i16[0](0.00048828125), " * 4}i8[0]{state}])""")
+    model = fixed(litert, original, "gpu", ["stateless"]).model
+    assert "UNIDIRECTIONAL_SEQUENCE_LSTM" not in op_types(model)
+    sample = draw_inputs(original.graphs[0], 0)
+    (expected,), (actual,) = (in_one_call(litert, m, *sample) for m in (original, model))
+    assert np.ptp(expected.astype(int)) > 20
+    assert steps_apart(expected, actual) <= 2
+
+
 def test_integer_svdf(litert):
     original = parse(
         """SVDF(i8[2, 6](0.02, 3), const(i8[4, 6](0.01)), const(i16[4, 3](0.01)),

@@ -67,6 +67,13 @@ def test_an_op_without_a_rule_is_sized_by_litert(litert):
     assert pinned(litert, text, (2, 3), "xnnpack").graphs[0].outputs[0].shape == (2, 3, 3)
 
 
+def test_a_float_range_is_sized_as_the_kernel_rounds(litert):
+    model = parse("RANGE(0.0, 0.3, 0.1)")
+    assert (
+        litert.run(model, [[]], "builtin").outputs[0][0].shape == model.graphs[0].outputs[0].shape
+    )
+
+
 def test_shapes_reach_into_a_loop_that_stays(litert):
     text = """
     def cond(x=f32[-1, 2], log=f32[-1, 2]):

@@ -45,17 +45,19 @@ def trip_count(loop: Op) -> int | None:
 
 
 def indexed_by_counter(loop: Op) -> list[Op]:
-    """The ops in a loop's body that read integers computed from its counters alone."""
-    if loop.type not in LOOPS:
-        return []
-    body, found = loop.options["body_subgraph_index"], []
-    counters = {t for t in body.inputs if t.dtype.is_integer and t.size == 1}
-    for op in body.ops:
-        if not counters.isdisjoint(op.inputs):
-            found.append(op)
-            if all(tensor in counters or tensor.is_constant for tensor in op.inputs):
-                counters.update(tensor for tensor in op.outputs if tensor.dtype.is_integer)
-    return found
+    """The ops of a loop that read values computed from its counters alone.
+
+    StableHLO ops are left out, as they can be evaluated only in their builtin form.
+    """
+    found = []
+    for graph in loop.subgraphs if loop.type in LOOPS else ():
+        counters = {t for t in graph.inputs if t.dtype.is_integer and t.size == 1}
+        for op in graph.ops:
+            if not counters.isdisjoint(op.inputs):
+                found.append(op)
+                if all(tensor in counters or tensor.is_constant for tensor in op.inputs):
+                    counters.update(op.outputs)
+    return [op for op in found if not op.type.startswith("STABLEHLO_")]
 
 
 def _positions_read(graph: Graph, ops: list[Op], results: list[Tensor]) -> set[int]:

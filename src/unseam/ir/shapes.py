@@ -206,7 +206,8 @@ def _split(op: Op) -> list[Shape]:
 
 def _range(op: Op) -> Shape:
     (start,), (limit,), (delta,) = map(_ints, op.inputs)
-    return (math.ceil((limit - start) / delta),)
+    real = np.float32 if op.inputs[0].dtype is DType.FLOAT32 else float  # as the kernel rounds
+    return (math.ceil((real(limit) - real(start)) / real(delta)),)
 
 
 def _shape(op: Op, position: int = 0) -> Shape:

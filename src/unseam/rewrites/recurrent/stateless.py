@@ -64,8 +64,9 @@ def unroll_recurrent(op: Op, b: Builder, context: Context) -> list[Tensor]:
     rewrite every call is like the first. A model that is fed a stream piece by piece needs
     `--allow explicit-state` instead. The limits on size are those of `unroll-loops`.
     """
-    require(not op.inputs[0].quantization, "it is an integer op")
-    return _from_zero(op, b, context)
+    results = _from_zero(op, b, context)
+    require(not op.inputs[0].quantization, "its float form is estimated to be slower")
+    return results
 
 
 @model_rewrite(
