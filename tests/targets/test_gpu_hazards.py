@@ -75,6 +75,8 @@ CASES = {
     "POW(2.0, f32[1, 8])": "HAZ114",
     "CUMSUM(f32[2, 3], -2)": "",
     "CUMSUM(f32[2, 3], -1)": "HAZ117",
+    "CUMSUM(f32[1, 4, 2, 5], 0)": "HAZ117",
+    "CUMSUM(f32[2, 4, 2, 5], 0)": "",
     "CUMSUM(f32[2, 3], 0)": "HAZ117",
     "DYNAMIC_UPDATE_SLICE(f32[6, 4], f32[2, 4], i32[2])": "HAZ117",
     upsample(size=3, window=4): "",

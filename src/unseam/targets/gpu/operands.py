@@ -43,7 +43,11 @@ def per_axis(op: Op, *, weights: Collection[int] = ()) -> Iterator[str]:
     for position, tensor in enumerate(op.inputs + op.outputs):
         if tensor.quantization and tensor.quantization.per_axis:
             unchecked = op.type == "FULLY_CONNECTED" and position == 1
-            exempt = unchecked or (position in weights and tensor.is_constant)
+            # With a computed bias, CONV_2D takes its weights for the second computed input.
+            stored = tensor.is_constant and not (
+                op.type == "CONV_2D" and is_computed(op.optional(2))
+            )
+            exempt = unchecked or (position in weights and stored)
             if tensor.dtype in (DType.INT8, DType.UINT8) and not exempt:
                 yield f"{len(tensor.quantization.scale)} scales, limit 1"
 

@@ -55,21 +55,24 @@ def padded_batch(op: Op) -> Iterator[str]:
 def misplaced_axis(op: Op) -> Iterator[str]:
     """The GPU keeps a tensor's first axis as the batch, but this op looks for it elsewhere.
 
-    CUMSUM also miscounts negative axes. Go to rank 4 by adding leading axes of size one.
+    Go to rank 4 by adding leading axes of size one. CUMSUM also miscounts negative axes, and
+    garbles a batch of one, along which it can be removed.
     """
     source = op.inputs[0]
-    if not 0 < source.rank < 4:
+    if not 0 < source.rank <= 4:
         return
     if op.type == "CUMSUM":
         shape, places = view.bhwc(source.shape), view.places(source.rank)
         for axis in op.inputs[1].ints() or ():
             meant, taken = places[axis], axis + 4 - source.rank
-            if taken not in (meant, *range(-4, 0)) and shape[meant] * shape[taken] > 1:
+            if taken == 0 and shape[0] == 1:
+                yield "it sums along a batch of one"
+            elif taken >= 0 and taken != meant and shape[meant] * shape[taken] > 1:
                 yield f"axis {axis} at rank {source.rank} is taken for another"
     elif op.type == "SOFTMAX":
         if source.rank == 1 and source.size > 1:
             yield "at rank 1, each element is normalised alone"
-    elif op.inputs[1].shape[0] < source.shape[0]:
+    elif source.rank < 4 and op.inputs[1].shape[0] < source.shape[0]:
         yield f"at rank {source.rank}, the start on the first axis is ignored"
 
 
