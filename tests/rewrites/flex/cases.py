@@ -183,8 +183,8 @@ def movement():
 def einsums():
     sizes = {"a": 2, "b": 3, "c": 4, "d": 5, "e": 2, "f": 3, "u": 1}
     equations = """ab,bc->ac abc,cd->abd abcd,afcd->acbf abc,dec->abde ab,ab-> a,b->ab ab,ab->ab
-        abc->ca abb->ab bbb->b bb-> bab,bc->ca abu,uc->cau abc,d->a aebcd,aefcd->aecbf abcdef,fd->ecba
-        ,a->a uu->u"""
+        abc->ca abb->ab bbb->b bb-> bab,bc->ca abu,uc->cau abc,d->a
+        aebcd,aefcd->aecbf abcdef,fd->ecba ,a->a uu->u"""
     for equation, stored in product(equations.split(), (False, True)):
         terms = equation.partition("->")[0].split(",")
         x, *rest = operands = [noise(*map(sizes.get, term)) for term in terms]

@@ -53,7 +53,7 @@ def decompose(op: Op, b: Builder, context: Context) -> list[Tensor]:
         returned = function(DecompositionBuilder(draft), list(map(Value, inputs)), options)
     except (Exception, SystemExit) as error:
         raise NotApplicable(f"its decomposition raised {_described(error)}") from error
-    values = list(returned) if isinstance(returned, list | tuple) else [returned]
+    values: list[Any] = list(returned) if isinstance(returned, list | tuple) else [returned]
     require(
         len(values) == len(op.outputs) and all(isinstance(value, Value) for value in values),
         f"its decomposition must return one Value for each of the op's {len(op.outputs)} outputs",

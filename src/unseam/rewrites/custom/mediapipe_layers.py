@@ -2,6 +2,7 @@
 
 import struct
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -53,7 +54,7 @@ def custom_transposed_convolution(op: Op, b: Builder) -> Tensor:
     spans = zip(op.output.shape[1:3], weights.shape[1:3], (down, across), strict=True)
     reached = tuple(window_count(size, window, stride, padding) for size, window, stride in spans)
     require(reached == x.shape[1:3], "the shape of its output does not fit its options")
-    options = {"padding": padding, "stride_h": down, "stride_w": across}
+    options: dict[str, Any] = {"padding": padding, "stride_h": down, "stride_w": across}
     if stored_source(bias):
         return b.op("TRANSPOSE_CONV", op.output.shape, weights, x, bias, **options)
     return b.op("ADD", b.op("TRANSPOSE_CONV", op.output.shape, weights, x, **options), bias)
@@ -102,7 +103,7 @@ def custom_argmax_pool(op: Op, b: Builder) -> list[Tensor]:
         return [_unpooled(op, b, height, width)]
     require(activation in _ACTIVATIONS, "its activation is unknown")
     (x,), axes = op.inputs, [(height, down), (width, across)]
-    geometry = {
+    geometry: dict[str, Any] = {
         "filter_height": height,
         "filter_width": width,
         "stride_h": down,

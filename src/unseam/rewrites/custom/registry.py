@@ -69,7 +69,7 @@ class DecompositionBuilder:
 
     def _operand(self, operand: Any, dtype: DType | None) -> Tensor | None:
         if operand is None or isinstance(operand, Value):
-            return operand and operand._tensor
+            return tensor_of(operand) if operand else None
         if isinstance(operand, np.ndarray | np.generic):
             dtype = DType.FLOAT32 if operand.dtype == np.float64 else None
         return self._builder.constant(operand, dtype)

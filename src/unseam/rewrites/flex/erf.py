@@ -68,6 +68,7 @@ def flex_erf(node: Node, b: Builder) -> Tensor:
     on="DIV MUL",
     dynamic=True,
     order=10,
+    early=True,
     examples=[
         Example(
             "xnnpack",
