@@ -10,6 +10,7 @@ from unseam._version import __version__
 from unseam.errors import ModelError, UnseamError
 
 if TYPE_CHECKING:
+    from unseam.rewrites.custom.registry import decomposition
     from unseam.workflows.check import CheckResult, check
     from unseam.workflows.explain import explain
     from unseam.workflows.fix.result import FixResult
@@ -21,6 +22,7 @@ _HOMES = {
     "CheckResult": "workflows.check",
     "FixResult": "workflows.fix.result",
     "check": "workflows.check",
+    "decomposition": "rewrites.custom.registry",
     "explain": "workflows.explain",
     "fix": "workflows.fix.run",
     "list_targets": "workflows.list_targets",
@@ -33,6 +35,7 @@ __all__ = [
     "UnseamError",
     "__version__",
     "check",
+    "decomposition",
     "explain",
     "fix",
     "list_targets",

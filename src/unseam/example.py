@@ -1,7 +1,7 @@
 """A small windowed vision transformer with random weights, laid out as PyTorch exporters do it.
 
 It has the faults that real ones have: windows and heads of rank 5 and 6, a broadcast class token,
-a relative position bias looked up by GATHER_ND, and a bias that the GPU adds wrongly.
+a position bias looked up by GATHER_ND, and a layer scale that the GPU applies to the wrong axis.
 """
 
 import math
@@ -57,8 +57,9 @@ class _Network(Builder):
             with self.layer(f"blocks/{number}/attention"):
                 x = self.op("ADD", x, self.window_attention(self.norm(x)))
             with self.layer(f"blocks/{number}/mlp"):
-                hidden = self.op("GELU", self.linear(self.norm(x), 4 * _WIDTH))
-                x = self.op("ADD", x, self.linear(hidden, _WIDTH))
+                rows = self.reshape(self.norm(x), [-1, _WIDTH])
+                rows = self.linear(self.op("GELU", self.linear(rows, 4 * _WIDTH)), _WIDTH)
+                x = self.op("ADD", x, self.op("MUL", rows, self.weights(1, 1, _WIDTH, fan_in=1)))
         with self.layer("head"):
             token = self.op("BROADCAST_TO", self.weights(_WIDTH), [1, 1, _WIDTH])
             x = self.norm(self.concat([token, x], axis=1))

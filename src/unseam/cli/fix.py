@@ -25,6 +25,16 @@ from unseam.workflows.fix.verifier import Depth
 @click.option("-o", "--output", metavar="OUT", help="[default: NAME.fixed.tflite beside MODEL]")
 @options.allow
 @options.shape
+@click.option(
+    "--buckets",
+    multiple=True,
+    metavar="16,32,64",
+    help="One static signature for each size of the dynamic dimension, or for each shape, as in"
+    " 1x16x64,1x32x64.",
+)
+@click.option(
+    "--cut", is_flag=True, help="Also write the delegated head and the CPU tail as separate models."
+)
 @click.option("--only", multiple=True, metavar="A,B", help="Use only these rewrites.")
 @click.option("--skip", multiple=True, metavar="A,B", help="Leave these rewrites out.")
 @click.option("--tune", is_flag=True, help="Time the alternatives here, instead of estimating.")
@@ -63,6 +73,7 @@ from unseam.workflows.fix.verifier import Depth
 @options.verbose
 def fix(
     shapes: tuple[str, ...],
+    buckets: tuple[str, ...],
     require_whole: bool,
     output_format: str,
     verbose: bool,
@@ -73,8 +84,9 @@ def fix(
     The result is an ordinary .tflite file. Its inputs and outputs stay as they are, unless --allow
     says otherwise. MODEL itself is never changed.
     """
+    pinned, sizes = options.parse_shapes(shapes), options.parse_buckets(buckets)
     with progress_bar() as progress:
-        result = workflow.fix(shapes=options.parse_shapes(shapes), progress=progress, **arguments)
+        result = workflow.fix(shapes=pinned, buckets=sizes, progress=progress, **arguments)
     emit(fix_text(result, verbose) if output_format == "text" else as_json(**plain_fields(result)))
     if not result.verification.passed:
         raise SystemExit(GATE_FAILED)

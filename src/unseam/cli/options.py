@@ -6,7 +6,7 @@ import click
 
 from unseam.errors import UnseamError
 from unseam.rewrites.rewrite import OPT_INS
-from unseam.workflows.fix.shapes import UNNAMED
+from unseam.workflows.fix.shapes import UNNAMED, BucketSpec
 
 output_format = click.option(
     "--format",
@@ -33,6 +33,16 @@ require_whole = click.option(
 )
 
 _SIZES = re.compile(r"[\[(]?\s*(\d{1,15}(?:\s*[,x]\s*\d{1,15})*)\s*,?\s*[\])]?", re.I | re.A)
+
+
+def parse_buckets(given: tuple[str, ...]) -> list[BucketSpec]:
+    """Commas part the buckets, so a shape is written with x, and several inputs are joined by +."""
+    buckets: list[BucketSpec] = []
+    for item in (item.strip() for text in given for item in re.split("[,;]", text)):
+        shapes = parse_shapes(tuple(item.split("+")))
+        is_size = shapes.keys() == {UNNAMED} and len(shapes[UNNAMED]) == 1
+        buckets.append(shapes[UNNAMED][0] if is_size else shapes)
+    return buckets
 
 
 def parse_shapes(given: tuple[str, ...]) -> dict[str, list[int]]:

@@ -10,8 +10,10 @@ def weight_bytes(model: Model) -> int:
     return sum(len(buffer.data) for buffer in stored if buffer and buffer.data)
 
 
-def peak_tensor_bytes(model: Model) -> int:
-    """The most that computed tensors take at once, with the ops run in the file's order."""
+def peak_tensor_bytes(model: Model) -> int | None:
+    """The most that computed tensors take at once, in the file's order. None if one is dynamic."""
+    if any(tensor.is_dynamic for op in model.ops() for tensor in op.outputs):
+        return None
     return max(map(_peak, model.live_graphs()))
 
 

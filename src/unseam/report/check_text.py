@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from click import style
 
 from unseam.report.reasons_text import opt_in_lines, reason_lines, verdict
-from unseam.report.wording import command_word, counted, op_name, printable, size
+from unseam.report.wording import command_word, counted, op_list, op_name, printable, size
 from unseam.workflows.check.result import (
     CheckResult,
+    FlexReport,
     LiveReport,
     SeamReport,
     TargetReport,
@@ -23,6 +24,7 @@ def check_text(result: CheckResult, verbose: bool = False) -> str:
     for model in result.models:
         for name, report in model.targets.items():
             blocks += _blocks(model.path, name, report, verbose)
+        blocks.append(list(_flex(model.flex)) if model.flex else [])
         blocks.append([printable(note) for note in model.notes])
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
@@ -97,6 +99,21 @@ def _trial(trial: TrialReport, verbose: bool) -> Iterator[str]:
         yield "`fix` would change nothing."
     yield from reason_lines(trial.left, verbose, marked=False)
     yield from opt_in_lines(trial.opt_ins)
+
+
+def _flex(flex: FlexReport) -> Iterator[str]:
+    yield "Select TF (Flex) ops: stock LiteRT does not load a model that has any."
+    for ops, kind in (
+        (flex.needed, "no builtin form"),
+        (flex.lowerable, "a builtin form, which `fix` writes"),
+        (flex.dead, "no effect, and `fix` removes them"),
+    ):
+        if ops:
+            yield f"  {op_list(ops, 4)}: {kind}"
+    if flex.needed:
+        yield "The app must ship the Flex delegate: a second runtime, much larger than LiteRT."
+    else:
+        yield "After `fix`, the app can drop the Flex delegate (the select-tf-ops package)."
 
 
 def _advice(path: str, name: str, report: TargetReport) -> list[str]:

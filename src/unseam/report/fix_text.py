@@ -83,6 +83,7 @@ def _files(result: FixResult) -> Iterator[str]:
     if not result.changed and len(result.outputs) == 1:
         yield f"Wrote {names}, a copy of the model."
         return
-    peaks = size(after.peak_tensor_bytes), size(before.peak_tensor_bytes)
     yield f"Wrote {names}: {size(after.file_bytes)}, was {size(before.file_bytes)}."
-    yield f"Peak tensor memory is {peaks[0]}, was {peaks[1]} (estimated)."
+    if after.peak_tensor_bytes is not None:
+        was = f", was {size(before.peak_tensor_bytes)}" if before.peak_tensor_bytes else ""
+        yield f"Peak tensor memory is {size(after.peak_tensor_bytes)}{was} (estimated)."

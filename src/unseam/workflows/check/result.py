@@ -76,10 +76,20 @@ class TargetReport(Summary):
 
 
 @dataclass(frozen=True)
+class FlexReport:
+    """A model's Select TF ops. It needs TensorFlow's runtime after `fix` only for the `needed`."""
+
+    needed: list[OpRef]
+    lowerable: list[OpRef]  # a rewrite knows their builtin form
+    dead: list[OpRef]  # they never run, but still keep stock LiteRT from loading the model
+
+
+@dataclass(frozen=True)
 class ModelReport:
     path: str
     bytes: int
     targets: dict[str, TargetReport]
+    flex: FlexReport | None
     notes: list[str]
 
 

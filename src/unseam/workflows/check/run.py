@@ -4,12 +4,14 @@ from dataclasses import replace
 
 from unseam.backends import LiteRT
 from unseam.errors import UnseamError
-from unseam.ir import Model
+from unseam.ir import Model, Op
 from unseam.partition import Plan, mirror
+from unseam.partition.select_ops import select_ops
 from unseam.targets import Target
 from unseam.workflows.check.diagnose import diagnose
 from unseam.workflows.check.result import (
     CheckResult,
+    FlexReport,
     LiveReport,
     ModelReport,
     TargetReport,
@@ -19,9 +21,10 @@ from unseam.workflows.fix.hints import opt_in_hints
 from unseam.workflows.fix.request import Progress, Request, opt_ins
 from unseam.workflows.fix.search import Search
 from unseam.workflows.fix.shapes import resolve_shapes
+from unseam.workflows.fixable import rewrites_naming
 from unseam.workflows.live import disagreements
 from unseam.workflows.sources import ModelSource, Words, label, load, resolve_targets
-from unseam.workflows.summary import op_refs, summarise
+from unseam.workflows.summary import OpRef, op_refs, summarise
 
 DEFAULT_TARGETS = ("gpu", "xnnpack")
 
@@ -67,8 +70,8 @@ def check(
             for target in chosen:
                 plan = mirror(model, target, max_partitions)
                 by_target[target.name] = report(model, target, diagnose(model, plan, refs), plan)
-            size = len(model.source or b"")
-            reports.append(ModelReport(label(model), size, by_target, _notes(model)))
+            size, flex = len(model.source or b""), _flex(model, refs)
+            reports.append(ModelReport(label(model), size, by_target, flex, _notes(model)))
     return CheckResult(reports)
 
 
@@ -85,6 +88,13 @@ def _ask(model: Model, plan: Plan, litert: LiteRT) -> LiveReport:
     seen = litert.observe(model, engine)
     device = litert.gpu if engine == "gpu" else None
     return LiveReport(seen.outcome, device, seen.failure, tuple(disagreements(plan, seen)))
+
+
+def _flex(model: Model, refs: Mapping[Op, OpRef]) -> FlexReport | None:
+    found = select_ops(
+        model, lambda op: any(r.knows(op) for r in rewrites_naming(op.type, "FLEX001"))
+    )
+    return FlexReport(*([refs[op] for op in ops] for ops in found)) if any(found) else None
 
 
 def _notes(model: Model) -> list[str]:

@@ -62,7 +62,7 @@ class OptInHint:
 @dataclass(frozen=True)
 class Size:
     file_bytes: int
-    peak_tensor_bytes: int  # estimated: the computed tensors that are alive at once
+    peak_tensor_bytes: int | None  # estimated, for computed tensors; None if shapes are dynamic
 
 
 @dataclass(frozen=True)

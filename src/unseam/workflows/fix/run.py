@@ -8,10 +8,12 @@ from unseam.compare.limits import Tolerance
 from unseam.compare.samples import load_samples
 from unseam.cost.footprint import peak_tensor_bytes
 from unseam.errors import UnseamError
-from unseam.ir import Model
+from unseam.ir import Model, Shape
+from unseam.partition import mirror
+from unseam.partition.cut import cut as cut_in_two
+from unseam.rewrites.shapes.buckets import padding_waste, with_buckets
 from unseam.tflite import write_model
-from unseam.tflite.metadata import refresh_metadata
-from unseam.tflite.writer import unknown_fields_message
+from unseam.workflows.fix.files import accept_loss, destinations, finish
 from unseam.workflows.fix.hints import opt_in_hints
 from unseam.workflows.fix.request import (
     DEFAULT_MAX_GROWTH,
@@ -22,14 +24,13 @@ from unseam.workflows.fix.request import (
 )
 from unseam.workflows.fix.result import Change, FixResult, Size, TargetChange
 from unseam.workflows.fix.search import Candidate, Search
-from unseam.workflows.fix.shapes import resolve_shapes
+from unseam.workflows.fix.shapes import BucketSpec, resolve_buckets, resolve_shapes
 from unseam.workflows.fix.tune import Tuner
 from unseam.workflows.fix.verifier import Depth, Verified, Verifier
 from unseam.workflows.sources import (
     ModelSource,
     StrPath,
     Words,
-    check_destination,
     label,
     load,
     resolve_targets,
@@ -44,6 +45,8 @@ def fix(
     *,
     allow: Words = (),
     shapes: Mapping[str, Sequence[int]] | None = None,
+    buckets: Sequence[BucketSpec] = (),
+    cut: bool = False,
     only: Words = (),
     skip: Words = (),
     samples: StrPath | None = None,
@@ -59,44 +62,47 @@ def fix(
 
     `output` defaults to `NAME.fixed.tflite` beside the model. It is written even if nothing needed
     fixing, and never if verification failed. `shapes` goes by input name; the key "" stands for
-    every dynamic input that the shape fits. The other arguments are the command's flags.
+    every dynamic input that the shape fits. A bucket is a size for the dynamic dimensions, a shape,
+    or shapes by name. The other arguments are the command's flags.
     """
     _check_numbers(tolerance, tolerance_steps, max_growth, verify)
-    chosen, allowed, skipped = (
-        resolve_targets(targets),
-        opt_ins(allow),
-        skipped_rewrites(only, skip),
-    )
+    chosen, allowed = resolve_targets(targets), opt_ins(allow)
     original = load(model)
-    destination = _destination(original, output)
-    notes = _accept_loss(original, drop_unknown_fields)
+    paths = destinations(original, output, cut)
+    losses = accept_loss(original, drop_unknown_fields)
     pinned = resolve_shapes(original, shapes or {}, allowed)
-    request = Request(chosen, allowed, pinned, skipped, max_growth=max_growth)
+    sizes = resolve_buckets(original, buckets, pinned, allowed)
+    request = Request(chosen, allowed, pinned, skipped_rewrites(only, skip), max_growth=max_growth)
     given = None if samples is None else load_samples(Path(samples), original)
-    tuner = Tuner()
+    limits, tuner = Tolerance(tolerance, tolerance_steps), Tuner()
     with LiteRT() as litert:
-        search = Search(original, request, litert, progress)
-        limits = Tolerance(tolerance, tolerance_steps)
-        verified = Verifier(search, limits, verify, given, tuner if tune else Search.best).run()
+        base = with_buckets(original, sizes, litert) if sizes else original
+        search = Search(base, request, litert, progress)
+        choose = tuner if tune else Search.best
+        verified = Verifier(original, search, limits, verify, given, choose).run()
         best = verified.candidate
         hints = opt_in_hints(search, best)
-    changed = best.model is not original
-    if changed:
-        notes += refresh_metadata(best.model, original) + _external_weights(best.model, destination)
-    written = verified.verification.passed
-    if written:
-        write_model(best.model, destination)
+    fixed, notes, written = best.model, tuner.notes, []
+    if fixed is not original:
+        notes += losses + finish(fixed, original, paths[0])
+    if sizes:
+        notes.append(_buckets_note(fixed, sizes))
+    if verified.verification.passed:
+        parts = _parts(best, notes) if cut else []
+        for part, path in zip([fixed, *parts], paths, strict=False):
+            write_model(part, path)
+            written.append(str(path))
     return FixResult(
         label(original),
-        [str(destination)] if written else [],
-        changed,
-        _placements(search, best),
+        written,
+        fixed is not original,
+        _placements(original, best),
         _changes(verified),
         verified.verification,
         Size(len(original.source or b""), peak_tensor_bytes(original)),
-        Size(destination.stat().st_size if written else 0, peak_tensor_bytes(best.model)),
+        Size(paths[0].stat().st_size if written else 0, peak_tensor_bytes(fixed)),
         hints,
-        tuner.notes + (notes if changed else []),
+        notes,
         verified.warnings,
     )
 
@@ -112,37 +118,31 @@ def _check_numbers(tolerance: float | None, steps: int, max_growth: float, verif
         raise UnseamError(f"--verify is {verify!r}; give one of {', '.join(get_args(Depth))}.")
 
 
-def _destination(model: Model, output: StrPath | None) -> Path:
-    if output is not None:
-        path = Path(output)
-    elif model.path:
-        path = model.path.with_name(f"{model.path.stem}.fixed.tflite")
-    else:
-        raise UnseamError("a model given as bytes needs an output path.")
-    check_destination(path, [model.path])
-    return path
+def _buckets_note(model: Model, sizes: list[dict[str, Shape]]) -> str:
+    waste = padding_waste(sizes)
+    return (
+        f"The signatures are {', '.join(signature.key for signature in model.signatures)}. An input"
+        f" between two buckets is {waste.mean:.0%} padding on average, and {waste.worst:.0%} at"
+        " worst. Each bucket was checked at its own size: padding changes the result unless the"
+        " model masks it."
+    )
 
 
-def _accept_loss(model: Model, accepted: bool) -> list[str]:
-    if not model.unknown_fields:
+def _parts(best: Candidate, notes: list[str]) -> list[Model]:
+    """The head and the tail for the first accelerator. A model with no tail is still written."""
+    try:
+        return list(cut_in_two(best.model, min(best.plans, key=lambda plan: plan.target.on_cpu)))
+    except UnseamError as reason:
+        notes.append(f"Not cut: {reason}")
         return []
-    if not accepted:
-        raise UnseamError(unknown_fields_message(model))
-    lost, model.unknown_fields = model.unknown_fields, []
-    return [f"Dropped the fields of a newer file format: {', '.join(lost)}."]
 
 
-def _external_weights(model: Model, destination: Path) -> list[str]:
-    external = any(tensor.external for graph in model.graphs for tensor in graph.tensors())
-    if external and model.path and model.path.resolve().parent != destination.resolve().parent:
-        return ["The model reads weights from other files: copy them beside the fixed model."]
-    return []
-
-
-def _placements(search: Search, best: Candidate) -> dict[str, TargetChange]:
+def _placements(original: Model, best: Candidate) -> dict[str, TargetChange]:
     return {
-        after.target.name: TargetChange(summarise(before), summarise(after), best.left(after))
-        for before, after in zip(search.unchanged.plans, best.plans, strict=True)
+        plan.target.name: TargetChange(
+            summarise(mirror(original, plan.target)), summarise(plan), best.left(plan)
+        )
+        for plan in best.plans
     }
 
 

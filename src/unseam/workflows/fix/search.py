@@ -133,9 +133,18 @@ class Search:
         return self._candidate(Rewritten(self.original), frozenset(), frozenset())
 
     @cached_property
-    def _size_limits(self) -> list[float]:
-        sizes = weight_bytes(self.original), peak_tensor_bytes(self.original)
-        return [max(size * self.request.max_growth, size + GROWTH_ALLOWANCE) for size in sizes]
+    def _original_sizes(self) -> tuple[int, int | None]:
+        return weight_bytes(self.original), peak_tensor_bytes(self.original)
+
+    def _is_too_large(self, model: Model) -> bool:
+        sizes = zip(
+            self._original_sizes, (weight_bytes(model), peak_tensor_bytes(model)), strict=True
+        )
+        return any(
+            new > max(old * self.request.max_growth, old + GROWTH_ALLOWANCE)
+            for old, new in sizes
+            if old is not None and new is not None
+        )
 
     def _candidate(
         self, rewritten: Rewritten, skip: frozenset[str], forced: frozenset[str]
@@ -143,13 +152,9 @@ class Search:
         model, request = rewritten.model, self.request
         plans = [mirror(model, target, request.max_partitions) for target in request.targets]
         split = [p for p in plans if not p.target.on_cpu and p.outcome is not Outcome.WHOLE]
-        most_weights, most_tensors = self._size_limits
-        # The sizes that a file declares for dynamic tensors are placeholders.
-        comparable = not any(t.is_dynamic for op in self.original.ops() for t in op.outputs)
         inputs = [tensor for graph in model.entry_graphs for tensor in graph.inputs]
         merit = Merit(
-            weight_bytes(model) > most_weights
-            or (comparable and peak_tensor_bytes(model) > most_tensors),
+            self._is_too_large(model),
             sum(len(plan.struck(Effect.FAILS, Effect.BREAKS)) for plan in plans),
             sum(len(plan.hazards) for plan in plans),
             sum(t.is_dynamic for t in inputs) if "static-shapes" in request.allow else 0,

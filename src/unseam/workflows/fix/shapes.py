@@ -1,6 +1,7 @@
-"""Matching the user's `--shape` to a model's inputs."""
+"""Matching the user's `--shape` and `--buckets` to a model's inputs."""
 
 from collections.abc import Mapping, Sequence
+from typing import TypeAlias
 
 from unseam.errors import UnseamError
 from unseam.ir import Model, Shape, Tensor
@@ -8,6 +9,11 @@ from unseam.ir.validate import MAX_ELEMENTS
 
 UNNAMED = ""
 """The key of a shape that was given without an input's name."""
+
+BucketSpec: TypeAlias = int | Sequence[int] | Mapping[str, Sequence[int]]
+"""A size for the dynamic dimensions; a shape; or shapes by input name."""
+
+MAX_BUCKETS = 64
 
 
 def resolve_shapes(
@@ -66,3 +72,34 @@ def _described(tensor: Tensor) -> str:
 
 def _listed(model: Model) -> str:
     return ", ".join(map(_described, _inputs(model)))
+
+
+def resolve_buckets(
+    model: Model, given: Sequence[BucketSpec], pinned: Mapping[str, Shape], allow: frozenset[str]
+) -> list[dict[str, Shape]]:
+    """Each bucket's shapes by tensor name. What one leaves open is as `pinned`, or declared."""
+    if given and "static-shapes" not in allow:
+        raise UnseamError("--buckets changes the model's interface; add --allow static-shapes.")
+    if len(given) > MAX_BUCKETS:
+        raise UnseamError(f"{len(given)} buckets were given; the limit is {MAX_BUCKETS}.")
+    dynamic = [tensor for tensor in _inputs(model) if tensor.is_dynamic]
+    usual = {tensor.name: pinned.get(tensor.name, tensor.shape) for tensor in dynamic}
+    buckets = []
+    for spec in given:
+        if isinstance(spec, int):
+            spec = _with_size(dynamic, usual, spec)
+        named = spec if isinstance(spec, Mapping) else {UNNAMED: spec}
+        buckets.append(usual | resolve_shapes(model, named, allow))
+    return buckets
+
+
+def _with_size(dynamic: list[Tensor], usual: Mapping[str, Shape], size: int) -> dict[str, Shape]:
+    """A bare size is for every dynamic dimension but the batch, unless there is no other."""
+    first_axis = int(any(-1 in (tensor.signature or ())[1:] for tensor in dynamic))
+    return {
+        tensor.name: tuple(
+            size if declared < 0 and axis >= first_axis else usual[tensor.name][axis]
+            for axis, declared in enumerate(tensor.signature or ())
+        )
+        for tensor in dynamic
+    }

@@ -8,12 +8,13 @@ from typing import Literal, TypeAlias
 
 from unseam.backends import Sample
 from unseam.compare.limits import Tolerance
-from unseam.ir import Graph, Model
+from unseam.ir import Model
 from unseam.partition import Outcome, mirror
 from unseam.rewrites.proof import prove
 from unseam.rewrites.rewrite import Exactness
 from unseam.targets import TARGETS
-from unseam.workflows.fix.end_to_end import Comparison, Entry, Findings, original_entries
+from unseam.workflows.fix.end_to_end import Comparison, Findings
+from unseam.workflows.fix.entries import Entry, reference_entries
 from unseam.workflows.fix.result import Verification
 from unseam.workflows.fix.search import Candidate, Search
 
@@ -32,6 +33,7 @@ class Verified:
 
 @dataclass
 class Verifier:
+    original: Model  # what the search starts from, or what its buckets were made of
     search: Search
     tolerance: Tolerance
     depth: Depth = "all"
@@ -60,7 +62,7 @@ class Verifier:
             for (name, why), count in unchecked.items()
         ]
         # An original that is just as wrong has been left unfixed, which is no failure of the fix.
-        inherited = findings.excess > 1 and self._is_inherited(candidate)
+        inherited = findings.excess > 1 and findings.right_on_cpu and self._is_inherited(candidate)
         verification = Verification(
             findings.excess <= 1 or inherited,
             inputs,
@@ -98,32 +100,28 @@ class Verifier:
         return errors, unchecked, bool(faults)
 
     @cached_property
-    def entries(self) -> list[Entry]:
-        search = self.search
-        pinned = dict(search.request.shapes) if "static-shapes" in search.request.allow else None
-        return list(original_entries(search.litert, search.original, pinned, self.samples))
+    def _entries(self) -> dict[str | None, Entry]:
+        search, request = self.search, self.search.request
+        pinned = request.shapes if "static-shapes" in request.allow else None
+        return reference_entries(
+            search.litert, self.original, search.original, pinned, self.samples
+        )
 
     def _end_to_end(self, candidate: Candidate) -> Findings:
         findings, model = Findings(), candidate.model
         approximate = any(r.exactness is Exactness.APPROXIMATE for r in candidate.rewritten.applied)
+        made_loadable = _fails_on_cpu(self.original) and not _fails_on_cpu(model)
         gpu_plan = next((plan for plan in candidate.plans if plan.target.engine == "gpu"), None)
         on_gpu = gpu_plan is not None and self._gpu_is_usable(findings)
-        for done, (old, graph) in enumerate(zip(self.entries, self._graphs(model), strict=True)):
-            self.search.progress("Running the whole model", done, len(self.entries))
-            changed = model is not self.search.original
-            new = old.on(model, graph) if changed else old
+        for done, (key, old) in enumerate(self._entries.items()):
+            self.search.progress("Running the whole model", done, len(self._entries))
+            new = old if model is self.original else old.on(model, key)
             comparison = Comparison(old, new, self.tolerance, findings)
-            if changed:
-                should_load = mirror(model, TARGETS["xnnpack"]).outcome is not Outcome.FAILS
-                comparison.on_cpu(approximate, should_load)
-            if gpu_plan and on_gpu and findings.excess <= 1:
+            if new is not old:
+                comparison.on_cpu(approximate, made_loadable)
+            if gpu_plan and on_gpu and findings.right_on_cpu:
                 comparison.on_gpu(gpu_plan.outcome is not Outcome.FAILS)
         return findings
-
-    def _graphs(self, model: Model) -> list[Graph]:
-        """The fixed model's entry graphs, in the order of the original's."""
-        by_key = {signature.key: signature.graph for signature in model.signatures}
-        return [by_key[e.signature] if e.signature else model.graphs[0] for e in self.entries]
 
     def _gpu_is_usable(self, findings: Findings) -> bool:
         if self.depth == "cpu":
@@ -138,7 +136,7 @@ class Verifier:
 
     def _back_out(self, candidate: Candidate, findings: Findings) -> bool:
         """Drop the rewrite without which the model passes, or else comes nearest to passing."""
-        only_gpu, unchanged = self._only_gpu(findings), self.search.unchanged
+        only_gpu, unchanged = findings.right_on_cpu, self.search.unchanged
         if only_gpu and not unchanged.merit.hazards and self._original_findings.excess > 1:
             return False  # whatever is wrong with the original is no rewrite's doing
         trials = []
@@ -157,11 +155,6 @@ class Verifier:
         self.backed_out.append(f"{culprit}: with it, {findings.complaint}")
         return True
 
-    @staticmethod
-    def _only_gpu(findings: Findings) -> bool:
-        on_cpu = [m for m in findings.measurements if m.engine != "gpu"]
-        return all(m.passed for m in on_cpu) and all("GPU" in f for f in findings.failures)
-
     @cached_property
     def _original_findings(self) -> Findings:
         return self._end_to_end(self.search.unchanged)
@@ -172,4 +165,10 @@ class Verifier:
         return bool(found.measurements) and found.excess <= 1
 
     def _is_inherited(self, candidate: Candidate) -> bool:
-        return candidate.model is self.search.original or self._original_findings.excess > 1
+        if candidate.model is self.original:
+            return True
+        return self._original_findings.right_on_cpu and self._original_findings.excess > 1
+
+
+def _fails_on_cpu(model: Model) -> bool:
+    return mirror(model, TARGETS["xnnpack"]).outcome is Outcome.FAILS

@@ -1,0 +1,42 @@
+"""What is kept, judged by the whole model."""
+
+import unseam
+from tests.graphs import saved
+from unseam.workflows.fix import search
+
+CONV = "CONV_2D({}, const(f32[32, 3, 3, 32]), const(f32[32]))"
+UNMOVABLE = "ATAN2(CAST({0}, out_data_type=f64), CAST({0}, out_data_type=f64))"
+
+
+def fix(tmp_path, text, **arguments):
+    return unseam.fix(saved(tmp_path, text), "gpu", verify="none", **arguments)
+
+
+def test_an_op_that_would_be_stranded_anyway_is_left_alone(tmp_path):
+    text = f"""
+        x = f32[1, 32, 32, 32]
+        for_gpu = {"TANH(ABS(" * 6}{CONV.format("x")}{"))" * 6}
+        barrier = CAST({UNMOVABLE.format("for_gpu")}, out_data_type=f32)
+        LOG_SOFTMAX(barrier)
+    """
+    result = fix(tmp_path, text, skip="share-duplicates")
+    assert "log-softmax-as-arithmetic" not in [change.rewrite for change in result.changes]
+    (left,) = (r for r in result.targets["gpu"].left if r.ops[0].type == "LOG_SOFTMAX")
+    assert "does not gain" in left.rewrites["log-softmax-as-arithmetic"]
+
+
+def test_growth_is_bounded(tmp_path, monkeypatch):
+    monkeypatch.setattr(search, "GROWTH_ALLOWANCE", 0)
+    text = "ADD(f32[1, 64, 64, 8], BROADCAST_TO(const(f32[8]), [1, 64, 64, 8]))"
+    only = "fold-constants"
+    assert fix(tmp_path, text, only=only, max_growth=1e4).changed
+    assert not fix(tmp_path, text, only=only, max_growth=2).changed
+
+
+def test_a_hazard_beside_a_seam_is_cured(tmp_path):
+    text = f"""
+        y = ADD(f32[1, 4, 4, 8], f32[1, 4, 4, 8])
+        return SUM(y, [1, 2, 3], keep_dims=True), {UNMOVABLE.format("y")}
+    """
+    target = fix(tmp_path, text).targets["gpu"]
+    assert (target.before.hazards, target.after.hazards) == (1, 0)
