@@ -10,6 +10,7 @@ from unseam.rewrites.rewrite import NotApplicable
 from unseam.rewrites.speed.bias_before_sum import bias_before_sum
 from unseam.rewrites.speed.conv3d import conv3d_as_conv2d
 from unseam.rewrites.speed.layer_norm import centre_once
+from unseam.rewrites.speed.repeat_last import repeat_last
 from unseam.rewrites.speed.sliced_siblings import merge_sliced_ops
 from unseam.rewrites.speed.split_depthwise import split_depthwise
 from unseam.rewrites.speed.subpixel import transposed_as_subpixel
@@ -217,3 +218,31 @@ def test_refused_op_goes_first_only_to_join_partitions(litert):
     assert litert.observe(fixed(litert, split, "xnnpack").model, "xnnpack").partitions == 1
     apart = parse(f"return TANH(f32[4, 16]), {mask}")
     assert fixed(litert, apart, "xnnpack").model is apart
+
+
+@pytest.mark.parametrize(
+    ("text", "shape"),
+    [
+        ("SLICE(r, [1, 2, 0], [2, 3, 4])", (2, 1, 4)),
+        ("RESHAPE(r, [3, 1, 6, 4])", (3, 1, 1, 4)),
+        ("LESS(r, 0.5)", (3, 1, 4)),
+        ("SUB(f32[4], r)", (3, 1, 4)),
+        ("DIV(r, f32[3, 6, 4])", (3, 6, 4)),
+    ],
+)
+def test_repeat_last(litert, text, shape):
+    patch = forced(litert, repeat_last, f"r = BROADCAST_TO(f32[3, 1, 4], [3, 6, 4])\n{text}")
+    assert patch.after[0].output.shape == shape
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "TANH(TILE(f32[3, 2, 4], [1, 3, 1]))",
+        "RESHAPE(TILE(f32[3, 1, 4], [1, 6, 1]), [18, 4])",
+        "LESS(TILE(f32[3, 1, 4], [1, 6, 1]), f32[3, 6, 4])",
+    ],
+)
+def test_repeat_last_declines(litert, text):
+    with pytest.raises(NotApplicable):
+        forced(litert, repeat_last, text)

@@ -37,7 +37,8 @@ def runs(op: Op) -> int:
             return y.size // (min(x.shape[-1], y.shape[-1]) * int(op.options["block_size"]))
         case "TILE":
             repeated = [axis for axis in range(x.rank) if x.shape[axis] != y.shape[axis]]
-            return y.size // math.prod(x.shape[max(repeated, default=0) :])
+            copies = y.size // math.prod(x.shape[max(repeated, default=0) :])
+            return copies + 2 * math.prod(x.shape[:-1])  # it first walks the input row by row
         case "TRANSPOSE":
             return _transposed_runs(x.shape, op.inputs[1].ints() or ())
         case "GATHER":

@@ -31,7 +31,7 @@ def cancel_quantisation(op: Op, b: Builder, context: Context) -> Tensor:
     The clamp goes too where `x` is proved to lie in the range. Reshapes, transposes and slices may
     stand between the two. The result moves by half a step at most, towards the true value.
     """
-    stored, moves = op.inputs[0], []
+    stored, moves = op.inputs[0], list[Op]()
     require(is_plain_bytes(stored) and op.output.dtype is DType.FLOAT32, _NOT_BYTES)
     while (move := stored.producer) and move.type in MOVES and len(moves) < _MOST_MOVES:
         alike = same_quantization(move.inputs[0].quantization, stored.quantization)

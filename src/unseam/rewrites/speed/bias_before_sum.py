@@ -43,6 +43,7 @@ def bias_before_sum(op: Op, b: Builder, context: Context) -> Tensor:
         if layer and layer.type in LAYERS - {"TRANSPOSE_CONV"} and is_free:
             require_float(layer)
             require(layer.activation == "NONE", "the layer has a fused activation")
-            biased = rebuilt(b, layer, *layer.inputs[:2], bias_of(layer) + shift, "NONE")
+            x, weights = layer.inputs[:2]
+            biased = rebuilt(b, layer, x, weights, bias_of(layer) + shift, "NONE")
             return b.op("ADD", other, biased, fused_activation_function=op.activation)
     raise NotApplicable("neither term of the sum is a layer of its own")
