@@ -16,6 +16,7 @@ CHECKS = [
     elementwise.misread_scale.on("ABS ADD CAST DIV MUL REDUCE_PROD SUB SUM"),
     elementwise.large_scalar.on(BINARY),
     movement.batched_gather.on("GATHER"),
+    movement.tied_maxima.on("ARG_MAX"),
     movement.padded_rank_3.on(PADS),
     movement.padded_batch.on(PADS),
     movement.misplaced_axis.on("CUMSUM DYNAMIC_UPDATE_SLICE SOFTMAX"),

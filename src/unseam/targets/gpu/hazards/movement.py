@@ -218,3 +218,30 @@ def batched_gather(op: Op) -> Iterator[str]:
     """
     if op.options["batch_dims"] and op.inputs[1].size > 1:
         yield "batch_dims is ignored"
+
+
+_SHORTEST_SHARED_SEARCH = 100  # the shortest axis on which a later equal was seen to win
+
+
+@rule(
+    "HAZ152",
+    "first of equal maxima",
+    Effect.HAZARD,
+    example=Example(
+        "gpu",
+        "ARG_MAX(CAST(GREATER(f32[1, 1, 8, 16], 0.9), out_data_type=i32), 2, output_type=i32)",
+        "ARG_MAX(CAST(GREATER(f32[1, 1, 1024, 16], 0.9), out_data_type=i32), 2, output_type=i32)",
+    ),
+)
+def tied_maxima(op: Op) -> Iterator[str]:
+    """On a long axis the GPU gives any of several equal maxima, and it misreads booleans.
+
+    LiteRT's own kernel gives the first, which is how models find the first padding token. Compare
+    with the maximum, and take the least position that matches. Ties between floats are as
+    arbitrary, but are not flagged, since rounding moves them anyway.
+    """
+    source, axes = op.inputs[0], op.inputs[1].ints()
+    if source.dtype is DType.BOOL:
+        yield "booleans are misread"
+    elif source.dtype is DType.INT32 and axes and source.shape[axes[0]] >= _SHORTEST_SHARED_SEARCH:
+        yield "a later maximum can win over an equal one"
