@@ -50,8 +50,8 @@ def kernel_fault(op: Op) -> str | None:
     if op.type == "BIDIRECTIONAL_SEQUENCE_RNN":
         if op.optional(9) and not op.optional(10) and not time_major:
             return "skips the second input"
-        if op.inputs[1].quantization and options["asymmetric_quantize_inputs"] and time_major:
-            return "goes wrong in the backward direction with asymmetric inputs"
+        if op.inputs[1].quantization and time_major and op.inputs[0].shape[0] > 1:
+            return "runs a time-major sequence several times over if the weights are quantised"
     return None
 
 
