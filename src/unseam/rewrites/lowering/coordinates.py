@@ -43,7 +43,7 @@ def flat_index(b: Builder, index: Tensor, bounds: Sequence[int]) -> Tensor | Arr
     for part, width in column_groups(index, len(bounds)):
         own, strides = strides[:width], strides[width:]
         if (value := part.value) is not None:
-            offset += value.reshape(count, width) @ own
+            offset += value.reshape(count, width) @ np.array(own, np.int64)
         else:
             terms.append(_weighted_rows(b, as_int32(b, part), count, own))
     if not terms:

@@ -143,29 +143,45 @@ def lookup_as_gather(op: Op, b: Builder, context: Context) -> Tensor:
 
 
 @rewrite(
-    "gather-before-widening",
-    Exactness.EXACT,
-    on="GATHER",
+    "look-up-before-widening",
+    Exactness.ROUNDING,
+    on="EMBEDDING_LOOKUP GATHER",
     clears="TYPE HAZ",
+    always=True,
+    early=True,
     order=40,
     dynamic=True,
     examples=[
         Example("gpu", "EMBEDDING_LOOKUP(i32[3], DEQUANTIZE(const(f16[5, 4])))"),
-        Example("gpu", "GATHER(DEQUANTIZE(const(f16[5, 4])), i32[1, 3])"),
+        Example("gpu", "GATHER(DEQUANTIZE(const(i8[5, 4](0.1, 3))), i32[1, 3])"),
+        Example("gpu", "GATHER(DEQUANTIZE(const(i8[3, 4]([0.1, 0.2, 0.3], axis=0))), i32[1, 5])"),
     ],
 )
 @any_size
-def gather_before_widening(op: Op, b: Builder, context: Context) -> Tensor:
+def look_up_before_widening(op: Op, b: Builder, context: Context) -> Tensor:
     """Look up in the stored table, and widen only the rows that were chosen.
 
-        GATHER(DEQUANTIZE(table), ids)  ->  CAST(GATHER(table, ids), float32)
+        GATHER(DEQUANTIZE(table), ids)  ->  DEQUANTIZE(GATHER(table, ids))
 
-    The table stays compressed, both in the file and in memory.
+    The table, often most of a language model, stays compressed both in the file and in memory.
     """
-    table = produced_by(op.inputs[0], "DEQUANTIZE").inputs[0]
-    require(table.is_constant and table.dtype.bits >= 8, "the table is not stored in whole bytes")
-    require_one_scale(table)
-    return as_float32(b, b.op("GATHER", table, op.inputs[1], **op.options))
+    widened, ids = op.inputs if op.type == "GATHER" else op.inputs[::-1]
+    widening = produced_by(widened, "DEQUANTIZE")
+    lacked = any(finding.code != "OP001" for finding in context.findings(op))
+    require(lacked or context.findings(widening), "the table is widened once, as the model loads")
+    table, options = widening.inputs[0], op.options if op.type == "GATHER" else {}
+    require(table.is_constant and table.rank, "the table is computed at run time")
+    scales = table.quantization
+    if table.dtype.bits >= 8 and (scales is None or scales.per_tensor):
+        return as_float32(b, b.op("GATHER", table, ids, **options))
+    by_row = scales and not (scales.scheme or scales.axis or scales.zero_point.any())
+    require(
+        by_row and table.dtype in (DType.INT8, DType.INT4), "its rows have no scale of their own"
+    )
+    require(not any(options.values()), "it does not look up rows")
+    rows = Tensor("", DType.FLOAT32, (ids.size, *table.shape[1:]))
+    b.op("EMBEDDING_LOOKUP", b.reshape(as_int32(b, ids), [ids.size]), table, out=rows)
+    return b.reshape(rows, op.output.shape)
 
 
 @rewrite(

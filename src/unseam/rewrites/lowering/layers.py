@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from unseam.ir import Array, Builder, DType, Op, Tensor
+from unseam.ir import Array, Builder, DType, Op, Quantization, Tensor
 from unseam.ir.ranges import ACTIVATION_RANGES
 from unseam.ir.shapes import padded_to_rank
 from unseam.ir.values import stored_source
@@ -133,6 +133,42 @@ def widen_packed_weights(op: Op, b: Builder, context: Context) -> Tensor:
     require(weights.dtype is DType.INT4, "its weights are not int4")
     stored = need(weights.value, "the weights are computed at run time")
     return b.again(op, x, b.constant(stored, DType.INT8, weights.quantization), *op.inputs[2:])
+
+
+@rewrite(
+    "dense-as-convolution",
+    Exactness.ROUNDING,
+    on="FULLY_CONNECTED",
+    clears="QUANT103",
+    order=55,
+    examples=[
+        Example(
+            "gpu",
+            """
+            weights, bias = const(u8[5, 8](0.01, 120)), const(i32[5](0.0001))
+            FULLY_CONNECTED(u8[3, 8](0.01, 9), weights, bias, out=u8[3, 5](0.05, 128))
+            """,
+        )
+    ],
+)
+def dense_as_convolution(op: Op, b: Builder, context: Context) -> Tensor:
+    """Multiply by uint8 weights with a 1x1 convolution, which keeps them 8-bit.
+
+    FULLY_CONNECTED(x[n,k], w[m,k])  ->  CONV_2D(x[1,1,n,k], w[m,1,1,k])
+    """
+    x, weights, y = *op.inputs[:2], op.output
+    require({x.dtype, weights.dtype, y.dtype} == {DType.UINT8}, "it is not uint8 throughout")
+    require(weights.is_constant and weights.rank == 2, "its weights are not a stored matrix")
+    require(op.options["weights_format"] == "DEFAULT", "its weights are shuffled")
+    require(op.activation in ACTIVATION_RANGES, "its fused activation is not a clamp")
+    require_one_scale(x, weights)
+    units, depth = weights.shape
+    scale = math.prod(need(t.quantization, "it has no scale").scale[0] for t in (x, weights))
+    bias = op.optional(2) or b.constant([0] * units, DType.INT32, Quantization.affine(scale))
+    rows, filters = b.reshape(x, (1, 1, -1, depth)), b.reshape(weights, (units, 1, 1, depth))
+    out = y.like((*rows.shape[:3], units))
+    b.op("CONV_2D", rows, filters, bias, out=out, fused_activation_function=op.activation)
+    return b.reshape(out, y.shape)
 
 
 def _flipped(b: Builder, x: Tensor) -> Tensor:

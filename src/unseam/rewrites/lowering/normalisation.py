@@ -1,5 +1,7 @@
 """Ops that scale each element by a statistic of its neighbours."""
 
+from typing import Any
+
 import numpy as np
 
 from unseam.ir import Builder, DType, Op, Tensor
@@ -106,7 +108,7 @@ def l2_pool_as_average(op: Op, b: Builder, context: Context) -> Tensor:
 
     L2_POOL_2D(x)  ->  SQRT(AVERAGE_POOL_2D(SQUARE(x)))
     """
-    options = op.options | {"fused_activation_function": "NONE"}
+    options: dict[str, Any] = op.options | {"fused_activation_function": "NONE"}
     root = b.op("SQRT", b.op("AVERAGE_POOL_2D", b.op("SQUARE", op.inputs[0]), **options))
     # LiteRT's kernel ignores any fused activation that is not a clamp.
     return b.activate(root, op.activation) if op.activation in ACTIVATION_RANGES else root

@@ -106,9 +106,10 @@ def arg_min_as_arg_max(op: Op, b: Builder, context: Context) -> Tensor:
     "integer-arg-extreme",
     Exactness.EXACT,
     on="ARG_MAX ARG_MIN",
-    clears="OP TYPE",
+    clears="OP TYPE HAZ152",
     order=55,
     examples=[
+        Example("gpu", "ARG_MAX(GREATER(f32[2, 200], 0.9), 1, output_type=i32)"),
         Example("gpu", "ARG_MIN(i32[2, 9], -1, output_type=i32)"),
         Example("gpu", "ARG_MIN(bool[2, 9, 3], 1, output_type=i32)"),
     ],

@@ -16,6 +16,7 @@ from unseam.rewrites.rewrite import (
     Context,
     Exactness,
     Example,
+    constant_ints,
     need,
     require,
     rewrite,
@@ -147,7 +148,8 @@ def _places(b: Builder, index: Tensor, bounds: tuple[int, ...]) -> Tensor | Arra
     inside = _clamped(b, rows, bounds)
     places = flat_index(b, inside, bounds)
     if not isinstance(places, Tensor):
-        return np.where(np.equal(rows.value, inside.value).all(axis=-1).ravel(), places, -1)
+        unmoved = np.equal(constant_ints(rows, "index"), constant_ints(inside, "index"))
+        return np.where(unmoved.reshape(-1, len(bounds)).all(axis=1), places, -1)
     valid = b.op("REDUCE_ALL", b.op("EQUAL", rows, inside), [3], keep_dims=True)
     return b.op("SELECT_V2", b.reshape(valid, places.shape), places, -1)
 

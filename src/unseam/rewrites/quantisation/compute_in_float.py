@@ -25,11 +25,6 @@ from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, 
             "BATCH_MATMUL(i8[2, 8, 16](0.01, 1), i8[2, 16, 8](0.01, -3), out=i8[2, 8, 8](0.1, 5))",
         ),
         Example("xnnpack", "ADD(i8[8, 32](0.1), i8[8, 32](0.00001), out=i8[8, 32](0.1))"),
-        Example(
-            "gpu",
-            "FULLY_CONNECTED(u8[1, 8](0.01, 9), const(u8[4, 8](0.01, 120)), const(i32[4](0.0001)),"
-            " out=u8[1, 4](0.05, 128))",
-        ),
     ],
 )
 def compute_in_float(op: Op, b: Builder, context: Context) -> Tensor:
