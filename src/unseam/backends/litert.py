@@ -49,7 +49,7 @@ class LiteRT:
             whole = Run([each for run in runs for each in run.outputs], None, runs[0].observation)
             return next((run for run in runs if run.failure), whole)
         call = _call(model, graph or model.graphs[0], samples)
-        with self._file(model) as path:
+        with self.as_file(model) as path:
             if engine != "gpu":
                 reply = self._child.call("run_cpu", path, engine == "xnnpack", call)
                 return Run(reply.value or [], reply.failure)
@@ -60,14 +60,20 @@ class LiteRT:
             self._child.stop()  # a failed run can leave the shared GPU device unusable
         return Run(reply.value or [], observation.failure or reply.failure, observation)
 
-    def run_reference(self, model: Model, samples: list[Sample], graph: Graph | None = None) -> Run:
-        """Run on LiteRT's own kernels, with TensorFlow's for any Select TF ops."""
+    def run_reference(
+        self,
+        model: Model,
+        samples: list[Sample],
+        engine: Engine = "builtin",
+        graph: Graph | None = None,
+    ) -> Run:
+        """Like `run`, but on the CPU any Select TF ops get TensorFlow's kernels."""
         graph = graph or model.graphs[0]
-        if not tensorflow.is_needed(graph):
-            return self.run(model, samples, "builtin", graph)
+        if engine == "gpu" or not tensorflow.is_needed(graph):
+            return self.run(model, samples, engine, graph)
         if not tensorflow.is_installed():
             return Run(failure=tensorflow.NOT_INSTALLED)
-        with self._file(model) as path:
+        with self.as_file(model) as path:
             number = model.graphs.index(graph)
             reply = self._tensorflow.call("run_with_tensorflow", path, number, samples)
         return Run(reply.value or [], reply.failure)
@@ -78,7 +84,7 @@ class LiteRT:
             observation = self.run(model, [], engine).observation
             assert observation
             return observation
-        with self._file(model) as path:
+        with self.as_file(model) as path:
             reply = self._child.call("observe_xnnpack", path)
         if reply.failure:
             return Observation("fails", reply.failure)
@@ -92,7 +98,7 @@ class LiteRT:
     ) -> list[float] | None:
         """Median seconds per call, interleaved, each on its own sample. The CPU has one thread."""
         with ExitStack() as stack:
-            paths = [stack.enter_context(self._file(model)) for model in models]
+            paths = [stack.enter_context(self.as_file(model)) for model in models]
             if engine == "gpu":
                 calls = [_call(m, m.graphs[0], [s]) for m, s in zip(models, samples, strict=True)]
                 reply = self._child.call("time_gpu", paths, calls, seconds)
@@ -117,7 +123,7 @@ class LiteRT:
         return self.observe(parse("RELU(f32[4])"), engine).outcome == "whole"
 
     @contextmanager
-    def _file(self, model: Model) -> Iterator[str]:
+    def as_file(self, model: Model) -> Iterator[str]:
         model = _with_external_weights_inside(model)
         if model.path and not model.edited:
             yield str(model.path)

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
-from unseam.ir import Model
+from unseam.ir import DType, Model
 
 FLOAT_ON_CPU = 1e-4
 FLOAT_ON_GPU = 1e-3
 _QUANTISED_LEAST, _QUANTISED_MOST = 0.1, 0.3
 _GAP_MARGIN = 1.5
+_HALF_PRECISION = {DType.FLOAT16: 8 * 2.0**-10, DType.BFLOAT16: 8 * 2.0**-7}  # eight steps
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,13 @@ class Tolerance:
         if self.error is None:
             return usual
         return max(self.error, usual) if on_gpu else self.error
+
+    def on_cpu(self, original: Model) -> float:
+        """TensorFlow rounds as it sums in a 16-bit float, where a builtin form sums in float32."""
+        usual = self.end_to_end(is_quantised(original))
+        types = {tensor.dtype for op in original.ops() if op.is_flex for tensor in op.outputs}
+        coarse = [_HALF_PRECISION.get(dtype, 0.0) for dtype in types if self.error is None]
+        return max([usual, *coarse])
 
 
 def is_quantised(model: Model) -> bool:

@@ -7,13 +7,12 @@ import numpy as np
 from unseam.backends import LiteRT
 from unseam.compare.error import relative_error, steps_apart
 from unseam.compare.inputs import draw_inputs
-from unseam.compare.limits import Tolerance, is_quantised
-from unseam.ir import Array, DType, Model, Tensor
+from unseam.compare.limits import Tolerance
+from unseam.ir import Array, Model, Tensor
 from unseam.rewrites.patch import Patch
 from unseam.rewrites.rewrite import Exactness
 
 _SEEDS = (0, 1)  # signed noise, and positive values for the ops that take no others
-_HALF_PRECISION_STEP = {DType.FLOAT16: 2.0**-10, DType.BFLOAT16: 2.0**-7}  # relative
 
 
 class Proof(NamedTuple):
@@ -72,8 +71,7 @@ def _compare(
     if step := _coarsest_step(before):
         within = np.abs(old.astype(np.float64) - new).max() <= tolerance.steps * step
     else:
-        rounding = _HALF_PRECISION_STEP.get(tensor.dtype, 0.0)
-        within = error <= max(tolerance.end_to_end(is_quantised(before)), rounding)
+        within = error <= tolerance.on_cpu(before)
     return Proof(None if within else f"it is off by {error:.2g}", error=error)
 
 

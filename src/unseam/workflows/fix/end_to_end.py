@@ -46,7 +46,9 @@ class Comparison:
 
     def on_cpu(self, approximate: bool, made_loadable: bool) -> None:
         original, fixed = self.old.run("xnnpack"), self.new.run("xnnpack")
-        if fixed.failure and (made_loadable or not original.failure):
+        # Only a run of the original shows that drawn sizes suit a dynamic input.
+        fitting = not any(tensor.is_dynamic for tensor in self.new.graph.inputs)
+        if fixed.failure and ((made_loadable and fitting) or not original.failure):
             why = _brief(fixed.failure)
             self.findings.failures["xnnpack"] = f"the fixed model does not run: {why}"
         elif original.failure:
@@ -81,7 +83,7 @@ class Comparison:
     def _cpu_measurement(self, old: Entry, new: Entry) -> Measurement:
         error = _or_infinite(old.distance("xnnpack", new, "xnnpack"))
         quantised = is_quantised(old.model)
-        limit = self.tolerance.end_to_end(quantised)
+        limit = self.tolerance.on_cpu(old.model)
         if quantised and error > limit:
             limit = self.tolerance.end_to_end(True, old.distance("xnnpack", old, "builtin") or 0)
         what = "the fixed model against the original"

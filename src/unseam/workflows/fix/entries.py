@@ -31,7 +31,8 @@ class Entry:
 
     def run(self, engine: Engine) -> Run:
         if engine not in self._runs:
-            self._runs[engine] = self.litert.run(self.model, self.samples, engine, self.graph)
+            run = self.litert.run_reference(self.model, self.samples, engine, self.graph)
+            self._runs[engine] = run
         return self._runs[engine]
 
     def on(self, model: Model, key: str | None = None) -> "Entry":
@@ -119,7 +120,7 @@ def _drawn(litert: LiteRT, model: Model, graph: Graph, sizes: Mapping[str, Shape
     if not entry.run("xnnpack").failure:
         return entry
     # Some models refuse negative inputs, or other sizes.
-    runs = [each for each in samples if not litert.run(model, [each], "xnnpack", graph).failure]
+    runs = [s for s in samples if not litert.run_reference(model, [s], "xnnpack", graph).failure]
     return replace(entry, samples=runs) if runs else entry
 
 
