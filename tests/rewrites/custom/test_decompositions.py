@@ -4,10 +4,10 @@ import pytest
 from tests.rewrites.flex.cases import noise
 from tests.rewrites.flex.support import assert_same, outputs
 from tests.rewrites.harness import context, fixed, op_types
+from unseam import decomposition
 from unseam.ir.text import parse
 from unseam.rewrites import all_rewrites
 from unseam.rewrites.custom import registry
-from unseam.rewrites.custom.registry import decomposition
 from unseam.rewrites.driver import apply_rewrites
 
 MINE = "CUSTOM(f32[2, 4], code='Mine', options={'scale': 3}, out=f32[2, 4])"
@@ -15,8 +15,7 @@ MINE = "CUSTOM(f32[2, 4], code='Mine', options={'scale': 3}, out=f32[2, 4])"
 
 @pytest.fixture(autouse=True)
 def _own_registry(monkeypatch):
-    all_rewrites()  # loads the decompositions that ship with the package
-    monkeypatch.setattr(registry, "_REGISTERED", dict(registry._REGISTERED))
+    monkeypatch.setattr(registry, "_REGISTERED", {})
     registry._plug_ins.cache_clear()
     yield
     registry._plug_ins.cache_clear()

@@ -48,6 +48,15 @@ def test_argmax_pool_names_the_first_maximum(litert, padding):
     check(litert, "MaxPoolingWithArgmax2D", [x], [places.max(3), places.argmax(3) + 0.1], options)
 
 
+@pytest.mark.gpu
+def test_lowered_argmax_pool_is_right_on_the_gpu(litert):
+    x, y = noise(1, 8, 8, 3) - 3, noise(1, 4, 4, 3)
+    model = lowered(litert, custom("MaxPoolingWithArgmax2D", [x], [y, y], fields(1, 2, 2, 3, 3, 0)))
+    run = litert.run(model, [[x]], "gpu")
+    assert run.observation.outcome == "whole"
+    assert_same(outputs(run), outputs(litert.run(model, [[x]], "builtin")))
+
+
 def test_unpooling_puts_each_value_in_its_place(litert):
     x, places = noise(2, 3, 4, 2), noise(2, 3, 4, 2, low=0, high=6, dtype=int)
     y = np.zeros((2, 6, 12, 2))

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import unseam
 from tests.rewrites.flex.cases import CASES, Case, noise
 from tests.rewrites.flex.support import assert_same, lowered, outputs
 from tests.rewrites.harness import assert_holds, fixed, op_types
@@ -13,6 +14,7 @@ from unseam.ir.text import parse
 from unseam.rewrites import all_rewrites
 from unseam.rewrites.proof import prove
 from unseam.rewrites.rewrite import NotApplicable
+from unseam.tflite import read_model, write_model
 
 
 def each(cases):
@@ -152,3 +154,26 @@ def test_litert_stays_stock_after_tensorflow_has_run(litert):
     model, sample = parse(SOFTSIGN[:-1] + ", options={'T': f32})"), [noise(2, 8)]
     assert not litert.run_reference(model, [sample]).failure
     assert litert.run(model, [sample], "builtin").failure
+
+
+def fix_command(tmp_path, text):
+    write_model(parse(text), tmp_path / "in.tflite")
+    unseam.fix(tmp_path / "in.tflite", ["xnnpack"], tmp_path / "out.tflite")
+    return op_types(read_model(tmp_path / "out.tflite"))
+
+
+def test_fix_keeps_a_lowering_that_the_placeholder_sizes_do_not_suit(tmp_path):
+    text = """
+        CUSTOM(f32[-1, -1, -1, -1], const(f32[3, 3, 3, 8]), code='FlexConv2D',
+            out=f32[-1, -1, -1, 8], options={'strides': [1, 1, 1, 1], 'padding': 'SAME'})
+    """
+    assert fix_command(tmp_path, text) == ["CONV_2D"]
+
+
+@pytest.mark.tensorflow
+def test_fix_allows_for_the_rounding_of_half_precision(tmp_path):
+    text = """
+        CUSTOM(f16[1, 6, 6, 16], const(f16[3, 3, 16, 8]), code='FlexConv2D',
+            out=f16[1, 6, 6, 8], options={'strides': [1, 1, 1, 1], 'padding': 'SAME'})
+    """
+    assert "CONV_2D" in fix_command(tmp_path, text)

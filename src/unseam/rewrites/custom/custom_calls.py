@@ -5,7 +5,7 @@ from typing import Any
 from unseam.ir import Builder, Op, Tensor
 from unseam.ir.custom_options import stored_options
 from unseam.rewrites.custom.declare import count, custom_rewrite, number
-from unseam.rewrites.custom.registry import DecompositionBuilder, Value, decomposition
+from unseam.rewrites.custom.registry import SHIPPED, DecompositionBuilder, Value
 from unseam.rewrites.flex.terms import Term
 from unseam.rewrites.rewrite import Exactness, Example, require
 
@@ -54,7 +54,9 @@ def custom_norm(op: Op, b: Builder) -> Tensor:
     return y.tensor
 
 
-@decomposition("custom_call.PixelShuffle")
-def pixel_shuffle(b: DecompositionBuilder, inputs: list[Value], options: Any) -> Value:
+def _pixel_shuffle(b: DecompositionBuilder, inputs: list[Value], options: Any) -> Value:
     shuffled: Value = b.op("DEPTH_TO_SPACE", inputs[0], block_size=options["block_size"])
     return shuffled
+
+
+SHIPPED["custom_call.PixelShuffle"] = _pixel_shuffle

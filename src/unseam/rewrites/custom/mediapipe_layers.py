@@ -11,7 +11,7 @@ from unseam.ir.custom_options import stored_options
 from unseam.ir.shapes import same_padding, window_count
 from unseam.ir.values import stored_source
 from unseam.rewrites.custom.declare import custom_rewrite
-from unseam.rewrites.flex.terms import Term
+from unseam.rewrites.flex.terms import LARGEST, Term
 from unseam.rewrites.rewrite import Exactness, Example, require
 
 _POOL, _UNPOOL = "MaxPoolingWithArgmax2D", "MaxUnpooling2D"
@@ -112,7 +112,7 @@ def custom_argmax_pool(op: Op, b: Builder) -> list[Tensor]:
     maxima = b.op("MAX_POOL_2D", x, padding=padding, **geometry)
     pads = [same_padding(size, *axis) for size, axis in zip(x.shape[1:3], axes, strict=True)]
     if padding == "SAME" and np.any(pads):
-        x = b.op("PADV2", x, [(0, 0), *pads, (0, 0)], -np.inf)
+        x = b.op("PADV2", x, [(0, 0), *pads, (0, 0)], -LARGEST)
     batch, rows, columns, channels = maxima.shape
     indexes = b.constant(_INDEX_MARGIN)
     # Backwards, so that the first of equal maxima has the last word.

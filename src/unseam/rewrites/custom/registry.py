@@ -102,6 +102,8 @@ Decomposition: TypeAlias = Callable[
 D = TypeVar("D", bound=Decomposition)
 
 _REGISTERED: dict[str, Decomposition] = {}
+SHIPPED: dict[str, Decomposition] = {}
+"""Our own, which give way to any other."""
 
 
 def decomposition(name: str) -> Callable[[D], D]:
@@ -133,13 +135,14 @@ class DecomposedOps:
     """The names that have a decomposition. Asking imports no plug-in."""
 
     def __contains__(self, name: object) -> bool:
-        return name in _REGISTERED or name in _plug_ins()
+        return name in _REGISTERED or name in SHIPPED or name in _plug_ins()
 
 
 def find_decomposition(name: str) -> Decomposition:
     if name in _REGISTERED:
         return _REGISTERED[name]
-    offers = _plug_ins()[name]
+    if not (offers := _plug_ins().get(name)):
+        return SHIPPED[name]
     places = " and ".join(sorted(offers))
     require(len(offers) == 1, f"several plug-ins decompose it: {places}")
     try:

@@ -1,11 +1,11 @@
 """TensorFlow's ops on windows that have no weights."""
 
-import math
 from collections.abc import Sequence
 
 from unseam.ir import Builder, DType, Tensor
 from unseam.ir.shapes import same_padding, window_count
 from unseam.rewrites.flex.node import Node, flex_rewrite
+from unseam.rewrites.flex.terms import LARGEST
 from unseam.rewrites.flex.windows import Windows
 from unseam.rewrites.rewrite import Exactness, Example, require
 
@@ -51,7 +51,7 @@ def flex_pool(node: Node, b: Builder) -> Tensor:
             filter_height=window[0], filter_width=window[1], stride_h=step[0], stride_w=step[1],
         )  # fmt: skip
 
-    x = windows.padded(x, -math.inf)
+    x = windows.padded(x, -LARGEST)
     if windows.count == 2:
         return windows.restored(pool(x, sizes, strides))
     node.require_static()

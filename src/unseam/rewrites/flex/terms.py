@@ -6,7 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from unseam.ir import Array, Builder, Tensor
+
+LARGEST = float(np.finfo(np.float32).max)
+"""Stands in for infinity, which LiteRT's GPU accelerator gets wrong as a padding value."""
 
 
 @dataclass(frozen=True, eq=False)
