@@ -5,7 +5,7 @@ from unseam.ir import opset
 from unseam.report.pages_text import page_text
 from unseam.rewrites import all_rewrites
 from unseam.rewrites.rewrite import OPT_INS
-from unseam.targets import RULES
+from unseam.targets import all_rules
 
 
 def test_a_rule_s_page_names_its_rewrites_and_examples(unseam):
@@ -16,12 +16,12 @@ def test_a_rule_s_page_names_its_rewrites_and_examples(unseam):
 
 
 def test_everything_has_a_page():
-    for name in [*RULES, *(r.name for r in all_rewrites()), *OPT_INS, *opset.BUILTINS]:
+    for name in [*all_rules(), *(r.name for r in all_rewrites()), *OPT_INS, *opset.BUILTINS]:
         assert page_text(explain(name)).count(name) >= 1
 
 
 def test_the_index_lists_every_rule(unseam_json):
-    assert unseam_json("explain")["facts"].keys() >= RULES.keys()
+    assert unseam_json("explain")["facts"].keys() >= all_rules().keys()
 
 
 def test_a_misspelt_code_gets_the_nearest(unseam):
@@ -30,7 +30,7 @@ def test_a_misspelt_code_gets_the_nearest(unseam):
 
 def test_targets_says_what_runs_here(unseam_json, litert):
     runs = {each["name"]: each["runs_here"] for each in unseam_json("targets")["targets"]}
-    assert runs == {"gpu": litert.gpu is not None, "xnnpack": True}
+    assert (runs["gpu"], runs["xnnpack"]) == (litert.gpu is not None, True)
 
 
 @pytest.mark.gpu

@@ -20,7 +20,7 @@ def test_rules_agree_with_the_real_delegate(litert, name):
 
 
 def test_missing_rules_fail_the_command(monkeypatch):
-    monkeypatch.setitem(TARGETS, "xnnpack", replace(TARGETS["xnnpack"], checks=[]))
+    monkeypatch.setattr("unseam.targets.xnnpack.TARGET", replace(TARGETS["xnnpack"], checks=[]))
     arguments = ["xnnpack", "--ops", "ATAN2", "--count", "3", "--no-cache"]
     result = CliRunner().invoke(command.main, arguments)
     assert result.exit_code == 1

@@ -6,7 +6,7 @@ from tests.rewrites.harness import assert_whole_and_right, fixed
 from unseam.ir.text import format_graph, parse
 from unseam.rewrites import all_rewrites
 from unseam.rewrites.rewrite import OPT_INS, Exactness
-from unseam.targets import RULES, TARGETS
+from unseam.targets import TARGETS, all_rules
 
 EXAMPLES = [
     pytest.param(
@@ -38,4 +38,4 @@ def test_declaration_is_complete(rewrite):
     assert rewrite.opt_in in (None, *OPT_INS)
     assert (rewrite.opt_in == "approximate") == (rewrite.exactness is Exactness.APPROXIMATE)
     for prefix in rewrite.clears:
-        assert any(code.startswith(prefix) for code in RULES), prefix
+        assert any(code.startswith(prefix) for code in all_rules()), prefix

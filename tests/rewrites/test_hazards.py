@@ -6,7 +6,7 @@ import pytest
 from tests.rewrites.harness import assert_whole_and_right, fixed, op_types
 from unseam.ir.copying import extract
 from unseam.ir.text import parse
-from unseam.targets import RULES, TARGETS, Effect
+from unseam.targets import TARGETS, Effect, all_rules
 
 INCURABLE = {
     "HAZ202": "an empty result cannot be stored or computed",
@@ -15,7 +15,7 @@ INCURABLE = {
 }
 FAULTS = [
     pytest.param(rule, id=code, marks=[pytest.mark.gpu] * (rule.example.target == "gpu"))
-    for code, rule in sorted(RULES.items())
+    for code, rule in all_rules().items()
     if rule.effect is Effect.HAZARD and code not in INCURABLE
 ]
 

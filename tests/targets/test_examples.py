@@ -5,13 +5,13 @@ import pytest
 from tests.targets.judging import confirmed, finding_codes, is_right
 from unseam.ir.text import parse
 from unseam.partition import Outcome
-from unseam.targets import RULES, TARGETS, Effect
+from unseam.targets import TARGETS, Effect, all_rules
 
 every_rule = pytest.mark.parametrize(
     "rule",
     [
         pytest.param(rule, id=code, marks=[pytest.mark.gpu] * (engine == "gpu"))
-        for code, rule in sorted(RULES.items())
+        for code, rule in all_rules().items()
         if (engine := TARGETS[rule.example.target].engine)
     ],
 )

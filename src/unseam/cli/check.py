@@ -29,6 +29,12 @@ from unseam.workflows.sources import check_destination
 @options.allow
 @options.shape
 @click.option("--live", is_flag=True, help="Also ask the real delegate, where it runs.")
+@click.option(
+    "--tool-python",
+    metavar="PYTHON",
+    envvar="UNSEAM_TOOL_PYTHON",
+    help="The interpreter of another environment, which has the vendor's compiler for --live.",
+)
 @options.require_whole
 @options.output_format
 @click.option("-o", "--output", type=Path, metavar="FILE", help="Write the report to a file.")

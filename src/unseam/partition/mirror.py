@@ -37,11 +37,5 @@ def _place(model: Model, graph: Graph, target: Target, cap: int | None) -> Graph
 
     delegated = target.choose(Choice(ops, set(ops) - refused, split, cap))
     if len(delegated) < len(ops):
-        placed_types = {
-            op_type
-            for op_type in {op.type for op in ops}
-            if any(check.needs_placement for check in target.checks_for(op_type))
-        }
-        findings |= {op: target.findings(op, delegated) for op in ops if op.type in placed_types}
-        findings = {op: findings[op] for op in ops if findings.get(op)}
+        findings = target.as_placed(ops, findings, delegated)
     return GraphPlan(graph, schedule(ops, delegated, constraints), delegated, findings)

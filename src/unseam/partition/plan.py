@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 
 from unseam.ir import Graph, Op
 from unseam.targets import Effect, Finding, Target
@@ -70,7 +71,7 @@ class Plan:
     def hazards(self) -> list[Op]:
         return self.struck(Effect.HAZARD)
 
-    @property
+    @cached_property
     def outcome(self) -> Outcome:
         plans = self.graphs.values()
         if self.struck(Effect.FAILS, Effect.BREAKS):

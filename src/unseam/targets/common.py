@@ -34,6 +34,14 @@ def operands(
             yield "the output" if len(op.outputs) == 1 else "an output", op.outputs[position]
 
 
+def _tensors(op: Op, inputs: Sequence[int] | None, outputs: Sequence[int] | None) -> list[Tensor]:
+    """As `operands`, without the words: these rules run on every op, so the saving shows."""
+    if inputs is None and outputs is None:
+        return op.tensors
+    chosen = [tensor for position in inputs or () if (tensor := op.optional(position))]
+    return chosen + [op.outputs[each] for each in outputs or () if each < len(op.outputs)]
+
+
 def float16_source(tensor: Tensor) -> Tensor:
     """The float16 constant that a DEQUANTIZE widens into `tensor`, or else `tensor` itself."""
     source = stored_source(tensor)
@@ -145,7 +153,7 @@ def element_type(
     outputs: Sequence[int] | None = None,
 ) -> Iterator[str]:
     """The delegate does not take this element type for this operand of this op."""
-    for _, tensor in operands(op, inputs, outputs):
+    for tensor in _tensors(op, inputs, outputs):
         if tensor.dtype not in allowed:
             yield f"{tensor.dtype} is not supported here"
 
@@ -184,7 +192,7 @@ def max_rank(
     Attention heads, window partitions and channel shuffles are the usual sources. Axes of size one,
     and axes that stay side by side, can be merged without changing the result.
     """
-    rank = max((tensor.rank for _, tensor in operands(op, inputs, outputs)), default=0)
+    rank = max([0] + [len(tensor.shape) for tensor in _tensors(op, inputs, outputs)])
     if rank > limit:
         yield f"rank {rank}, limit {limit}"
 

@@ -1,12 +1,13 @@
 """Rules: small pure functions that say why a delegate would not run an op, or not run it right."""
 
 import inspect
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeAlias
 
-from unseam.ir import Op, opset
+from unseam.ir import opset
 
 RuleFunction: TypeAlias = Callable[..., Iterable[str]]
 
@@ -76,10 +77,10 @@ class Check:
     def covers(self, op_type: str) -> bool:
         return op_type not in self.exempt and (self.op_types is None or op_type in self.op_types)
 
-    def messages(self, op: Op, delegated: Container[Op]) -> Iterable[str]:
-        if self.needs_placement:
-            return self.rule.function(op, delegated=delegated, **self.limits)
-        return self.rule.function(op, **self.limits)
+    @cached_property
+    def messages(self) -> RuleFunction:
+        """The rule with its limits. It takes the op, and `delegated` if it needs placement."""
+        return partial(self.rule.function, **self.limits) if self.limits else self.rule.function
 
 
 RULES: dict[str, Rule] = {}

@@ -1,6 +1,6 @@
 """A target: what one delegate accepts, and which of the accepted ops it then keeps."""
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -44,6 +44,7 @@ class Target:
     max_partitions: int | None  # None keeps them all
     on_cpu: bool  # runs on the CPU and shares its memory, so a seam moves nothing
     engine: Literal["xnnpack", "gpu"] | None = None  # the back end that is the real delegate
+    tool: str | None = None  # or else the vendor's compiler, a module of `backends.vendors`
     choose: Callable[[Choice], set[Op]] = keep_largest
     _by_type: dict[str, list[Check]] = field(default_factory=dict, init=False, repr=False)
 
@@ -58,12 +59,38 @@ class Target:
 
     def findings(self, op: Op, delegated: Container[Op] = EVERYTHING) -> list[Finding]:
         """Every reason, not the first. By default, as if all the op's neighbours were delegated."""
-        found: list[Finding] = []
-        for check in self.checks_for(op.type):
-            try:
-                for message in check.messages(op, delegated):
-                    found.append(Finding(check.rule.code, message, check.rule.effect))
-            except (IndexError, ValueError, ZeroDivisionError):
-                # Rules take an op's operands to make sense, as LiteRT's own kernels demand.
-                found.append(Finding(MALFORMED, "its operands do not fit the op", Effect.FAILS))
-        return list(dict.fromkeys(found)) if len(found) > 1 else found
+        return _findings(self.checks_for(op.type), op, delegated)
+
+    def as_placed(
+        self, ops: Sequence[Op], findings: Mapping[Op, list[Finding]], delegated: Container[Op]
+    ) -> dict[Op, list[Finding]]:
+        """`findings`, with those that depend on placement made again for the real one."""
+        codes = {check.rule.code for check in self.checks if check.needs_placement}
+        checks = {
+            op_type: [check for check in self.checks_for(op_type) if check.rule.code in codes]
+            for op_type in {op.type for op in ops}
+        }
+        placed = {}
+        for op in ops:
+            found = _findings(checks[op.type], op, delegated)
+            if op in findings:
+                kept = [each for each in findings[op] if each.code not in codes]
+                found = list(dict.fromkeys(kept + found))
+            if found:
+                placed[op] = found
+        return placed
+
+
+def _findings(checks: Sequence[Check], op: Op, delegated: Container[Op]) -> list[Finding]:
+    found: list[Finding] = []
+    for check in checks:
+        try:
+            messages = check.messages
+            for message in (
+                messages(op, delegated=delegated) if check.needs_placement else messages(op)
+            ):
+                found.append(Finding(check.rule.code, message, check.rule.effect))
+        except (IndexError, ValueError, ZeroDivisionError):
+            # Rules take an op's operands to make sense, as LiteRT's own kernels demand.
+            found.append(Finding(MALFORMED, "its operands do not fit the op", Effect.FAILS))
+    return list(dict.fromkeys(found)) if len(found) > 1 else found

@@ -1,8 +1,6 @@
 """A file to the IR. Whatever the IR does not model is left in `residue`, for the writer."""
 
-import gc
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,6 +8,7 @@ import numpy as np
 
 from unseam.errors import ModelError
 from unseam.ir import ABSENT, Buffer, DType, Graph, Metadata, Model, Op, Origin, Signature, opset
+from unseam.ir.collector import rare_collections
 from unseam.ir.schema import ENUM_NAMES
 from unseam.ir.tensor import ExternalData, Quantization, Tensor
 from unseam.ir.validate import validate
@@ -40,24 +39,12 @@ def read_bytes(
     if description := other_format(view):
         raise ModelError(f"{label} is {description}.")
     try:
-        with _collector_paused():
+        with rare_collections():
             model = _Reader(view, folder).model()
             validate(model)
     except ModelError as error:
         raise ModelError(f"{label} is corrupt: {error}. Export or download it again.") from None
     return model
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Reading makes many objects and no garbage, so collections would only cost time."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
 
 
 def op_type(code: Table) -> str:

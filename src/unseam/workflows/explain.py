@@ -9,7 +9,7 @@ from unseam.errors import UnseamError
 from unseam.ir import opset
 from unseam.rewrites import all_rewrites
 from unseam.rewrites.rewrite import OPT_INS, Rewrite
-from unseam.targets import RULES, TARGETS, Rule
+from unseam.targets import TARGETS, Rule, all_rules
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,8 @@ def explain(name: str | None = None) -> Page:
         return _index()
     rewrites = {rewrite.name: rewrite for rewrite in all_rewrites()}
     upper, lower = name.strip().upper(), name.strip().lower()
-    if upper in RULES:
-        return _rule(RULES[upper])
+    if upper in all_rules():
+        return _rule(all_rules()[upper])
     if lower in rewrites:
         return _rewrite(rewrites[lower])
     if lower in OPT_INS:
@@ -37,14 +37,14 @@ def explain(name: str | None = None) -> Page:
         return Page("opt-in", lower, f"permits {OPT_INS[lower]}", facts={"Rewrites": users})
     if upper in opset.BUILTINS:
         return _op(upper)
-    known = {known.upper(): known for known in [*RULES, *rewrites, *OPT_INS, *opset.BUILTINS]}
+    known = {known.upper(): known for known in [*all_rules(), *rewrites, *OPT_INS, *opset.BUILTINS]}
     nearest = difflib.get_close_matches(upper[:100], known, n=1)
     hint = f" Did you mean {known[nearest[0]]}?" if nearest else ""
     raise UnseamError(f"there is no page for {name!r}.{hint} `unseam explain` lists the pages.")
 
 
 def _index() -> Page:
-    facts = {code: RULES[code].title for code in sorted(RULES)}
+    facts = {code: rule.title for code, rule in all_rules().items()}
     facts |= {r.name: r.summary for r in sorted(all_rewrites(), key=lambda r: r.name)}
     text = "Each has a page: `unseam explain NAME`. So has each builtin op, and each --allow word."
     return Page("index", "", "Rules and rewrites", text, facts)
@@ -77,7 +77,7 @@ def _rewrite(rewrite: Rewrite) -> Page:
         "Exactness": rewrite.exactness.value,
         "Ops": _listed(sorted(rewrite.op_types)) if rewrite.op_types else "any",
         "Clears": _listed(
-            c for c in sorted(RULES) if rewrite.names(c) and _meet(rewrite, RULES[c])
+            c for c, rule in all_rules().items() if rewrite.names(c) and _meet(rewrite, rule)
         ),
     }
     if rewrite.opt_in:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from unseam.ir import Model, Op
 from unseam.partition import Outcome, Plan
 from unseam.partition.measures import compute_share
-from unseam.targets import RULES, Effect
+from unseam.targets import Effect
+from unseam.targets.rule import RULES
 from unseam.workflows.layers import source_layer
 
 
@@ -22,7 +23,7 @@ class Summary:
     hazards: int
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class OpRef:
     subgraph: int
     index: int

@@ -6,7 +6,7 @@ from unseam.workflows.fix.result import OptInHint
 from unseam.workflows.summary import OpRef, Reason, Summary
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class FindingReport:
     code: str
     message: str
@@ -14,7 +14,7 @@ class FindingReport:
     fixable: bool
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class OpReport:
     subgraph: int
     index: int

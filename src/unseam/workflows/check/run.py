@@ -1,18 +1,20 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from unseam.backends import LiteRT
 from unseam.errors import UnseamError
 from unseam.ir import Model, Op
+from unseam.ir.collector import rare_collections
 from unseam.partition import Plan, mirror
 from unseam.partition.select_ops import select_ops
 from unseam.targets import Target
 from unseam.workflows.check.diagnose import diagnose
+from unseam.workflows.check.live import ask
 from unseam.workflows.check.result import (
     CheckResult,
     FlexReport,
-    LiveReport,
     ModelReport,
     TargetReport,
     TrialReport,
@@ -22,8 +24,7 @@ from unseam.workflows.fix.request import Progress, Request, opt_ins
 from unseam.workflows.fix.search import Search
 from unseam.workflows.fix.shapes import resolve_shapes
 from unseam.workflows.fixable import rewrites_naming
-from unseam.workflows.live import disagreements
-from unseam.workflows.sources import ModelSource, Words, label, load, resolve_targets
+from unseam.workflows.sources import ModelSource, StrPath, Words, label, load, resolve_targets
 from unseam.workflows.summary import OpRef, op_refs, summarise
 
 DEFAULT_TARGETS = ("gpu", "xnnpack")
@@ -38,13 +39,14 @@ def check(
     allow: Words = (),
     shapes: Mapping[str, Sequence[int]] | None = None,
     live: bool = False,
+    tool_python: StrPath | None = None,
     progress: Progress | None = None,
 ) -> CheckResult:
     """Predict what each target's delegate does with each model.
 
     `max_partitions` overrides a target's cap, and 0 lifts it. `try_fixes` also reports what `fix`
     would reach with `allow` and `shapes`. `live` also asks the real delegate. Only those two start
-    LiteRT, in a child process.
+    LiteRT, in a child process. `tool_python` is the interpreter that has a vendor's compiler.
     """
     if max_partitions is not None and max_partitions < 0:
         raise UnseamError(f"--max-partitions is {max_partitions}; give 0, for no limit, or more.")
@@ -60,11 +62,13 @@ def check(
         if live:
             # The Python API has no say in the delegate's cap, so the comparison uses the default.
             usual = plan if max_partitions is None else mirror(model, target)
-            static = replace(static, live=_ask(model, usual, litert))
+            static = replace(
+                static, live=ask(model, usual, litert, Path(tool_python) if tool_python else None)
+            )
         return static
 
     reports = []
-    with LiteRT() as litert:
+    with LiteRT() as litert, rare_collections():
         for model in map(load, models):
             refs, by_target = op_refs(model), {}
             for target in chosen:
@@ -79,15 +83,6 @@ def _trial(search: Search) -> TrialReport:
     best = search.best()
     (plan,) = best.plans
     return TrialReport(summarise(plan), best.counts, best.left(plan), opt_in_hints(search, best))
-
-
-def _ask(model: Model, plan: Plan, litert: LiteRT) -> LiveReport:
-    engine = plan.target.engine
-    if engine is None or not litert.available(engine):
-        return LiveReport(None, unavailable=f"the {plan.target.name} delegate does not run here")
-    seen = litert.observe(model, engine)
-    device = litert.gpu if engine == "gpu" else None
-    return LiveReport(seen.outcome, device, seen.failure, tuple(disagreements(plan, seen)))
 
 
 def _flex(model: Model, refs: Mapping[Op, OpRef]) -> FlexReport | None:

@@ -9,6 +9,7 @@ from unseam.compare.samples import load_samples
 from unseam.cost.footprint import peak_tensor_bytes
 from unseam.errors import UnseamError
 from unseam.ir import Model, Shape
+from unseam.ir.collector import rare_collections
 from unseam.partition import mirror
 from unseam.partition.cut import cut as cut_in_two
 from unseam.rewrites.shapes.buckets import padding_waste, with_buckets
@@ -75,7 +76,7 @@ def fix(
     request = Request(chosen, allowed, pinned, skipped_rewrites(only, skip), max_growth=max_growth)
     given = None if samples is None else load_samples(Path(samples), original)
     limits, tuner = Tolerance(tolerance, tolerance_steps), Tuner()
-    with LiteRT() as litert:
+    with LiteRT() as litert, rare_collections():
         base = with_buckets(original, sizes, litert) if sizes else original
         search = Search(base, request, litert, progress)
         choose = tuner if tune else Search.best

@@ -1,0 +1,28 @@
+"""Vendors' compilers as judges. Each is an extra, and runs in a child process.
+
+A tool is a module here with a function `ask(path, target, python) -> ToolVerdict`. `python` is the
+interpreter of an environment that has the tool; it need not have Unseam.
+"""
+
+import sys
+from dataclasses import dataclass, field
+from importlib import import_module
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class ToolVerdict:
+    """What a tool did with the first subgraph."""
+
+    left: frozenset[int] = frozenset()  # the ops that it leaves on the CPU
+    partitions: int = 0
+    reasons: dict[int, str] = field(default_factory=dict)  # its own words, where it gives any
+    version: str | None = None
+    failure: str | None = None  # it ran, and rejected the model or crashed
+    unavailable: str | None = None  # it is not there; says how to get it
+
+
+def ask_tool(tool: str, path: Path, target: str, python: Path | None = None) -> ToolVerdict:
+    module = import_module(f"{__name__}.{tool}")
+    verdict: ToolVerdict = module.ask(path, target, python or Path(sys.executable))
+    return verdict
