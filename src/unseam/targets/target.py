@@ -4,7 +4,7 @@ from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from unseam.ir import Op
+from unseam.ir import DType, Op
 from unseam.targets.rule import Check, Effect, Finding
 
 MALFORMED = "LOAD001"
@@ -46,6 +46,7 @@ class Target:
     engine: Literal["xnnpack", "gpu"] | None = None  # the back end that is the real delegate
     tool: str | None = None  # or else the vendor's compiler, a module of `backends.vendors`
     choose: Callable[[Choice], set[Op]] = keep_largest
+    integers: tuple[DType, ...] = ()  # if it takes no floats: its activation types, the best first
     _by_type: dict[str, list[Check]] = field(default_factory=dict, init=False, repr=False)
 
     def checks_for(self, op_type: str) -> list[Check]:
