@@ -37,6 +37,8 @@ CHECKS = [
     layers.poisoned_channels.on(
         "BATCH_MATMUL CONV_2D FULLY_CONNECTED MEAN REDUCE_PROD SUM TRANSPOSE_CONV"
     ),
+    layers.ragged_gates.on("LSTM"),
+    fusions.infinite_padding.on("PADV2"),
     overflow.overflowing_sum.on("SUM"),
     fusions.lost_result.on(SUPPORTED),
     fusions.merged_padding.on("CONCATENATION PAD PADV2"),

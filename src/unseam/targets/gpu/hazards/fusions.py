@@ -18,6 +18,7 @@ _POOL = (
     "AVERAGE_POOL_2D({}, filter_height=3, filter_width=3, padding='VALID')"
 )
 _GATE = "a, b = SPLIT(1, f32[1, 16], num_splits=2)\nMUL(GELU(a), {})"
+_FILLED = "PADV2(f32[1, 2, 3, 4], [[0, 0], [1, 0], [0, 0], [0, 0]], {})"
 _SCALE = (
     "y = CONV_2D(f32[1, 4, 4, 8], const(f32[1, 1, 1, 8]), const(f32[1]))\nMUL({}, const(f32[8]))"
 )
@@ -125,3 +126,22 @@ def unwritten_part(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
             direct = split.type != "UNPACK" or view.bhwc(part.shape) == view.part_shape(split)
             if direct and op in linking.appended(split, delegated):
                 yield f"it runs inside the {split.type}, and reads a part that is not written yet"
+
+
+@rule(
+    "HAZ131",
+    "padding with an infinity",
+    Effect.HAZARD,
+    example=Example("gpu", _FILLED.format("-3e38"), _FILLED.format("-1e999")),
+)
+def infinite_padding(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
+    """Given an infinity to pad with, the GPU writes zeros to the whole result.
+
+    PyTorch's padded max pools use one, and are right where the pool takes the padding over. Use
+    CONCATENATION with a constant.
+    """
+    filler, reader = real_value(op.inputs[2]), merging.sole_reader(op.output, delegated)
+    if filler is not None and not np.isfinite(filler).all():
+        taken_over = reader and merging.absorbs_padding(op, reader)
+        if not taken_over:
+            yield "the padding value is not finite"

@@ -19,6 +19,18 @@ _DEPTHWISE = (
 )
 
 
+def basic_lstm_example(units: int) -> str:
+    state, gates = f"f32[1, {units}]", 4 * units
+    return f"""
+    h, c, joined, gates = LSTM(
+        f32[1, 4], {state}, const(f32[{gates}, {units + 4}]), const(f32[{gates}]), {state},
+        kernel_type="BASIC", fused_activation_function="TANH",
+        out=[{state}, {state}, f32[1, {units + 4}], f32[1, {gates}]],
+    )
+    return h, c
+    """
+
+
 @rule(
     "HAZ105",
     "quantised 1x1 convolution with a stride or groups",
@@ -191,3 +203,18 @@ def poisoned_channels(op: Op) -> Iterator[str]:
         return
     if not math.isfinite(lanes.filler(source)):
         yield "the unused channels of its input are not finite"
+
+
+@rule(
+    "HAZ132",
+    "units of a basic LSTM",
+    Effect.HAZARD,
+    example=Example("gpu", basic_lstm_example(8), basic_lstm_example(6)),
+)
+def ragged_gates(op: Op) -> Iterator[str]:
+    """The GPU finds the four gates of a basic LSTM cell only if each fills whole groups of four.
+
+    Write the cell out as ordinary ops.
+    """
+    if op.options["kernel_type"] == "BASIC" and op.output.shape[-1] % 4:
+        yield "the number of units is not a multiple of 4"
