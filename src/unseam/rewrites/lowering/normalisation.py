@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from unseam.ir import Builder, DType, Op, Tensor
+from unseam.ir import Builder, Op, Tensor
 from unseam.ir.ranges import ACTIVATION_RANGES
 from unseam.rewrites.lowering.any_size import any_size, require_static_channels
 from unseam.rewrites.lowering.blocks import as_float32, require_modest, stored_like
@@ -67,7 +67,7 @@ def scale_before_softmax(op: Op, b: Builder, context: Context) -> Tensor:
     SOFTMAX(x, beta)  ->  SOFTMAX(x * beta)
     """
     require(op.options["beta"] != 1, "its beta is 1 already")
-    require(op.output.dtype is not DType.FLOAT16, "float16 would round differently")
+    require(op.output.dtype.bits != 16, "LiteRT's 16-bit kernels round differently")
     scaled = b.op("MUL", as_float32(b, op.inputs[0]), float(op.options["beta"]))
     return stored_like(b, b.op("SOFTMAX", scaled), op.output)
 
