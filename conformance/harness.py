@@ -15,7 +15,7 @@ from unseam.targets import Target
 from unseam.workflows.live import disagreements
 
 REQUIRED_AGREEMENT = 0.99
-_CASES_PER_SEED = 100_000
+CASES_PER_SEED = 100_000
 
 
 @dataclass
@@ -45,7 +45,7 @@ def trials(
     """A longer run, or one of fewer ops, starts with the same cases, so they share the cache."""
     assert target.engine
     for op_type, share in sorted(shares(op_types or list(GENERATORS), count).items()):
-        for case in islice(judge.runnable(op_type, seed * _CASES_PER_SEED), share):
+        for case in islice(judge.runnable(op_type, seed * CASES_PER_SEED), share):
             model = case.model()
             plan, observation = mirror(model, target), judge.observe(model, target.engine)
             trial = Trial(case, plan, observation, disagreements(plan, observation))
