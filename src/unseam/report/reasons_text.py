@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from click import style
 
 from unseam.report.wording import counted, layer_list, op_list, placement, printable
+from unseam.targets.target import NO_KERNEL
 from unseam.workflows.fix.result import OptInHint
 from unseam.workflows.summary import Reason, Summary
 
@@ -39,7 +40,8 @@ def reason_lines(reasons: Sequence[Reason], verbose: bool, marked: bool = True) 
         for name, why in reason.rewrites.items():
             yield f"{_INDENT}{name} did not apply: {printable(why, 300)}"
         if not (marked or reason.rewrites or reason.code.startswith("PART")):
-            yield f"{_INDENT}no rewrite takes it; see `unseam explain {reason.code}`"
+            page = reason.ops[0].type if reason.code == NO_KERNEL else reason.code
+            yield f"{_INDENT}no rewrite takes it; see `unseam explain {printable(page)}`"
     if hidden := len(reasons) - len(shown):
         yield f"  and {counted(hidden, 'more reason')}; --verbose shows them all"
 

@@ -56,7 +56,8 @@ def float16_source(tensor: Tensor) -> Tensor:
 def unsupported_op(op: Op, *, supported: Collection[str]) -> Iterator[str]:
     """The delegate has no kernel for this op, whatever its operands.
 
-    Most such ops can be written with ops that the delegate has.
+    Most such ops can be written with ops that the delegate has. The op's own page, such as
+    `unseam explain WHERE`, names its rewrites or says why it has none.
     """
     if op.type not in supported and op.type != "CUSTOM":
         yield "the delegate has no kernel for this op"

@@ -2,12 +2,14 @@
 
 import difflib
 import inspect
+import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from unseam.errors import UnseamError
 from unseam.ir import opset
 from unseam.rewrites import all_rewrites
+from unseam.rewrites.impossible import WHY_NO_REWRITE
 from unseam.rewrites.rewrite import OPT_INS, Rewrite
 from unseam.targets import TARGETS, Rule, all_rules
 
@@ -95,7 +97,9 @@ def _op(op_type: str) -> Page:
         facts[target.name] = "has no kernel for it" if lacks else f"subject to {_listed(codes)}"
     own = [r.name for r in all_rewrites() if r.op_types and r.covers(op_type)]
     facts["Rewrites"] = _listed(own)
-    return Page("op", op_type, "a builtin op", "", facts)
+    return Page(
+        "op", op_type, "a builtin op", textwrap.fill(WHY_NO_REWRITE.get(op_type, ""), 100), facts
+    )
 
 
 def _listed(names: Iterable[str]) -> str:
