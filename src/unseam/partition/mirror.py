@@ -6,7 +6,9 @@ from unseam.ir import Graph, Model, Op
 from unseam.ir.graph import ordering_constraints
 from unseam.partition.plan import GraphPlan, Plan
 from unseam.partition.schedule import schedule
-from unseam.targets import Effect, Target
+from unseam.targets import Effect, Finding, Target
+from unseam.targets.common import custom_op, unresolved_custom_op
+from unseam.targets.compiled import needs_original, rival_plugin
 from unseam.targets.target import Choice
 
 
@@ -26,6 +28,9 @@ def mirror(model: Model, target: Target, max_partitions: int | None = None) -> P
 def _place(model: Model, graph: Graph, target: Target, cap: int | None) -> GraphPlan:
     ops, constraints = graph.ops, ordering_constraints(graph, model.control_edges)
     findings = {op: found for op in ops if (found := target.findings(op))}
+    own = set(filter(target.has_compiled, ops)) if target.compiled else set()
+    if rival := rival_plugin(model, target.compiled):
+        findings |= {op: _foreign(rival) for op in own}
     refused = {
         op
         for op, found in findings.items()
@@ -35,7 +40,13 @@ def _place(model: Model, graph: Graph, target: Target, cap: int | None) -> Graph
     def split(chosen: Container[Op]) -> list[list[Op]]:
         return [turn for turn in schedule(ops, chosen, constraints) if turn[0] in chosen]
 
-    delegated = target.choose(Choice(ops, set(ops) - refused, split, cap))
+    # The tool has chosen already: what it left beside its own ops runs on the CPU.
+    delegated = own - refused if own else target.choose(Choice(ops, set(ops) - refused, split, cap))
     if len(delegated) < len(ops):
         findings = target.as_placed(ops, findings, delegated)
     return GraphPlan(graph, schedule(ops, delegated, constraints), delegated, findings)
+
+
+def _foreign(tool: str) -> list[Finding]:
+    rules = (custom_op, unresolved_custom_op)
+    return [Finding(rule.code, needs_original(tool), rule.effect) for rule in rules]

@@ -5,6 +5,7 @@ from typing import Any
 
 from unseam.ir import DType, Op, Tensor
 from unseam.ir.values import stored_source
+from unseam.targets.compiled import compiled_by, needs_original
 from unseam.targets.prepare import is_constant, reasons_unsized
 from unseam.targets.rule import Effect, Example, rule
 
@@ -89,10 +90,12 @@ def unresolved_custom_op(
     """Stock LiteRT has no kernel under this name, so it does not load the model.
 
     The app must register one. MediaPipe does that for its own ops, and a vendor's runtime for the
-    ops that its compiler leaves in a model.
+    ops that its compiler leaves in a model. Such an op holds machine code for one chip, which
+    cannot be turned back into ops: for any other target, start from the file that was compiled.
     """
     if op.type == "CUSTOM" and not op.is_flex and op.label not in registered:
-        yield "stock LiteRT has no kernel for this custom op"
+        tool = compiled_by(op)
+        yield needs_original(tool) if tool else "stock LiteRT has no kernel for this custom op"
 
 
 @rule(

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from unseam.ir import DType, Op
+from unseam.targets.compiled import Compiled
 from unseam.targets.rule import Check, Effect, Finding
 
 MALFORMED = "LOAD001"
@@ -47,6 +48,7 @@ class Target:
     tool: str | None = None  # or else the vendor's compiler, a module of `backends.vendors`
     choose: Callable[[Choice], set[Op]] = keep_largest
     integers: tuple[DType, ...] = ()  # if it takes no floats: its activation types, the best first
+    compiled: Compiled | None = None  # what the target's own tool leaves of a model
     _by_type: dict[str, list[Check]] = field(default_factory=dict, init=False, repr=False)
 
     def checks_for(self, op_type: str) -> list[Check]:
@@ -60,7 +62,13 @@ class Target:
 
     def findings(self, op: Op, delegated: Container[Op] = EVERYTHING) -> list[Finding]:
         """Every reason, not the first. By default, as if all the op's neighbours were delegated."""
+        if self.has_compiled(op):
+            return []
         return _findings(self.checks_for(op.type), op, delegated)
+
+    def has_compiled(self, op: Op) -> bool:
+        """Whether the op is the work of the target's own tool, and so beyond every rule."""
+        return self.compiled is not None and op.custom_code == self.compiled.op
 
     def as_placed(
         self, ops: Sequence[Op], findings: Mapping[Op, list[Finding]], delegated: Container[Op]
