@@ -1,5 +1,6 @@
 """Rewrites for CPU speed, on the patterns that single generated ops do not reach."""
 
+import numpy as np
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
@@ -246,3 +247,13 @@ def test_repeat_last(litert, text, shape):
 def test_repeat_last_declines(litert, text):
     with pytest.raises(NotApplicable):
         forced(litert, repeat_last, text)
+
+
+@pytest.mark.parametrize("exponent", [0.3, -0.75, 2.2])
+def test_power_by_logarithm_holds_on_xnnpack_from_zero_up(litert, exponent):
+    model = fixed(litert, f"POW(f32[512], {exponent})", "xnnpack").model
+    assert op_types(model) == ["LOG", "MUL", "EXP"]
+    x = np.resize(np.float32([0, 1, 1e-12, 1e12, 0.37]), 512)
+    with np.errstate(all="ignore"):
+        expected = x ** np.float32(exponent)
+    np.testing.assert_allclose(litert.run(model, [[x]], "xnnpack").outputs[0][0], expected, 1e-4)

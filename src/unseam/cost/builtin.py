@@ -9,7 +9,7 @@ from unseam.ir import Op, opset
 
 _CALL = 250  # with the hand-over from a delegate and back
 _RUN = 5
-_RUN_OF_GATHER_ND = 13
+_RUNS = by_op({"GATHER PACK UNPACK": 3.2, "GATHER_ND": 13})
 
 # Per multiply-add, for float and for quantised data.
 _PRODUCTS = by_op(
@@ -28,15 +28,20 @@ _ELEMENTS = by_op(
     {
         """CONCATENATION DEPTH_TO_SPACE EMBEDDING_LOOKUP EXPAND_DIMS FILL GATHER GATHER_ND PACK
         RESHAPE RESIZE_NEAREST_NEIGHBOR REVERSE_V2 SLICE SPACE_TO_DEPTH SPLIT SPLIT_V SQUEEZE
-        STRIDED_SLICE TILE UNPACK""": (0, 0),
+        STRIDED_SLICE TILE UNPACK ZEROS_LIKE DYNAMIC_UPDATE_SLICE BATCH_TO_SPACE_ND
+        SPACE_TO_BATCH_ND""": (0, 0),
+        "RELU_0_TO_1": (0.05, 6),
+        "L2_NORMALIZATION": (0.7, 8),
+        "LOCAL_RESPONSE_NORMALIZATION": (25, 25),
+        "POW": (5.6, 5.6),
         "CAST DEQUANTIZE MAXIMUM MINIMUM PAD PADV2": (0.1, 0.1),
         "QUANTIZE": (0.1, 0.9),
         "CEIL FLOOR HARD_SWISH LEAKY_RELU NEG PRELU RELU RELU6 RELU_N1_TO_1 ROUND": (0.05, 4.5),
         "ADD MUL EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL NOT_EQUAL": (0.03, 2),
         "SUB SQUARED_DIFFERENCE": (0.03, 9),
         "DIV": (0.15, 44),
-        "AVERAGE_POOL_2D MAX_POOL_2D": (0.25, 0.25),
-        "REDUCE_MAX REDUCE_MIN SELECT SELECT_V2 SIGN SUM TRANSPOSE CUMSUM POW": (0.3, 0.5),
+        "AVERAGE_POOL_2D L2_POOL_2D MAX_POOL_2D": (0.25, 0.4),
+        "ADD_N CUMSUM REDUCE_MAX REDUCE_MIN SELECT SELECT_V2 SIGN SUM TRANSPOSE": (0.3, 0.5),
         "MEAN RESIZE_BILINEAR": (0.15, 6),
         "ELU GELU LOGISTIC TANH": (1, 0.4),
         "LOG_SOFTMAX SOFTMAX": (1.7, 2.5),
@@ -62,9 +67,8 @@ def nanoseconds(op: Op) -> float:
     elif op.type in _PRODUCTS:
         work = multiply_adds(op) * _PRODUCTS[op.type][quantised] + op.output.size
     else:
-        per_run = _RUN_OF_GATHER_ND if op.type == "GATHER_ND" else _RUN
         work = elements(op) * _ELEMENTS.get(op.type, _OTHER_ELEMENTS)[quantised]
-        work += runs(op) * per_run
+        work += runs(op) * _RUNS.get(op.type, _RUN)
     return _CALL + work + traffic(op) * NS_PER_BYTE
 
 

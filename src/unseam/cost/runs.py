@@ -10,7 +10,8 @@ from unseam.ir.shapes import data_operand, padded_to_rank
 _CUTS = opset.names("CONCATENATION PACK SLICE SPLIT SPLIT_V STRIDED_SLICE UNPACK")
 _PADS = opset.names("PAD PADV2")
 _ALONG_LAST_AXIS = opset.POOLS | opset.names(
-    "L2_NORMALIZATION LOG_SOFTMAX RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR SOFTMAX"
+    """BATCH_TO_SPACE_ND L2_NORMALIZATION LOG_SOFTMAX RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR
+    SOFTMAX SPACE_TO_BATCH_ND"""
 )
 _ROWS_SUMMED_AT_ONCE = 3
 
@@ -38,7 +39,7 @@ def runs(op: Op) -> int:
         case "TILE":
             repeated = [axis for axis in range(x.rank) if x.shape[axis] != y.shape[axis]]
             copies = y.size // math.prod(x.shape[max(repeated, default=0) :])
-            return copies + 2 * math.prod(x.shape[:-1])  # it first walks the input row by row
+            return copies // 4 + 2 * math.prod(x.shape[:-1])  # walking the input costs the most
         case "TRANSPOSE":
             return _transposed_runs(x.shape, op.inputs[1].ints() or ())
         case "GATHER":
@@ -49,7 +50,7 @@ def runs(op: Op) -> int:
             return op.inputs[0].size
         case "REVERSE_V2":
             last = max((axis % x.rank for axis in op.inputs[1].ints() or ()), default=-1)
-            return math.prod(x.shape[: last + 1])
+            return math.prod(x.shape[: min(last + 1, x.rank - 1)])
     return 1
 
 
