@@ -136,7 +136,12 @@ def _tensorflow_op(op: Op) -> Callable[[Values], Values]:
     function = tf.function(build, autograph=False)
 
     def invoke(values: Values) -> Values:
-        results = function(*map(tf.convert_to_tensor, values))
+        try:
+            results = function(*map(tf.convert_to_tensor, values))
+        except tf.errors.OpError as error:
+            # The cause stands between a Python stack and the name of the node.
+            cause = error.message.partition("[[")[0].strip().rpartition("\n")[2]
+            raise ValueError(f"TensorFlow cannot run {name}: {cause}") from None
         return [x if x.dtype == tf.variant else np.asarray(x.numpy()) for x in results]
 
     return invoke

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from tests.corpus import CORPUS
-from tests.rewrites.flex.cases import noise, windows
+from tests.rewrites.flex.case import noise
+from tests.rewrites.flex.cases import windows
 from tests.rewrites.flex.support import assert_same, lowered, outputs
 from tests.rewrites.harness import fixed, op_types
 from unseam.compare.inputs import draw_inputs

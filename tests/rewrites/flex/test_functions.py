@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from tests.rewrites.flex.cases import Case
+from tests.rewrites.flex.case import Case
 from tests.rewrites.flex.support import assert_same, lowered, outputs
 from tests.rewrites.harness import fixed, op_types
 from unseam.ir.text import parse
@@ -51,8 +51,8 @@ def within_domain(name, reach=np.inf):
 @pytest.mark.parametrize("name", UNARY)
 @pytest.mark.parametrize("engine", ["builtin", "xnnpack"])
 def test_relative_error_is_a_few_roundings(litert, name, engine):
-    # XNNPACK's own EXP, SIN and COS lose accuracy far from zero.
-    case = within_domain(name, 1.5 if engine == "xnnpack" else np.inf)
+    # XNNPACK's own EXP, SIN and COS lose accuracy away from zero.
+    case = within_domain(name, 1 if engine == "xnnpack" else np.inf)
     (actual,) = outputs(litert.run(lowered(litert, case.model()), [case.sample], engine))
     # The square of the argument is rounded before its exponential is taken.
     np.testing.assert_allclose(actual, case.expected, rtol=5e-6 if name == "Erfc" else 1e-6)

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import unseam
-from tests.rewrites.flex.cases import CASES, Case, noise
+from tests.rewrites.flex.case import Case, noise
+from tests.rewrites.flex.cases import CASES
 from tests.rewrites.flex.support import assert_same, lowered, outputs
 from tests.rewrites.harness import assert_holds, fixed, op_types
 from unseam.backends import tensorflow
@@ -154,6 +155,13 @@ def test_litert_stays_stock_after_tensorflow_has_run(litert):
     model, sample = parse(SOFTSIGN[:-1] + ", options={'T': f32})"), [noise(2, 8)]
     assert not litert.run_reference(model, [sample]).failure
     assert litert.run(model, [sample], "builtin").failure
+
+
+@pytest.mark.tensorflow
+def test_tensorflow_gives_its_reason_in_one_line(litert):
+    model = parse("CUSTOM(f32[2, 2], code='FlexMatrixInverse', out=f32[2, 2])")
+    failure = litert.run_reference(model, [[np.zeros((2, 2), np.float32)]]).failure
+    assert failure == "TensorFlow cannot run MatrixInverse: Input is not invertible."
 
 
 def fix_command(tmp_path, text):

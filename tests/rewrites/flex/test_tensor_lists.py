@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.rewrites.flex.cases import noise
+from tests.rewrites.flex.case import noise
 from tests.rewrites.flex.support import assert_same, outputs
 from tests.rewrites.harness import fixed
 from unseam.ir.text import parse

@@ -24,9 +24,8 @@ from unseam.rewrites.rewrite import Exactness, Example, constant_ints, require
         Example(
             "xnnpack",
             """
-            CUSTOM(f32[1, 4, 6, 6], const(f32[3, 3, 4, 2]), code='FlexDepthwiseConv2dNative',
-                out=f32[1, 8, 4, 4],
-                options={'strides': [1, 1, 1, 1], 'padding': 'VALID', 'data_format': 'NCHW'})
+            CUSTOM(f32[1, 6, 6, 4], const(f32[3, 3, 4, 2]), code='FlexDepthwiseConv2dNative',
+                out=f32[1, 4, 4, 8], options={'strides': [1, 1, 1, 1], 'padding': 'VALID'})
             """,
         ),
     ],
