@@ -125,11 +125,6 @@ class Rewrite:
 REGISTRY: dict[str, Rewrite] = {}
 
 
-def has_builtin_form(op: Op) -> bool:
-    """Whether some rewrite knows this custom op by name."""
-    return any(each.custom_ops is not None and each.knows(op) for each in REGISTRY.values())
-
-
 def _register(
     name: str,
     exactness: Exactness,
