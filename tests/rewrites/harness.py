@@ -8,7 +8,8 @@ from unseam.compare.limits import Tolerance, is_quantised
 from unseam.ir.text import format_graph, parse
 from unseam.ir.validate import validate
 from unseam.rewrites import all_rewrites
-from unseam.rewrites.driver import apply_rewrites, propose
+from unseam.rewrites.driver import apply_rewrites
+from unseam.rewrites.graph_driver import propose
 from unseam.rewrites.patch import Patch
 from unseam.rewrites.proof import prove
 from unseam.rewrites.rewrite import Context

@@ -9,7 +9,7 @@ from conformance.cases import GENERATORS, generate
 from tests.rewrites.harness import assert_holds, context
 from unseam.ir.text import parse
 from unseam.rewrites import all_rewrites
-from unseam.rewrites.driver import UNEXPECTED_OPERANDS, propose
+from unseam.rewrites.graph_driver import UNEXPECTED_OPERANDS, propose
 from unseam.rewrites.patch import Patch
 from unseam.rewrites.rewrite import OPT_INS, NotApplicable
 

@@ -115,6 +115,15 @@ def test_a_fault_that_is_left_is_reported(tmp_path):
     assert result.outputs
 
 
+def test_a_rewrite_that_raises_is_dropped_and_named(tmp_path):
+    declare("LOG_SOFTMAX", lambda op, b, _: op.options["missing"], clears="OP")
+    result = fix(tmp_path, REFUSED)
+    assert result.verification.backed_out == [
+        "mistake: it has a bug that this model brings out (KeyError: 'missing')"
+    ]
+    assert result.targets["gpu"].after.outcome == "whole"
+
+
 def test_a_crash_in_litert_is_a_result(tmp_path):
     result = fix(
         tmp_path, "ADD(ADD_N(f32[4], f32[4], f32[4]), CAST(ADD(i8[4], i8[4]), out_data_type=f32))"

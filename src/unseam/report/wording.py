@@ -72,7 +72,15 @@ def layer_list(layers: Sequence[str], limit: int | None) -> str:
     alike: dict[str, list[str]] = {}
     for layer in layers:
         alike.setdefault(_NUMBER.sub("*", layer) if limit else layer, []).append(layer)
-    return some([printable(k if len(v) > 1 else v[0], 120) for k, v in alike.items()], limit)
+    return some([printable(_starred(group), 120) for group in alike.values()], limit)
+
+
+def _starred(layers: list[str]) -> str:
+    """The first, with a star for each number in which they differ."""
+    columns = zip(*map(_NUMBER.findall, layers), strict=False)
+    return _NUMBER.sub(
+        lambda match: "*" if len(set(next(columns, ()))) > 1 else match[0], layers[0]
+    )
 
 
 def some(items: Sequence[str], limit: int | None) -> str:

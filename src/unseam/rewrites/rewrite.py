@@ -20,6 +20,12 @@ OPT_INS = {
     "approximate": "swapping in a near function",
 }
 
+TIDYING = 20
+"""Rewrites of a lower order than this also run on the neighbours of a patch, within its attempt."""
+
+SIZING = -1
+"""The order of a rewrite that only makes a shape known. It need not pay if an op can use that."""
+
 
 class Exactness(StrEnum):
     EXACT = "exact"  # only moves data or folds constants: bit-identical

@@ -5,7 +5,7 @@ import numpy as np
 from tests.rewrites.harness import context
 from unseam.ir.copying import extract
 from unseam.rewrites import all_rewrites
-from unseam.rewrites.driver import propose
+from unseam.rewrites.graph_driver import propose
 
 
 def lowered(litert, model):

@@ -1,6 +1,6 @@
 from unseam.ir import Builder, Op, Tensor
-from unseam.rewrites.driver import SIZING
 from unseam.rewrites.rewrite import (
+    SIZING,
     Context,
     Exactness,
     Example,

@@ -18,7 +18,8 @@ from unseam.ir.loops import LOOPS, trip_count
 from unseam.partition import Outcome, Plan, mirror
 from unseam.partition.measures import fallback_milliseconds
 from unseam.rewrites import all_rewrites
-from unseam.rewrites.driver import Rewritten, Site, apply_rewrites
+from unseam.rewrites.driver import apply_rewrites
+from unseam.rewrites.result import RewriteBug, Rewritten, Site
 from unseam.rewrites.rewrite import Context, LeftBehind
 from unseam.targets import Effect
 from unseam.workflows.fix.request import Progress, Request
@@ -83,6 +84,7 @@ class Search:
         self.progress = progress or (lambda stage, done, total: None)
         self.banned: set[Site] = set()
         self.dropped = dict.fromkeys(request.skip, "you left it out")  # why, by rewrite
+        self.backed_out: list[str] = []  # for the user
 
     def allowing(self, more: Iterable[str]) -> "Search":
         request = replace(self.request, allow=self.request.allow.union(more))
@@ -104,17 +106,25 @@ class Search:
     ) -> Candidate:
         request = self.request
         withheld = dict.fromkeys(skip, "the model as a whole does not gain by it") | self.dropped
-        rewritten = apply_rewrites(
-            self.original,
-            [rewrite for rewrite in all_rewrites() if rewrite.name not in withheld],
-            Context(request.targets, self.litert, request.allow, request.shapes),
-            self.banned,
-            lambda done, total: self.progress("Rewriting", done, total),
-            forced,
-            self._endangered,
-        )
+        try:
+            rewritten = apply_rewrites(
+                self.original,
+                [rewrite for rewrite in all_rewrites() if rewrite.name not in withheld],
+                Context(request.targets, self.litert, request.allow, request.shapes),
+                self.banned,
+                lambda done, total: self.progress("Rewriting", done, total),
+                forced,
+                self._endangered,
+            )
+        except RewriteBug as bug:
+            self.drop(bug.name, f"it has a bug that this model brings out ({bug})")
+            return self.attempt(skip, forced)
         rewritten.withheld |= withheld
         return self._candidate(rewritten, skip, forced)
+
+    def drop(self, name: str, why: str) -> None:
+        self.dropped[name] = why
+        self.backed_out.append(f"{name}: {why}")
 
     def _endangered(self, model: Model) -> LeftBehind:
         """For each target with a hazard as the model is really placed, the ops on the CPU."""

@@ -39,7 +39,6 @@ class Verifier:
     depth: Depth = "all"
     samples: list[Sample] | None = None
     choose: Callable[[Search], Candidate] = Search.best
-    backed_out: list[str] = field(default_factory=list)
     strikes: Counter[str] = field(default_factory=Counter)
 
     def run(self) -> Verified:
@@ -47,7 +46,8 @@ class Verifier:
         if self.depth == "none":
             skipped = ["Anything: verification was turned off."]
             return Verified(
-                self.choose(self.search), Verification(True, inputs, 0, [], skipped, [])
+                self.choose(self.search),
+                Verification(True, inputs, 0, [], skipped, self.search.backed_out),
             )
         while True:
             candidate = self.choose(self.search)
@@ -69,7 +69,7 @@ class Verifier:
             len(candidate.rewritten.patches) - unchecked.total(),
             findings.measurements,
             list(dict.fromkeys(not_checked + findings.not_checked)),
-            self.backed_out,
+            self.search.backed_out,
         )
         lead = "Like the original, this model is not right" if inherited else "Verification failed"
         warnings = [f"{lead}: {findings.complaint}."] if findings.excess > 1 else []
@@ -93,7 +93,9 @@ class Verifier:
                 self.search.banned.add((name, patch.origins))
                 faults.setdefault(name, []).append(f"on {patch.root.label}, {proof.fault}")
         for name, found in faults.items():
-            self.backed_out.append(f"{name} at {len(found)} op{'s' * (len(found) > 1)}: {found[0]}")
+            self.search.backed_out.append(
+                f"{name} at {len(found)} op{'s' * (len(found) > 1)}: {found[0]}"
+            )
             self.strikes[name] += 1
             if self.strikes[name] >= _STRIKES:
                 self.search.dropped[name] = "its results failed verification"
@@ -121,6 +123,8 @@ class Verifier:
                 comparison.on_cpu(approximate, made_loadable)
             if gpu_plan and on_gpu and findings.right_on_cpu:
                 comparison.on_gpu(gpu_plan.outcome is not Outcome.FAILS)
+        if any(measured.engine == "gpu" for measured in findings.measurements):
+            findings.not_checked.append("float16 arithmetic: the GPU was run in float32.")
         return findings
 
     def _gpu_is_usable(self, findings: Findings) -> bool:
@@ -129,7 +133,6 @@ class Verifier:
         elif not self.search.litert.gpu:
             why = "LiteRT's GPU accelerator finds no driver on this machine"
         else:
-            findings.not_checked.append("float16 arithmetic: the GPU was run in float32.")
             return True
         findings.not_checked.append(f"Placement and answers on the real GPU delegate: {why}.")
         return False
@@ -151,8 +154,7 @@ class Verifier:
         excess, _, culprit = min(trials)
         if excess > 1 and only_gpu and not self._original_passes:
             return False
-        self.search.dropped[culprit] = "the whole model failed verification with it"
-        self.backed_out.append(f"{culprit}: with it, {findings.complaint}")
+        self.search.drop(culprit, f"with it, {findings.complaint}")
         return True
 
     @cached_property
