@@ -139,7 +139,17 @@ def lookup_as_gather(op: Op, b: Builder, context: Context) -> Tensor:
     ids, table = op.inputs
     require(table.dtype is op.output.dtype, "it also dequantises the table")
     require_one_scale(table)
-    return b.reshape(take(b, table, 0, ids), op.output.shape)
+    rows = take(b, table, 0, ids)
+    lacks_both = not ids.is_constant and _is_lacked(b.ops[-1], context)
+    require(not lacks_both, "the target has no GATHER either")
+    return b.reshape(rows, op.output.shape)
+
+
+def _is_lacked(op: Op, context: Context) -> bool:
+    return all(
+        any(finding.code == "OP001" for finding in target.findings(op))
+        for target in context.targets
+    )
 
 
 @rewrite(
