@@ -45,13 +45,19 @@ def _check_order(graph: Graph, number: int) -> None:
             fault = f"lacks one of its {inputs} required inputs"
         elif len(op.outputs) < outputs or ABSENT in op.outputs[:outputs]:
             fault = "has no output"
-        elif any(t.producer is not op and t is not ABSENT for t in op.outputs):
+        elif any(t.producer is not op and _needs_one_writer(t, op) for t in op.outputs):
             fault = "writes a tensor that another op also writes"
         elif any(t.producer not in done and not t.is_variable for t in op.inputs):
             fault = _describe_early_read(graph)
         if fault:
             raise ModelError(f"op #{index} ({op.label[:200]}) of subgraph {number} {fault}")
         done.add(op)
+
+
+def _needs_one_writer(tensor: Tensor, op: Op) -> bool:
+    """Ops that a vendor's compiler made may each write their own part of a concatenation."""
+    writers = {op.label, tensor.producer.label if tensor.producer else ""}
+    return tensor is not ABSENT and not (op.type == "CUSTOM" and len(writers) == 1)
 
 
 def _describe_early_read(graph: Graph) -> str:
