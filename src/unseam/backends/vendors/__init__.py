@@ -1,10 +1,12 @@
 """Vendors' compilers as judges. Each is an extra, and runs in a child process.
 
 A tool is a module here with a function `ask(path, target, python) -> ToolVerdict`. `python` is the
-interpreter of an environment that has the tool; it need not have Unseam.
+interpreter of an environment that has the tool; it need not have Unseam. A tool that is slow to
+start may also have `ask_many(paths, target, python)`.
 """
 
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
@@ -26,3 +28,12 @@ def ask_tool(tool: str, path: Path, target: str, python: Path | None = None) -> 
     module = import_module(f"{__name__}.{tool}")
     verdict: ToolVerdict = module.ask(path, target, python or Path(sys.executable))
     return verdict
+
+
+def ask_tool_about(
+    tool: str, paths: Sequence[Path], target: str, python: Path | None = None
+) -> list[ToolVerdict]:
+    module = import_module(f"{__name__}.{tool}")
+    if hasattr(module, "ask_many"):
+        return list(module.ask_many(paths, target, python or Path(sys.executable)))
+    return [ask_tool(tool, path, target, python) for path in paths]
