@@ -21,7 +21,6 @@ _MOST_COPIES = 16
             "gpu",
             "x = f32[1, 2, 3, 4]; RESHAPE(PACK(x, NEG(x), axis=3, values_count=2), [1, 2, 6, 4])",
         ),
-        Example("xnnpack", "PACK(f32[32, 32], f32[32, 32], axis=1, values_count=2)"),
     ],
 )
 def pack_as_concatenation(op: Op, b: Builder, context: Context) -> Tensor:
