@@ -40,3 +40,22 @@ def test_a_hazard_beside_a_seam_is_cured(tmp_path):
     """
     target = fix(tmp_path, text).targets["gpu"]
     assert (target.before.hazards, target.after.hazards) == (1, 0)
+
+
+def test_a_long_chain_of_constants_folds_though_it_fans_out(tmp_path):
+    chain = "TANH(ABS(" * 5 + "c" + "))" * 5
+    text = f"c = EXP(const(f32[1, 4])); ADD(ADD(f32[1, 4], {chain}), {chain.replace('ABS', 'NEG')})"
+    result = fix(tmp_path, text, only="fold-constants")
+    assert (result.targets["gpu"].after.outcome, result.targets["gpu"].after.total_ops) == (
+        "whole",
+        2,
+    )
+
+
+def test_a_patch_that_reads_one_constant_twice_is_proved(tmp_path):
+    text = """
+        w, c = DEQUANTIZE(const(f16[1, 3, 3, 8])), DEQUANTIZE(const(f16[8]))
+        SUB(DEPTHWISE_CONV_2D(f32[1, 5, 5, 8], w, c), c)
+    """
+    result = unseam.fix(saved(tmp_path, text), "gpu", verify="cpu")
+    assert (result.verification.backed_out, result.changed) == ([], True)

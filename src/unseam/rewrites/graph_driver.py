@@ -2,7 +2,7 @@
 
 An attempt applies one patch, rewrites what that patch built, tidies around it, and only then looks
 at the score. So a rewrite may lean on others, and a detour that leads nowhere is undone whole.
-Every attempt that is kept lowers the score, which is why the loop ends.
+A kept attempt lowers the score, or settles a shape or a constant for good, so the loop ends.
 """
 
 from collections.abc import Callable, Collection, Sequence
@@ -13,7 +13,7 @@ from unseam.ir import Builder, Graph, Op, Tensor
 from unseam.rewrites.editor import Editor, check_results
 from unseam.rewrites.patch import Patch
 from unseam.rewrites.result import Rewritten, Site, blamed_on
-from unseam.rewrites.rewrite import SIZING, TIDYING, Context, NotApplicable, Rewrite, require
+from unseam.rewrites.rewrite import TIDYING, Context, NotApplicable, Rewrite, require
 from unseam.rewrites.score import Score, Verdict, judge
 
 UNEXPECTED_OPERANDS = "its operands are not of a form that the rewrite knows"
@@ -99,10 +99,11 @@ class GraphDriver:
         try:
             sites = [op, *rewrite.together(op)] if rewrite.together else [op]
             readers = [reader for tensor in op.outputs for reader in tensor.consumers]
+            enabling = bool(readers and rewrite.enables and rewrite.enables(op))
             added = [new for site in sites for new in self.apply(rewrite, site)]
             for new in added:
                 self.improve(new, depth + 1)
-            if rewrite.order == SIZING and readers:
+            if enabling:
                 return
             if not self.total < before:
                 for reader in readers:

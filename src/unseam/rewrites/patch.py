@@ -25,7 +25,8 @@ class Patch:
 
     @staticmethod
     def record(rewrite: Rewrite, op: Op, built: list[Op], results: Sequence[Tensor]) -> "Patch":
-        before = [old.copy(old.inputs, old.outputs) for old in _pattern(op, built, results)]
+        pattern = sorted(_pattern(op, built, results), key=lambda old: old.position)
+        before = [old.copy(old.inputs, old.outputs) for old in pattern]
         # A patch may reuse what an op beside it computes. Both sides then need that op.
         read = {tensor for old in before for tensor in old.inputs}
         beside = {t.producer: None for t in free_tensors(built, results) if t not in read}

@@ -23,9 +23,6 @@ OPT_INS = {
 TIDYING = 20
 """Rewrites of a lower order than this also run on the neighbours of a patch, within its attempt."""
 
-SIZING = -1
-"""The order of a rewrite that only makes a shape known. It need not pay if an op can use that."""
-
 
 class Exactness(StrEnum):
     EXACT = "exact"  # only moves data or folds constants: bit-identical
@@ -108,6 +105,7 @@ class Rewrite:
     dynamic: bool = False
     order: int = 50
     together: Callable[[Op], Sequence[Op]] | None = None
+    enables: Callable[[Op], bool] | None = None
     custom_ops: Container[str] | None = None  # of all the CUSTOM ops, the ones that it knows
 
     @property
@@ -165,6 +163,7 @@ def rewrite(
     together: Callable[[Op], Sequence[Op]] | None = None,
     custom_ops: Container[str] | None = None,
     early: bool = False,
+    enables: Callable[[Op], bool] | None = None,
 ) -> Callable[[OpFunction], Rewrite]:
     """Declare a rewrite of one op. Its docstring is its page.
 
@@ -178,10 +177,11 @@ def rewrite(
     It is not offered tensors of dynamic shape unless `dynamic`. A lower `order` goes first.
     If it pays only when other ops get it too, `together` lists those: all are kept, or none.
     An `early` one also gets a pass of its own, before others can replace the start of its pattern.
+    Where `enables` holds of the op, it need not pay by itself, as it lets later ops be rewritten.
     `custom_ops` narrows a rewrite of CUSTOM to the ops of those names.
     """
     traits = {"always": always or not clears, "opt_in": opt_in, "dynamic": dynamic, "order": order}
-    scope = {"together": together, "custom_ops": custom_ops, "early": early}
+    scope = {"together": together, "custom_ops": custom_ops, "early": early, "enables": enables}
     return _register(name, exactness, on, clears, examples, **traits, **scope)
 
 

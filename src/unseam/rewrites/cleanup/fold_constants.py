@@ -18,6 +18,7 @@ _GROWTH_FOR_PLACEMENT = 2**26
     always=True,
     dynamic=True,
     order=0,
+    enables=lambda op: not is_weight_unpacking(op),
     examples=[
         Example("gpu", "ADD(f32[1, 2, 3, 4], BROADCAST_TO(const(f32[4]), [1, 2, 3, 4]))"),
         Example("gpu", "MUL(f32[1, 2, 3, 4], FILL([1, 2, 3, 4], 0.5))"),

@@ -1,6 +1,5 @@
 from unseam.ir import Builder, Op, Tensor
 from unseam.rewrites.rewrite import (
-    SIZING,
     Context,
     Exactness,
     Example,
@@ -17,7 +16,8 @@ from unseam.rewrites.shapes.sizing import Misfit, real_shapes, resized
     Exactness.EXACT,
     on=None,
     dynamic=True,
-    order=SIZING,
+    order=-1,
+    enables=lambda op: True,
     examples=[
         Example(
             "gpu",

@@ -11,11 +11,11 @@ from unseam.errors import UnseamError
 from unseam.ir import Model, Shape
 from unseam.ir.collector import rare_collections
 from unseam.partition import mirror
-from unseam.partition.cut import cut as cut_in_two
 from unseam.rewrites.shapes.buckets import padding_waste, with_buckets
 from unseam.tflite import write_model
 from unseam.workflows.fix.files import accept_loss, destinations, finish
 from unseam.workflows.fix.hints import opt_in_hints
+from unseam.workflows.fix.parts import head_and_tail
 from unseam.workflows.fix.request import (
     DEFAULT_MAX_GROWTH,
     Progress,
@@ -82,14 +82,14 @@ def fix(
         choose = tuner if tune else Search.best
         verified = Verifier(original, search, limits, verify, given, choose).run()
         best = verified.candidate
-        hints = opt_in_hints(search, best)
-    fixed, notes, written = best.model, tuner.notes, []
+        hints, notes = opt_in_hints(search, best), tuner.notes
+        parts = head_and_tail(best, search, limits, verify, notes) if cut else []
+    fixed, written = best.model, []
     if fixed is not original:
         notes += losses + finish(fixed, original, paths[0])
     if sizes:
         notes.append(_buckets_note(fixed, sizes))
     if verified.verification.passed:
-        parts = _parts(best, notes) if cut else []
         for part, path in zip([fixed, *parts], paths, strict=False):
             write_model(part, path)
             written.append(str(path))
@@ -127,15 +127,6 @@ def _buckets_note(model: Model, sizes: list[dict[str, Shape]]) -> str:
         " worst. Each bucket was checked at its own size: padding changes the result unless the"
         " model masks it."
     )
-
-
-def _parts(best: Candidate, notes: list[str]) -> list[Model]:
-    """The head and the tail for the first accelerator. A model with no tail is still written."""
-    try:
-        return list(cut_in_two(best.model, min(best.plans, key=lambda plan: plan.target.on_cpu)))
-    except UnseamError as reason:
-        notes.append(f"Not cut: {reason}")
-        return []
 
 
 def _placements(original: Model, best: Candidate) -> dict[str, TargetChange]:
