@@ -7,8 +7,8 @@ from tests.rewrites.harness import assert_whole_and_right, fixed, forced
 from unseam.ir import DType, Signature
 from unseam.ir.index_ranges import index_range
 from unseam.ir.text import parse
+from unseam.rewrites.narrowing.narrow_integers import narrow_before_cast, narrow_int64
 from unseam.rewrites.rewrite import NotApplicable
-from unseam.rewrites.types.narrow_integers import narrow_before_cast, narrow_int64
 from unseam.tflite import read_model, write_model
 
 WRAPPED_INDEX = """

@@ -135,11 +135,22 @@ def _gpu_runner(model: Any, call: Call) -> Callable[[Sample], Sample]:
 
     def run(sample: Sample) -> Sample:
         for buffer, value in zip(inputs, sample, strict=True):
-            buffer.write(value.ravel())
+            buffer.write(value.ravel().view(_carrier(value.dtype)))
         model.run_by_index(index, sources, sinks)
         return [
-            np.array(buffer.read(math.prod(shape), np.dtype(dtype).type)).reshape(shape)
+            _read(buffer, shape, np.dtype(dtype))
             for buffer, (shape, dtype) in zip(outputs, call.outputs, strict=True)
         ]
 
     return run
+
+
+def _carrier(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The Python binding knows a few element types. Others travel as their bytes."""
+    return dtype if dtype.name in ("float32", "int32", "int8") else np.dtype(np.int8)
+
+
+def _read(buffer: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+    carrier = _carrier(dtype)
+    count = math.prod(shape) * dtype.itemsize // carrier.itemsize
+    return np.array(buffer.read(count, carrier.type), carrier).view(dtype).reshape(shape)
