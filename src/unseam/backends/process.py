@@ -45,7 +45,10 @@ class ChildProcess:
             status = process.wait()
             self.stop()
             late = f"LiteRT gave no answer in {self._time_limit:g} s"
-            value, failure = None, late if expired.is_set() else f"LiteRT crashed ({_why(status)})"
+            value, failure = (
+                None,
+                late if expired.is_set() else f"LiteRT crashed ({why_ended(status)})",
+            )
         except BaseException:
             self.stop()
             raise
@@ -81,7 +84,7 @@ class ChildProcess:
         return text.decode(errors="replace").replace("\r\n", "\n")
 
 
-def _why(status: int) -> str:
+def why_ended(status: int) -> str:
     with suppress(ValueError):
         return signal.Signals(-status).name
     return f"exit status {status}"

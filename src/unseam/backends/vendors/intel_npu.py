@@ -1,0 +1,25 @@
+"""LiteRT's compiler plugin for Intel's NPU. It is linked against one release of OpenVINO."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from unseam.backends.vendors import ToolVerdict
+from unseam.backends.vendors.plugins import Plugin, ask_plugin
+
+_PLUGIN = Plugin(
+    folder="intel_openvino",
+    manufacturer="IntelOpenVINO",
+    chip="LNL",
+    package="openvino",
+    libraries="openvino/libs",
+    advice="Install `unseam[intel-npu]`, or name an environment with "
+    "`ai-edge-litert==2.4.1 openvino==2026.5.0` by --tool-python",
+)
+
+
+def ask(path: Path, target: str, python: Path) -> ToolVerdict:
+    return ask_many([path], target, python)[0]
+
+
+def ask_many(paths: Sequence[Path], target: str, python: Path) -> list[ToolVerdict]:
+    return ask_plugin(_PLUGIN, paths, python)
