@@ -12,6 +12,8 @@ from unseam.targets.target import Target
 _HOMES = {
     "gpu": "gpu:TARGET",
     "xnnpack": "xnnpack:TARGET",
+    "ethos-u55": "ethos:U55",
+    "ethos-u85": "ethos:U85",
 }
 
 

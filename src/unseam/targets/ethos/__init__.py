@@ -1,0 +1,30 @@
+"""Arm's Ethos-U NPUs, as Vela's default core (Regor) places a model on them.
+
+Vela compiles ahead of time. Every run of ops that it takes becomes one custom op, and TFLite Micro
+runs the rest on the Cortex-M. The Ethos-U65 takes what the U55 takes.
+"""
+
+from collections.abc import Sequence
+
+from unseam.ir import DType
+from unseam.targets.ethos.table import U55_CHECKS, U85_CHECKS
+from unseam.targets.rule import Check
+from unseam.targets.target import Target
+
+
+def _chip(name: str, title: str, checks: Sequence[Check]) -> Target:
+    return Target(
+        name=name,
+        title=title,
+        upstream="Vela 5.2",
+        evidence="checked against Vela",
+        checks=checks,
+        max_partitions=None,
+        on_cpu=False,
+        tool="vela",
+        integers=(DType.INT8, DType.INT16),
+    )
+
+
+U55 = _chip("ethos-u55", "Arm Ethos-U55 and U65, through Vela", U55_CHECKS)
+U85 = _chip("ethos-u85", "Arm Ethos-U85, through Vela", U85_CHECKS)
