@@ -59,3 +59,9 @@ def test_a_patch_that_reads_one_constant_twice_is_proved(tmp_path):
     """
     result = unseam.fix(saved(tmp_path, text), "gpu", verify="cpu")
     assert (result.verification.backed_out, result.changed) == ([], True)
+
+
+def test_a_patch_under_io_is_proved_on_the_inputs_that_io_allows(tmp_path):
+    text = "CAST(MUL(i64[1, 8], const(i64[()], 9)), out_data_type=f32)"
+    result = unseam.fix(saved(tmp_path, text), "gpu", allow="io", verify="cpu")
+    assert (result.verification.backed_out, result.targets["gpu"].after.outcome) == ([], "whole")

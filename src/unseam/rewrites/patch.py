@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from unseam.ir import Model, Op, Origin, Tensor
 from unseam.ir.copying import extract, free_tensors
 from unseam.ir.ranges import Interval, type_range, value_range
-from unseam.rewrites.rewrite import Rewrite
+from unseam.rewrites.rewrite import MODEST_INPUT, Rewrite
 
 _PATTERN_LIMIT = 256  # ops searched between a patch's inputs and its root
 
@@ -32,9 +32,9 @@ class Patch:
         beside = {t.producer: None for t in free_tensors(built, results) if t not in read}
         if shared := [other.copy(other.inputs, other.outputs) for other in beside if other]:
             before, built = shared + before[-1:], shared + built
-        bounds = {}
+        bounds, assumed = {}, (-MODEST_INPUT, MODEST_INPUT) if rewrite.opt_in == "io" else None
         for tensor in free_tensors(before):
-            if (proved := value_range(tensor)) != type_range(tensor):
+            if (proved := value_range(tensor, assumed)) != type_range(tensor):
                 bounds[tensor] = proved
         return Patch(rewrite, op.origins, before, built, results, bounds, _scratch_outputs(op))
 

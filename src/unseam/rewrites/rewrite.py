@@ -20,6 +20,9 @@ OPT_INS = {
     "approximate": "swapping in a near function",
 }
 
+MODEST_INPUT = 2**20
+"""What `--allow io` takes an integer input not to exceed. Ids, masks and counts do not."""
+
 TIDYING = 20
 """Rewrites of a lower order than this also run on the neighbours of a patch, within its attempt."""
 

@@ -4,9 +4,8 @@ import math
 
 from unseam.ir import Builder, DType, Graph, Model, Op, Tensor
 from unseam.ir.ranges import value_range, within
-from unseam.rewrites.narrowing.narrow_integers import MODEST_INPUT
 from unseam.rewrites.rank.axes import RANK
-from unseam.rewrites.rewrite import Context, Exactness, Example, model_rewrite
+from unseam.rewrites.rewrite import MODEST_INPUT, Context, Exactness, Example, model_rewrite
 
 _NARROWER = {DType.INT64: DType.INT32, DType.FLOAT64: DType.FLOAT32}
 

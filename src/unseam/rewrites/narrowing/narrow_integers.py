@@ -8,7 +8,15 @@ from unseam.ir.index_ranges import index_range
 from unseam.ir.ranges import Interval, value_range, within
 from unseam.rewrites.lowering.any_size import any_size
 from unseam.rewrites.lowering.blocks import as_int32
-from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
+from unseam.rewrites.rewrite import (
+    MODEST_INPUT,
+    Context,
+    Exactness,
+    Example,
+    need,
+    require,
+    rewrite,
+)
 
 I32, I64 = DType.INT32, DType.INT64
 
@@ -35,10 +43,6 @@ _POSITIONS = {
     }.items()
     for op_type in opset.names(words)
 }
-
-
-MODEST_INPUT = 2**20
-"""What `--allow io` takes an integer input not to exceed. Ids, masks and counts do not."""
 
 
 @rewrite(

@@ -60,7 +60,13 @@ def rank4_per_axis(op: Op, b: Builder, context: Context) -> Tensor:
                 if group and group[0] in axes:
                     shape[group[0]] = size
             pending = pending[len(axes) :]
-    return b.reshape(x, op.output.shape)
+    result = b.reshape(x, op.output.shape)
+    require(list(map(_form, b.ops)) != [_form(op)], "it has that form already")
+    return result
+
+
+def _form(op: Op) -> object:
+    return op.type, op.options, op.version, [(t.dtype, t.ints()) for t in op.inputs[1:]]
 
 
 def _groups(shape: Sequence[int], changed: Sequence[int]) -> list[list[int]]:
