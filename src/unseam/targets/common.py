@@ -49,6 +49,13 @@ def float16_source(tensor: Tensor) -> Tensor:
     return source if source and source.dtype is DType.FLOAT16 else tensor
 
 
+def widens_float16(op: Op) -> bool:
+    """Whether this is a DEQUANTIZE of float16 weights, which a delegate may see through."""
+    return (
+        op.type == "DEQUANTIZE" and op.inputs[0].dtype is DType.FLOAT16 and op.inputs[0].is_constant
+    )
+
+
 @rule(
     "OP001",
     "op not supported",
@@ -155,9 +162,11 @@ def element_type(
     allowed: Collection[DType],
     inputs: Sequence[int] | None = None,
     outputs: Sequence[int] | None = None,
+    through_float16: bool = False,
 ) -> Iterator[str]:
     """The delegate does not take this element type for this operand of this op."""
-    for tensor in _tensors(op, inputs, outputs):
+    tensors = _tensors(op, inputs, outputs)
+    for tensor in map(float16_source, tensors) if through_float16 else tensors:
         if tensor.dtype not in allowed:
             yield f"{tensor.dtype} is not supported here"
 

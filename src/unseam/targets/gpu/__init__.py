@@ -4,8 +4,8 @@ The rules follow `ml_drift_delegate/tflite/model_builder.cc`, corrected wherever
 WebGPU accelerator does otherwise.
 """
 
-from unseam.targets.gpu.policy import choose
 from unseam.targets.gpu.table import CHECKS
+from unseam.targets.policies import keep_float16_if_whole
 from unseam.targets.target import Target
 
 TARGET = Target(
@@ -17,5 +17,5 @@ TARGET = Target(
     max_partitions=1,
     on_cpu=False,
     engine="gpu",
-    choose=choose,
+    choose=keep_float16_if_whole,
 )

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from unseam.ir import DType, Op
-from unseam.targets.common import operands
-from unseam.targets.gpu.view import is_computed, is_stored, widens_float16
+from unseam.targets.common import operands, widens_float16
+from unseam.targets.gpu.view import is_computed, is_stored
 from unseam.targets.prepare import known_at_load
 from unseam.targets.rule import Effect, Example, rule
 

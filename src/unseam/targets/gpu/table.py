@@ -2,7 +2,7 @@
 
 from unseam.ir import DType, opset
 from unseam.ir.opset import COMPARISONS, REDUCTIONS, names
-from unseam.targets import common, prepare
+from unseam.targets import common, policies, prepare
 from unseam.targets.gpu import (
     arithmetic,
     composites,
@@ -11,7 +11,6 @@ from unseam.targets.gpu import (
     loading,
     movement,
     operands,
-    policy,
 )
 from unseam.targets.gpu.kinds import (
     BINARY,
@@ -135,7 +134,7 @@ _KERNELS = [
     *(common.op_version.on([op_type], newest=n) for op_type, n in _NEWEST_VERSION.items()),
     arithmetic.operand_count.on("ADD_N", exactly=2),
     arithmetic.identical_operands.on(BINARY - names("ADD ADD_N MUL")),
-    policy.float16_weights_left_behind.on("DEQUANTIZE"),
+    policies.float16_weights_left_behind.on("DEQUANTIZE"),
 ]
 
 _TYPES = [

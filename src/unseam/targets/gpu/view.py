@@ -26,13 +26,6 @@ def is_zero(tensor: Tensor) -> bool:
     return value is not None and not value.any()
 
 
-def widens_float16(op: Op) -> bool:
-    """Whether this is a DEQUANTIZE of float16 weights, which never runs on the GPU."""
-    return (
-        op.type == "DEQUANTIZE" and op.inputs[0].dtype is DType.FLOAT16 and op.inputs[0].is_constant
-    )
-
-
 def sole_constant(op: Op) -> Tensor | None:
     """The constant operand of a binary op whose other operand is computed."""
     constants = [tensor for tensor in inputs(op) if tensor.is_constant]

@@ -6,6 +6,7 @@ import numpy as np
 
 from unseam.ir import Op
 from unseam.ir.values import real_value
+from unseam.targets.common import widens_float16
 from unseam.targets.gpu import linking, merging, view
 from unseam.targets.gpu.signs import is_non_negative
 from unseam.targets.rule import Effect, Example, rule
@@ -39,7 +40,7 @@ def lost_result(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
     more reader, nothing is merged.
     """
     if op in delegated and op.outputs and merging.leaves_gpu(op.output, delegated):
-        if view.widens_float16(op):
+        if widens_float16(op):
             yield "float16 weights are never widened, though they are an output"
         reader = merging.sole_reader(op.output, delegated)
         if reader and merging.merges(op, reader, delegated):
