@@ -21,6 +21,13 @@ class Choice(NamedTuple):
     max_partitions: int | None
 
 
+class OnChip(NamedTuple):
+    """An accelerator's own memory. What it does not hold is fetched from outside at each call."""
+
+    bytes: int
+    holds: Literal["weights", "activations"]
+
+
 def keep_largest(choice: Choice) -> set[Op]:
     """LiteRT's usual policy: the partitions with the most ops, the earlier one on a tie."""
     partitions = sorted(choice.split(choice.accepted), key=len, reverse=True)
@@ -49,6 +56,7 @@ class Target:
     choose: Callable[[Choice], set[Op]] = keep_largest
     integers: tuple[DType, ...] = ()  # if it takes no floats: its activation types, the best first
     compiled: Compiled | None = None  # what the target's own tool leaves of a model
+    on_chip: OnChip | None = None  # a device profile can give another size
     _by_type: dict[str, list[Check]] = field(default_factory=dict, init=False, repr=False)
 
     def checks_for(self, op_type: str) -> list[Check]:
