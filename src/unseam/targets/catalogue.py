@@ -11,7 +11,13 @@ from unseam.targets.target import Target
 # Where each built-in target is defined, as `module:attribute` under `unseam.targets`.
 _HOMES = {
     "gpu": "gpu:TARGET",
+    "gpu-classic": "gpu_classic:TARGET",
     "xnnpack": "xnnpack:TARGET",
+    "nnapi": "nnapi:NEWEST",
+    **{f"nnapi-{level}": f"nnapi:API_{level}" for level in range(27, 32)},
+    "coreml": "coreml:TARGET",
+    "hexagon": "hexagon:TARGET",
+    "edgetpu": "edgetpu:TARGET",
     "ethos-u55": "ethos:U55",
     "ethos-u85": "ethos:U85",
 }

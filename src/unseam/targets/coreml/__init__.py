@@ -1,0 +1,22 @@
+"""The Core ML delegate (`tflite/delegates/coreml/`), with its default of Core ML version 3.
+
+Core ML itself then chooses between the Neural Engine, the GPU and the CPU, which nobody outside
+Apple can predict.
+"""
+
+from functools import partial
+
+from unseam.targets.coreml.table import CHECKS
+from unseam.targets.policies import keep_float16_if_whole
+from unseam.targets.target import Target
+
+TARGET = Target(
+    name="coreml",
+    title="The Core ML delegate (iOS 13 and later)",
+    upstream="LiteRT f67457790",
+    evidence="read from its source",
+    checks=CHECKS,
+    max_partitions=None,
+    on_cpu=False,
+    choose=partial(keep_float16_if_whole, least=2),
+)

@@ -1,0 +1,41 @@
+"""Coral's Edge TPU, as its compiler's documentation describes it. The compiler is closed."""
+
+from unseam.ir import DType, Op
+from unseam.targets.compiled import Compiled
+from unseam.targets.edgetpu.table import CHECKS
+from unseam.targets.target import Choice, Target
+
+
+def _keep_first(choice: Choice) -> set[Op]:
+    """The compiler stops at the first op that it cannot map, however much follows.
+
+    Only the QUANTIZE of a float input may come before its one partition. With a higher cap, as
+    under its flag `-a`, it carries on after each such op.
+    """
+    if choice.max_partitions != 1:
+        first = choice.split(choice.accepted)[: choice.max_partitions]
+        return {op for partition in first for op in partition}
+    kept: set[Op] = set()
+    for op in filter(choice.accepted.__contains__, choice.ops):
+        sources = (tensor.producer for tensor in op.inputs if tensor.producer)
+        if all(source in kept or _quantises_an_input(source) for source in sources):
+            kept.add(op)
+    return kept
+
+
+def _quantises_an_input(op: Op) -> bool:
+    return op.type == "QUANTIZE" and op.inputs[0].producer is None
+
+
+TARGET = Target(
+    name="edgetpu",
+    title="Coral's Edge TPU",
+    upstream="Edge TPU Compiler 16.0",
+    evidence="read from its documentation",
+    checks=CHECKS,
+    max_partitions=1,
+    on_cpu=False,
+    choose=_keep_first,
+    integers=(DType.INT8, DType.UINT8),
+    compiled=Compiled("edgetpu-custom-op"),
+)

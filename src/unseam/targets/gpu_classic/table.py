@@ -1,0 +1,102 @@
+"""Which rules the classic GPU delegate applies to which ops. Most are those of its successor."""
+
+from collections.abc import Collection
+
+from unseam.ir import DType
+from unseam.ir.opset import COMPARISONS, names
+from unseam.targets import common, forms, policies
+from unseam.targets.forms import BYTES, CLAMPS
+from unseam.targets.gpu import arithmetic, layers, movement, operands
+from unseam.targets.gpu.kinds import CONVOLUTIONS, PADS, POOLS, RELUS, RESIZES, SELECTS
+from unseam.targets.gpu_classic import rules
+from unseam.targets.gpu_classic.rules import FLOATS
+from unseam.targets.rule import Check
+
+_UNARY = names("ABS COS ELU EXP FLOOR GELU LOG LOGISTIC NEG RSQRT SIGN SIN SQRT SQUARE TANH")
+_LOGICAL = COMPARISONS | names("LOGICAL_AND")
+_BINARY = _LOGICAL | names("DIV FLOOR_DIV FLOOR_MOD MAXIMUM MINIMUM POW SQUARED_DIFFERENCE SUB")
+_REDUCTIONS = names("MEAN REDUCE_MAX REDUCE_MIN REDUCE_PROD SUM")
+_ONE_COMPUTED_INPUT = (_UNARY | _REDUCTIONS | PADS | POOLS | RESIZES) | names(
+    "CAST DEPTH_TO_SPACE HARD_SWISH QUANTIZE RESHAPE SPACE_TO_DEPTH TILE TRANSPOSE"
+)
+_SUPPORTED = (_ONE_COMPUTED_INPUT | _BINARY | CONVOLUTIONS | RELUS | SELECTS) | names(
+    """ADD ADD_N BATCH_MATMUL CONCATENATION CUMSUM DENSIFY DEQUANTIZE FULLY_CONNECTED GATHER LSTM
+    MUL ONE_HOT PACK PRELU RELU_0_TO_1 SLICE SOFTMAX SPLIT SPLIT_V STRIDED_SLICE UNPACK"""
+)
+_CUSTOM_OPS = frozenset(
+    {"Convolution2DTransposeBias", "MaxPoolingWithArgmax2D", "MaxUnpooling2D", "Resampler"}
+)
+_NEWEST_VERSION = {
+    1: "CUMSUM DENSIFY GATHER ONE_HOT PRELU RESHAPE SELECT SELECT_V2",
+    2: " ".join(_UNARY | _BINARY | PADS | POOLS | RELUS)
+    + " ADD ADD_N CONCATENATION QUANTIZE RELU_0_TO_1 SLICE SOFTMAX SPACE_TO_DEPTH",
+    3: "DEQUANTIZE MUL RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR TRANSPOSE_CONV",
+    4: "LSTM STRIDED_SLICE TRANSPOSE",
+    6: "CONV_2D DEPTHWISE_CONV_2D",
+    9: "FULLY_CONNECTED",
+}
+_BOOL, _INT32 = {DType.BOOL}, {DType.INT32}
+
+
+def _computed(
+    op_types: str | frozenset[str], reads: Collection[DType] = (), writes: Collection[DType] = ()
+) -> Check:
+    return operands.computed_type.on(
+        op_types, reads=(FLOATS | BYTES).union(reads), writes=(FLOATS | BYTES).union(writes)
+    )
+
+
+def _constant(op_types: str | frozenset[str], inputs: dict[int, str]) -> Check:
+    return common.constant_operand.on(op_types, inputs=inputs, through_float16=True)
+
+
+CHECKS = [
+    *forms.vocabulary(_SUPPORTED, _CUSTOM_OPS),
+    *forms.versions(_NEWEST_VERSION),
+    policies.float16_weights_left_behind.on("DEQUANTIZE"),
+    arithmetic.operand_count.on("ADD_N", exactly=2),
+    _computed(_SUPPORTED - _LOGICAL - SELECTS - names("CAST GATHER ONE_HOT")),
+    _computed(COMPARISONS, writes=_BOOL),
+    _computed("LOGICAL_AND", reads=_BOOL, writes=_BOOL),
+    _computed(SELECTS, reads=_BOOL),
+    _computed("GATHER ONE_HOT", reads=_INT32),
+    common.element_type.on("CUMSUM", allowed=FLOATS, inputs=(0,)),
+    common.element_type.on("DEQUANTIZE", allowed=set(DType) - {DType.INT16}, inputs=(0,)),
+    common.element_type.on("ONE_HOT", allowed={DType.FLOAT32}, inputs=(2, 3)),
+    movement.index_type.on(_REDUCTIONS | names("CUMSUM GATHER"), inputs=(1,)),
+    rules.cast_types.on("CAST"),
+    rules.condition_reader.on(COMPARISONS),
+    common.max_rank.on(_SUPPORTED, limit=4),
+    forms.allowed_ranks.on(PADS | names("SLICE STRIDED_SLICE"), ranks=(3, 4)),
+    movement.index_rank.on("GATHER"),
+    rules.mixed_ranks.on("ADD MUL"),
+    rules.selected_matrix.on(SELECTS),
+    arithmetic.selection_broadcast.on(SELECTS),
+    rules.one_hot_form.on("ONE_HOT"),
+    _constant(_REDUCTIONS | names("CUMSUM"), {1: "axis"}),
+    _constant(PADS, {1: "paddings", 2: "padding value"}),
+    _constant(RESIZES, {1: "size"}),
+    _constant("ONE_HOT", {2: "on value", 3: "off value"}),
+    _constant("RESHAPE", {1: "shape"}),
+    _constant("TILE", {1: "multiples"}),
+    _constant("TRANSPOSE", {1: "permutation"}),
+    operands.computed_operand.on(
+        _ONE_COMPUTED_INPUT | names("FULLY_CONNECTED"), inputs={0: "input"}
+    ),
+    operands.computed_count.on(_BINARY | CONVOLUTIONS | names("FULLY_CONNECTED GATHER")),
+    common.option_value.on(
+        POOLS | names("CONV_2D DEPTHWISE_CONV_2D DIV MUL SUB"),
+        fused_activation_function=(*CLAMPS, "TANH"),
+    ),
+    common.option_value.on("FULLY_CONNECTED", weights_format=["DEFAULT"]),
+    common.option_value.on("LSTM", fused_activation_function=["TANH"]),
+    common.option_value.on("MIRROR_PAD", mode=["REFLECT"]),
+    common.option_value.on("SOFTMAX", beta=[1]),
+    common.option_value.on(
+        "STRIDED_SLICE", ellipsis_mask=[0], new_axis_mask=[0], shrink_axis_mask=[0]
+    ),
+    layers.depth_multiplier.on("DEPTHWISE_CONV_2D"),
+    movement.block_size.on("DEPTH_TO_SPACE SPACE_TO_DEPTH"),
+    rules.constant_factor.on("BATCH_MATMUL"),
+    rules.ignored_transpose.on("BATCH_MATMUL"),
+]

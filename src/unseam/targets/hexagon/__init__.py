@@ -1,0 +1,20 @@
+"""The delegate for Qualcomm's older Hexagon DSPs (`tflite/delegates/hexagon/utils.cc`)."""
+
+from functools import partial
+
+from unseam.ir import DType
+from unseam.targets.hexagon.table import CHECKS
+from unseam.targets.policies import keep_largest_of
+from unseam.targets.target import Target
+
+TARGET = Target(
+    name="hexagon",
+    title="The Hexagon DSP delegate (Hexagon 680 to 690)",
+    upstream="LiteRT f67457790",
+    evidence="read from its source",
+    checks=CHECKS,
+    max_partitions=4,
+    on_cpu=False,
+    choose=partial(keep_largest_of, least=2),
+    integers=(DType.INT8, DType.UINT8),
+)
