@@ -5,7 +5,7 @@ from collections.abc import Container
 from unseam.ir import Graph, Model, Op
 from unseam.ir.graph import ordering_constraints
 from unseam.partition.plan import GraphPlan, Plan
-from unseam.partition.schedule import schedule
+from unseam.partition.schedule import runs, schedule
 from unseam.targets import Effect, Finding, Target
 from unseam.targets.common import custom_op, unresolved_custom_op
 from unseam.targets.compiled import needs_original, rival_plugin
@@ -37,14 +37,17 @@ def _place(model: Model, graph: Graph, target: Target, cap: int | None) -> Graph
         if any(finding.effect in (Effect.REFUSED, Effect.UNKNOWN) for finding in found)
     }
 
+    def turns(chosen: Container[Op]) -> list[list[Op]]:
+        return runs(ops, chosen) if target.in_file_order else schedule(ops, chosen, constraints)
+
     def split(chosen: Container[Op]) -> list[list[Op]]:
-        return [turn for turn in schedule(ops, chosen, constraints) if turn[0] in chosen]
+        return [turn for turn in turns(chosen) if turn[0] in chosen]
 
     # The tool has chosen already: what it left beside its own ops runs on the CPU.
     delegated = own - refused if own else target.choose(Choice(ops, set(ops) - refused, split, cap))
     if len(delegated) < len(ops):
         findings = target.as_placed(ops, findings, delegated)
-    return GraphPlan(graph, schedule(ops, delegated, constraints), delegated, findings)
+    return GraphPlan(graph, turns(delegated), delegated, findings)
 
 
 def _foreign(tool: str) -> list[Finding]:

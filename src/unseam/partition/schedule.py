@@ -5,6 +5,7 @@ partition is not a connected region: it is all that one side can do before it ne
 """
 
 from collections.abc import Container, Iterable, Sequence
+from itertools import groupby
 
 from unseam.ir import Op
 
@@ -29,3 +30,8 @@ def schedule(
         turns[turn].append(op)
         turn_of[op] = turn
     return turns
+
+
+def runs(ops: Sequence[Op], chosen: Container[Op]) -> list[list[Op]]:
+    """The turns of LiteRT's partitioner for NPU plugins (`algo.cc`), which never reorders ops."""
+    return [list(run) for _, run in groupby(ops, chosen.__contains__)]

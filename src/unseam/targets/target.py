@@ -54,6 +54,7 @@ class Target:
     engine: Literal["xnnpack", "gpu"] | None = None  # the back end that is the real delegate
     tool: str | None = None  # or else the vendor's compiler, a module of `backends.vendors`
     choose: Callable[[Choice], set[Op]] = keep_largest
+    in_file_order: bool = False  # a partition is a run of neighbours in the file's list of ops
     integers: tuple[DType, ...] = ()  # if it takes no floats: its activation types, the best first
     compiled: Compiled | None = None  # what the target's own tool leaves of a model
     on_chip: OnChip | None = None  # a device profile can give another size

@@ -11,22 +11,6 @@ _FEW_ROWS = 8  # up to here the GPU uses another kernel, which loads and is wron
 
 
 @rule(
-    "LOAD102",
-    "variable tensor",
-    Effect.FAILS,
-    example=Example("gpu", "ADD(f32[4], f32[4])", "ADD(var(f32[4]), f32[4])"),
-)
-def variable_tensor(op: Op) -> Iterator[str]:
-    """CompiledModel does not load a file with variable tensors, whichever accelerator is chosen.
-
-    Fused LSTM, RNN and SVDF ops keep their state in them. Such an op can be written out step by
-    step, either starting from zero at each call or with its state as an input and an output.
-    """
-    if any(tensor.is_variable for tensor in op.inputs):
-        yield "CompiledModel does not load variable tensors"
-
-
-@rule(
     "SIZE103",
     "empty tensor",
     Effect.BREAKS,

@@ -102,7 +102,7 @@ _LOADING = [
     common.unresolved_custom_op.on("CUSTOM", registered=common.STOCK_CUSTOM_OPS | CUSTOM_OPS),
     common.unresolved_flex_op.on("CUSTOM"),
     common.dynamic_shape.on(prepare.SIZED_BY_VALUES),
-    loading.variable_tensor.on(),
+    common.variable_tensor.on(),
     loading.empty_tensor.on(SUPPORTED),
     loading.flattening_product.on("FULLY_CONNECTED"),
     loading.dequantised_matrix.on("DEQUANTIZE"),
