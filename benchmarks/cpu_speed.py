@@ -9,7 +9,6 @@ speed-up over stock LiteRT on the original file, in float32.
 
 import argparse
 import importlib.util
-import json
 import multiprocessing
 import os
 import platform
@@ -24,14 +23,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import kernel_profile
+from corpus import MODELS, manifest_shapes
 
 import unseam
 from unseam.backends import LiteRT
 from unseam.compare.inputs import draw_inputs
-from unseam.ir import Array, Model
+from unseam.ir import Array
 from unseam.tflite import read_model
 
-_CORPUS = Path(os.environ.get("UNSEAM_CORPUS", Path(__file__).parents[2] / "shared/corpus"))
 _OPT_INS = ("static-shapes", "stateless")
 _PICTURE_LIKE = 2  # the seed for smooth inputs
 
@@ -112,17 +111,11 @@ def openvino_speed_up(path: Path, sample: list[Array], seconds: float) -> float:
     return statistics.median(ratios)
 
 
-def _shapes(path: Path, model: Model) -> dict[str, list[int]]:
-    """Those that a manifest.json beside the model gives for its dynamic inputs, by position."""
-    manifest = path.with_name("manifest.json")
-    hints = json.loads(manifest.read_text()).get(path.name, {}) if manifest.exists() else {}
-    inputs = model.graphs[0].inputs
-    return {inputs[int(place)].name: shape for place, shape in hints.get("shapes", {}).items()}
-
-
 def measure(path: Path, output: Path, litert: LiteRT, seconds: float) -> Row:
     original, start = read_model(path), time.perf_counter()
-    result = unseam.fix(path, "xnnpack", output, allow=_OPT_INS, shapes=_shapes(path, original))
+    result = unseam.fix(
+        path, "xnnpack", output, allow=_OPT_INS, shapes=manifest_shapes(path, original)
+    )
     fix_seconds = time.perf_counter() - start
     if not result.verification.passed:
         raise SystemExit(f"{path.name} failed verification")
@@ -144,7 +137,7 @@ def measure(path: Path, output: Path, litert: LiteRT, seconds: float) -> Row:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folder", nargs="?", type=Path, default=_CORPUS / "models")
+    parser.add_argument("folder", nargs="?", type=Path, default=MODELS)
     parser.add_argument("--all", action="store_true", help="also models that XNNPACK takes whole")
     parser.add_argument("--seconds", type=float, default=1.0, help="for each timing")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="write the fixed models here")
