@@ -1,7 +1,9 @@
 """How much memory a model needs, from its shapes alone."""
 
+from collections.abc import Container, Iterator, Sequence
+
 from unseam.cost.work import is_weight_unpacking
-from unseam.ir import Graph, Model
+from unseam.ir import Graph, Model, Op, Tensor
 
 
 def weight_bytes(model: Model) -> int:
@@ -18,16 +20,23 @@ def peak_tensor_bytes(model: Model) -> int | None:
 
 
 def _peak(graph: Graph) -> int:
-    ops = [op for op in graph.ops if not is_weight_unpacking(op)]
-    last_use = {tensor: op for op in ops for tensor in op.outputs + op.inputs}
-    alive, kept = set(graph.inputs), set(graph.outputs)
-    peak = current = sum(tensor.nbytes for tensor in alive)
-    for op in ops:
-        alive.update(op.outputs)
-        current += sum(tensor.nbytes for tensor in op.outputs)
+    peak = current = 0
+    for born, dead in lifetimes(graph.ops, graph.inputs, set(graph.outputs)):
+        current += sum(tensor.nbytes for tensor in born)
         peak = max(peak, current)
-        for tensor in op.inputs + op.outputs:
-            if last_use[tensor] is op and tensor in alive and tensor not in kept:
-                alive.remove(tensor)
-                current -= tensor.nbytes
+        current -= sum(tensor.nbytes for tensor in dead)
     return peak
+
+
+def lifetimes(
+    ops: Sequence[Op], inputs: Sequence[Tensor], kept: Container[Tensor]
+) -> Iterator[tuple[Sequence[Tensor], Sequence[Tensor]]]:
+    """For the start and then each op: the tensors that come to life, and those that die after."""
+    ops = [op for op in ops if not is_weight_unpacking(op)]
+    last_use = {tensor: op for op in ops for tensor in op.outputs + op.inputs}
+    alive = dict.fromkeys(inputs)
+    yield list(alive), []
+    for op in ops:
+        alive.update(dict.fromkeys(op.outputs))
+        used = dict.fromkeys(op.inputs + op.outputs)
+        yield op.outputs, [t for t in used if last_use[t] is op and t in alive and t not in kept]
