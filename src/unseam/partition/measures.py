@@ -49,20 +49,20 @@ def seams(plan: GraphPlan, target: Target) -> list[Seam]:
 
 
 def _seam(after: Op, to_delegate: bool, tensors: list[Tensor], target: Target) -> Seam:
-    converted = (
-        {} if target.on_cpu else {t: c for t in tensors if (c := _conversions(t, to_delegate))}
-    )
-    milliseconds = seam_milliseconds(
-        sum(tensor.nbytes for tensor in tensors),
-        sum(4 * tensor.size for tensor in converted),
-        target.on_cpu,
-    )
-    kinds = sorted({kind for kinds in converted.values() for kind in kinds})
+    moved, converted = sum(tensor.nbytes for tensor in tensors), converted_bytes(tensors, target)
+    kinds = sorted({kind for t in tensors for kind in _conversions(t, to_delegate, target)})
+    milliseconds = seam_milliseconds(moved, converted, target.on_cpu)
     return Seam(after, to_delegate, tensors, kinds, milliseconds)
 
 
-def _conversions(tensor: Tensor, to_delegate: bool) -> list[str]:
+def converted_bytes(tensors: list[Tensor], target: Target) -> int:
+    return sum(4 * tensor.size for tensor in tensors if _conversions(tensor, True, target))
+
+
+def _conversions(tensor: Tensor, to_delegate: bool, target: Target) -> list[str]:
     """A GPU computes in floats, and stores channels in groups of four."""
+    if target.on_cpu or target.integers:
+        return []
     kinds = []
     if tensor.quantization and tensor.dtype is not DType.FLOAT32:
         kinds.append("dequantise" if to_delegate else "quantise")

@@ -1,6 +1,6 @@
 """What LiteRT would do with a model and a delegate, worked out without either."""
 
-from collections.abc import Container
+from collections.abc import Callable, Container
 
 from unseam.ir import Graph, Model, Op
 from unseam.ir.graph import ordering_constraints
@@ -12,22 +12,36 @@ from unseam.targets.compiled import needs_original, rival_plugin
 from unseam.targets.target import Choice
 
 
-def mirror(model: Model, target: Target, max_partitions: int | None = None) -> Plan:
-    """Place every op that can run. `max_partitions` overrides the target's cap; 0 lifts it."""
+def mirror(
+    model: Model,
+    target: Target,
+    max_partitions: int | None = None,
+    judge: Callable[[Op], list[Finding]] | None = None,
+) -> Plan:
+    """Place every op that can run. `max_partitions` overrides the target's cap; 0 lifts it.
+
+    `judge` stands in for the target's rules, to ask what other findings would lead to.
+    """
     cap = target.max_partitions if max_partitions is None else max_partitions or None
     plans: dict[Graph, GraphPlan] = {}
     pending = model.entry_graphs
     for graph in pending:
         if graph not in plans:
-            plan = plans[graph] = _place(model, graph, target, cap)
+            plan = plans[graph] = _place(model, graph, target, cap, judge or target.findings)
             # A composite that the delegate takes as one op never runs its decomposition.
             pending += [g for op in graph.ops if op not in plan.delegated for g in op.subgraphs]
     return Plan(target, {graph: plans[graph] for graph in model.graphs if graph in plans})
 
 
-def _place(model: Model, graph: Graph, target: Target, cap: int | None) -> GraphPlan:
+def _place(
+    model: Model,
+    graph: Graph,
+    target: Target,
+    cap: int | None,
+    judge: Callable[[Op], list[Finding]],
+) -> GraphPlan:
     ops, constraints = graph.ops, ordering_constraints(graph, model.control_edges)
-    findings = {op: found for op in ops if (found := target.findings(op))}
+    findings = {op: found for op in ops if (found := judge(op))}
     own = set(filter(target.has_compiled, ops)) if target.compiled else set()
     if rival := rival_plugin(model, target.compiled):
         findings |= {op: _foreign(rival) for op in own}
