@@ -3,7 +3,7 @@
 from unseam.ir import DType, Op
 from unseam.targets.compiled import Compiled
 from unseam.targets.edgetpu.table import CHECKS
-from unseam.targets.target import Choice, Target
+from unseam.targets.target import Choice, OnChip, Target
 
 
 def _keep_first(choice: Choice) -> set[Op]:
@@ -38,4 +38,5 @@ TARGET = Target(
     choose=_keep_first,
     integers=(DType.INT8, DType.UINT8),
     compiled=Compiled("edgetpu-custom-op"),
+    on_chip=OnChip(8_000_000, "weights"),  # roughly: the compiler keeps some for the program
 )

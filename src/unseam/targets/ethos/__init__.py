@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from unseam.ir import DType
 from unseam.targets.ethos.table import U55_CHECKS, U85_CHECKS
 from unseam.targets.rule import Check
-from unseam.targets.target import Target
+from unseam.targets.target import OnChip, Target
 
 
 def _chip(name: str, title: str, checks: Sequence[Check]) -> Target:
@@ -23,6 +23,7 @@ def _chip(name: str, title: str, checks: Sequence[Check]) -> Target:
         on_cpu=False,
         tool="vela",
         integers=(DType.INT8, DType.INT16),
+        on_chip=OnChip(2**21, "activations"),  # our judgement: each chip's maker chooses
     )
 
 
