@@ -13,6 +13,8 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from unseam.backends.gpu_log import COMPILED_MARK
 from unseam.backends.protocol import Call, Sample
 
+_VISITS = 8
+
 
 def _interpreter(path: str, xnnpack: bool) -> Any:
     resolver = OpResolverType.AUTO if xnnpack else OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
@@ -55,6 +57,22 @@ def time_cpu(paths: list[str], xnnpack: bool, samples: list[Sample], seconds: fl
     for session, sample in zip(sessions, samples, strict=True):
         _feed(session, sample)
     return _median_seconds([session.invoke for session in sessions], seconds)
+
+
+def least_cpu_seconds(paths: list[str], samples: list[Sample], seconds: float) -> list[float]:
+    """The thread's own time, which other programs disturb the least. Windows has it too coarse."""
+    clock = time.perf_counter if sys.platform == "win32" else time.thread_time
+    sessions = [_interpreter(path, xnnpack=True) for path in paths]
+    for session, sample in zip(sessions, samples, strict=True):
+        _feed(session, sample)
+    least = [math.inf] * len(sessions)
+    for _ in range(_VISITS):  # so that one slow spell cannot cover all of a model's calls
+        for number, session in enumerate(sessions):
+            deadline, calls = clock() + seconds / _VISITS, 0
+            while (start := clock()) < deadline or calls < 2:
+                session.invoke()
+                least[number], calls = min(least[number], clock() - start), calls + 1
+    return least
 
 
 def time_gpu(paths: list[str], calls: list[Call], seconds: float) -> list[float]:

@@ -106,6 +106,15 @@ class LiteRT:
                 reply = self._child.call("time_cpu", paths, engine == "xnnpack", samples, seconds)
         return None if reply.failure else list(reply.value)
 
+    def least_cpu_seconds(
+        self, models: Sequence[Model], samples: list[Sample], seconds_each: float
+    ) -> list[float] | None:
+        """Each model's quickest call, with a warm cache, on one thread of stock LiteRT."""
+        with ExitStack() as stack:
+            paths = [stack.enter_context(self.as_file(model)) for model in models]
+            reply = self._child.call("least_cpu_seconds", paths, samples, seconds_each)
+        return None if reply.failure else list(reply.value)
+
     @cached_property
     def gpu(self) -> str | None:
         """The name of the GPU, if the accelerator works on this machine."""
