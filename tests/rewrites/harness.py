@@ -7,6 +7,7 @@ from unseam.compare.inputs import draw_inputs
 from unseam.compare.limits import Tolerance, is_quantised
 from unseam.ir.text import format_graph, parse
 from unseam.ir.validate import validate
+from unseam.partition import mirror
 from unseam.rewrites import all_rewrites
 from unseam.rewrites.driver import apply_rewrites
 from unseam.rewrites.graph_driver import propose
@@ -67,6 +68,17 @@ def assert_whole_and_right(litert, original, model, engine, same_function=True, 
     observation = litert.observe(model, engine)
     placed = observation.outcome == "whole" if whole else observation.partitions == 1
     assert placed, f"{observation}\n{format_graph(model.graphs[0])}"
+    assert_right(litert, original, model, engine, same_function)
+
+
+def assert_predicted_whole(model, target, whole=True):
+    """For a target that cannot run here, its rules take all of `model`."""
+    plan = mirror(model, target)
+    placed = plan.outcome == "whole" if whole else len(plan.first.partitions) == 1
+    assert placed and not plan.hazards, f"{plan.first.findings}\n{format_graph(model.graphs[0])}"
+
+
+def assert_right(litert, original, model, engine, same_function=True):
     samples = [draw_inputs(original.graphs[0], seed) for seed in (0, 1)]
     inputs = [adapted(sample, model.graphs[0]) for sample in samples]
     expected, outputs = litert.run(original, samples, "builtin"), original.graphs[0].outputs

@@ -2,7 +2,12 @@
 
 import pytest
 
-from tests.rewrites.harness import assert_whole_and_right, fixed
+from tests.rewrites.harness import (
+    assert_predicted_whole,
+    assert_right,
+    assert_whole_and_right,
+    fixed,
+)
 from unseam.ir.text import format_graph, parse
 from unseam.rewrites import all_rewrites
 from unseam.rewrites.rewrite import OPT_INS, Exactness
@@ -26,8 +31,13 @@ def test_example_becomes_whole_and_right(litert, rewrite, example):
     result = fixed(litert, original, example.target, allow)
     assert rewrite in result.applied, (result.declined, format_graph(result.model.graphs[0]))
     same_function = rewrite.exactness is not Exactness.APPROXIMATE
-    engine = TARGETS[example.target].engine
-    assert_whole_and_right(litert, original, result.model, engine, same_function, example.whole)
+    target = TARGETS[example.target]
+    if target.engine:
+        model, whole = result.model, example.whole
+        assert_whole_and_right(litert, original, model, target.engine, same_function, whole)
+    else:
+        assert_predicted_whole(result.model, target, example.whole)
+        assert_right(litert, original, result.model, "builtin", same_function)
     assert fixed(litert, result.model, example.target, allow).model is result.model
 
 
