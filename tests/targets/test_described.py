@@ -13,7 +13,8 @@ every_rule = pytest.mark.parametrize(
     [
         pytest.param(rule, id=code)
         for code, rule in all_rules().items()
-        if not (TARGETS[rule.example.target].engine or TARGETS[rule.example.target].tool)
+        if rule.example.target in TARGETS
+        and not (TARGETS[rule.example.target].engine or TARGETS[rule.example.target].tool)
     ],
 )
 

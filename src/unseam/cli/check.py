@@ -20,7 +20,7 @@ from unseam.workflows.sources import check_destination
     multiple=True,
     default=workflow.DEFAULT_TARGETS,
     show_default=True,
-    help="A target to check for; repeat it for more.",
+    help="A target to check for, the path of a target file, or `all`; repeat it for more.",
 )
 @click.option(
     "--max-partitions", type=int, metavar="N", help="Keep this many partitions; 0 keeps them all."

@@ -20,7 +20,7 @@ from unseam.workflows.fix.verifier import Depth
     multiple=True,
     default=["gpu"],
     show_default=True,
-    help="A target to fix for; repeat it for one file that serves several.",
+    help="A target to fix for, or the path of a target file; repeat it for one file that serves several.",
 )
 @click.option("-o", "--output", metavar="OUT", help="[default: NAME.fixed.tflite beside MODEL]")
 @options.allow

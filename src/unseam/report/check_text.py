@@ -39,7 +39,7 @@ def _blocks(path: str, name: str, report: TargetReport, verbose: bool) -> list[l
         list(_live(report.live)) if report.live else [],
         list(_trial(report.after_fix, verbose))
         if report.after_fix
-        else _advice(path, name, report),
+        else _advice(path, command_word(report.source or name), report),
     ]
 
 

@@ -31,6 +31,10 @@ def page_text(page: Page) -> str:
 def targets_text(targets: list[TargetInfo]) -> str:
     width, lines = max(len(target.name) for target in targets) + 2, []
     for target in targets:
+        if target.problem:
+            name = style(printable(target.name).ljust(width), fg="red")
+            lines.append(f"{name}broken: {printable(target.problem)}")
+            continue
         cap = target.max_partitions
         keeps = (
             "every partition"

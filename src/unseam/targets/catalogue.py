@@ -1,8 +1,10 @@
 """Finding a target by its name."""
 
 import difflib
+import os
 from collections.abc import Iterator, Mapping
 from importlib import import_module
+from pathlib import Path
 
 from unseam.errors import UnseamError
 from unseam.targets.rule import RULES, Rule
@@ -20,6 +22,8 @@ _HOMES = {
     "edgetpu": "edgetpu:TARGET",
     "ethos-u55": "ethos:U55",
     "ethos-u85": "ethos:U85",
+    "qualcomm": "qualcomm:TARGET",
+    "intel-npu": "intel_npu:TARGET",
 }
 
 
@@ -41,15 +45,34 @@ class _BuiltIn(Mapping[str, Target]):
 TARGETS: Mapping[str, Target] = _BuiltIn()
 
 
-def get_target(name: str) -> Target:
-    if target := TARGETS.get(name.strip().lower()):
-        return target
-    nearest = difflib.get_close_matches(name.lower(), TARGETS, n=1)
+def distinct_names() -> list[str]:
+    """Every built-in target, with NNAPI at its newest level only."""
+    return [name for name in TARGETS if not name.startswith("nnapi-")]
+
+
+def get_target(given: str | os.PathLike[str]) -> Target:
+    """A built-in target, an installed package's, or the one that a file declares."""
+    name = os.fspath(given)
+    word = name.strip().lower() if isinstance(given, str) else None
+    if word in _HOMES:
+        return TARGETS[word]
+    from unseam.targets.declared import loading, plugins  # most runs need neither
+
+    if word is None or loading.is_path(name):
+        return loading.from_file(Path(name), TARGETS)
+    if word in (installed := plugins.installed()):
+        return loading.from_plugin(word, TARGETS)
+    files = [path.name for path in Path().glob("*.toml") if path.stem == name]
+    nearest = files or difflib.get_close_matches(word[:100], [*TARGETS, *installed], n=1)
     hint = f" Did you mean {nearest[0]}?" if nearest else ""
-    raise UnseamError(f"there is no target {name!r}.{hint} The targets are {', '.join(TARGETS)}.")
+    names = ", ".join([*TARGETS, *installed])
+    raise UnseamError(
+        f"there is no target {name!r}.{hint} The targets are {names}, or a .toml file's path."
+    )
 
 
 def all_rules() -> dict[str, Rule]:
-    """Every rule of every built-in target, in the order of their codes."""
+    """Every rule that a target can use, in the order of their codes."""
+    import_module("unseam.targets.declared.rules")
     list(TARGETS.values())
     return dict(sorted(RULES.items()))

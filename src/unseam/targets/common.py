@@ -163,11 +163,12 @@ def element_type(
     inputs: Sequence[int] | None = None,
     outputs: Sequence[int] | None = None,
     through_float16: bool = False,
+    constants: bool = True,
 ) -> Iterator[str]:
     """The delegate does not take this element type for this operand of this op."""
     tensors = _tensors(op, inputs, outputs)
     for tensor in map(float16_source, tensors) if through_float16 else tensors:
-        if tensor.dtype not in allowed:
+        if tensor.dtype not in allowed and (constants or not tensor.is_constant):
             yield f"{tensor.dtype} is not supported here"
 
 

@@ -58,6 +58,7 @@ class Target:
     integers: tuple[DType, ...] = ()  # if it takes no floats: its activation types, the best first
     compiled: Compiled | None = None  # what the target's own tool leaves of a model
     on_chip: OnChip | None = None  # a device profile can give another size
+    source: str | None = None  # what `-t` takes for a declared target: its path or entry point
     _by_type: dict[str, list[Check]] = field(default_factory=dict, init=False, repr=False)
 
     def checks_for(self, op_type: str) -> list[Check]:

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from unseam.backends import LiteRT
-from unseam.targets import TARGETS
+from unseam.errors import UnseamError
+from unseam.targets import TARGETS, Target
 
 
 @dataclass(frozen=True)
@@ -15,20 +16,29 @@ class TargetInfo:
     max_partitions: int | None
     runs_here: bool | None  # None if it was not asked
     device: str | None = None
+    problem: str | None = None  # why an installed package's target cannot be used
 
 
 def list_targets(*, probe: bool = True) -> list[TargetInfo]:
     """Every target. With `probe`, each real delegate is tried in a child process."""
+    from unseam.targets.declared import loading, plugins  # no other command needs them at start
+
+    def describe(target: Target) -> TargetInfo:
+        return TargetInfo(
+            target.name,
+            target.title,
+            target.upstream,
+            target.evidence,
+            target.max_partitions,
+            bool(target.engine and litert.available(target.engine)) if probe else None,
+            litert.gpu if probe and target.engine == "gpu" else None,
+        )
+
     with LiteRT() as litert:
-        return [
-            TargetInfo(
-                target.name,
-                target.title,
-                target.upstream,
-                target.evidence,
-                target.max_partitions,
-                bool(target.engine and litert.available(target.engine)) if probe else None,
-                litert.gpu if probe and target.engine == "gpu" else None,
-            )
-            for target in TARGETS.values()
-        ]
+        found = list(map(describe, TARGETS.values()))
+        for name in plugins.installed():
+            try:
+                found.append(describe(loading.from_plugin(name, TARGETS)))
+            except UnseamError as error:
+                found.append(TargetInfo(name, "", "", "", None, None, problem=str(error)))
+    return found

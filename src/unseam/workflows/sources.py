@@ -1,7 +1,7 @@
 """The arguments that every workflow shares: models and targets."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeAlias
@@ -9,6 +9,7 @@ from typing import TypeAlias
 from unseam.errors import UnseamError
 from unseam.ir import Model
 from unseam.targets import Target, get_target
+from unseam.targets.catalogue import distinct_names
 from unseam.tflite import read_bytes, read_model
 from unseam.tflite.files import check_writable
 
@@ -18,6 +19,9 @@ ModelSource: TypeAlias = StrPath | bytes | bytearray | memoryview
 
 Words: TypeAlias = str | Iterable[str]
 """Names, given one by one or separated by commas."""
+
+Targets: TypeAlias = StrPath | Iterable[StrPath]
+"""`Words`, of which any may be the path of a target file. `all` is every built-in target."""
 
 _IN_MEMORY = "<bytes>"
 
@@ -48,8 +52,23 @@ def words(given: Words) -> list[str]:
     return list(dict.fromkeys(word for part in parts if (word := part.strip())))
 
 
-def resolve_targets(names: Words) -> list[Target]:
-    targets = list(dict.fromkeys(map(get_target, words(names))))
+def resolve_targets(given: Targets) -> list[Target]:
+    targets: dict[str, Target] = {}
+    for target in map(get_target, _target_names(given)):
+        first = targets.setdefault(target.name, target)
+        sources = [each.source or each.name for each in (first, target)]
+        if len(set(map(os.path.realpath, sources))) > 1:
+            both = " and ".join(sources)
+            raise UnseamError(f"{both} are both named {target.name}; give one another `name`.")
     if not targets:
         raise UnseamError("no target was given; `unseam targets` lists them.")
-    return targets
+    return list(targets.values())
+
+
+def _target_names(given: Targets) -> Iterator[StrPath]:
+    for item in [given] if isinstance(given, str | os.PathLike) else given:
+        if not isinstance(item, str) or os.path.isfile(item):  # noqa: PTH113 - it never raises
+            yield item  # a path can hold commas
+            continue
+        for word in words(item):
+            yield from distinct_names() if word.lower() == "all" else [word]

@@ -26,6 +26,7 @@ def diagnose(model: Model, plan: Plan, refs: Mapping[Op, OpRef]) -> TargetReport
         seams=[] if plan.outcome is Outcome.FAILS else list(_seams(plan, refs)),
         subgraphs=list(_subgraphs(model, plan)),
         ops=list(_ops(model, plan, refs, is_fixable)),
+        source=target.source,
     )
 
 

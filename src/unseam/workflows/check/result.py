@@ -73,6 +73,7 @@ class TargetReport(Summary):
     ops: list[OpReport]
     after_fix: TrialReport | None = None
     live: LiveReport | None = None
+    source: str | None = None  # the file or entry point of a declared target
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,15 @@ from unseam.workflows.fix.request import Progress, Request, opt_ins
 from unseam.workflows.fix.search import Search
 from unseam.workflows.fix.shapes import resolve_shapes
 from unseam.workflows.fixable import rewrites_naming
-from unseam.workflows.sources import ModelSource, StrPath, Words, label, load, resolve_targets
+from unseam.workflows.sources import (
+    ModelSource,
+    StrPath,
+    Targets,
+    Words,
+    label,
+    load,
+    resolve_targets,
+)
 from unseam.workflows.summary import OpRef, op_refs, summarise
 
 DEFAULT_TARGETS = ("gpu", "xnnpack")
@@ -32,7 +40,7 @@ DEFAULT_TARGETS = ("gpu", "xnnpack")
 
 def check(
     models: ModelSource | Iterable[ModelSource],
-    targets: Words = DEFAULT_TARGETS,
+    targets: Targets = DEFAULT_TARGETS,
     *,
     max_partitions: int | None = None,
     try_fixes: bool = False,

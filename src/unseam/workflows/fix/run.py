@@ -31,6 +31,7 @@ from unseam.workflows.fix.verifier import Depth, Verified, Verifier
 from unseam.workflows.sources import (
     ModelSource,
     StrPath,
+    Targets,
     Words,
     label,
     load,
@@ -41,7 +42,7 @@ from unseam.workflows.summary import summarise
 
 def fix(
     model: ModelSource,
-    targets: Words = "gpu",
+    targets: Targets = "gpu",
     output: StrPath | None = None,
     *,
     allow: Words = (),
