@@ -64,12 +64,21 @@ def judge(op: Op, targets: Sequence[Target], left_behind: LeftBehind | None = No
             nanoseconds += op_nanoseconds(op, Kernel.BUILTIN if refused else Kernel.XNNPACK)
         else:
             nanoseconds += op_nanoseconds(op, Kernel.GPU)
-            refusals += refused * (1 if op.type in _GLUE or is_weight_unpacking(op) else _OP_WEIGHT)
+            refusals += refused * (1 if _is_light(op, target) else _OP_WEIGHT)
             refusals += any(finding.effect is Effect.RISK for finding in findings)
     score = Score(faults, refusals, nanoseconds)
     if op.type in _CALLS and everything:
         score = score.plus(_called(op, targets))
     return Verdict(score, everything)
+
+
+def _is_light(op: Op, target: Target) -> bool:
+    """Glue is light only where some form of it is taken. Elsewhere it is a seam like any other."""
+    if op.type in opset.RESHAPES:
+        return not target.lacks("RESHAPE")
+    if op.type in _GLUE and not is_weight_unpacking(op):
+        return not target.lacks("QUANTIZE")
+    return is_weight_unpacking(op)
 
 
 def _called(op: Op, targets: Sequence[Target]) -> Score:

@@ -134,11 +134,11 @@ def one_weight_scale(op: Op) -> Iterator[str]:
         "FULLY_CONNECTED(f32[3, 4], const(f32[2, 4]), const(f32[2]))",
     ),
 )
-def single_row(op: Op) -> Iterator[str]:
+def single_row(op: Op, *, flattens: bool = False) -> Iterator[str]:
     """The delegate applies FULLY_CONNECTED to one vector only.
 
     Over many rows, the same layer is a 1x1 CONV_2D.
     """
-    y = op.output
-    if y.size != y.shape[-1]:
-        yield f"{y.size // y.shape[-1]} rows, only 1 supported"
+    rows = op.output if flattens else op.inputs[0]
+    if rows.size != rows.shape[-1]:
+        yield f"{rows.size // rows.shape[-1]} rows, only 1 supported"

@@ -91,7 +91,7 @@ def prelu_as_arithmetic(op: Op, b: Builder, context: Context) -> Tensor:
 @rewrite(
     "separate-activation",
     Exactness.ROUNDING,
-    on="CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV",
+    on="AVERAGE_POOL_2D CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED MAX_POOL_2D TRANSPOSE_CONV",
     clears="VER ATTR",
     order=55,
     dynamic=True,
@@ -114,5 +114,7 @@ def separate_activation(op: Op, b: Builder, context: Context) -> Tensor:
     TRANSPOSE_CONV(x, fused RELU)  ->  RELU(TRANSPOSE_CONV(x))
     """
     require(op.activation in ACTIVATION_RANGES.keys() - {"NONE"}, "it has no fused clamp")
+    unusual = op.output.dtype is DType.INT16 and op.activation == "RELU_N1_TO_1"
+    require(not unusual, "LiteRT has no 16-bit kernel for the activation alone")
     options = op.options | {"fused_activation_function": "NONE"}
     return b.activate(b.op(op.type, *op.inputs, out=op.output.like(), **options), op.activation)

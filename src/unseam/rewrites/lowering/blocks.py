@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from unseam.ir import Array, Builder, DType, Shape, Tensor
+from unseam.ir import Array, Builder, DType, Quantization, Shape, Tensor
 from unseam.ir.shapes import padded_to_rank, with_dim
 from unseam.ir.values import real_value
 from unseam.rewrites.lowering.broadcast_to import tiled
-from unseam.rewrites.rewrite import require
+from unseam.rewrites.rewrite import need, require
 
 MOST_SCRATCH_ELEMENTS = 2**22
 """How large a tensor a lowering may add that the original op did not need."""
@@ -43,6 +43,21 @@ def as_int32(b: Builder, x: Tensor) -> Tensor:
     if x.dtype is not DType.INT32 and (value := x.value) is not None:
         return b.constant(value.astype(np.int32))
     return b.cast(x, DType.INT32)
+
+
+def flipped(b: Builder, x: Tensor) -> Tensor:
+    """Each matrix transposed."""
+    return b.transpose(x, [*range(x.rank - 2), x.rank - 1, x.rank - 2])
+
+
+def zero_bias(b: Builder, x: Tensor, weights: Tensor, units: int) -> Tensor:
+    """The bias that changes nothing, as a layer with these operands stores it."""
+    if x.dtype is DType.FLOAT32:
+        return b.constant(np.zeros(units, np.float32))
+    require(x.dtype in (DType.INT8, DType.UINT8), f"it computes in {x.dtype}")
+    first, second = (need(t.quantization, "it has no scale") for t in (x, weights))
+    require(first.per_tensor and not second.scheme, "it is quantised in blocks or per axis")
+    return b.constant([0] * units, DType.INT32, Quantization.affine(first.scale * second.scale))
 
 
 def spread(b: Builder, x: Tensor, shape: Shape) -> Tensor:

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from unseam.ir import Array, Builder, DType, Op, Quantization, Tensor
+from unseam.ir import Array, Builder, DType, Op, Tensor
 from unseam.ir.ranges import ACTIVATION_RANGES
 from unseam.ir.shapes import padded_to_rank
 from unseam.ir.values import stored_source
 from unseam.rewrites.lowering.any_size import any_size
-from unseam.rewrites.lowering.blocks import require_one_scale
+from unseam.rewrites.lowering.blocks import flipped, require_one_scale, zero_bias
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
 
 _LAYERS = "CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV"
@@ -27,11 +27,15 @@ def _zero_bias(op: Op) -> Array:
     "bias-as-add",
     Exactness.ROUNDING,
     on=_LAYERS,
-    clears="CONST HAZ109",
+    clears="CONST HAZ109 VER001",
     dynamic=True,
     examples=[
         Example("gpu", "FULLY_CONNECTED(f32[2, 4], const(f32[3, 4]), f32[3])"),
         Example("gpu", "FULLY_CONNECTED(f32[3, 4], f32[8, 4], const(f32[8]))"),
+        Example(
+            "coreml",
+            "TRANSPOSE_CONV([1, 4, 4, 2], const(f32[2, 3, 3, 3]), f32[1, 4, 4, 3], const(f32[2]))",
+        ),
         Example(
             "gpu",
             """
@@ -55,9 +59,13 @@ def bias_as_add(op: Op, b: Builder, context: Context) -> Tensor:
     scales = op.inputs[1].quantization
     unreliable = op.type == "DEPTHWISE_CONV_2D" and scales and scales.per_tensor
     require(not unreliable, "LiteRT's kernel for it needs a scale for each channel")
-    require(bias.value is None or bias.value.any(), "its bias is zero")
     options = op.options | {"fused_activation_function": "NONE"}
-    product = b.op(op.type, *op.inputs[:position], _zero_bias(op), out=y.like(), **options)
+    # Any bias at all raises the version of a transposed convolution.
+    too_new = any(finding.code == "VER001" for finding in context.findings(op))
+    require(not too_new or op.activation == "NONE", "its fused activation may be what is too new")
+    zeros = [] if too_new and op.type == "TRANSPOSE_CONV" else [_zero_bias(op)]
+    require(not zeros or bias.value is None or bias.value.any(), "its bias is zero")
+    product = b.op(op.type, *op.inputs[:position], *zeros, out=y.like(), **options)
     row = b.reshape(bias, padded_to_rank([bias.size], y.rank))
     return b.op("ADD", product, row, fused_activation_function=op.activation)
 
@@ -66,7 +74,7 @@ def bias_as_add(op: Op, b: Builder, context: Context) -> Tensor:
     "explicit-zero-bias",
     Exactness.ROUNDING,
     on="DEPTHWISE_CONV_2D",
-    clears="CONST202",
+    clears="CONST050 CONST202",
     dynamic=True,
     examples=[Example("xnnpack", "DEPTHWISE_CONV_2D(f32[1, 16, 16, 8], const(f32[1, 3, 3, 8]))")],
 )
@@ -139,7 +147,7 @@ def widen_packed_weights(op: Op, b: Builder, context: Context) -> Tensor:
     "dense-as-convolution",
     Exactness.ROUNDING,
     on="FULLY_CONNECTED",
-    clears="QUANT103",
+    clears="QUANT050 QUANT103 SIZE050 VER001 VER701",
     order=55,
     examples=[
         Example(
@@ -148,32 +156,43 @@ def widen_packed_weights(op: Op, b: Builder, context: Context) -> Tensor:
             weights, bias = const(u8[5, 8](0.01, 120)), const(i32[5](0.0001))
             FULLY_CONNECTED(u8[3, 8](0.01, 9), weights, bias, out=u8[3, 5](0.05, 128))
             """,
-        )
+        ),
+        Example(
+            "edgetpu",
+            "FULLY_CONNECTED(i8[3, 8](0.01, 9), const(i8[2, 8]([0.01, 0.02], axis=0)), None,"
+            " out=i8[3, 2](0.05))",
+        ),
+        Example("coreml", "FULLY_CONNECTED(f32[1, 2, 3, 8], const(f32[5, 8]), keep_num_dims=True)"),
     ],
 )
 def dense_as_convolution(op: Op, b: Builder, context: Context) -> Tensor:
-    """Multiply by uint8 weights with a 1x1 convolution, which keeps them 8-bit.
+    """Multiply by the weights with a 1x1 convolution, which keeps them as they are stored.
 
     FULLY_CONNECTED(x[n,k], w[m,k])  ->  CONV_2D(x[1,1,n,k], w[m,1,1,k])
     """
     x, weights, y = *op.inputs[:2], op.output
-    require({x.dtype, weights.dtype, y.dtype} == {DType.UINT8}, "it is not uint8 throughout")
-    require(weights.is_constant and weights.rank == 2, "its weights are not a stored matrix")
+    usable = y.dtype in (DType.FLOAT32, DType.INT8, DType.UINT8)
+    require(usable and x.dtype is weights.dtype is y.dtype, "it is not one 8-bit or float type")
+    source = need(stored_source(weights), "its weights are computed at run time")
+    require(
+        source.rank == 2 and source.value is not None and not source.external,
+        "its weights are not a stored matrix",
+    )
     require(op.options["weights_format"] == "DEFAULT", "its weights are shuffled")
     require(op.activation in ACTIVATION_RANGES, "its fused activation is not a clamp")
-    require_one_scale(x, weights)
+    require_one_scale(x)
+    if scales := source.quantization:
+        require(not (scales.scheme or (scales.per_axis and scales.axis)), "it has other scales")
+        symmetric = weights.dtype is not DType.INT8 or not scales.zero_point.any()
+        require(symmetric, "a convolution's int8 weights have no zero point")
     units, depth = weights.shape
-    scale = math.prod(need(t.quantization, "it has no scale").scale[0] for t in (x, weights))
-    bias = op.optional(2) or b.constant([0] * units, DType.INT32, Quantization.affine(scale))
-    rows, filters = b.reshape(x, (1, 1, -1, depth)), b.reshape(weights, (units, 1, 1, depth))
+    bias = op.optional(2) or zero_bias(b, x, weights, units)
+    filters = Tensor("", source.dtype, (units, 1, 1, depth), scales, buffer=source.buffer)
+    filters = filters if source is weights else b.op("DEQUANTIZE", filters)
+    rows = x if x.rank == 4 and x.shape[3] == depth else b.reshape(x, (1, 1, -1, depth))
     out = y.like((*rows.shape[:3], units))
     b.op("CONV_2D", rows, filters, bias, out=out, fused_activation_function=op.activation)
     return b.reshape(out, y.shape)
-
-
-def _flipped(b: Builder, x: Tensor) -> Tensor:
-    """Each matrix transposed."""
-    return b.transpose(x, [*range(x.rank - 2), x.rank - 1, x.rank - 2])
 
 
 @rewrite(
@@ -195,9 +214,9 @@ def swap_matrix_operands(op: Op, b: Builder, context: Context) -> Tensor:
     require(left.dtype is right.dtype, "only its weights are quantised")
     require(stored_source(left) and not stored_source(right), "its left side is not constant")
     require_one_scale(left, right)
-    first = right if op.options["adj_y"] else _flipped(b, right)
-    second = left if op.options["adj_x"] else _flipped(b, left)
-    return _flipped(b, b.again(op, first, second, adj_x=False, adj_y=False))
+    first = right if op.options["adj_y"] else flipped(b, right)
+    second = left if op.options["adj_x"] else flipped(b, left)
+    return flipped(b, b.again(op, first, second, adj_x=False, adj_y=False))
 
 
 @rewrite(
@@ -217,7 +236,7 @@ def batch_into_rows(op: Op, b: Builder, context: Context) -> Tensor:
     require(math.prod(right.shape[:-2]) == 1, "its right side is a batch too")
     require(left.dtype is right.dtype, "only its weights are quantised")
     require_one_scale(left, right)
-    left = _flipped(b, left) if op.options["adj_x"] else left
+    left = flipped(b, left) if op.options["adj_x"] else left
     rows = b.reshape(left, (1, 1, -1, left.shape[-1]))
     product = b.again(op, rows, b.reshape(right, (1, 1, *right.shape[-2:])), adj_x=False)
     return b.reshape(product, op.output.shape)

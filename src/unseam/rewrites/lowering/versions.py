@@ -22,7 +22,7 @@ def recompute_version(op: Op, b: Builder, context: Context) -> list[Tensor]:
     """
     require(op.type != "CUSTOM", "a custom op's version means what its author says")
     require(op.version <= newest_known_version(op), "its version stands for an unknown feature")
-    require(required_version(op) < op.version, "it uses the feature that its version stands for")
+    require(required_version(op) != op.version, "it uses the feature that its version stands for")
     copy = op.copy(op.inputs, (tensor.like() for tensor in op.outputs))
     copy.version = required_version(op)
     return b.add(copy)

@@ -74,7 +74,7 @@ def _leaves_float(op: Op) -> bool:
     "dequantise-weights",
     Exactness.ROUNDING,
     on=LAYERS,
-    clears="TYPE201 QUANT103 QUANT202 QUANT207",
+    clears="TYPE001 TYPE201 TYPE302 QUANT103 QUANT202 QUANT207 VER001",
     order=60,
     examples=[
         Example(

@@ -8,7 +8,7 @@ from unseam.rewrites.rewrite import Context, Exactness, Example, require, rewrit
     "pool-as-mean",
     Exactness.ROUNDING,
     on="AVERAGE_POOL_2D",
-    clears="TYPE ATTR201",
+    clears="TYPE ATTR201 ATTR302",
     examples=[
         Example(
             "xnnpack",

@@ -180,7 +180,7 @@ CHECKS = [
     common.option_value.on("FULLY_CONNECTED", weights_format=["DEFAULT"]),
     common.option_value.on("STRIDED_SLICE", ellipsis_mask=[0], new_axis_mask=[0]),
     outer_axes.on(_SUPPORTED),
-    forms.single_row.on("FULLY_CONNECTED"),
+    forms.single_row.on("FULLY_CONNECTED", flattens=True),
     long_softmax.on("SOFTMAX"),
     slope_row.on("PRELU"),
     reduced_axis.on(_REDUCTIONS),

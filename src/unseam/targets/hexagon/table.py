@@ -25,7 +25,6 @@ def depthwise_form(op: Op) -> Iterator[str]:
     """The DSP's depthwise kernel needs a filter of two rows or more.
 
     It dilates only at stride 1, and multiplies channels only for an undilated input of one channel.
-    A filter of one row can be given further rows of zeros.
     """
     options = op.options
     dilated = max(options["dilation_h_factor"], options["dilation_w_factor"]) > 1
@@ -53,7 +52,7 @@ def padded_window(op: Op) -> Iterator[str]:
 
 
 @rule(
-    "OP601",
+    "VER601",
     "op only at version 2",
     example=Example(
         "hexagon",
@@ -64,7 +63,7 @@ def padded_window(op: Op) -> Iterator[str]:
 def second_version(op: Op) -> Iterator[str]:
     """The delegate takes this op only at the version that brought its 8-bit kernel.
 
-    Converters of that time and since write version 2 for it.
+    Some converters leave it at version 1. The version can be worked out again.
     """
     if op.version < 2 and op.inputs[0].dtype in BYTES:
         yield "version 1, only 2 supported"
