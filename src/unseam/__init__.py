@@ -16,22 +16,26 @@ if TYPE_CHECKING:
     from unseam.workflows.fix.result import FixResult
     from unseam.workflows.fix.run import fix
     from unseam.workflows.list_targets import list_targets
+    from unseam.workflows.profile import ProfileResult, profile
 
 # Imported on first use, so that the child process, which needs none of them, starts quickly.
 _HOMES = {
     "CheckResult": "workflows.check",
     "FixResult": "workflows.fix.result",
+    "ProfileResult": "workflows.profile",
     "check": "workflows.check",
     "decomposition": "rewrites.custom.registry",
     "explain": "workflows.explain",
     "fix": "workflows.fix.run",
     "list_targets": "workflows.list_targets",
+    "profile": "workflows.profile",
 }
 
 __all__ = [
     "CheckResult",
     "FixResult",
     "ModelError",
+    "ProfileResult",
     "UnseamError",
     "__version__",
     "check",
@@ -39,6 +43,7 @@ __all__ = [
     "explain",
     "fix",
     "list_targets",
+    "profile",
 ]
 
 

@@ -9,8 +9,8 @@ from unseam.workflows.layers import source_layer
 
 def test_the_public_names():
     assert {name for name in dir(unseam) if callable(getattr(unseam, name))} == {
-        *("check", "fix", "explain", "list_targets", "decomposition"),
-        *("CheckResult", "FixResult", "UnseamError", "ModelError"),
+        *("check", "fix", "explain", "list_targets", "decomposition", "profile"),
+        *("CheckResult", "FixResult", "ProfileResult", "UnseamError", "ModelError"),
     }
 
 

@@ -9,6 +9,7 @@ import click
 from unseam._version import __version__
 from unseam.cli.check import check
 from unseam.cli.fix import fix
+from unseam.cli.profile import profile
 from unseam.cli.reference import demo, explain, targets
 from unseam.errors import UnseamError
 from unseam.report.wording import printable
@@ -34,7 +35,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[check, fix, explain, targets, demo],
+    commands=[check, fix, explain, targets, profile, demo],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="unseam")

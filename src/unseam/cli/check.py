@@ -25,6 +25,11 @@ from unseam.workflows.sources import check_destination
 @click.option(
     "--max-partitions", type=int, metavar="N", help="Keep this many partitions; 0 keeps them all."
 )
+@click.option(
+    "--device",
+    metavar="NAME|PATH",
+    help="The device profile to estimate speed for; `unseam targets` lists them.",
+)
 @click.option("--try-fixes", is_flag=True, help="Also show what `fix` would reach.")
 @options.allow
 @options.shape

@@ -10,12 +10,12 @@ from unseam.example import write_example
 from unseam.report.as_json import as_json, plain_fields
 from unseam.report.check_text import check_text
 from unseam.report.fix_text import fix_text
-from unseam.report.pages_text import page_text, targets_text
+from unseam.report.pages_text import devices_text, page_text, targets_text
 from unseam.report.wording import command_word
 from unseam.workflows import explain as pages
 from unseam.workflows.check import check
 from unseam.workflows.fix.run import fix
-from unseam.workflows.list_targets import list_targets
+from unseam.workflows.list_targets import list_devices, list_targets
 
 
 @click.command(short_help="Show the page of a rule, a rewrite or an op.")
@@ -33,9 +33,12 @@ def explain(name: str | None, output_format: str) -> None:
 @click.command(short_help="List the targets, and which of them run here.")
 @options.output_format
 def targets(output_format: str) -> None:
-    """List the targets, how their rules are known, and which real delegates work here."""
-    found = list_targets()
-    emit(targets_text(found) if output_format == "text" else as_json(targets=found))
+    """List the targets, how their rules are known, which real delegates work here, and devices."""
+    found, devices = list_targets(), list_devices()
+    if output_format == "json":
+        emit(as_json(targets=found, devices=devices))
+    else:
+        emit(f"{targets_text(found)}\n\n{devices_text(devices)}")
 
 
 @click.command(short_help="Build an example model, check it and fix it.")

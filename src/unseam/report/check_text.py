@@ -5,6 +5,8 @@ from collections.abc import Iterator
 
 from click import style
 
+from unseam.report.estimate_text import estimate_lines, on_chip_lines
+from unseam.report.log_text import log_blocks
 from unseam.report.reasons_text import opt_in_lines, reason_lines, verdict
 from unseam.report.wording import command_word, counted, op_list, op_name, printable, size
 from unseam.workflows.check.result import (
@@ -24,6 +26,8 @@ def check_text(result: CheckResult, verbose: bool = False) -> str:
     for model in result.models:
         for name, report in model.targets.items():
             blocks += _blocks(model.path, name, report, verbose)
+        blocks += log_blocks(model.log, model.path, verbose) if model.log else []
+        blocks.append([f"Not checked: {printable(model.error)}"] if model.error else [])
         blocks.append(list(_flex(model.flex)) if model.flex else [])
         blocks.append([printable(note) for note in model.notes])
     return "\n\n".join("\n".join(block) for block in blocks if block)
@@ -36,6 +40,8 @@ def _blocks(path: str, name: str, report: TargetReport, verbose: bool) -> list[l
         _tally(report),
         list(reason_lines(report.reasons, verbose)),
         list(_seams(report.seams, name, verbose)),
+        list(on_chip_lines(report.on_chip)),
+        list(estimate_lines(report.estimate, name)),
         list(_live(report.live)) if report.live else [],
         list(_trial(report.after_fix, verbose))
         if report.after_fix

@@ -6,7 +6,7 @@ from click import style
 
 from unseam.report.wording import printable
 from unseam.workflows.explain import Page
-from unseam.workflows.list_targets import TargetInfo
+from unseam.workflows.list_targets import DeviceInfo, TargetInfo
 
 _WIDTH = 100
 
@@ -26,6 +26,15 @@ def page_text(page: Page) -> str:
     examples = [f"{name}:\n{textwrap.indent(text, '    ')}" for name, text in page.examples.items()]
     title = style(": ".join(filter(None, (page.name, page.title))), bold=True)
     return "\n\n".join(filter(None, [title, page.text, "\n".join(facts), *examples]))
+
+
+def devices_text(devices: list[DeviceInfo]) -> str:
+    width = max(len(device.name) for device in devices) + 2
+    lines = ["Device profiles, for `check --device`; * marks a target's default:"]
+    for device in devices:
+        names = ", ".join(name + "*" * (name in device.default_for) for name in device.targets)
+        lines += [style(device.name.ljust(width), bold=True) + device.title, " " * width + names]
+    return "\n".join(lines)
 
 
 def targets_text(targets: list[TargetInfo]) -> str:

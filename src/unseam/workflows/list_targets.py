@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from unseam.backends import LiteRT
 from unseam.errors import UnseamError
+from unseam.profiles import DEVICES, get_profile
 from unseam.targets import TARGETS, Target
 
 
@@ -17,6 +18,21 @@ class TargetInfo:
     runs_here: bool | None  # None if it was not asked
     device: str | None = None
     problem: str | None = None  # why an installed package's target cannot be used
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    name: str
+    title: str
+    targets: list[str]  # that it has an accelerator for
+    default_for: list[str]
+
+
+def list_devices() -> list[DeviceInfo]:
+    return [
+        DeviceInfo(profile.name, profile.title, profile.targets, list(DEVICES[profile.name]))
+        for profile in map(get_profile, DEVICES)
+    ]
 
 
 def list_targets(*, probe: bool = True) -> list[TargetInfo]:

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Mapping
 
 from unseam.ir import Model, Op
 from unseam.partition import Outcome, Placement, Plan
-from unseam.partition.measures import seams
+from unseam.partition.measures import converted_bytes, seams
+from unseam.profiles import Accelerator
 from unseam.workflows.check.result import (
     FindingReport,
     OpReport,
@@ -16,25 +17,31 @@ from unseam.workflows.fixable import fixability
 from unseam.workflows.summary import OpRef, reasons, summarise
 
 
-def diagnose(model: Model, plan: Plan, refs: Mapping[Op, OpRef]) -> TargetReport:
+def diagnose(
+    model: Model, plan: Plan, refs: Mapping[Op, OpRef], chip: Accelerator | None
+) -> TargetReport:
     is_fixable, target = fixability(plan), plan.target
     return TargetReport(
         **vars(summarise(plan)),
         upstream=target.upstream,
         evidence=target.evidence,
         reasons=reasons(plan, refs, is_fixable),
-        seams=[] if plan.outcome is Outcome.FAILS else list(_seams(plan, refs)),
+        seams=[] if plan.outcome is Outcome.FAILS else list(_seams(plan, refs, chip)),
         subgraphs=list(_subgraphs(model, plan)),
         ops=list(_ops(model, plan, refs, is_fixable)),
         source=target.source,
     )
 
 
-def _seams(plan: Plan, refs: Mapping[Op, OpRef]) -> Iterator[SeamReport]:
+def _seams(plan: Plan, refs: Mapping[Op, OpRef], chip: Accelerator | None) -> Iterator[SeamReport]:
     for graph in plan.graphs.values():
         for seam in seams(graph, plan.target):
             names = [tensor.name for tensor in seam.tensors]
-            after, cost = refs[seam.after], round(seam.milliseconds, 4)
+            cost = seam.milliseconds
+            if chip:
+                converted = converted_bytes(seam.tensors, plan.target)
+                cost = chip.sync_ms + chip.copy_ms(seam.nbytes, converted)
+            after, cost = refs[seam.after], round(cost, 4)
             yield SeamReport(after, seam.to_delegate, names, seam.nbytes, seam.conversions, cost)
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from unseam.workflows.check.log_result import LogReport
 from unseam.workflows.fix.result import OptInHint
 from unseam.workflows.summary import OpRef, Reason, Summary
 
@@ -64,6 +65,55 @@ class TrialReport:
 
 
 @dataclass(frozen=True)
+class CapReport:
+    max_partitions: int  # 0 keeps them all
+    delegated_ms: float
+
+
+@dataclass(frozen=True)
+class GainReport:
+    """The time if the ops that are refused for these codes were accepted as they are."""
+
+    codes: list[str]
+    ops: int
+    delegated_ms: float
+
+
+@dataclass(frozen=True)
+class EstimateReport:
+    """One call on a device. Every figure is estimated from the device's profile."""
+
+    device: str
+    cpu_ms: float  # without this delegate
+    delegated_ms: float
+    least_ms: float
+    most_ms: float
+    verdict: str  # faster, slower or same
+    holds: bool  # whether the verdict is the same at both ends of the range
+    compile_ms: float | None
+    relative_energy: float | None  # where a call without the delegate takes 1
+    best_cap: CapReport | None  # None if the present cap is as good
+    best_fix: GainReport | None
+    all_fixes: GainReport | None  # None if they gain no more than the best one
+    caveats: list[str]
+
+
+@dataclass(frozen=True)
+class OnChipReport:
+    """The delegated partitions against the accelerator's own memory."""
+
+    limit_bytes: int
+    holds: str  # weights or activations
+    weight_bytes: int
+    peak_activation_bytes: int
+    off_chip_weight_bytes: int
+    spilled_activation_bytes: int
+    largest_spilled: list[str]
+    traffic_bytes: int  # in one call
+    estimated_ms: float | None
+
+
+@dataclass(frozen=True)
 class TargetReport(Summary):
     upstream: str
     evidence: str
@@ -73,6 +123,8 @@ class TargetReport(Summary):
     ops: list[OpReport]
     after_fix: TrialReport | None = None
     live: LiveReport | None = None
+    estimate: EstimateReport | None = None
+    on_chip: OnChipReport | None = None
     source: str | None = None  # the file or entry point of a declared target
 
 
@@ -92,6 +144,8 @@ class ModelReport:
     targets: dict[str, TargetReport]
     flex: FlexReport | None
     notes: list[str]
+    log: LogReport | None = None
+    error: str | None = None  # why one of several models was not checked; it then has no targets
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,9 @@ from unseam.ir import Model, Op
 from unseam.ir.collector import rare_collections
 from unseam.partition import Plan, mirror
 from unseam.partition.select_ops import select_ops
+from unseam.profiles import get_profile
 from unseam.targets import Target
+from unseam.workflows.check.devices import Costs
 from unseam.workflows.check.diagnose import diagnose
 from unseam.workflows.check.live import ask
 from unseam.workflows.check.result import (
@@ -43,6 +45,7 @@ def check(
     targets: Targets = DEFAULT_TARGETS,
     *,
     max_partitions: int | None = None,
+    device: StrPath | None = None,
     try_fixes: bool = False,
     allow: Words = (),
     shapes: Mapping[str, Sequence[int]] | None = None,
@@ -55,10 +58,12 @@ def check(
     `max_partitions` overrides a target's cap, and 0 lifts it. `try_fixes` also reports what `fix`
     would reach with `allow` and `shapes`. `live` also asks the real delegate. Only those two start
     LiteRT, in a child process. `tool_python` is the interpreter that has a vendor's compiler.
+    `device` is the name or path of the profile that speed is estimated for.
     """
     if max_partitions is not None and max_partitions < 0:
         raise UnseamError(f"--max-partitions is {max_partitions}; give 0, for no limit, or more.")
     chosen, allowed = resolve_targets(targets), opt_ins(allow)
+    profile = None if device is None else get_profile(device)
     if isinstance(models, str | os.PathLike | bytes | bytearray | memoryview):
         models = [models]
 
@@ -79,11 +84,15 @@ def check(
     with LiteRT() as litert, rare_collections():
         for model in map(load, models):
             refs, by_target = op_refs(model), {}
+            costs = Costs(model, profile, max_partitions)
             for target in chosen:
                 plan = mirror(model, target, max_partitions)
-                by_target[target.name] = report(model, target, diagnose(model, plan, refs), plan)
+                static = costs.added_to(diagnose(model, plan, refs, costs.chip(target)), plan)
+                by_target[target.name] = report(model, target, static, plan)
             size, flex = len(model.source or b""), _flex(model, refs)
-            reports.append(ModelReport(label(model), size, by_target, flex, _notes(model)))
+            reports.append(
+                ModelReport(label(model), size, by_target, flex, _notes(model) + costs.notes)
+            )
     return CheckResult(reports)
 
 

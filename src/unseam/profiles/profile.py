@@ -1,0 +1,76 @@
+"""A device's figures. The fields are the keys of the file format."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from unseam.profiles.work import Work
+
+# Wide enough for any chip, and narrow enough that no estimate overflows or vanishes.
+SMALLEST, LARGEST = 1e-6, 1e12
+_API_LEVEL = re.compile(r"-\d+$")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Processor:
+    float_gmacs: float  # billions of multiply-adds a second
+    int8_gmacs: float
+    memory_gbps: float  # gigabytes a second, caches included
+    dispatch_us: float = 0  # for each op
+    builtin_speed: float = 1  # of LiteRT's own kernels, against the reference core
+    sources: Mapping[str, str] = field(default_factory=dict)  # by figure
+
+    @property
+    def unit_nanoseconds(self) -> Work:
+        """The time for one unit of each kind of work."""
+        rates = (self.float_gmacs, self.int8_gmacs, self.memory_gbps)
+        return Work(*(1 / rate for rate in rates), self.dispatch_us * 1e3, 1 / self.builtin_speed)
+
+    def milliseconds(self, work: Work) -> float:
+        return sum(a * b for a, b in zip(work, self.unit_nanoseconds, strict=True)) / 1e6
+
+
+@dataclass(frozen=True, kw_only=True)
+class Accelerator(Processor):
+    targets: tuple[str, ...]
+    spread: float = 1.5  # its compute time may be this many times longer or shorter
+    least_sync_ms: float = 0.15  # the fixed cost of one hand-over
+    most_sync_ms: float = 1
+    transfer_gbps: float = 8
+    conversion_gbps: float = 8
+    off_chip_gbps: float | None = None  # by default, `transfer_gbps`
+    on_chip_bytes: float | None = None  # by default, the target's
+    compile_ms_per_op: float | None = None
+    relative_power: float | None = None  # while it works, where the CPU's is 1
+
+    @property
+    def sync_ms(self) -> float:
+        return math.sqrt(self.least_sync_ms * self.most_sync_ms)
+
+    def copy_ms(self, moved: float, converted: float) -> float:
+        return (moved / self.transfer_gbps + converted / self.conversion_gbps) / 1e6
+
+    def off_chip_ms(self, moved: float) -> float:
+        return moved / (self.off_chip_gbps or self.transfer_gbps) / 1e6
+
+
+@dataclass(frozen=True)
+class Profile:
+    name: str
+    title: str
+    cpu: Processor
+    accelerators: tuple[Accelerator, ...] = ()
+
+    @property
+    def targets(self) -> list[str]:
+        return [name for accelerator in self.accelerators for name in accelerator.targets]
+
+    def accelerator(self, target: str) -> Accelerator | None:
+        """`nnapi` stands for each `nnapi-N` that has no figures of its own."""
+        names = (target.lower(), family(target))
+        return next((a for name in names for a in self.accelerators if name in a.targets), None)
+
+
+def family(target: str) -> str:
+    return _API_LEVEL.sub("", target.lower())
