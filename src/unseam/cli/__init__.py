@@ -9,12 +9,11 @@ import click
 from unseam._version import __version__
 from unseam.cli.check import check
 from unseam.cli.fix import fix
+from unseam.cli.output import fail_on_input
 from unseam.cli.profile import profile
 from unseam.cli.reference import demo, explain, targets
 from unseam.errors import UnseamError
-from unseam.report.wording import printable
 
-BAD_INPUT = 2
 INTERRUPTED = 130
 
 
@@ -23,11 +22,9 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except UnseamError as error:
-            click.echo(f"unseam: {printable(str(error))}", err=True)
-            ctx.exit(BAD_INPUT)
+            fail_on_input([str(error)])
         except MemoryError:
-            click.echo("unseam: this machine has too little free memory for the model.", err=True)
-            ctx.exit(BAD_INPUT)
+            fail_on_input(["this machine has too little free memory for the model."])
         except KeyboardInterrupt:
             click.echo("unseam: interrupted.", err=True)
             ctx.exit(INTERRUPTED)

@@ -1,14 +1,17 @@
+import shutil
+import sys
 from pathlib import Path
 from typing import Any
 
 import click
 
 from unseam.cli import options
-from unseam.cli.output import emit, gate_on_whole, progress_bar
+from unseam.cli.output import emit, fail_on_input, gate_on_whole, progress_bar
 from unseam.report.as_json import as_json
 from unseam.report.check_text import check_text
+from unseam.report.fleet_text import fleet_text, is_fleet
 from unseam.workflows import check as workflow
-from unseam.workflows.sources import check_destination
+from unseam.workflows.sources import check_destination, model_sources
 
 
 @click.command(short_help="Say which ops fall back, and why.")
@@ -18,9 +21,8 @@ from unseam.workflows.sources import check_destination
     "--target",
     "targets",
     multiple=True,
-    default=workflow.DEFAULT_TARGETS,
-    show_default=True,
-    help="A target to check for, the path of a target file, or `all`; repeat it for more.",
+    help="A target to check for, the path of a target file, or `all`; repeat it for more."
+    f"  [default: what --log is about, or {', '.join(workflow.DEFAULT_TARGETS)}]",
 )
 @click.option(
     "--max-partitions", type=int, metavar="N", help="Keep this many partitions; 0 keeps them all."
@@ -40,12 +42,19 @@ from unseam.workflows.sources import check_destination
     envvar="UNSEAM_TOOL_PYTHON",
     help="The interpreter of another environment, which has the vendor's compiler for --live.",
 )
+@click.option(
+    "--log", metavar="FILE", help="Compare with a logcat, Xcode or benchmark_model log of MODEL."
+)
+@click.option(
+    "-j", "--jobs", default=0, metavar="N", help="Models to check at once.  [default: one a core]"
+)
 @options.require_whole
 @options.output_format
 @click.option("-o", "--output", type=Path, metavar="FILE", help="Write the report to a file.")
 @options.verbose
 def check(
     models: tuple[str, ...],
+    targets: tuple[str, ...],
     shapes: tuple[str, ...],
     require_whole: bool,
     output_format: str,
@@ -55,14 +64,26 @@ def check(
 ) -> None:
     """Predict how each delegate splits each MODEL: which ops fall back, why, and at what cost.
 
+    MODEL can be a folder. Several models, or more than two targets, give one table.
     It needs no GPU and runs nothing, unless --try-fixes or --live is given.
     """
     if output:
-        check_destination(output, map(Path, models))
+        files = [source for source in model_sources(models) if isinstance(source, Path)]
+        others = [Path(path) for path in (*targets, arguments["log"], arguments["device"]) if path]
+        check_destination(output, files + others)
     with progress_bar() as progress:
         pinned = options.parse_shapes(shapes)
-        result = workflow.check(models, shapes=pinned, progress=progress, **arguments)
-    as_text = output_format == "text"
-    emit(check_text(result, verbose) if as_text else as_json(models=result.models), output)
+        result = workflow.check(
+            models, targets or None, shapes=pinned, progress=progress, **arguments
+        )
+    if output_format == "json":
+        emit(as_json(models=result.models), output)
+    elif is_fleet(result) and not verbose:
+        on_screen = output is None and sys.stdout.isatty()
+        emit(fleet_text(result, shutil.get_terminal_size().columns if on_screen else None), output)
+    else:
+        emit(check_text(result, verbose), output)
+    if errors := [model.error for model in result.models if model.error]:
+        fail_on_input(errors)
     if require_whole:
         gate_on_whole(report for model in result.models for report in model.targets.values())

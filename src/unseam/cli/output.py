@@ -4,14 +4,17 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NoReturn
 
 import click
 
+from unseam.report.wording import printable
 from unseam.tflite import atomic_write
 from unseam.workflows.fix.request import Progress
 from unseam.workflows.summary import Summary
 
 GATE_FAILED = 1
+BAD_INPUT = 2
 
 
 def emit(text: str, path: Path | None = None) -> None:
@@ -20,6 +23,12 @@ def emit(text: str, path: Path | None = None) -> None:
     else:
         with atomic_write(path) as file:
             file.write(f"{click.unstyle(text)}\n".encode(errors="backslashreplace"))
+
+
+def fail_on_input(messages: Iterable[str]) -> NoReturn:
+    for message in messages:
+        click.echo(f"unseam: {printable(message)}", err=True)
+    raise SystemExit(BAD_INPUT)
 
 
 def gate_on_whole(summaries: Iterable[Summary]) -> None:

@@ -1,7 +1,13 @@
 """A log's statements as plain data. None stands for what the log does not say."""
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+import re
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple, TypeAlias
+
+NodeKind: TypeAlias = Literal["op", "partition", "kernel"]
+"""An op on LiteRT's own kernel, a delegate's whole node, or one of XNNPACK's kernels."""
+
+_PARTITION = re.compile(r"\w*Delegate|LITERT_|DELEGATE")
 
 
 class Refusal(NamedTuple):
@@ -11,10 +17,10 @@ class Refusal(NamedTuple):
 
 @dataclass
 class Delegation:
-    """What one delegate did with one subgraph. Where it is said does not make two differ."""
+    """What one delegate did with one subgraph."""
 
     delegate: str  # a target's name, or else the log's own word for it
-    line: int = field(compare=False)
+    line: int
     subgraph: int | None = None
     delegated: int | None = None
     total: int | None = None  # the nodes that the delegate was offered
@@ -27,6 +33,18 @@ class Delegation:
     failure: str | None = None
     after: "Delegation | None" = None  # an earlier delegate, whose leavings it was offered
 
+    @property
+    def content(self) -> str:
+        """Equal for two that say the same, wherever they say it."""
+        return repr(replace(self, line=0, after=None)) + (self.after.content if self.after else "")
+
+    @property
+    def own_partitions(self) -> int | None:
+        """The delegate and the CPU take turns, so an odd count leaves it open who had more."""
+        if self.partitions is not None or self.turns is None:
+            return self.partitions
+        return (self.turns + 1) // 2 if self.turns % 2 == 0 or self.turns == 1 else None
+
 
 class ProfileRow(NamedTuple):
     line: int
@@ -36,6 +54,12 @@ class ProfileRow(NamedTuple):
     index: int | None
     ms: float  # of each call
     calls: int  # in one inference
+
+    @property
+    def kind(self) -> NodeKind:
+        if self.node_type.startswith("Delegate/") or self.name.startswith("Delegate/"):
+            return "kernel"
+        return "partition" if _PARTITION.match(self.node_type) else "op"
 
 
 @dataclass

@@ -4,13 +4,11 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Literal
 
 from unseam.ir import Model, Op, Tensor, opset
-from unseam.logs.records import ProfileRow
+from unseam.logs.records import NodeKind, ProfileRow
 
 _NAMELESS = ("Builtin", "Unknown", "")
-_PARTITION = re.compile(r"(?!Delegate/)\w*Delegate|LITERT_|DELEGATE")
 # XNNPACK's names for its kernels, and the ops that each kind can stand for.
 _KERNELS = {
     "Convolution|Deconvolution|Fully Connected|Batch Matrix": opset.names(
@@ -31,7 +29,7 @@ _KERNELS = {
 class OpTime:
     """One row, measured on the device. The time of a WHILE or IF includes its subgraphs' rows."""
 
-    kind: Literal["op", "partition", "kernel"]  # LiteRT's own kernel; a delegate's node; XNNPACK's
+    kind: NodeKind
     name: str
     ops: tuple[Op, ...]  # none where the row cannot be tied for certain
     ms: float  # in one inference, over all its calls
@@ -51,25 +49,22 @@ class OpTimes:
 
 def op_times(model: Model, rows: Sequence[ProfileRow]) -> OpTimes:
     nodes = _Nodes(model)
-    tied = {row: nodes.take(row) for row in rows if _kind(row) == "op"}
-    tied |= {row: nodes.take_partition(row) for row in rows if _kind(row) == "partition"}
+    tied = {row: nodes.take(row) for row in rows if row.kind == "op"}
+    tied |= {row: nodes.take_partition(row) for row in rows if row.kind == "partition"}
+    kinds = {row.kind for row in rows}
+    if mixed := {"partition", "kernel"} <= kinds:  # nothing says which delegate had which op
+        tied |= {row: [] for row, ops in tied.items() if ops and row.kind == "partition"}
     foreign = [row for row, ops in tied.items() if ops is None]
     times = [
-        OpTime(_kind(row), _name(row), tuple(tied.get(row) or ()), row.ms * row.calls, row.calls)
+        OpTime(row.kind, _name(row), tuple(tied.get(row) or ()), row.ms * row.calls, row.calls)
         for row in rows
         if tied.get(row, ()) is not None
     ]
-    indexes = [row.index for row in rows if _kind(row) == "kernel"]
+    indexes = [row.index or 0 for row in rows if row.kind == "kernel"]
     # Each partition numbers its kernels from 0, and rows of the same name are merged.
-    if None not in indexes and all(a < b for a, b in pairwise(filter(None, indexes))):
+    if not mixed and all(a < b for a, b in pairwise(indexes)):
         _tie_kernels(times, [op for op in model.graphs[0].ops if op not in nodes.taken])
     return OpTimes(times, foreign)
-
-
-def _kind(row: ProfileRow) -> Literal["op", "partition", "kernel"]:
-    if row.node_type.startswith("Delegate/") or row.name.startswith("Delegate/"):
-        return "kernel"
-    return "partition" if _PARTITION.match(row.node_type) else "op"
 
 
 def _name(row: ProfileRow) -> str:

@@ -9,7 +9,7 @@ from unseam.targets.target import NO_KERNEL
 from unseam.workflows.fix.result import OptInHint
 from unseam.workflows.summary import Reason, Summary
 
-_EFFECTS = {
+EFFECTS = {
     "hazard": "wrong answer: ",
     "risk": "risk: ",
     "fails": "does not load: ",
@@ -20,10 +20,13 @@ _MOST_REASONS = 20
 _INDENT = " " * 13
 
 
-def verdict(summary: Summary) -> str:
+def colour(summary: Summary) -> str:
     faulty = summary.outcome == "fails" or summary.hazards
-    colour = "red" if faulty else "green" if summary.outcome == "whole" else "yellow"
-    return style(placement(summary), fg=colour, bold=True)
+    return "red" if faulty else "green" if summary.outcome == "whole" else "yellow"
+
+
+def verdict(summary: Summary) -> str:
+    return style(placement(summary), fg=colour(summary), bold=True)
 
 
 def reason_lines(reasons: Sequence[Reason], verbose: bool, marked: bool = True) -> Iterator[str]:
@@ -32,7 +35,7 @@ def reason_lines(reasons: Sequence[Reason], verbose: bool, marked: bool = True) 
     for reason in shown:
         code = style(f"{reason.code:<9}", fg="yellow" if reason.effect == "refused" else "red")
         mark = style("fixable", fg="green") if reason.fixable else "not fixable"
-        message = _EFFECTS.get(reason.effect, "") + printable(reason.message, 300)
+        message = EFFECTS.get(reason.effect, "") + printable(reason.message, 300)
         yield f"  {code}  {message}" + (f"  [{mark}]" if marked else "")
         yield _INDENT + op_list(reason.ops, None if verbose else 4)
         if reason.layers:

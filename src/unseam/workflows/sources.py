@@ -32,8 +32,34 @@ def load(source: ModelSource) -> Model:
     return read_model(Path(source))
 
 
+def model_sources(given: ModelSource | Iterable[ModelSource]) -> list[Path | bytes]:
+    """A folder stands for the `.tflite` files in it."""
+    if isinstance(given, str | os.PathLike | bytes | bytearray | memoryview):
+        given = [given]
+    sources: list[Path | bytes] = []
+    for each in given:
+        sources += _files(Path(each)) if isinstance(each, str | os.PathLike) else [bytes(each)]
+    return sources
+
+
+def _files(path: Path) -> list[Path]:
+    try:
+        entries = sorted(path.iterdir())
+    except (OSError, ValueError):  # not a folder; reading it says what else is wrong
+        return [path]
+    # macOS leaves a hidden twin beside each file that it copies to another system.
+    models = [e for e in entries if e.suffix.lower() == ".tflite" and not e.name.startswith("._")]
+    if not models and path / "saved_model.pb" not in entries:
+        raise UnseamError(f"{path} is a folder with no .tflite file in it.")
+    return models or [path]
+
+
+def source_label(source: Path | bytes | None) -> str:
+    return str(source) if isinstance(source, Path) else _IN_MEMORY
+
+
 def label(model: Model) -> str:
-    return str(model.path or _IN_MEMORY)
+    return source_label(model.path)
 
 
 def check_destination(path: Path, inputs: Iterable[Path | None]) -> None:
