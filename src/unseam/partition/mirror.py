@@ -4,8 +4,8 @@ from collections.abc import Callable, Container
 
 from unseam.ir import Graph, Model, Op
 from unseam.ir.graph import ordering_constraints
+from unseam.ir.schedule import runs, schedule
 from unseam.partition.plan import GraphPlan, Plan
-from unseam.partition.schedule import runs, schedule
 from unseam.targets import Effect, Finding, Target
 from unseam.targets.common import custom_op, unresolved_custom_op
 from unseam.targets.compiled import needs_original, rival_plugin

@@ -7,7 +7,7 @@ partition is not a connected region: it is all that one side can do before it ne
 from collections.abc import Container, Iterable, Sequence
 from itertools import groupby
 
-from unseam.ir import Op
+from unseam.ir.graph import Op
 
 
 def schedule(
