@@ -127,7 +127,8 @@ def measure(path: Path, output: Path, litert: LiteRT, seconds: float) -> Row:
     has_openvino = importlib.util.find_spec("openvino")
     return Row(
         path.stem,
-        *times,
+        times[0],
+        times[1],
         _apart(profiler_share, output, seconds / 2),
         _apart(openvino_speed_up, path, sample, seconds) if has_openvino else None,
         output.stat().st_size / path.stat().st_size,
@@ -154,7 +155,7 @@ def main() -> None:
             seen = litert.observe(read_model(path), "xnnpack")
             if seen.failure:
                 print(f"LiteRT cannot load {path.name}", file=sys.stderr)
-            elif arguments.all or seen.outcome != "whole" or seen.partitions > 1:
+            elif arguments.all or seen.outcome != "whole" or seen.partitions != 1:
                 output = folder / f"{path.stem}.fixed.tflite"
                 rows.append(measure(path, output, litert, arguments.seconds))
                 print(rows[-1], flush=True)

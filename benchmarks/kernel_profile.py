@@ -9,7 +9,7 @@ names its kernels after fusing and rewriting ops, so they do not match the file 
 import argparse
 import ctypes
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
@@ -120,7 +120,8 @@ def profile(path: Path, seconds: float = 0.5) -> list[tuple[str, float]]:
     """
     (compiled, run), (_, run_plainly) = _load(path, True), _load(path, False)
     profiler = _get("CompiledModelGetProfiler", compiled)
-    runs, totals = [], []
+    runs: list[list[tuple[str, float]]] = []
+    totals = []
     run()  # the first one also unpacks weights
     deadline = time.perf_counter() + seconds
     while len(runs) < 8 or time.perf_counter() < deadline:
@@ -158,10 +159,12 @@ def main() -> None:
     kernels = profile(arguments.model)
     total = sum(spent for _, spent in kernels)
     counts = Counter(name for name, _ in kernels)
-    by_kind: Counter[str] = Counter()
+    by_kind: dict[str, float] = defaultdict(float)
     for name, spent in kernels:
         by_kind[f"{name} x{counts[name]}"] += spent
-    for name, spent in kernels if arguments.each else by_kind.most_common():
+    for name, spent in (
+        kernels if arguments.each else sorted(by_kind.items(), key=lambda each: -each[1])
+    ):
         print(f"{spent:10.1f} us {spent / total:6.1%}  {name}")
     print(f"{total:10.1f} us, {product_share(kernels):.0%} in convolution and matrix kernels")
 
