@@ -73,7 +73,9 @@ class Published(NamedTuple):
 
 def _rows(table: list[Any]) -> Iterator[Published]:
     for model, columns, times in table:
-        yield from (Published(model, *c, ms) for c, ms in zip(columns, times, strict=True) if ms)
+        for (device, processor), ms in zip(columns, times, strict=True):
+            if ms:  # 0 where none is published
+                yield Published(model, device, processor, ms)
 
 
 @cache
@@ -85,7 +87,7 @@ def _workload(name: str, folder: Path) -> Workload:
 def _estimate(row: Published, folder: Path) -> Latency:
     workload, profile = _workload(row.model, folder), get_profile(row.device)
     if row.processor == _CPU:
-        return Latency(*[profile.cpu.milliseconds(workload.on_cpu)] * 3)
+        return Latency.of(profile.cpu.milliseconds(workload.on_cpu))
     return workload.latency(mirror(workload.model, TARGETS[row.processor]), profile)
 
 

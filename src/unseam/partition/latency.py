@@ -30,6 +30,11 @@ class Latency(NamedTuple):
     on_accelerator: float = 0  # the part of `typical` in which the accelerator computes
     accelerator_work: Work = Work()
 
+    @staticmethod
+    def of(milliseconds: float) -> "Latency":
+        """The CPU's time has no range: it is what the others are compared with."""
+        return Latency(milliseconds, milliseconds, milliseconds)
+
 
 class Workload:
     """What one call of a model's first subgraph runs, whatever the device."""
@@ -64,7 +69,7 @@ class Workload:
         taken, nothing = self.delegated(plan), Work()
         if plan.target.on_cpu:
             work = self._sum(lambda op: self._cpu_work(op, _kernel(op in taken)))
-            return Latency(*[profile.cpu.milliseconds(work)] * 3)
+            return Latency.of(profile.cpu.milliseconds(work))
         chip = profile.accelerator(plan.target.name)
         assert chip
         left = self._sum(

@@ -24,8 +24,13 @@ class Processor:
     @property
     def unit_nanoseconds(self) -> Work:
         """The time for one unit of each kind of work."""
-        rates = (self.float_gmacs, self.int8_gmacs, self.memory_gbps)
-        return Work(*(1 / rate for rate in rates), self.dispatch_us * 1e3, 1 / self.builtin_speed)
+        return Work(
+            float_macs=1 / self.float_gmacs,
+            int8_macs=1 / self.int8_gmacs,
+            bytes=1 / self.memory_gbps,
+            ops=self.dispatch_us * 1e3,
+            builtin_ns=1 / self.builtin_speed,
+        )
 
     def milliseconds(self, work: Work) -> float:
         return sum(a * b for a, b in zip(work, self.unit_nanoseconds, strict=True)) / 1e6

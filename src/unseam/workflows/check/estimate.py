@@ -56,7 +56,10 @@ def estimate(
         energy = _rounded((latency.typical - saved) / cpu)
     return EstimateReport(
         profile.name,
-        *map(_rounded, (cpu, latency.typical, latency.least, latency.most)),
+        cpu_ms=_rounded(cpu),
+        delegated_ms=_rounded(latency.typical),
+        least_ms=_rounded(latency.least),
+        most_ms=_rounded(latency.most),
         verdict="same" if is_same else "faster" if is_faster else "slower",
         holds=is_same or (latency.most < cpu if is_faster else latency.least >= cpu),
         compile_ms=compile_ms,

@@ -48,8 +48,9 @@ def fit_to_log(model: Model, log: Path, base: Profile | None) -> Fitted:
             f"{log} has no times to fit. "
             + (" ".join(fitted.notes) or "Run benchmark_model with --enable_op_profiling=true.")
         )
-    subject = "Other figures" if timings else "The CPU's figures, and all others"
-    fitted.notes.append(f"{subject} that the log does not decide are those of {base.name}.")
+    if not timings:
+        fitted.notes.append("The log has no time for the CPU; add a run without a delegate.")
+    fitted.notes.append(f"The figures that the log does not decide are those of {base.name}.")
     return fitted
 
 
