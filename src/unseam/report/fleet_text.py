@@ -21,7 +21,7 @@ _GAP = "  "
 _MARKS = {
     "!": "wrong answers likely",
     "?": "some ops unknown, and counted on the CPU",
-    "-": "estimated to be slower than the CPU",
+    "~": "estimated to be slower than the CPU, at both ends of the range",
     "*": "the real delegate disagrees",
 }
 
@@ -81,8 +81,9 @@ def _rows(name: str, model: ModelReport) -> Iterator[_Row]:
 
 def _marks(report: TargetReport) -> str:
     unknown = any(op.placement == "unknown" and op.findings for op in report.ops)
-    slower = report.estimate is not None and report.estimate.verdict == "slower"
-    return "?" * unknown + "-" * slower + "*" * bool(report.live and report.live.disagreements)
+    estimate = report.estimate
+    slower = estimate is not None and estimate.verdict == "slower" and estimate.holds
+    return "?" * unknown + "~" * slower + "*" * bool(report.live and report.live.disagreements)
 
 
 def _cell(summary: Summary, marks: str) -> _Cell:
@@ -180,12 +181,14 @@ def _reasons(models: Sequence[ModelReport], targets: list[str]) -> Iterator[str]
 
 def _remarks(named: Sequence[tuple[str, ModelReport]]) -> Iterator[str]:
     """What the table has no room for, and must not be lost."""
-    lines = []
+    models: dict[str, list[str]] = {}  # by remark
     for name, model in named:
-        lines += [f"{name}: {note}" for note in (*model.notes, model.error) if note]
+        remarks = [*model.notes, *filter(None, [model.error])]
         for target, report in model.targets.items():
             if report.live and report.live.unavailable:
-                lines.append(f"Not checked live: {report.live.unavailable}.")
+                remarks.append(f"Not checked live: {report.live.unavailable}.")
             elif report.live:
-                lines += [f"{name} on {target}: {each}" for each in report.live.disagreements]
-    return map(printable, dict.fromkeys(lines))
+                remarks += [f"On {target}, {each}." for each in report.live.disagreements]
+        for remark in remarks:
+            models.setdefault(remark, []).append(name)
+    return (f"{some(names, 3)}: {printable(remark)}" for remark, names in models.items())

@@ -180,8 +180,7 @@ def _notes(runs: Sequence[Run], report: LogReport, reading: _Reading) -> Iterato
         if not reading.confirmed:
             yield "The log gives no count of ops, so nothing shows that it is of this model."
     elif reading.foreign:
-        count = reading.model.graphs[0].op_count
-        yield f"The log is of another model: {reading.foreign[0]}. This one has {count:,} ops."
+        yield f"The log is of another model: {reading.foreign[0]}."
     elif created := ", ".join(dict.fromkeys(name for run in runs for name in run.created)):
         yield f"The log has nothing of use: it starts {created}, but does not say what was taken."
         yield _HOW_TO_LOG
