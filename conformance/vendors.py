@@ -150,6 +150,9 @@ def report(title: str, results: Sequence[Trial], show: int) -> Iterator[str]:
     }.items():
         if chosen:
             yield f"  {name}: {sum(chosen)} of {len(chosen)} ({sum(chosen) / len(chosen):.2%})"
+    if placed := [trial for trial in results if trial.agrees and not trial.verdict.failure]:
+        same = sum(len(t.plan.first.partitions) == t.verdict.partitions for t in placed)
+        yield f"  partition count, where every op agrees: {same} of {len(placed)} models"
     missed = [trial for trial in results if not trial.agrees]
     if missed:
         counts = " ".join(f"{kind}={n}" for kind, n in Counter(t.kind for t in missed).items())

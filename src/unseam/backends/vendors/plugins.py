@@ -139,7 +139,7 @@ def _partition(
         raise _Missing(f"{installed.command[0]} does not start: {error.strerror}") from None
     if not_loaded := _NOT_LOADED.search(run.stderr):
         raise _Missing(f"the plugin does not load with {installed.version}: {not_loaded[1]}")
-    if run.returncode:
+    if run.returncode or not result.is_file():
         raise _Failed(_failure(run.returncode, run.stderr))
     reasons = plugin.reasons(run.stdout, run.stderr) if plugin.reasons else {}
     return list(_read_result(result)), {_label_in(name): text for name, text in reasons.items()}
@@ -188,4 +188,4 @@ def _failure(status: int, log: str) -> str:
     if status < 0:
         return f"it crashed ({why_ended(status)})"
     errors = ["".join(groups) for groups in _ERROR.findall(log)]
-    return errors[-1] if errors else f"it gave up ({why_ended(status)})"
+    return errors[-1] if errors else f"it wrote no model ({why_ended(status)})"

@@ -55,7 +55,7 @@ def fill_channel_group(op: Op, b: Builder, context: Context) -> list[Tensor]:
     "reverse-as-gather",
     Exactness.EXACT,
     on="REVERSE_V2",
-    clears="HAZ122 OP",
+    clears="HAZ122 OP ATTR902",
     order=55,
     examples=[Example("gpu", "REVERSE_V2(f32[1, 2, 3, 6], [3])")],
 )

@@ -12,7 +12,7 @@ _EXAMPLE = (
     "crop-transposed-convolution",
     Exactness.ROUNDING,
     on="TRANSPOSE_CONV",
-    clears="HAZ120",
+    clears="HAZ120 ATTR903",
     examples=[Example("gpu", _EXAMPLE.format(6, 3)), Example("gpu", _EXAMPLE.format(6, 5))],
 )
 def crop_transposed_convolution(op: Op, b: Builder, context: Context) -> Tensor:

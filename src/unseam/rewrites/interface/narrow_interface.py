@@ -13,7 +13,7 @@ _NARROWER = {DType.INT64: DType.INT32, DType.FLOAT64: DType.FLOAT32}
 @model_rewrite(
     "narrow-interface",
     Exactness.ROUNDING,
-    clears="TYPE RANK001",
+    clears="TYPE RANK001 RANK950",
     opt_in="io",
     order=80,
     examples=[

@@ -240,3 +240,26 @@ def batch_into_rows(op: Op, b: Builder, context: Context) -> Tensor:
     rows = b.reshape(left, (1, 1, -1, left.shape[-1]))
     product = b.again(op, rows, b.reshape(right, (1, 1, *right.shape[-2:])), adj_x=False)
     return b.reshape(product, op.output.shape)
+
+
+@rewrite(
+    "bias-as-vector",
+    Exactness.EXACT,
+    on=_LAYERS,
+    clears="RANK901",
+    dynamic=True,
+    examples=[
+        Example("qualcomm", "FULLY_CONNECTED(f32[3, 8], const(f32[4, 8]), const(f32[1, 1, 1, 4]))")
+    ],
+)
+def bias_as_vector(op: Op, b: Builder, context: Context) -> Tensor:
+    """Drop the unit axes that a converter left on a bias.
+
+    layer(x, w, bias[1,1,1,N])  ->  layer(x, w, bias[N])
+    """
+    position = _bias_position(op)
+    bias = need(op.optional(position), "it has no bias")
+    require(bias.rank > 1 and not bias.is_dynamic, "its bias is a vector")
+    require_one_scale(bias)
+    vector = b.reshape(bias, [bias.size])
+    return b.op(op.type, *op.inputs[:position], vector, out=op.output.like(), **op.options)

@@ -74,7 +74,8 @@ def _leaves_float(op: Op) -> bool:
     "dequantise-weights",
     Exactness.ROUNDING,
     on=LAYERS,
-    clears="TYPE001 TYPE201 TYPE302 QUANT103 QUANT202 QUANT207 VER001",
+    clears="TYPE001 TYPE201 TYPE302 QUANT103 QUANT202 QUANT207 VER001 QUANT900",
+    dynamic=True,
     order=60,
     examples=[
         Example(

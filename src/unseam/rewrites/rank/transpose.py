@@ -10,7 +10,7 @@ from unseam.rewrites.rewrite import Context, Exactness, Example, constant_ints, 
     "rank4-transpose",
     Exactness.EXACT,
     on="TRANSPOSE",
-    clears="RANK VER SIZE HAZ",
+    clears="RANK VER SIZE HAZ ATTR902",
     examples=[
         Example(
             "gpu",

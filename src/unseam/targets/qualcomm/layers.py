@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from unseam.ir import DType, Op, Tensor
 from unseam.targets.qualcomm.element_types import data, describe, kind
+from unseam.targets.qualcomm.shapes import dimensions
 from unseam.targets.rule import Example, rule
 
 _WEIGHTS = {"q8": ("q8", "qu8"), "qu8": ("q8", "qu8"), "q16": ("q8",), "qu16": ("q8", "qu8")}
@@ -121,8 +122,37 @@ def packed_per_axis(op: Op) -> Iterator[str]:
     example=Example("qualcomm", _DILATED.format(1), _DILATED.format(2)),
 )
 def strided_dilation(op: Op) -> Iterator[str]:
-    """A float depthwise convolution can have a stride or a dilation, but not both."""
-    strided = max(op.options["stride_h"], op.options["stride_w"]) > 1
-    dilated = max(op.options["dilation_h_factor"], op.options["dilation_w_factor"]) > 1
-    if strided and dilated and op.output.dtype.is_float:
+    """A depthwise convolution can have a stride or a dilation, but seldom both.
+
+    The exception is a quantised 3x3 filter with a stride and a dilation of 2.
+    """
+    strides = op.options["stride_h"], op.options["stride_w"]
+    dilations = op.options["dilation_h_factor"], op.options["dilation_w_factor"]
+    usual = strides == dilations == (2, 2) and op.inputs[1].shape[1:3] == (3, 3)
+    if max(strides) > 1 and max(dilations) > 1 and not (usual and op.output.quantization):
         yield "it has both a stride and a dilation"
+
+
+@rule(
+    "ATTR903",
+    "SAME padding of a transposed convolution",
+    example=Example(
+        "qualcomm",
+        "TRANSPOSE_CONV([1, 8, 8, 2], const(f32[2, 3, 3, 2]), f32[1, 4, 4, 2], stride_h=2,"
+        " stride_w=2)",
+        "TRANSPOSE_CONV([1, 6, 6, 2], const(f32[2, 3, 3, 2]), f32[1, 3, 3, 2], stride_h=2,"
+        " stride_w=2)",
+    ),
+)
+def transposed_padding(op: Op) -> Iterator[str]:
+    """The plugin works SAME padding out from the input's size, where LiteRT uses the output's.
+
+    The two agree when the stride divides both. Otherwise QNN finds that the sizes do not add up.
+    """
+    if op.options["padding"] != "SAME":
+        return
+    for axis, stride in ((1, op.options["stride_h"]), (2, op.options["stride_w"])):
+        window = op.inputs[1].shape[axis]
+        sizes = (dimensions(tensor)[axis] for tensor in (op.inputs[2], op.output))
+        if len({max(window - (size % stride or stride), 0) for size in sizes}) > 1:
+            yield "the stride does not divide the input's size"
