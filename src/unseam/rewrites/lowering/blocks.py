@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from unseam.ir import Array, Builder, DType, Quantization, Shape, Tensor
+from unseam.ir import Array, Builder, DType, Op, Quantization, Shape, Tensor
 from unseam.ir.shapes import padded_to_rank, with_dim
 from unseam.ir.values import real_value
 from unseam.rewrites.lowering.broadcast_to import tiled
-from unseam.rewrites.rewrite import need, require
+from unseam.rewrites.rewrite import Context, need, require
+from unseam.targets.common import element_type
 
 MOST_SCRATCH_ELEMENTS = 2**22
 """How large a tensor a lowering may add that the original op did not need."""
@@ -24,6 +25,14 @@ def require_one_scale(*tensors: Tensor) -> None:
 
 def require_modest(elements: int) -> None:
     require(elements <= MOST_SCRATCH_ELEMENTS, f"it would need a tensor of {elements:,} elements")
+
+
+def require_usable_type(op: Op, context: Context) -> None:
+    """Another form of a layer is no use to targets that refuse its element type."""
+    verdicts = [{finding.code for finding in target.findings(op)} for target in context.targets]
+    objections = [codes for codes in verdicts if codes]
+    hopeless = objections and all(element_type.code in codes for codes in objections)
+    require(not hopeless, "its element type is refused in any form")
 
 
 def as_float32(b: Builder, x: Tensor) -> Tensor:

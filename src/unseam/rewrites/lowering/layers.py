@@ -9,7 +9,12 @@ from unseam.ir.ranges import ACTIVATION_RANGES
 from unseam.ir.shapes import padded_to_rank
 from unseam.ir.values import stored_source
 from unseam.rewrites.lowering.any_size import any_size
-from unseam.rewrites.lowering.blocks import flipped, require_one_scale, zero_bias
+from unseam.rewrites.lowering.blocks import (
+    flipped,
+    require_one_scale,
+    require_usable_type,
+    zero_bias,
+)
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
 
 _LAYERS = "CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV"
@@ -62,8 +67,9 @@ def bias_as_add(op: Op, b: Builder, context: Context) -> Tensor:
     options = op.options | {"fused_activation_function": "NONE"}
     # Any bias at all raises the version of a transposed convolution.
     too_new = any(finding.code == "VER001" for finding in context.findings(op))
-    require(not too_new or op.activation == "NONE", "its fused activation may be what is too new")
-    zeros = [] if too_new and op.type == "TRANSPOSE_CONV" else [_zero_bias(op)]
+    by_bias = op.type == "TRANSPOSE_CONV" and op.activation == "NONE"
+    require(by_bias or not too_new, "its bias is not what makes its version too new")
+    zeros = [] if too_new else [_zero_bias(op)]
     require(not zeros or bias.value is None or bias.value.any(), "its bias is zero")
     product = b.op(op.type, *op.inputs[:position], *zeros, out=y.like(), **options)
     row = b.reshape(bias, padded_to_rank([bias.size], y.rank))
@@ -181,6 +187,7 @@ def dense_as_convolution(op: Op, b: Builder, context: Context) -> Tensor:
     require(op.options["weights_format"] == "DEFAULT", "its weights are shuffled")
     require(op.activation in ACTIVATION_RANGES, "its fused activation is not a clamp")
     require_one_scale(x)
+    require_usable_type(op, context)
     if scales := source.quantization:
         require(not (scales.scheme or (scales.per_axis and scales.axis)), "it has other scales")
         symmetric = weights.dtype is not DType.INT8 or not scales.zero_point.any()

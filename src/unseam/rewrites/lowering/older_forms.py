@@ -156,6 +156,40 @@ def _filters(b: Builder, tensor: Tensor, start: int, count: int) -> Tensor:
 
 
 @rewrite(
+    "patches-as-channels",
+    Exactness.ROUNDING,
+    on="CONV_2D",
+    clears="ATTR050",
+    examples=[
+        Example(
+            "hexagon",
+            """
+            weights, bias = const(i8[5, 4, 4, 3](0.01)), const(i32[5](0.0001))
+            x = i8[1, 8, 12, 3](0.01)
+            CONV_2D(x, weights, bias, stride_h=4, stride_w=4, out=i8[1, 2, 3, 5](0.1))
+            """,
+        ),
+    ],
+)
+def patches_as_channels(op: Op, b: Builder, context: Context) -> Tensor:
+    """Cut an image into patches first, so that the convolution that embeds them has no stride.
+
+    CONV_2D(x, w[m,8,8,c], stride 8)  ->  CONV_2D(SPACE_TO_DEPTH(x, 8), w[m,1,1,64*c])
+    """
+    x, weights = op.inputs[:2]
+    size, options = weights.shape[1], op.options
+    tiles = {weights.shape[2], options["stride_h"], options["stride_w"]} == {size} != {1}
+    plain = options["dilation_h_factor"] == options["dilation_w_factor"] == 1
+    whole = not (x.shape[1] % size or x.shape[2] % size) and x.shape[3] == weights.shape[3]
+    require(tiles and plain and whole, "its windows are not squares that tile the image")
+    require(x.dtype.bits == 8 or x.dtype is DType.FLOAT32, f"SPACE_TO_DEPTH has no {x.dtype}")
+    stored = need(weights.value, "its weights are not stored as they are")
+    filters = b.constant(stored.reshape(len(stored), 1, 1, -1), weights.dtype, weights.quantization)
+    patches = b.op("SPACE_TO_DEPTH", x, block_size=size)
+    return b.again(op, patches, filters, *op.inputs[2:], stride_h=1, stride_w=1)
+
+
+@rewrite(
     "channels-as-convolution",
     Exactness.ROUNDING,
     on="PAD SLICE",

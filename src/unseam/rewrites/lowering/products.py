@@ -5,7 +5,13 @@ import math
 import numpy as np
 
 from unseam.ir import Builder, DType, Op, Tensor, opset
-from unseam.rewrites.lowering.blocks import flipped, require_one_scale, zero_bias
+from unseam.rewrites.lowering.any_size import any_size
+from unseam.rewrites.lowering.blocks import (
+    flipped,
+    require_one_scale,
+    require_usable_type,
+    zero_bias,
+)
 from unseam.rewrites.rewrite import Context, Exactness, Example, produced_by, require, rewrite
 from unseam.targets import Effect
 
@@ -90,6 +96,7 @@ def plain_dense_layer(op: Op, b: Builder, context: Context) -> Tensor:
     x, weights, y = *op.inputs[:2], op.output
     require(op.options["keep_num_dims"] or len(op.inputs) < 3, "it has that form already")
     require(len(op.outputs) == 1 and y.size, "it is shuffled or empty")
+    require_usable_type(op, context)
     units = y.shape[-1]
     bias = op.optional(2) or zero_bias(b, x, weights, units)
     options = op.options | {"keep_num_dims": False}
@@ -101,6 +108,7 @@ def plain_dense_layer(op: Op, b: Builder, context: Context) -> Tensor:
     "dense-flattens-its-input",
     Exactness.ROUNDING,
     on="FULLY_CONNECTED",
+    dynamic=True,
     examples=[
         Example(
             "coreml",
@@ -109,6 +117,7 @@ def plain_dense_layer(op: Op, b: Builder, context: Context) -> Tensor:
         Example("coreml", "FULLY_CONNECTED(MEAN(f32[1, 4, 4, 8], [1, 2]), const(f32[3, 8]), None)"),
     ],
 )
+@any_size
 def dense_flattens_its_input(op: Op, b: Builder, context: Context) -> Tensor:
     """Let a FULLY_CONNECTED drop the axes of its input, where the op that does so is refused.
 
@@ -120,7 +129,7 @@ def dense_flattens_its_input(op: Op, b: Builder, context: Context) -> Tensor:
     require(refused, "the op before it is taken")
     require(op.output.rank == 2 and len(op.outputs) == 1, "its result is not a matrix")
     x = before.inputs[0]
-    require(x.rank == 4 and not x.is_dynamic, "it does not follow an image of a fixed size")
+    require(x.rank == 4, "it does not follow an image")
     if before.type == "MEAN":
         require(not before.options["keep_dims"], "the MEAN drops no axes")
         require(before.inputs[1].is_constant, "the MEAN's axes are computed at run time")

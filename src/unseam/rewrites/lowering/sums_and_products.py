@@ -118,7 +118,7 @@ def gelu_as_logistic(op: Op, b: Builder, context: Context) -> Tensor:
 
     GELU(x)  ->  x * LOGISTIC(t * P(t * t)), where t is x / 6 clipped to [-1, 1]
     """
-    require(op.output.dtype is not DType.INT16, "its 16-bit kernel reads a coarser table")
+    require(op.output.dtype.bits != 16, "its 16-bit kernel rounds more coarsely")
     x = Term(b, as_float32(b, op.inputs[0]))
     t = x.op("MUL", 1 / _GELU_REACH, fused_activation_function="RELU_N1_TO_1")
     logit = (t * t).polynomial(_GELU_TANH if op.options["approximate"] else _GELU_EXACT) * t

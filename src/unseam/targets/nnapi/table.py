@@ -153,6 +153,7 @@ _BEFORE_30 = [common.option_value.on(_RESIZES, align_corners=[False], half_pixel
 _BEFORE_30 += [common.option_value.on("FULLY_CONNECTED", keep_num_dims=[False])]
 
 _BEFORE_29 = [
+    common.unsupported_op.on("QUANTIZE", supported=()),  # so no detour through floats can pay
     _reads(_LAYERS, _FLOAT | _UINT8),
     _reads("L2_NORMALIZATION", _FLOAT),
     rules.hybrid_layer.on("CONV_2D FULLY_CONNECTED", weights=1),
