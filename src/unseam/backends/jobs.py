@@ -68,10 +68,13 @@ def least_cpu_seconds(paths: list[str], samples: list[Sample], seconds: float) -
     least = [math.inf] * len(sessions)
     for _ in range(_VISITS):  # so that one slow spell cannot cover all of a model's calls
         for number, session in enumerate(sessions):
-            deadline, calls = clock() + seconds / _VISITS, 0
-            while (start := clock()) < deadline or calls < 2:
+            deadline, times = clock() + seconds / _VISITS, list[float]()
+            while (start := clock()) < deadline or len(times) < 3:
                 session.invoke()
-                least[number], calls = min(least[number], clock() - start), calls + 1
+                # In a virtual machine the thread's clock can stall, so no one call is trusted.
+                if elapsed := clock() - start:
+                    times.append(elapsed)
+            least[number] = min(least[number], float(np.median(times)))
     return least
 
 
