@@ -73,6 +73,13 @@ def test_a_verdict_that_depends_on_the_seams_says_so(check):
     assert "Too close to call" in text
 
 
+def test_a_delegate_that_takes_next_to_nothing_changes_nothing(check):
+    model = f"{dense('f32[1200, 1000]')}; RELU(i8[1, 4](0.1))"
+    report, text = check(model, "ethos-u55")
+    assert (report["outcome"], report["estimate"]["verdict"]) == ("partial", "same")
+    assert "with or without ethos-u55" in text
+
+
 def test_a_seam_costs_what_the_profile_says(check):
     assert [seam["estimated_ms"] for seam in check(graphs.SHUFFLE)[0]["seams"]] == [0.5]
 

@@ -75,8 +75,8 @@ def on_chip_lines(memory: OnChipReport | None) -> Iterator[str]:
         f" have {weights} of weights, and {peak} of activations at their peak."
     )
     if memory.spilled_activation_bytes:
-        names = some([printable(name, 60) for name in memory.largest_spilled[:2]], None)
-        yield f"  {size(memory.spilled_activation_bytes)} of activations spill, most in {names}."
+        spilled, largest = memory.spilled_activation_bytes, memory.largest_spilled[0]
+        yield f"  {size(spilled)} of activations spill; the largest is {printable(largest, 80)}."
     elif memory.holds == "weights" and memory.off_chip_weight_bytes:
         yield f"  {size(memory.off_chip_weight_bytes)} of weights spill."
     else:

@@ -46,7 +46,8 @@ def estimate(
         if not (target.on_cpu or target.tool):  # a vendor's compiler has no cap to set
             best_cap = _best_cap(placed, time, goal)
         best_fix, all_fixes = _gains(plan, judge, lambda j: time(placed(max_partitions, j)), goal)
-    is_faster, is_same = latency.typical < cpu, plan.outcome is Outcome.NONE or not cpu
+    is_faster = latency.typical < cpu
+    is_same = not cpu or _WORTH_SAYING * cpu <= latency.least <= latency.most <= cpu / _WORTH_SAYING
     chip = None if target.on_cpu or is_same else profile.accelerator(target.name)
     compile_ms = energy = None
     if chip and chip.compile_ms_per_op is not None:
