@@ -6,9 +6,8 @@ from unseam.ir import Graph, Model, Op
 from unseam.ir.graph import ordering_constraints
 from unseam.ir.schedule import runs, schedule
 from unseam.partition.plan import GraphPlan, Plan
-from unseam.targets import Effect, Finding, Target
-from unseam.targets.common import custom_op, unresolved_custom_op
-from unseam.targets.compiled import needs_original, rival_plugin
+from unseam.targets import Effect, Target
+from unseam.targets.compiled import foreign, rival_plugin
 from unseam.targets.target import Choice
 
 
@@ -44,7 +43,7 @@ def _place(
     findings = {op: found for op in ops if (found := judge(op))}
     own = set(filter(target.has_compiled, ops)) if target.compiled else set()
     if rival := rival_plugin(model, target.compiled):
-        findings |= {op: _foreign(rival) for op in own}
+        findings |= {op: foreign(rival) for op in own}
     refused = {
         op
         for op, found in findings.items()
@@ -62,8 +61,3 @@ def _place(
     if len(delegated) < len(ops):
         findings = target.as_placed(ops, findings, delegated)
     return GraphPlan(graph, turns(delegated), delegated, findings)
-
-
-def _foreign(tool: str) -> list[Finding]:
-    rules = (custom_op, unresolved_custom_op)
-    return [Finding(rule.code, needs_original(tool), rule.effect) for rule in rules]

@@ -44,16 +44,9 @@ def targets_text(targets: list[TargetInfo]) -> str:
             name = style(printable(target.name).ljust(width), fg="red")
             lines.append(f"{name}broken: {printable(target.problem)}")
             continue
-        cap = target.max_partitions
-        keeps = (
-            "every partition"
-            if cap is None
-            else f"the {cap} largest"
-            if cap > 1
-            else "the largest partition"
-        )
         lines.append(style(target.name.ljust(width), bold=True) + target.title)
-        lines.append(f"{'':{width}}rules for {target.upstream}, {target.evidence}; keeps {keeps}")
+        rules = f"rules for {target.upstream}, {target.evidence}"
+        lines.append(f"{'':{width}}{rules}; keeps {target.keeps}")
         if target.runs_here is not None:
             where = f" on {printable(target.device)}" if target.device else ""
             lines.append(

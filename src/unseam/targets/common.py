@@ -5,7 +5,6 @@ from typing import Any
 
 from unseam.ir import DType, Op, Tensor
 from unseam.ir.values import stored_source
-from unseam.targets.compiled import compiled_by, needs_original
 from unseam.targets.prepare import is_constant, reasons_unsized
 from unseam.targets.rule import Effect, Example, rule
 
@@ -101,8 +100,7 @@ def unresolved_custom_op(
     cannot be turned back into ops: for any other target, start from the file that was compiled.
     """
     if op.type == "CUSTOM" and not op.is_flex and op.label not in registered:
-        tool = compiled_by(op)
-        yield needs_original(tool) if tool else "stock LiteRT has no kernel for this custom op"
+        yield "stock LiteRT has no kernel for this custom op"
 
 
 @rule(

@@ -3,6 +3,8 @@
 from typing import NamedTuple
 
 from unseam.ir import Model, Op
+from unseam.targets.common import custom_op, unresolved_custom_op
+from unseam.targets.rule import Finding
 
 DISPATCH_OP = "DISPATCH_OP"
 _TOOLS = {
@@ -28,8 +30,13 @@ def compiled_by(op: Op) -> str | None:
     return _TOOLS.get(op.label)
 
 
-def needs_original(tool: str) -> str:
-    return f"{tool} compiled this model for other hardware; the original file is needed"
+def foreign(tool: str) -> list[Finding]:
+    """What any other target makes of a compiled op, whatever else its rules would say."""
+    message = f"{tool} compiled this model for other hardware; the original file is needed"
+    return [
+        Finding(unresolved_custom_op.code, message, unresolved_custom_op.effect),
+        Finding(custom_op.code, "the delegate cannot run another chip's code", custom_op.effect),
+    ]
 
 
 def rival_plugin(model: Model, own: Compiled | None) -> str | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from unseam.ir import DType, Op
-from unseam.targets.compiled import Compiled
+from unseam.targets.compiled import Compiled, compiled_by, foreign
 from unseam.targets.rule import Check, Effect, Finding
 
 MALFORMED = "LOAD001"
@@ -59,6 +59,8 @@ class Target:
     compiled: Compiled | None = None  # what the target's own tool leaves of a model
     on_chip: OnChip | None = None  # a device profile can give another size
     source: str | None = None  # what `-t` takes for a declared target: its path or entry point
+    keeps: str = ""  # the policy in words, where it is more than a cap on the largest partitions
+    note: str = ""  # what every user of the target should be told
     _by_type: dict[str, list[Check]] = field(default_factory=dict, init=False, repr=False)
 
     def checks_for(self, op_type: str) -> list[Check]:
@@ -74,7 +76,10 @@ class Target:
         """Every reason, not the first. By default, as if all the op's neighbours were delegated."""
         if self.has_compiled(op):
             return []
-        return _findings(self.checks_for(op.type), op, delegated)
+        found = _findings(self.checks_for(op.type), op, delegated)
+        if op.custom_code and found and (tool := compiled_by(op)):
+            return foreign(tool)
+        return found
 
     def has_compiled(self, op: Op) -> bool:
         """Whether the op is the work of the target's own tool, and so beyond every rule."""

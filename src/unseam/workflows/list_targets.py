@@ -18,6 +18,7 @@ class TargetInfo:
     runs_here: bool | None  # None if it was not asked
     device: str | None = None
     problem: str | None = None  # why an installed package's target cannot be used
+    keeps: str = ""  # the partition policy, in words
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,12 @@ def list_devices() -> list[DeviceInfo]:
     ]
 
 
+def _kept(cap: int | None) -> str:
+    if cap is None:
+        return "every partition"
+    return f"the {cap} largest" if cap > 1 else "the largest partition"
+
+
 def list_targets(*, probe: bool = True) -> list[TargetInfo]:
     """Every target. With `probe`, each real delegate is tried in a child process."""
     from unseam.targets.declared import loading, plugins  # no other command needs them at start
@@ -48,6 +55,7 @@ def list_targets(*, probe: bool = True) -> list[TargetInfo]:
             target.max_partitions,
             bool(target.engine and litert.available(target.engine)) if probe else None,
             litert.gpu if probe and target.engine == "gpu" else None,
+            keeps=target.keeps or _kept(target.max_partitions),
         )
 
     with LiteRT() as litert:

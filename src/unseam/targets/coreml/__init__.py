@@ -19,4 +19,5 @@ TARGET = Target(
     max_partitions=None,
     on_cpu=False,
     choose=partial(keep_float16_if_whole, least=2),
+    keeps="every partition of 2 ops or more",
 )

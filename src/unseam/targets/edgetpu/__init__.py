@@ -36,6 +36,7 @@ TARGET = Target(
     max_partitions=1,
     on_cpu=False,
     choose=_keep_first,
+    keeps="what comes before the first refusal",
     integers=(DType.INT8, DType.UINT8),
     compiled=Compiled("edgetpu-custom-op"),
     on_chip=OnChip(8_000_000, "weights"),  # roughly: the compiler keeps some for the program

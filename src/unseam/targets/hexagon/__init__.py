@@ -16,5 +16,6 @@ TARGET = Target(
     max_partitions=4,
     on_cpu=False,
     choose=partial(keep_largest_of, least=2),
+    keeps="the 4 largest partitions of 2 ops or more",
     integers=(DType.INT8, DType.UINT8),
 )

@@ -15,11 +15,12 @@ def _target(name: str, level: int) -> Target:
         name=name,
         title=f"NNAPI on Android {_ANDROID[level]} (API level {level}); deprecated in Android 15",
         upstream="LiteRT f67457790",
-        evidence="checked against the delegate's own test of each op; a driver may refuse more",
+        evidence="checked against the delegate's own test of each op",
         checks=checks(level),
         max_partitions=3,
         on_cpu=False,
         choose=keep_float16_if_whole,
+        note="Android 15 deprecates NNAPI. A phone's driver may refuse more than is shown here.",
     )
 
 

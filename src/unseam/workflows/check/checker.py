@@ -82,7 +82,9 @@ class _Checker:
 
             log = log_report(self.settings.log, model, plans, refs)
         size, flex = len(model.source or b""), _flex(model, refs)
-        return ModelReport(label(model), size, by_target, flex, _notes(model) + costs.notes, log)
+        told = dict.fromkeys(target.note for target in self.targets if target.note)
+        notes = [*_notes(model), *told, *costs.notes]
+        return ModelReport(label(model), size, by_target, flex, notes, log)
 
     def _with_trials(self, report: TargetReport, model: Model, plan: Plan) -> TargetReport:
         settings, target, cap = self.settings, plan.target, self.settings.max_partitions
