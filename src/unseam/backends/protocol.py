@@ -60,3 +60,8 @@ class Run:
     outputs: list[Sample] = field(default_factory=list)
     failure: str | None = None
     observation: Observation | None = None  # for the GPU, where placement shows only in the log
+
+    @property
+    def timed_out(self) -> bool:
+        """By our limit, or by the GPU accelerator's own wait, which a software GPU can outlast."""
+        return any(mark in (self.failure or "") for mark in ("gave no answer", "Failed to lock"))

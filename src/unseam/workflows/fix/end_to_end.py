@@ -67,7 +67,7 @@ class Comparison:
         if any(tensor.is_dynamic for tensor in new.graph.inputs):
             old, new = old.at_declared_shapes(), new.at_declared_shapes()
         run = new.run("gpu")
-        if run.failure and should_load and not new.run("xnnpack").failure:
+        if run.failure and should_load and not (run.timed_out or new.run("xnnpack").failure):
             why = _brief(run.failure)
             self.findings.failures["gpu"] = f"the model does not run on the GPU: {why}"
         elif run.failure or new.run("xnnpack").failure or not new.samples:
