@@ -6,7 +6,7 @@ from unseam.ir import Graph, Model, Op
 from unseam.ir.graph import ordering_constraints
 from unseam.ir.schedule import runs, schedule
 from unseam.partition.plan import GraphPlan, Plan
-from unseam.targets import Effect, Target
+from unseam.targets import Effect, Finding, Target
 from unseam.targets.compiled import foreign, rival_plugin
 from unseam.targets.target import Choice
 
