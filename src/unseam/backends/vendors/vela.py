@@ -15,7 +15,6 @@ from unseam.tflite import read_bytes, read_model, write_model
 
 _CHIPS = {"ethos-u55": "ethos-u55-128", "ethos-u85": "ethos-u85-256"}
 _NPU_OP = "ethos-u"
-_TIME_LIMIT = 600.0
 _WORKER = Path(__file__).with_name("vela_worker.py")
 _REFUSAL = re.compile(r"\(supported operators\) operator: \w+, ofm: '(.*)'\nReason: (.*)")
 _NOT_INSTALLED = (
@@ -58,9 +57,7 @@ def _compile(folders: Sequence[Path], chip: str, python: Path) -> str:
     # Without -P, this module would be importable beside the worker and could hide Vela's own.
     command = [str(python), "-P", str(_WORKER), chip, *map(str, folders)]
     try:
-        status = subprocess.run(command, capture_output=True, timeout=_TIME_LIMIT).returncode
-    except subprocess.TimeoutExpired:
-        return f"Vela gave no answer in {_TIME_LIMIT:g} s"
+        status = subprocess.run(command, capture_output=True).returncode
     except OSError as error:
         return str(error)
     return f"Vela crashed (exit status {status})"
@@ -71,6 +68,7 @@ def _verdict(graph: Graph, folder: Path, crash: str | None) -> ToolVerdict:
     log = (folder / "log.txt").read_text(errors="replace")
     output = folder / "model_vela.tflite"
     if not output.exists():
+        crash = "Vela gave no answer in time" if "Timeout (" in log else crash
         error = " ".join(log.rpartition("Error: ")[2].split()) if "Error: " in log else None
         return ToolVerdict(version=version, failure=error or crash or "Vela wrote no model")
     compiled = read_bytes(output.read_bytes()).graphs[0].ops
@@ -89,6 +87,6 @@ def _verdict(graph: Graph, folder: Path, crash: str | None) -> ToolVerdict:
 
 
 def _keys(op: Op) -> Iterator[tuple[str, ...]]:
-    """Vela removes a reshape beside a CPU op by renaming one of that op's operands."""
-    yield from ((op.label, "writes", tensor.name) for tensor in op.outputs)
-    yield (op.label, "reads", *(tensor.name for tensor in op.inputs))
+    """Vela may add a suffix to a name, and renames an operand where it removes a reshape."""
+    yield from ((op.label, "writes", tensor.name.partition("_")[0]) for tensor in op.outputs)
+    yield (op.label, "reads", *(tensor.name.partition("_")[0] for tensor in op.inputs))

@@ -4,10 +4,14 @@ It compiles `model.tflite` in each folder, and leaves there Vela's output and lo
 Starting Vela costs far more than compiling a small model, so one process serves many.
 """
 
+import faulthandler
 import os
 import sys
 from importlib import import_module
 from pathlib import Path
+
+_SECONDS = 10
+_SECONDS_PER_BYTE = 60 / 2**20
 
 
 def main(chip: str, *folders: str) -> None:
@@ -18,9 +22,13 @@ def main(chip: str, *folders: str) -> None:
             os.dup2(log.fileno(), 1)
             os.dup2(log.fileno(), 2)
         (folder / "version").write_text(vela.__version__)
+        model = folder / "model.tflite"
+        # Some models send the core into an endless loop, which no Python thread could end.
+        limit = _SECONDS + _SECONDS_PER_BYTE * model.stat().st_size
+        faulthandler.dump_traceback_later(limit, exit=True)
         options = ["--accelerator-config", chip, "--output-dir", str(folder)]
         try:
-            vela.main([str(folder / "model.tflite"), *options])
+            vela.main([str(model), *options])
         except Exception as error:
             print(f"Error: {error}")
         sys.stdout.flush()

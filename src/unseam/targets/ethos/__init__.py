@@ -7,6 +7,7 @@ runs the rest on the Cortex-M. The Ethos-U65 takes what the U55 takes.
 from collections.abc import Sequence
 
 from unseam.ir import DType
+from unseam.targets.compiled import Compiled
 from unseam.targets.ethos.table import U55_CHECKS, U85_CHECKS
 from unseam.targets.rule import Check
 from unseam.targets.target import OnChip, Target
@@ -22,6 +23,7 @@ def _chip(name: str, title: str, checks: Sequence[Check]) -> Target:
         max_partitions=None,
         on_cpu=False,
         tool="vela",
+        compiled=Compiled("ethos-u"),
         integers=(DType.INT8, DType.INT16),
         on_chip=OnChip(2**21, "activations"),  # our judgement: each chip's maker chooses
     )

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterator, Mapping
 
 from unseam.ir import DType, Op
+from unseam.ir.values import real_value
+from unseam.targets.ethos.tensors import feature_maps
 from unseam.targets.rule import Effect, Example, rule
 
 _Q8 = "i8[1, 4](0.1, 0)"
@@ -35,6 +37,81 @@ def fatal_operand(op: Op, *, inputs: Mapping[int, str]) -> Iterator[str]:
     for position, role in inputs.items():
         if (tensor := op.optional(position)) and not tensor.is_constant:
             yield f"Vela stops unless the {role} is constant"
+
+
+@rule(
+    "TYPE805",
+    "constant that Vela cannot read",
+    Effect.FAILS,
+    example=Example(
+        "ethos-u55",
+        f"FULLY_CONNECTED({_Q8}, const(i8[2, 4](0.1)))",
+        f"FULLY_CONNECTED({_Q8}, const(i4[2, 4](0.1)))",
+    ),
+)
+def unreadable_constant(op: Op) -> Iterator[str]:
+    """Vela crashes on stored strings, and on stored numbers of less than a byte."""
+    for tensor in op.inputs:
+        if tensor.buffer and tensor.dtype.bits < 8 and tensor.is_constant:
+            yield f"Vela crashes on {tensor.dtype} constants"
+
+
+@rule(
+    "TYPE806",
+    "boolean input or output",
+    Effect.FAILS,
+    example=Example("ethos-u55", f"RELU({_Q8})", f"LESS({_Q8}, {_Q8})"),
+)
+def boolean_interface(op: Op) -> Iterator[str]:
+    """Vela converts a graph's boolean inputs and outputs with ops that the U55 does not have."""
+    for tensor in op.tensors:
+        boolean = tensor.dtype is DType.BOOL and tensor.rank and not tensor.is_constant
+        if boolean and op.graph and (tensor.producer is None or tensor in op.graph.outputs):
+            yield "Vela rejects a model with a boolean input or output"
+
+
+@rule(
+    "LOAD802",
+    "accepted, but not compiled",
+    Effect.BREAKS,
+    example=Example(
+        "ethos-u55",
+        "RESIZE_NEAREST_NEIGHBOR(i8[1, 2, 2, 4](0.1, 0), [4, 4])",
+        "RESIZE_NEAREST_NEIGHBOR(i8[3, 2, 2, 4](0.1, 0), [4, 4])",
+    ),
+)
+def not_lowered(op: Op) -> Iterator[str]:
+    """The op passes Vela's checks, but what Vela turns it into cannot run on the NPU."""
+    x = op.inputs[0]
+    match op.type:
+        case "CONV_2D" | "DEPTHWISE_CONV_2D" | "TRANSPOSE_CONV" if not op.inputs[1].is_constant:
+            yield "the weights are computed at run time"
+        case "PRELU" if x.dtype is DType.UINT8:
+            slopes = real_value(op.inputs[1])
+            if slopes is None or slopes.max() > max(1, slopes.min()):
+                yield "the data is uint8, and a slope may be above 1"
+        case "SQUARED_DIFFERENCE" if x.dtype is DType.INT32:
+            yield "the data is int32"
+        case "TILE" if not op.inputs[1].is_constant:
+            yield "the repeats are computed at run time"
+        case "RESIZE_NEAREST_NEIGHBOR" if x.shape[0] > 1 and x.shape != op.output.shape:
+            yield "the batch is larger than 1"
+        case "MEAN" if x.rank > 4:
+            yield f"rank {x.rank}"
+
+
+@rule(
+    "TYPE807",
+    "arithmetic that Vela accepts, but cannot compile",
+    Effect.BREAKS,
+    example=Example("ethos-u85", "ADD(i32[4], i32[4])", "ADD(i64[4], i64[4])"),
+)
+def wide_arithmetic(op: Op) -> Iterator[str]:
+    """For the U85, Vela accepts arithmetic in int64, and then crashes."""
+    if any(tensor.dtype is DType.INT64 for tensor in feature_maps(op)):
+        yield "the data is int64"
+    elif op.output.dtype is DType.INT32 and op.activation != "NONE" and op.output.rank > 4:
+        yield f"{op.activation} on int32 of rank {op.output.rank}"
 
 
 @rule(

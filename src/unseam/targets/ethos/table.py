@@ -53,8 +53,7 @@ def _shared(supported: frozenset[str], weight_sum_for_int16: int) -> list[Check]
         tensors.dynamic_dimension.on(supported),
         constant(LAYERS - {"TRANSPOSE_CONV"}, inputs={2: "bias"}),
         constant("TRANSPOSE_CONV", inputs={3: "bias"}),
-        constant("MEAN", inputs={1: "list of axes"}),
-        constant("MIRROR_PAD PAD PADV2", inputs={1: "padding", 2: "value"}),
+        constant("MIRROR_PAD PADV2", inputs={1: "padding", 2: "value"}),
         constant("SLICE STRIDED_SLICE", inputs={1: "start", 2: "end", 3: "stride"}),
         constant("TRANSPOSE", inputs={1: "permutation"}),
         layers.weight_types.on(LAYERS),
@@ -68,6 +67,10 @@ def _shared(supported: frozenset[str], weight_sum_for_int16: int) -> list[Check]
         loading.fatal_type.on("ARG_MAX HARD_SWISH", allowed=_BYTES),
         loading.fatal_type.on("UNIDIRECTIONAL_SEQUENCE_LSTM", allowed=_SIGNED),
         loading.fatal_type.on("TRANSPOSE", allowed={DType.INT32}, position=1),
+        loading.unreadable_constant.on(),
+        loading.not_lowered.on("MEAN PRELU SQUARED_DIFFERENCE TILE TRANSPOSE_CONV"),
+        loading.fatal_operand.on(opset.REDUCTIONS, inputs={1: "list of axes"}),
+        loading.fatal_operand.on("PAD", inputs={1: "padding"}),
         loading.fatal_operand.on("SPLIT", inputs={0: "axis"}),
         loading.fatal_operand.on("SPLIT_V", inputs={1: "list of sizes"}),
         loading.inconsistent_op.on(
@@ -90,13 +93,21 @@ U55_CHECKS = [
     axes.transpose_shape.on("TRANSPOSE"),
     axes.reversal.on("REVERSE_V2"),
     axes.resize_by_doubling.on(_RESIZES),
+    tensors.clamped_int32.on("ADD MUL SUB"),
+    loading.boolean_interface.on(),
+    loading.not_lowered.on("CONV_2D DEPTHWISE_CONV_2D RESIZE_NEAREST_NEIGHBOR"),
 ]
 
 U85_CHECKS = [
     *_shared(_U85_OPS, 127 * 2**24),
     tensors.feature_map_type.on(_U85_OPS - {"VAR_HANDLE"}, allowed=_NARROW | _WIDE | {DType.BOOL}),
-    tensors.zero_point.on(_U85_OPS - _IGNORE_ZERO_POINTS, symmetric=_WIDE | {DType.INT16}),
+    tensors.zero_point.on(
+        _U85_OPS - _IGNORE_ZERO_POINTS - _VARIABLES, symmetric=_WIDE | {DType.INT16}
+    ),
     common.constant_operand.on("SCATTER_ND", inputs={0: "list of indexes", 2: "shape"}),
+    loading.wide_arithmetic.on(
+        opset.BINARY | opset.names("NEG REDUCE_MAX REDUCE_MIN SELECT SELECT_V2")
+    ),
     axes.gather_axis.on("GATHER"),
     axes.scatter_indexes.on("SCATTER_ND"),
     axes.resize_by_powers.on(_RESIZES),

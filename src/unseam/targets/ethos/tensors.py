@@ -41,6 +41,19 @@ def feature_map_type(op: Op, *, allowed: Collection[DType]) -> Iterator[str]:
 
 
 @rule(
+    "ATTR812",
+    "activation in int32",
+    example=Example(
+        "ethos-u55", "ADD(i32[4], i32[4])", "ADD(i32[4], i32[4], fused_activation_function='RELU')"
+    ),
+)
+def clamped_int32(op: Op) -> Iterator[str]:
+    """The U55 adds and multiplies in int32, but cannot clamp the result."""
+    if op.output.dtype is DType.INT32 and op.activation != "NONE":
+        yield f"{op.activation} on int32"
+
+
+@rule(
     "QUANT801",
     "not quantised",
     example=Example("ethos-u55", f"RESHAPE({_Q8}, [4])", "RESHAPE(i8[1, 4], [4])"),
