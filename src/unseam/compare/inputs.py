@@ -40,12 +40,16 @@ def draw_inputs(
 def adapted(sample: Sequence[Array], graph: Graph) -> list[Array]:
     """A sample for a graph whose inputs were narrowed, or followed by state that starts at zero."""
     given = [
-        value.astype(tensor.dtype.numpy if tensor.dtype.bits else value.dtype, copy=False).reshape(
-            value.shape if tensor.is_dynamic else tensor.shape
-        )
+        _as_stored(value, tensor).reshape(value.shape if tensor.is_dynamic else tensor.shape)
         for value, tensor in zip(sample, graph.inputs, strict=False)
     ]
     return given + [_zeros(tensor) for tensor in graph.inputs[len(sample) :]]
+
+
+def _as_stored(value: Array, tensor: Tensor) -> Array:
+    if value.dtype.kind == "f" and tensor.quantization and tensor.dtype.is_integer:
+        return quantize(value, tensor.dtype, tensor.quantization)
+    return value.astype(tensor.dtype.numpy if tensor.dtype.bits else value.dtype, copy=False)
 
 
 def _zeros(tensor: Tensor) -> Array:
@@ -66,6 +70,8 @@ def _draw(
     fraction = _smooth(shape, rng) if kind == 2 and tensor.rank == 4 else rng.random(shape)
     if tensor.quantization and dtype.is_integer:
         low, high = dtype.limits
+        if bounds and tensor.quantization.per_tensor:
+            low, high = quantize(np.array(bounds), dtype, tensor.quantization).tolist()
         if kind == 1:
             low = min(int(tensor.quantization.zero_point.max(initial=low)) + 1, high)
         return np.asarray(np.round(low + fraction * (high - low)), dtype.numpy)

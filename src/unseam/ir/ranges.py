@@ -94,12 +94,24 @@ class _Prover:
             return np.min(value).item(), np.max(value).item()
         if op is None and tensor.dtype is DType.INT32 and not tensor.quantization:
             return self.int32_inputs
-        if op is None or tensor.quantization or len(self.known) > _OP_BUDGET:
+        if op is None or len(self.known) > _OP_BUDGET:
             return None
         if op.activation not in ACTIVATION_RANGES:
             return None
+        if tensor.quantization:
+            return self._quantised_sum(op, tensor)
         found = self._result(op, tensor) or ACTIVATION_RANGES["NONE"]
         return _clamp(found, ACTIVATION_RANGES[op.activation])
+
+    def _quantised_sum(self, op: Op, output: Tensor) -> Interval | None:
+        """A sum of quantised tensors is the true one to within a step, unless it saturates."""
+        scaled = all(t.quantization and t.quantization.per_tensor for t in op.tensors)
+        if op.type != "ADD" or not scaled or not (found := self._result(op, output)):
+            return None
+        assert output.quantization
+        step = float(output.quantization.scale[0])
+        low, high = _clamp(found, ACTIVATION_RANGES[op.activation])
+        return _clamp((low - step, high + step), type_range(output))
 
     def _result(self, op: Op, output: Tensor) -> Interval | None:
         if op.type in _FIXED:

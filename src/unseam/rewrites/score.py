@@ -77,7 +77,7 @@ def _is_light(op: Op, target: Target) -> bool:
     if op.type in opset.RESHAPES:
         return not target.lacks("RESHAPE")
     if op.type in _GLUE and not is_weight_unpacking(op):
-        return not target.lacks("QUANTIZE")
+        return not (target.lacks("QUANTIZE") or target.integers)
     return is_weight_unpacking(op)
 
 
