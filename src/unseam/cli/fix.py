@@ -9,6 +9,7 @@ from unseam.report.fix_text import fix_text
 from unseam.workflows.fix import run as workflow
 from unseam.workflows.fix.request import DEFAULT_MAX_GROWTH
 from unseam.workflows.fix.verifier import Depth
+from unseam.workflows.quantise.run import ACTIVATIONS
 
 
 @click.command(short_help="Rewrite a model so that it does not fall back.")
@@ -46,6 +47,25 @@ from unseam.workflows.fix.verifier import Depth
     help="How much the weights, and the peak tensor memory, may grow.",
 )
 @click.option("--samples", metavar="PATH", help="Verify on your inputs: .npy, .npz or a folder.")
+@click.option("--quantize", is_flag=True, help="Turn a float model into an integer one first.")
+@click.option(
+    "--calibration",
+    metavar="PATH",
+    help="Real inputs for --quantize, or the word random.  [default: --samples]",
+)
+@click.option(
+    "--activations",
+    type=click.Choice(list(ACTIVATIONS), case_sensitive=False),
+    default="int8",
+    show_default=True,
+    help="What --quantize computes in. Weights are int8.",
+)
+@click.option(
+    "--tool-python",
+    metavar="PYTHON",
+    envvar="UNSEAM_TOOL_PYTHON",
+    help="The interpreter of the environment that has ai-edge-quantizer.",
+)
 @click.option(
     "--verify",
     type=click.Choice(get_args(Depth), case_sensitive=False),

@@ -7,6 +7,7 @@ from click import style
 
 from unseam.report.estimate_text import estimate_lines, on_chip_lines
 from unseam.report.log_text import log_blocks
+from unseam.report.quantisation_text import admission_blocks
 from unseam.report.reasons_text import opt_in_lines, reason_lines, verdict
 from unseam.report.wording import command_word, counted, op_list, op_name, printable, size
 from unseam.workflows.check.result import (
@@ -35,8 +36,11 @@ def check_text(result: CheckResult, verbose: bool = False) -> str:
 
 def _blocks(path: str, name: str, report: TargetReport, verbose: bool) -> list[list[str]]:
     title = style(f"{printable(path)} on {name}", bold=True)
+    heading = [f"{title} ({report.upstream}): {verdict(report)}"]
+    if report.quantize_to and not (report.live or report.after_fix):
+        return [heading, *admission_blocks(path, name, report, verbose)]
     return [
-        [f"{title} ({report.upstream}): {verdict(report)}"],
+        heading,
         _tally(report),
         list(reason_lines(report.reasons, verbose)),
         list(_seams(report.seams, name, verbose)),

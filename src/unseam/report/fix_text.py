@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from click import style
 
+from unseam.report.quantisation_text import quantisation_lines
 from unseam.report.reasons_text import opt_in_lines, reason_lines, verdict
 from unseam.report.wording import counted, printable, size
 from unseam.workflows.fix.result import Change, FixResult, Measurement, Verification
@@ -17,7 +18,8 @@ def fix_text(result: FixResult, verbose: bool = False) -> str:
     ]
     blocks = [
         list(_placements(result)),
-        list(_changes(result.changes)),
+        list(quantisation_lines(result.quantization)) if result.quantization else [],
+        list(_changes(result.changes)) if result.changes or not result.quantization else [],
         list(_verification(result.verification)),
         *left,
         list(opt_in_lines(result.opt_ins)),

@@ -14,6 +14,7 @@ from unseam.workflows.check.result import (
     TargetReport,
 )
 from unseam.workflows.fixable import fixability
+from unseam.workflows.quantise.need import integers_needed
 from unseam.workflows.summary import OpRef, reasons, summarise
 
 
@@ -29,6 +30,7 @@ def diagnose(
         seams=[] if plan.outcome is Outcome.FAILS else list(_seams(plan, refs, chip)),
         subgraphs=list(_subgraphs(model, plan)),
         ops=list(_ops(model, plan, refs, is_fixable)),
+        quantize_to=integers_needed(model, target),
         source=target.source,
     )
 

@@ -125,6 +125,7 @@ class TargetReport(Summary):
     live: LiveReport | None = None
     estimate: EstimateReport | None = None
     on_chip: OnChipReport | None = None
+    quantize_to: tuple[str, ...] = ()  # for a float model, if the target takes only these types
     source: str | None = None  # the file or entry point of a declared target
 
 

@@ -66,6 +66,24 @@ class Size:
 
 
 @dataclass(frozen=True)
+class NoisyLayer:
+    layer: str
+    ops: list[str]
+    share: float  # of the quantisation noise that all layers add
+
+
+@dataclass(frozen=True)
+class QuantizationReport:
+    activations: str
+    interface: str  # "float", or "integer"
+    calibration: str  # "yours", or "random"
+    calibration_samples: int
+    compared_samples: int
+    error: float | None  # against the float model, over its largest output, on the worst sample
+    layers: list[NoisyLayer]
+
+
+@dataclass(frozen=True)
 class FixResult:
     model: str
     outputs: list[str]  # the files that were written
@@ -78,3 +96,4 @@ class FixResult:
     opt_ins: list[OptInHint]
     notes: list[str]
     warnings: list[str]
+    quantization: QuantizationReport | None = None

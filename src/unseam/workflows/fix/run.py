@@ -1,5 +1,6 @@
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
@@ -28,6 +29,8 @@ from unseam.workflows.fix.search import Candidate, Search
 from unseam.workflows.fix.shapes import BucketSpec, resolve_buckets, resolve_shapes
 from unseam.workflows.fix.tune import Tuner
 from unseam.workflows.fix.verifier import Depth, Verified, Verifier
+from unseam.workflows.quantise.need import is_float_model
+from unseam.workflows.quantise.run import Admission, Recipe
 from unseam.workflows.sources import (
     ModelSource,
     StrPath,
@@ -52,6 +55,10 @@ def fix(
     only: Words = (),
     skip: Words = (),
     samples: StrPath | None = None,
+    quantize: bool = False,
+    calibration: StrPath | None = None,
+    activations: str = "int8",
+    tool_python: StrPath | None = None,
     verify: Depth = "all",
     tolerance: float | None = None,
     tolerance_steps: int = 1,
@@ -76,16 +83,34 @@ def fix(
     sizes = resolve_buckets(original, buckets, pinned, allowed)
     request = Request(chosen, allowed, pinned, skipped_rewrites(only, skip), max_growth=max_growth)
     given = None if samples is None else load_samples(Path(samples), original)
+    if not quantize and (calibration is not None or activations != "int8"):
+        raise UnseamError("--calibration and --activations need --quantize.")
+    if quantize and sizes:
+        raise UnseamError("--quantize and --buckets exclude each other; quantise first.")
+    recipe = None
+    if quantize and is_float_model(original):
+        recipe = Recipe.of(original, request, calibration or samples, activations, tool_python)
     limits, tuner = Tolerance(tolerance, tolerance_steps), Tuner()
     with LiteRT() as litert, rare_collections():
         base = with_buckets(original, sizes, litert) if sizes else original
         search = Search(base, request, litert, progress)
         choose = tuner if tune else Search.best
-        verified = Verifier(original, search, limits, verify, given, choose).run()
+        verifier = Verifier(original, search, limits, verify, given, choose)
+        admission = Admission(verifier, recipe) if recipe else None
+        if admission:
+            search = Search(admission.model, replace(request, shapes={}), litert, progress)
+            verifier = Verifier(admission.model, search, limits, verify, admission.samples, choose)
+        verified = verifier.run()
         best = verified.candidate
         hints, notes = opt_in_hints(search, best), tuner.notes
         parts = head_and_tail(best, search, limits, verify, notes) if cut else []
-    fixed, written = best.model, []
+        quantization = admission.report(best.model) if admission else None
+    fixed, written, changes = best.model, [], _changes(verified)
+    if admission and quantization:
+        changes = _changes(admission.in_float) + changes
+        verified = admission.joined_with(verified, quantization)
+    elif quantize:
+        notes.append("Not quantised: the model already computes in integers.")
     if fixed is not original:
         notes += losses + finish(fixed, original, paths[0])
     if sizes:
@@ -99,13 +124,14 @@ def fix(
         written,
         fixed is not original,
         _placements(original, best),
-        _changes(verified),
+        changes,
         verified.verification,
         Size(len(original.source or b""), peak_tensor_bytes(original)),
         Size(paths[0].stat().st_size if written else 0, peak_tensor_bytes(fixed)),
         hints,
         notes,
         verified.warnings,
+        quantization,
     )
 
 

@@ -1,0 +1,1 @@
+"""Quantisation as admission: turning a float model into one that an integer chip takes."""

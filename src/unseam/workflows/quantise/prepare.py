@@ -1,0 +1,68 @@
+"""Making a float model ready for the quantiser."""
+
+from dataclasses import replace
+
+from unseam.ir import DType, Model, Op, Tensor, opset
+from unseam.ir.copying import copy_model
+from unseam.ir.values import real_value, stored_source
+from unseam.ir.versions import required_version
+from unseam.rewrites import all_rewrites
+from unseam.targets import Target
+from unseam.workflows.fix.request import Request
+from unseam.workflows.quantise.need import CURED_BY_QUANTISING
+
+_WEIGHTED = opset.names(
+    "BATCH_MATMUL CONV_2D DEPTHWISE_CONV_2D EMBEDDING_LOOKUP FULLY_CONNECTED TRANSPOSE_CONV"
+)
+
+
+def float_request(request: Request) -> Request:
+    """Fixing for the targets as if they took floats, so that what they lack is lowered in float.
+
+    Rewrites for speed stay out: they are made for a CPU, and some magnify rounding.
+    """
+    for_speed = {r.name for r in all_rewrites() if ".speed." in r.function.__module__}
+    targets = [_taking_floats(target) for target in request.targets]
+    return replace(request, targets=targets, skip=request.skip | for_speed)
+
+
+def _taking_floats(target: Target) -> Target:
+    checks = [c for c in target.checks if not c.rule.code.startswith(CURED_BY_QUANTISING)]
+    return replace(target, checks=checks, integers=()) if target.integers else target
+
+
+def with_float_weights(original: Model) -> Model:
+    """The quantiser starts from float32 weights, so compressed ones are widened."""
+    model = copy_model(original)
+    for graph in model.live_graphs():
+        for op in graph.ops:
+            if op.type != "DEQUANTIZE" and (inputs := _widened_inputs(op)) != op.inputs:
+                graph.rewire(op, inputs, op.outputs)
+                op.version = required_version(op)
+        for op in graph.ops:
+            if op.type == "DEQUANTIZE" and not (op.output.consumers or op.output in graph.outputs):
+                graph.remove(op)
+    return model if any(graph.edited for graph in model.graphs) else original
+
+
+def _widened_inputs(op: Op) -> tuple[Tensor, ...]:
+    def widened(tensor: Tensor) -> Tensor:
+        hybrid = op.type in _WEIGHTED and tensor.quantization and op.output.dtype is DType.FLOAT32
+        compressed = stored_source(tensor) and (hybrid or tensor.producer)
+        values = real_value(tensor) if compressed else None
+        return tensor if values is None else Tensor.constant(values, name=tensor.name)
+
+    return tuple(map(widened, op.inputs))
+
+
+def with_unique_names(original: Model) -> Model:
+    """The quantiser, and the report of its error, find tensors by name."""
+    model, seen = copy_model(original), {""}
+    tensors = [t for graph in model.graphs for t in graph.inputs + graph.outputs + graph.tensors()]
+    for number, tensor in enumerate(dict.fromkeys(tensors)):
+        if tensor.name in seen:
+            tensor.name += f"/unseam:q{number}"
+        seen.add(tensor.name)
+    for graph in model.graphs:
+        graph.declared, graph.edited = [], True
+    return model
