@@ -46,7 +46,7 @@ def test_every_value_is_found_on_its_line():
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
 def test_files_are_read_as_they_are_saved(tmp_path, encoding, newline):
     path = tmp_path / "a.toml"
-    path.write_bytes(f'Format = 1{newline}NAME = "café"{newline}'.encode(encoding))
+    path.write_bytes(f'Format = 1{newline}NAME =\xa0"café"{newline}'.encode(encoding))
     assert read_toml(path).document(1, "name")["name"].text() == "café"
 
 

@@ -1,6 +1,7 @@
 """What logs call each delegate."""
 
 import re
+from functools import cache
 
 _TARGETS = {
     "xnnpack": "xnnpack",
@@ -18,6 +19,7 @@ def delegate_named(word: str) -> str:
     return next((name for sign, name in _TARGETS.items() if re.search(sign, word, re.I)), word)
 
 
+@cache
 def family(delegate: str) -> str:
     """Both GPU delegates print the same lines, and so does NNAPI at every level."""
     return next((stem for stem in ("gpu", "nnapi") if delegate.startswith(stem)), delegate)

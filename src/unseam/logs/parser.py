@@ -13,10 +13,12 @@ from unseam.logs.transcript import Transcript, phrase
 from unseam.textfile.decoding import read_text
 
 _MOST_BYTES = 100_000_000
+_NEAR = 100  # statements; a long log repeats itself, and is not searched to its start
 _MILESTONES = {
     "start": r"STARTING!|Edge TPU Compiler version|Initialized TensorFlow Lite runtime",
     "load": r"Flatbuffer model initialized",  # only CompiledModel says so
-    "model": r"(?:Graph: \[|Loaded model |Input model: |Input: )(?:\S*[/\\])?(\S+?\.tflite)",
+    "model": r"(?:Graph: \[|Loaded model |Input model: |Input: )"
+    r"(?:.{0,400}[/\\])?([^/\\\n]{1,200}?\.tflite)",
     "threads": r"(?:Num threads|threads used for CPU inference): \[(\d{1,4})\]",
     "inference": phrase("Inference (avg): {decimal}").pattern,
     "created": r"Created TensorFlow Lite (?:delegate for )?(select TF|\w+)",
@@ -90,11 +92,11 @@ class _Gatherer:
 def _add_statement(run: Run, said: Delegation) -> None:
     """Several sentences describe one delegation, until one of them contradicts the rest."""
     if said.delegate == UNNAMED:
-        known = [*run.created, *(each.delegate for each in run.delegations)]
+        known = [*run.created, *(each.delegate for each in run.delegations[-_NEAR:])]
         said.delegate = next((name for name in reversed(known) if name != "flex"), UNNAMED)
-    same = [each for each in run.delegations if family(each.delegate) == family(said.delegate)]
     # `benchmark_model` sums up the first subgraph after all the others have been spoken of.
-    earlier = next(iter(same if said.outcome else reversed(same)), None)
+    order = run.delegations[:_NEAR] if said.outcome else reversed(run.delegations[-_NEAR:])
+    earlier = next((each for each in order if family(each.delegate) == family(said.delegate)), None)
     if earlier is None or not _continues(earlier, said):
         run.delegations.append(said)
         return
@@ -123,7 +125,7 @@ def _settle(run: Run) -> None:
         if each.taken is not None and each.delegated is None and each.total is not None:
             whole = not each.refusals and sum(each.taken.values()) == each.total
             each.delegated = each.total if whole else None
-        earlier = reversed(run.delegations[max(position - 200, 0) : position])
+        earlier = reversed(run.delegations[max(position - _NEAR, 0) : position])
         each.after = next((first for first in earlier if _left_it(first, each)), None)
 
 

@@ -38,7 +38,7 @@ def profiles(transcript: Transcript) -> Iterator[list[ProfileRow]]:
             if opens and any(each.subgraph == subgraph for each in rows):
                 yield rows
                 rows, seen = [], set()
-            key = subgraph, row.node_type, row.name, row.index
+            key = subgraph, row.node_type, row.name, row.node
             if in_order or key not in seen:
                 rows.append(row)
                 seen.add(key)

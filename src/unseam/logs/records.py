@@ -51,7 +51,7 @@ class ProfileRow(NamedTuple):
     subgraph: int | None
     node_type: str
     name: str  # the node's outputs; it may be cut short
-    index: int | None
+    node: int | None  # its index
     ms: float  # of each call
     calls: int  # in one inference
 

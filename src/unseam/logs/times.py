@@ -60,7 +60,7 @@ def op_times(model: Model, rows: Sequence[ProfileRow]) -> OpTimes:
         for row in rows
         if tied.get(row, ()) is not None
     ]
-    indexes = [row.index or 0 for row in rows if row.kind == "kernel"]
+    indexes = [row.node or 0 for row in rows if row.kind == "kernel"]
     # Each partition numbers its kernels from 0, and rows of the same name are merged.
     if not mixed and all(a < b for a, b in pairwise(indexes)):
         _tie_kernels(times, [op for op in model.graphs[0].ops if op not in nodes.taken])
@@ -97,8 +97,8 @@ class _Nodes:
         op_type, name = row.node_type.partition("/")[0], _squeezed(row.name)
         for number in self._subgraphs(row):
             ops = self._graphs[number]
-            if row.index is not None:
-                ops = ops[row.index : row.index + 1]
+            if row.node is not None:
+                ops = ops[row.node : row.node + 1]
             else:
                 ops = self._by_name[number].get(name.split(",")[0], ops)
             for op in ops:

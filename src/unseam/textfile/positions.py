@@ -82,7 +82,7 @@ class _Scanner:
                 self._tokens.popleft()
 
     def _keys(self, end: str) -> list[str]:
-        keys = []
+        keys: list[str] = []
         while (token := self._tokens.popleft()[0]) != end:
             if token != ".":
                 keys += tomllib.loads(f"{token} = 0") if token[0] in "'\"" else [token]

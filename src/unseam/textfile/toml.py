@@ -28,6 +28,7 @@ def read_toml(path: Path) -> "Value":
 
 def parse_toml(text: str, origin: str) -> "Value":
     """`origin` is what errors call the text."""
+    text = text.replace("\N{NO-BREAK SPACE}", " ")  # as copied from a web page
     try:
         return Value(tomllib.loads(text), (), origin, text)
     except RecursionError:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any
 
 from unseam.ir import DType, Op
 from unseam.targets import common, prepare
@@ -33,7 +34,7 @@ BLANK = Target(
 def build(described: Description, name: str, source: str) -> Target:
     """The base's real delegate is no judge of the result, so it has none."""
     base = described.base
-    defaults = {
+    defaults: dict[str, Any] = {
         "name": name,
         "title": f"A variant of {base.name}" if base.name else "A declared target",
         "evidence": "as its file declares" + (f", on top of {base.name}" if base.name else ""),

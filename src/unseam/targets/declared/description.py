@@ -21,9 +21,10 @@ _QUANTISED_TYPES = (DType.INT8, DType.INT16, DType.UINT8)
 
 
 def _line(value: Value) -> str:
-    if not (value.text().strip() and value.text().isprintable()):
-        raise value.expected("one line of text")
-    return value.text().strip()
+    text = " ".join(value.text().split())
+    if not (text and text.replace("\N{ZERO WIDTH JOINER}", "").isprintable()):
+        raise value.expected("printable text")
+    return text
 
 
 def _name(value: Value) -> str:

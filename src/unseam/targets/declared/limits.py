@@ -79,12 +79,11 @@ def _options(table: Value, op_types: Collection[str]) -> dict[str, Check]:
             is_plain = isinstance(default, str | int | float)
             if is_plain and name not in opset.subgraph_options(options):
                 defaults.setdefault(name, {})[op_type] = default
-    return {
-        f"options.{name}": common.option_value.on(
-            defaults[name], **{name: _allowed(name, next(iter(defaults[name].values())), value)}
-        )
-        for name, value in table.table(*defaults, noun="option").items()
-    }
+    checks = {}
+    for name, value in table.table(*defaults, noun="option").items():
+        limit: dict[str, Any] = {name: _allowed(name, next(iter(defaults[name].values())), value)}
+        checks[f"options.{name}"] = common.option_value.on(defaults[name], **limit)
+    return checks
 
 
 def _allowed(name: str, default: Any, value: Value) -> Collection[Any]:
