@@ -33,9 +33,14 @@ _REASONS = {
     """BITCAST CAST EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL LOGICAL_AND LOGICAL_NOT LOGICAL_OR
     NOT_EQUAL REDUCE_ALL REDUCE_ANY RIGHT_SHIFT TOPK_V2""": "It reads or writes plain integers or"
     " booleans, and a target that lacks it has no other op that does.",
-    "SELECT SELECT_V2": "Its condition is boolean, and a blend by multiplication would let a NaN or"
-    " an infinity through from the branch that was not chosen.",
-    "FLOOR_DIV FLOOR_MOD SIGN STABLEHLO_CBRT STABLEHLO_REMAINDER": "For floats it could be written"
+    "COS EXP LOG RSQRT SIN": "A target that lacks it has only sums and products, and no polynomial"
+    " is accurate over the whole range of a float.",
+    "DEQUANTIZE": "It is where a model turns from integers to floats, which no other op does.",
+    "REDUCE_MAX SUM": "Over the height and width of an image it could be a pool or a MEAN, but that"
+    " rewrite has not been written.",
+    "TRANSPOSE": "A target that lacks it has no other op that reorders axes. It goes away where"
+    " another cancels it, or a layer's weights can take it in.",
+    "FLOOR_MOD SIGN STABLEHLO_CBRT STABLEHLO_REMAINDER": "For floats it could be written"
     " with other arithmetic, which would differ near its jumps or at zero; that rewrite has not"
     " been written.",
     "REDUCE_PROD": "It could be a tree of SLICE and MUL, but that rewrite has not been written.",

@@ -71,6 +71,9 @@ def _followers(op: Op) -> list[Op]:
     """The later ops that the same copies reach, in order."""
     unique = _repeated_operands(op)
     require(unique, "no operand is a broadcast")
+    steps = {op.type, *(reader.type for reader in op.output.consumers)}
+    merges = op.output.consumers and steps == {"RESHAPE"} and op.output.rank > op.inputs[0].rank
+    require(not merges, "it merges with the RESHAPE after it")
     seen = {reader for tensor in unique for reader in tensor.consumers}
     pending, found = sorted((reader.position, reader) for reader in seen), list[Op]()
     while pending and len(found) < _MOST_OPS:
