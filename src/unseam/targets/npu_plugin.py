@@ -34,6 +34,23 @@ def refused_part(
                 yield f"{part.label} is refused in its decomposition"
 
 
+@rule(
+    "LOAD900",
+    "sparse weights",
+    Effect.FAILS,
+    example=Example(
+        "qualcomm", "ADD(f32[4, 8], const(f32[4, 8]))", "ADD(f32[4, 8], DENSIFY(sparse(f32[4, 8])))"
+    ),
+)
+def sparse_weights(op: Op) -> Iterator[str]:
+    """The NPU compiler reports no error, and writes the values without saying where they belong.
+
+    LiteRT does not load the file that results. The weights can be stored densely first.
+    """
+    if any(tensor.sparsity for tensor in op.inputs):
+        yield "the NPU compiler loses the layout of sparse weights"
+
+
 def plugin_target(
     name: str,
     *,
@@ -57,6 +74,7 @@ def plugin_target(
             common.custom_op.on("CUSTOM"),
             common.flex_op.on("CUSTOM"),
             common.variable_tensor.on(),
+            sparse_weights.on(),
             refused_part.on("STABLEHLO_COMPOSITE", fuses=fuses, refuses=refuses),
             *checks,
         ],

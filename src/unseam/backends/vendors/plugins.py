@@ -21,7 +21,7 @@ from unseam.ir.copying import Copier, copy_model
 from unseam.ir.graph import called_graphs
 from unseam.targets.compiled import DISPATCH_OP
 from unseam.tflite import read_model, write_model
-from unseam.tflite.decode import Decoder
+from unseam.tflite.decode import Decoder, Table
 
 TIME_LIMIT = 300.0
 
@@ -62,7 +62,7 @@ class _Missing(Exception):
 
 
 class _Failed(Exception):
-    """The tool ran, and wrote no model."""
+    """The tool ran, and wrote no usable model."""
 
 
 def ask_plugin(plugin: Plugin, paths: Sequence[Path], python: Path) -> list[ToolVerdict]:
@@ -142,7 +142,13 @@ def _partition(
     if run.returncode or not result.is_file():
         raise _Failed(_failure(run.returncode, run.stderr))
     reasons = plugin.reasons(run.stdout, run.stderr) if plugin.reasons else {}
-    return list(_read_result(result)), {_label_in(name): text for name, text in reasons.items()}
+    # Our reader would reject the file if a composite was taken, as its decomposition is gone.
+    root = Decoder(memoryview(result.read_bytes())).root("Model")
+    written = (tensor for graph in root["subgraphs"] for tensor in graph.get("tensors", ()))
+    sparse = any(tensor.sparsity for op in model.ops() for tensor in op.inputs)
+    if sparse and not any("sparsity" in tensor for tensor in written):
+        raise _Failed("it wrote sparse weights without their layout")
+    return list(_placements(root)), {_label_in(name): text for name, text in reasons.items()}
 
 
 def _label(model: int, op: int) -> str:
@@ -169,13 +175,8 @@ def _labelled(models: Sequence[Model]) -> Model:
     return Model(called_graphs(firsts + [g for copy in copies for g in copy.entry_graphs]))
 
 
-def _read_result(path: Path) -> Iterator[tuple[int, set[str]]]:
-    """For each subgraph, the number of dispatch ops and the labels of the ops beside them.
-
-    Our reader would reject some of these files: the tool leaves a composite that was taken with no
-    decomposition, and a sparse tensor with no layout.
-    """
-    root = Decoder(memoryview(path.read_bytes())).root("Model")
+def _placements(root: Table) -> Iterator[tuple[int, set[str]]]:
+    """For each subgraph, the number of dispatch ops and the labels of the ops beside them."""
     codes = [code.get("custom_code") for code in root.get("operator_codes", ())]
     for graph in root["subgraphs"]:
         ops = graph.get("operators", ())

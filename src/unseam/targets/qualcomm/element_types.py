@@ -50,6 +50,7 @@ def data(op: Op) -> Tensor:
 
 _DATA_POSITION = {
     "EMBEDDING_LOOKUP": 1,
+    "ONE_HOT": 2,
     "SCATTER_ND": 1,
     "SELECT": 1,
     "SELECT_V2": 1,

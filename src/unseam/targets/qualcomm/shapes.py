@@ -149,6 +149,7 @@ def axes(op: Op) -> Iterator[str]:
     elif op.type == "REVERSE_V2":
         if len(chosen) > 1:
             yield "it reverses more than one axis"
-    elif op.type in ("REDUCE_MAX", "REDUCE_MIN") and x.rank == 5:
-        if x.dtype.is_float and len({axis % 5 for axis in chosen}) > 1:
+    elif op.type in ("REDUCE_MAX", "REDUCE_MIN"):
+        several = len({axis % 5 for axis in chosen}) > 1
+        if several and x.rank == 5 and x.dtype.is_float:
             yield "it reduces more than one axis at rank 5"

@@ -32,6 +32,7 @@ _DATA = {
     f"{_REALS} i32 u32 bool u8": "RESHAPE",
     f"{_REALS} i32 q32 bool": "SPLIT SPLIT_V",
     "f32 q8 qu8": "PADV2",
+    "f32 q8 qu8 qu16": "ONE_HOT",
     "f32 q8 qu8 q16 qu16": "LEAKY_RELU",
     "f32 q8 qu8 q16 qu16 i32 bool": "BROADCAST_TO",
     "f32 q8 qu8 q16 qu16 i32 u32": "SCATTER_ND",
@@ -72,6 +73,7 @@ _CONSTANTS = {
     f"{_REDUCTIONS} ARG_MAX ARG_MIN CUMSUM REVERSE_V2": {1: "axis"},
     _BLOCKS: {1: "block shape", 2: "padding"},
     "MIRROR_PAD PAD PADV2": {1: "padding", 2: "padding value"},
+    "ONE_HOT": {1: "depth", 2: "value for on", 3: "value for off"},
     "SCATTER_ND": {2: "shape"},
     "SLICE": {1: "start", 2: "size"},
     "SPLIT": {0: "axis"},
@@ -84,7 +86,7 @@ _CONSTANTS = {
 _INDEXES = {
     f"{_REDUCTIONS} CUMSUM GATHER GATHER_ND REVERSE_V2": [1],
     "DYNAMIC_UPDATE_SLICE": [2],
-    "EMBEDDING_LOOKUP SCATTER_ND": [0],
+    "EMBEDDING_LOOKUP ONE_HOT SCATTER_ND": [0],
     "SLICE STRIDED_SLICE": [1, 2, 3],
 }
 
@@ -97,8 +99,9 @@ CHECKS = [
     element_types.conversion.on("CAST", sources=_CASTS),
     element_types.conversion.on("QUANTIZE", sources=dict.fromkeys(_FIXED, (*_FIXED, "f32", "f16"))),
     element_types.conversion.on("DEQUANTIZE", sources={"f32": [*_FIXED, "f16"], "f16": _FIXED}),
+    common.max_rank.on("ONE_HOT", limit=3),
     common.max_rank.on(_RANK_4, limit=4),
-    common.max_rank.on(_SUPPORTED - names(f"{_RANK_4} STABLEHLO_COMPOSITE"), limit=5),
+    common.max_rank.on(_SUPPORTED - names(f"{_RANK_4} ONE_HOT STABLEHLO_COMPOSITE"), limit=5),
     *(
         shapes.rank_of_type.on(ops, limits=dict.fromkeys(kinds.split(), 4))
         for kinds, ops in _RANK_4_FOR.items()
@@ -114,6 +117,7 @@ CHECKS = [
     ),
     shapes.scalar.on("GATHER GATHER_ND STRIDED_SLICE UNPACK"),
     shapes.least_rank.on(_BLOCKS, limit=4),
+    shapes.least_rank.on("ONE_HOT", limit=1),
     shapes.single_part.on("SPLIT"),
     shapes.row_condition.on("SELECT"),
     shapes.update_shape.on("DYNAMIC_UPDATE_SLICE"),
