@@ -120,6 +120,14 @@ def test_other_models_in_the_same_log_are_left_out(logged):
     assert log["notes"][0].startswith("Parts of the log are of another model")
 
 
+def test_a_run_that_could_be_of_any_model_counts_only_where_there_is_no_other(logged):
+    whole = "Flatbuffer model initialized\nInitializing WebGPU-based API from graph.\n"
+    alone, among = (logged(log, graph=graphs.WHOLE)["log"] for log in (whole, GPU + whole))
+    assert (len(alone["delegations"]), len(among["delegations"])) == (1, 0)
+    assert alone["notes"][-1].endswith("taken to be of this one.")
+    assert among["notes"][-1].endswith("left out.")
+
+
 def test_a_log_is_an_input(logged, unseam):
     logged(GPU)
     assert "cannot read" in unseam("check", "shuffle.tflite", "--log", "none", status=2).stderr

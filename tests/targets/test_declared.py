@@ -115,12 +115,14 @@ def test_the_partition_policy(declare, policy, expected):
 
 def test_every_plain_field_of_a_target_can_be_set(declare):
     text = """name = "n"\ntitle = "t"\nupstream = "u"\nevidence = "e"\non_cpu = true
+    note = "o"
     integers = ["int16", "int8"]\ncompiled_op = "c"\non_chip = { bytes = 9, holds = "weights" }
-    partitions = { max = 3, in_file_order = true }\n"""
+    partitions = { max = 3, in_file_order = true, min_ops = 2 }\n"""
     found = vars(get_target(declare(OPS + text)))
     expected = {"name": "n", "title": "t", "upstream": "u", "evidence": "e", "on_cpu": True}
     expected |= {"integers": (DType.INT16, DType.INT8), "compiled": ("c", "")}
     expected |= {"on_chip": (9, "weights"), "max_partitions": 3, "in_file_order": True}
+    expected |= {"note": "o", "keeps": "up to 3 of the partitions of 2 ops or more"}
     assert {name: found[name] for name in expected} == expected
     unset = {field.name for field in dataclasses.fields(Target) if field.init} - expected.keys()
     assert unset == {"checks", "choose", "engine", "tool", "source"}

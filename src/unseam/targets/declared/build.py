@@ -46,10 +46,19 @@ def build(described: Description, name: str, source: str) -> Target:
         **(defaults | described.fields),
         checks=[*_kernels(described), *_inherited(described), *_declared(described)],
         choose=_with_least_size(base.choose, described.least_ops),
+        keeps=_policy_in_words(described),
         engine=None,
         tool=None,
         source=source,
     )
+
+
+def _policy_in_words(described: Description) -> str:
+    if described.least_ops > 1:
+        cap = described.fields.get("max_partitions", described.base.max_partitions)
+        kept = "every partition" if cap is None else f"up to {cap} of the partitions"
+        return f"{kept} of {described.least_ops} ops or more"
+    return "" if "max_partitions" in described.fields else described.base.keeps
 
 
 def _having(described: Description, status: str) -> frozenset[str]:

@@ -50,6 +50,7 @@ _FIELDS: dict[str, tuple[str, Callable[[Value], Any]]] = {
     "title": ("title", _line),
     "upstream": ("upstream", _line),
     "evidence": ("evidence", _line),
+    "note": ("note", _line),
     "on_cpu": ("on_cpu", Value.flag),
     "integers": ("integers", _integers),
     "on_chip": ("on_chip", _on_chip),

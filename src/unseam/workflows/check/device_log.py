@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from unseam.ir import Graph, Model, Op
 from unseam.logs import Delegation, OpTimes, Run, op_times
@@ -48,9 +49,23 @@ def log_report(
 ) -> LogReport:
     reading = _Reading(model, plans, refs)
     for run in runs:
-        reading.add(run)
+        reading.sort(run)
+    # Among the runs of several models, one that could be of any is nobody's.
+    for each in reading.runs:
+        if each.is_confirmed or not reading.foreign:
+            reading.add(each)
     report = LogReport(list(reading.delegations.values()), reading.timings, [])
     return replace(report, notes=list(_notes(runs, report, reading)))
+
+
+class _OwnRun(NamedTuple):
+    """A run that may be of the model, and those of its statements that may."""
+
+    run: Run
+    delegations: list[Delegation]
+    times: OpTimes
+    inference_ms: float | None
+    is_confirmed: bool  # by a count of ops, a profile or the file's name
 
 
 class _Reading:
@@ -59,9 +74,9 @@ class _Reading:
         self.delegations: dict[str, LoggedDelegation] = {}  # by what was said
         self.timings: list[LoggedTiming] = []
         self.foreign: list[str] = []  # the signs of other models
-        self.confirmed = False
+        self.runs: list[_OwnRun] = []
 
-    def add(self, run: Run) -> None:
+    def sort(self, run: Run) -> None:
         times = op_times(self.model, run.profile)
         fitting = [said for said in run.delegations if self._graphs(said)]
         confirmed = any(said.total is not None for said in fitting)
@@ -70,18 +85,22 @@ class _Reading:
         if times.foreign and not times.fits:
             row = times.foreign[0]
             signs.append(f"line {row.line} times a {row.node_type} that this model does not have")
-        if not confirmed and self.model.path and run.model not in (None, self.model.path.name):
-            signs.append(f"the run from line {run.line} loads {run.model}")
+        if not (confirmed or signs) and self.model.path and run.model:
+            confirmed = run.model == self.model.path.name
+            signs += [] if confirmed else [f"the run from line {run.line} loads {run.model}"]
         self.foreign += signs
-        if signs and not confirmed:
-            return
-        self.confirmed |= confirmed
-        # A run that also loads other models does not say which of them it timed.
-        inference_ms = None if signs else run.inference_ms
-        for said in fitting:
-            self._add_delegation(said, ran=times.fits or inference_ms is not None)
-        if times.fits or inference_ms is not None:
-            self.timings.append(self._timing(run, times, inference_ms))
+        if signs:  # it loads several models, so only a count says which one is meant
+            fitting = [said for said in fitting if said.total is not None]
+        if run.has_results and (confirmed or not signs):
+            inference_ms = None if signs else run.inference_ms
+            self.runs.append(_OwnRun(run, fitting, times, inference_ms, confirmed))
+
+    def add(self, own: _OwnRun) -> None:
+        ran = own.times.fits or own.inference_ms is not None
+        for said in own.delegations:
+            self._add_delegation(said, ran)
+        if ran:
+            self.timings.append(self._timing(own.run, own.times, own.inference_ms))
 
     def _graphs(self, said: Delegation) -> list[Graph]:
         """The subgraphs that a statement could be about."""
@@ -177,8 +196,6 @@ def _notes(runs: Sequence[Run], report: LogReport, reading: _Reading) -> Iterato
     if report.delegations or report.timings:
         if reading.foreign:
             yield f"Parts of the log are of another model, and left out: {reading.foreign[0]}."
-        if not reading.confirmed:
-            yield "The log gives no count of ops, so nothing shows that it is of this model."
     elif reading.foreign:
         yield f"The log is of another model: {reading.foreign[0]}."
     elif created := ", ".join(dict.fromkeys(name for run in runs for name in run.created)):
@@ -187,6 +204,9 @@ def _notes(runs: Sequence[Run], report: LogReport, reading: _Reading) -> Iterato
     else:
         yield "The log has nothing of use: no partition line, refusal or per-op profile."
         yield _HOW_TO_LOG
+    if unsure := [own.run.line for own in reading.runs if not own.is_confirmed]:
+        fate = "it is left out" if reading.foreign else "it is taken to be of this one"
+        yield f"The run from line {unsure[0]} does not say which model it is of; {fate}."
     unmet = (each.delegate for each in report.delegations if not (each.target or each.after))
     for name in dict.fromkeys(name for name in unmet if name in TARGETS):
         yield f"Add -t {name} to compare the log with a prediction."
