@@ -39,8 +39,6 @@ def build(described: Description, name: str, source: str) -> Target:
         "title": f"A variant of {base.name}" if base.name else "A declared target",
         "evidence": "as its file declares" + (f", on top of {base.name}" if base.name else ""),
     }
-    if described.least_ops > 1 or "max_partitions" in described.fields:
-        defaults["keeps"] = ""
     return replace(
         base,
         **(defaults | described.fields),
