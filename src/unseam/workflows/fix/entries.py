@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from unseam.backends import Engine, LiteRT, Run, Sample
 from unseam.compare.error import relative_error
@@ -31,8 +31,11 @@ class Entry:
 
     def run(self, engine: Engine) -> Run:
         if engine not in self._runs:
-            run = self.litert.run_reference(self.model, self.samples, engine, self.graph)
-            self._runs[engine] = run
+            ask = partial(self.litert.run_reference, self.model, self.samples, engine, self.graph)
+            run = ask()
+            # On a busy machine, the GPU accelerator can give up waiting for a model that compiled.
+            compiled = run.observation and run.observation.outcome != "fails"
+            self._runs[engine] = ask() if run.failure and compiled else run
         return self._runs[engine]
 
     def on(self, model: Model, key: str | None = None) -> "Entry":
