@@ -63,7 +63,7 @@ def _gain(gain: GainReport, estimate: EstimateReport) -> str:
 
 def _outlook(milliseconds: float, estimate: EstimateReport) -> str:
     still = ", still no faster than the CPU alone" * (milliseconds >= estimate.cpu_ms)
-    return f"about {_figure(milliseconds)} ms{still}"
+    return f"a call would take about {_figure(milliseconds)} ms{still}"
 
 
 def on_chip_lines(memory: OnChipReport | None) -> Iterator[str]:
