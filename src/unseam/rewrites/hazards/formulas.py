@@ -13,7 +13,7 @@ from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, 
     "unfuse-integer-activation",
     Exactness.EXACT,
     on="ADD DIV MUL SUB",
-    clears="HAZ113",
+    clears="HAZ113 ATTR900",
     examples=[Example("gpu", "SUB(i32[1, 8], i32[1, 8], fused_activation_function='RELU')")],
 )
 def unfuse_integer_activation(op: Op, b: Builder, context: Context) -> Tensor:

@@ -59,7 +59,7 @@ def _line(coordinate: Array) -> tuple[int | None, Array]:
     "gather-nd-flat",
     Exactness.EXACT,
     on="GATHER_ND",
-    clears="OP RANK9",
+    clears="OP RANK9 TYPE9",
     examples=[
         Example("gpu", "GATHER_ND(f32[1, 5, 6, 8], i32[7, 3])"),
         Example("gpu", "GATHER_ND(i8[3, 3, 2](0.1, -9), [[0, 0], [1, 1], [2, 2]])"),

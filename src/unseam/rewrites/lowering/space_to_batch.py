@@ -58,7 +58,7 @@ def _dilated_layer(op: Op) -> tuple[Op, Op, list[int]]:
     "space-to-batch-as-dilation",
     Exactness.ROUNDING,
     on="BATCH_TO_SPACE_ND",
-    clears="OP",
+    clears="OP RANK903",
     order=40,
     examples=[
         Example(
@@ -120,7 +120,7 @@ def _begins_dilation(op: Op) -> bool:
     "batch-blocks-as-transpose",
     Exactness.EXACT,
     on="BATCH_TO_SPACE_ND SPACE_TO_BATCH_ND",
-    clears="OP",
+    clears="OP RANK903 TYPE901",
     examples=[
         Example("gpu", "SPACE_TO_BATCH_ND(f32[1, 5, 6, 4], [2, 3], [[1, 0], [0, 0]])"),
         Example("gpu", "BATCH_TO_SPACE_ND(f32[6, 3, 4], [3], [[1, 1]])"),

@@ -28,7 +28,7 @@ class _Tap(NamedTuple):
     "conv3d-as-conv2d",
     Exactness.ROUNDING,
     on="CONV_3D",
-    clears="OP RANK",
+    clears="OP RANK ATTR001",
     examples=[
         Example("xnnpack", "CONV_3D(f32[1, 4, 12, 12, 8], const(f32[3, 3, 3, 8, 16]))"),
         Example(

@@ -109,7 +109,9 @@ CHECKS = [
     *(common.constant_operand.on(ops, inputs=roles) for ops, roles in _CONSTANTS.items()),
     common.option_value.on("GATHER", batch_dims=[0]),
     common.option_value.on("STRIDED_SLICE", ellipsis_mask=[0], new_axis_mask=[0]),
-    common.option_value.on("CONV_3D", **{f"dilation_{axis}_factor": [1] for axis in "dhw"}),
+    common.option_value.on(
+        "CONV_3D", dilation_d_factor=[1], dilation_h_factor=[1], dilation_w_factor=[1]
+    ),
     element_types.lookup_type.on("EMBEDDING_LOOKUP"),
     element_types.fused_activation.on(
         f"{_LAYERS} ADD AVERAGE_POOL_2D CONCATENATION DIV MAX_POOL_2D MUL SUB",
