@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from unseam.ir import Builder, DType, Op, Quantization, Tensor, opset, same_quantization
-from unseam.ir.ranges import value_range
+from unseam.ir import Array, Builder, DType, Op, Quantization, Tensor, opset, same_quantization
+from unseam.ir.ranges import value_range, within
 from unseam.ir.values import quantize, real_value
+from unseam.rewrites.quantisation.floating import step
 from unseam.rewrites.rewrite import (
     Context,
     Exactness,
@@ -58,20 +59,23 @@ def compute_in_integers(op: Op, b: Builder, context: Context) -> Tensor:
         moved = b.op(inner.type, x, *rest, out=x.like(y.shape), **inner.options)
         return moved if same_quantization(x.quantization, y.quantization) else b.quantize(moved, y)
     if inner.type == "PRELU":
-        rest = (_int8_slopes(b, rest[0], x, y),)
+        rest = (_near_slopes(rest[0], x, y),)
     return b.op(inner.type, x, *rest, out=y.like(), **inner.options)
 
 
-def _int8_slopes(b: Builder, slopes: Tensor, x: Tensor, y: Tensor) -> Tensor:
+def int8_slopes(values: Array) -> Tensor:
+    """Symmetric, so that slopes which were rounded once are not moved again."""
+    scheme = Quantization.affine(np.abs(values).max() / 127 or 1.0)
+    return Tensor.constant(quantize(values, DType.INT8, scheme), DType.INT8, scheme)
+
+
+def _near_slopes(slopes: Tensor, x: Tensor, y: Tensor) -> Tensor:
     values = need(real_value(slopes), "the slopes are computed at run time")
-    low, high = min(values.min(), 0), max(values.max(), 0)
-    step = (high - low) / 255 or 1.0
-    require(y.quantization and np.isfinite(step), "a slope is not finite")
-    assert y.quantization
-    error = step / 2 * -min(value_range(x)[0], 0)
-    require(error < y.quantization.scale[0], "int8 slopes would be off by more than a step")
-    scheme = Quantization.affine(step, round(-128 - low / step))
-    return b.constant(quantize(values, DType.INT8, scheme), DType.INT8, scheme)
+    require(values.size and np.isfinite(values).all(), "a slope is not finite")
+    stored = int8_slopes(values)
+    error = np.abs(values - real_value(stored)).max() * -min(value_range(x)[0], 0)
+    require(error < step(y), "int8 slopes would be off by more than a step")
+    return stored
 
 
 @rewrite(
@@ -85,7 +89,10 @@ def _int8_slopes(b: Builder, slopes: Tensor, x: Tensor, y: Tensor) -> Tensor:
         ),
         Example(
             "ethos-u85",
-            "QUANTIZE(CAST(ARG_MAX(i8[4, 20](0.1), 1, output_type=i32), out_data_type=f32), out=i8[4](0.1, -128))",
+            """
+            index = ARG_MAX(i8[4, 20](0.1), 1, output_type=i32)
+            QUANTIZE(CAST(index, out_data_type=f32), out=i8[4](0.1, -128))
+            """,
         ),
     ],
 )
@@ -94,14 +101,17 @@ def quantise_integers(op: Op, b: Builder, context: Context) -> Tensor:
 
         QUANTIZE(CAST(x) to float)  ->  QUANTIZE(x with scale 1)
 
-    A TRANSPOSE that moves nothing carries the scale, as compilers take that op without one.
+    A TRANSPOSE that moves nothing carries the scale, as Vela takes that op without one. For int32,
+    a CAST to int16 does.
     """
     x, y = produced_by(op.inputs[0], "CAST").inputs[0], stored_operand(op.output)
     require(x.dtype in _CAST_TYPES and not x.quantization, "it does not cast plain integers")
     require(1 <= x.rank <= 4 and not x.is_dynamic, "its rank is not between 1 and 4")
-    assert y.quantization
+    require(within(value_range(x), DType.INT16.limits), "its values are not proved to fit int16")
     # The kernel shifts left before it multiplies.
-    largest = max(map(abs, value_range(x))) * max(2 / y.quantization.scale[0], 1)
-    require(largest < 2**31, "its values are not proved small enough to rescale in int32")
-    scaled = Tensor("", x.dtype, x.shape, Quantization.affine(1.0))
-    return b.quantize(b.op("TRANSPOSE", x, list(range(x.rank)), out=scaled), y)
+    require(2**16 / step(y) < 2**31, "its output is too fine to rescale to in int32")
+    dtype = DType.INT16 if x.dtype is DType.INT32 else x.dtype
+    scaled = Tensor("", dtype, x.shape, Quantization.affine(1.0))
+    if dtype is x.dtype:
+        return b.quantize(b.op("TRANSPOSE", x, list(range(x.rank)), out=scaled), y)
+    return b.quantize(b.op("CAST", x, out=scaled, in_data_type=x.dtype, out_data_type=dtype), y)

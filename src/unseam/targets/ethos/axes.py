@@ -43,7 +43,9 @@ def mean_shape(op: Op) -> Iterator[str]:
 @rule(
     "SIZE804",
     "axis of an ARG_MAX",
-    example=Example("ethos-u55", f"ARG_MAX({_IMAGE}, 3)", f"ARG_MAX({_IMAGE}, 1)"),
+    example=Example(
+        "ethos-u55", *(f"ARG_MAX({_IMAGE}, {axis}, output_type=i32)" for axis in (3, 1))
+    ),
 )
 def arg_max_axis(op: Op) -> Iterator[str]:
     """The U55 finds a maximum only along the last axis, and only among 127 values at most."""

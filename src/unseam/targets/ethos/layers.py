@@ -41,7 +41,9 @@ def _is_padded(op: Op) -> bool:
     return op.options["padding"] == "SAME" and any(any(same_padding(*axis)) for axis in axes)
 
 
-@rule("TYPE802", "weights or bias type", example=Example("ethos-u55", _conv(), _conv(weights="i4")))
+@rule(
+    "TYPE802", "weights or bias type", example=Example("ethos-u55", _conv(), _conv(weights="i16"))
+)
 def weight_types(op: Op) -> Iterator[str]:
     """Weights must have 8 bits, and a bias 32 or 64."""
     if op.inputs[1].dtype.bits != 8:

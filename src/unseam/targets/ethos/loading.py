@@ -88,9 +88,9 @@ def not_lowered(op: Op) -> Iterator[str]:
             yield "the weights are computed at run time"
         case "PRELU" if x.dtype is DType.UINT8:
             slopes = real_value(op.inputs[1])
-            if slopes is None or slopes.max() > max(1, slopes.min()):
-                yield "the data is uint8, and a slope may be above 1"
-        case "SQUARED_DIFFERENCE" if x.dtype is DType.INT32:
+            if slopes is not None and slopes.min() < slopes.max() <= 1:
+                yield "the data is uint8, and no slope is above 1"
+        case "QUANTIZE" | "SQUARED_DIFFERENCE" if x.dtype is DType.INT32:
             yield "the data is int32"
         case "TILE" if not op.inputs[1].is_constant:
             yield "the repeats are computed at run time"

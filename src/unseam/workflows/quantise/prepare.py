@@ -7,6 +7,7 @@ from unseam.ir.copying import copy_model
 from unseam.ir.values import real_value, stored_source
 from unseam.ir.versions import required_version
 from unseam.rewrites import all_rewrites
+from unseam.rewrites.integers.islands import int8_slopes
 from unseam.targets import Target
 from unseam.workflows.fix.request import Request
 from unseam.workflows.quantise.need import CURED_BY_QUANTISING
@@ -53,6 +54,21 @@ def _widened_inputs(op: Op) -> tuple[Tensor, ...]:
         return tensor if values is None else Tensor.constant(values, name=tensor.name)
 
     return tuple(map(widened, op.inputs))
+
+
+def with_rounded_slopes(original: Model) -> Model:
+    """The quantiser leaves PRELU in float. With slopes that int8 holds, a rewrite finishes it."""
+    model = copy_model(original)
+    for op in model.graphs[0].ops:
+        slopes = op.inputs[1].value if op.type == "PRELU" else None
+        if (
+            slopes is not None
+            and slopes.size
+            and (held := real_value(int8_slopes(slopes))) is not None
+        ):
+            rounded = Tensor.constant(held, name=f"{op.output.name}/unseam:slopes")
+            model.graphs[0].rewire(op, [op.inputs[0], rounded], op.outputs)
+    return model
 
 
 def with_unique_names(original: Model) -> Model:

@@ -17,7 +17,12 @@ from unseam.workflows.fix.result import QuantizationReport, Verification
 from unseam.workflows.fix.search import Search
 from unseam.workflows.fix.verifier import Verified, Verifier
 from unseam.workflows.quantise.noise import noisy_layers
-from unseam.workflows.quantise.prepare import float_request, with_float_weights, with_unique_names
+from unseam.workflows.quantise.prepare import (
+    float_request,
+    with_float_weights,
+    with_rounded_slopes,
+    with_unique_names,
+)
 from unseam.workflows.sources import StrPath
 
 RANDOM = "random"
@@ -100,12 +105,15 @@ class Admission:
         self._float_io = "io" not in search.request.allow
         search.progress("Calibrating and quantising", 0, 1)
         data = [adapted(sample, self._ready.graphs[0]) for sample in recipe.calibration]
-        self.model = quantise(self._ready, data, recipe.activations, self._float_io, recipe.python)
+        rounded = with_rounded_slopes(self._ready)
+        self.model = quantise(rounded, data, recipe.activations, self._float_io, recipe.python)
         self.samples = own and [adapted(sample, self.model.graphs[0]) for sample in own]
 
     def report(self, fixed: Model) -> QuantizationReport:
         original, recipe = self._original, self._recipe
         reference = Entry(self._litert, original, original.graphs[0], self._samples)
+        if reference.run("builtin").failure:  # it has custom ops, which were lowered in float
+            reference = reference.on(self._ready)
         result = reference.on(fixed)
         if failure := result.run("builtin").failure:
             raise UnseamError(f"stock LiteRT does not run the quantised model: {failure}")

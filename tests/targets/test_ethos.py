@@ -1,0 +1,117 @@
+"""The Ethos-U targets, and the rewrites for them, put to Vela."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+import unseam
+from conformance import vendors
+from tests import corpus
+from tests.rewrites.harness import fixed
+from tests.targets.judging import finding_codes
+from tests.tools import VELA
+from unseam.backends.vendors import ask_tool, ask_tool_about
+from unseam.ir.text import parse
+from unseam.partition import Outcome, mirror
+from unseam.rewrites import all_rewrites
+from unseam.targets import TARGETS, Effect, all_rules
+from unseam.tflite import read_model, write_model
+
+CHIPS = ["ethos-u55", "ethos-u85"]
+RULES = [rule for rule in all_rules().values() if rule.example.target in CHIPS]
+every_chip = pytest.mark.parametrize("chip", CHIPS)
+
+
+def judged(models, chip, folder):
+    paths = [folder / f"{number}.tflite" for number in range(len(models))]
+    for model, path in zip(models, paths, strict=True):
+        write_model(model, path)
+    return ask_tool_about("vela", paths, chip, VELA)
+
+
+def effect(verdict):
+    return "fails" if verdict.failure else "refused" if verdict.left else "taken"
+
+
+@pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.code)
+def test_a_rule_tells_its_examples_apart(rule):
+    target = TARGETS[rule.example.target]
+    assert finding_codes(mirror(parse(rule.example.accepted), target)) == ""
+    assert rule.code in finding_codes(mirror(parse(rule.example.refused), target))
+
+
+@pytest.mark.vela
+@every_chip
+def test_vela_does_to_each_example_what_its_rule_says(chip, tmp_path):
+    texts, expected = [], {}
+    for rule in (rule for rule in RULES if rule.example.target == chip):
+        texts += [rule.example.accepted, rule.example.refused]
+        expected[rule.code, "accepted"] = "taken"
+        expected[rule.code, "refused"] = "refused" if rule.effect is Effect.REFUSED else "fails"
+    verdicts = judged(list(map(parse, texts)), chip, tmp_path)
+    assert dict(zip(expected, map(effect, verdicts), strict=True)) == expected
+
+
+@pytest.mark.vela
+@every_chip
+def test_vela_takes_what_each_rewrite_makes_of_its_examples(chip, litert, tmp_path):
+    texts = [e.graph for rewrite in all_rewrites() for e in rewrite.examples if e.target == chip]
+    before = judged(list(map(parse, texts)), chip, tmp_path)
+    after = judged([fixed(litert, text, chip).model for text in texts], chip, tmp_path)
+    assert "taken" not in map(effect, before)
+    assert [text for text, v in zip(texts, after, strict=True) if effect(v) != "taken"] == []
+
+
+@pytest.mark.vela
+def test_velas_placement_is_tied_to_ops_whatever_their_names(tmp_path):
+    model = parse(
+        """
+        x = RELU(RESHAPE(QUANTIZE(SIN(f32[1, 8]), out=i8[1, 8](0.1)), [2, 4]))
+        TANH(RESHAPE(GATHER(x, i32[3], axis=1), [6]))
+        """
+    )
+    for tensor in model.graphs[0].tensors():
+        tensor.name = "same"
+    (verdict,) = judged([model], "ethos-u55", tmp_path)
+    assert (verdict.left, verdict.partitions) == ({0, 1, 4}, 2)
+    assert "Float32" in verdict.reasons[1]
+
+
+@pytest.mark.vela
+def test_a_crash_of_vela_costs_only_that_model(tmp_path):
+    texts = ["MEAN(i8[4, 4](0.1), i32[1], out=i8[4](0.1))", "RELU(i8[4](0.1))"]
+    verdicts = judged(list(map(parse, texts)), "ethos-u55", tmp_path)
+    assert list(map(effect, verdicts)) == ["fails", "taken"]
+
+
+@pytest.mark.parametrize("python", ["no-such-python", sys.executable][: 1 if VELA else 2])
+def test_without_vela_the_verdict_says_how_to_get_it(python, tmp_path):
+    write_model(parse("RELU(i8[4](0.1))"), tmp_path / "model.tflite")
+    verdict = ask_tool("vela", tmp_path / "model.tflite", "ethos-u55", Path(python))
+    assert "unseam[vela]" in verdict.unavailable
+
+
+@pytest.mark.parametrize("op", ["L2_NORMALIZATION({})", "MAXIMUM({}, i8[1, 64](0.3))"])
+def test_no_detour_through_float_is_kept(litert, op):
+    model = parse(op.format("i8[1, 64](0.1)"))
+    assert mirror(model, TARGETS["ethos-u55"]).outcome is Outcome.NONE
+    result = fixed(litert, model, "ethos-u55").model
+    assert not any(tensor.dtype.is_float for tensor in result.graphs[0].tensors())
+
+
+@pytest.mark.vela
+@pytest.mark.corpus
+@every_chip
+def test_fix_halves_what_vela_leaves_of_the_int8_models(chip, tmp_path):
+    paths = [path for path in corpus.models() if path.stem.endswith("_int8")]
+    outputs = [tmp_path / path.name for path in paths]
+    for path, output in zip(paths, outputs, strict=True):
+        assert unseam.fix(path, chip, output).verification.passed
+    before, after = (ask_tool_about("vela", each, chip, VELA) for each in (paths, outputs))
+    assert not any(verdict.failure for verdict in before + after)
+    assert sum(len(v.left) for v in after) * 2 <= sum(len(v.left) for v in before)
+    plans = [mirror(read_model(path), TARGETS[chip]) for path in paths + outputs]
+    assert all(
+        vendors.Trial("", "", *pair).agrees for pair in zip(plans, before + after, strict=True)
+    )
