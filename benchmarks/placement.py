@@ -7,6 +7,7 @@ judged on the models that compute in them. Models that a vendor's tool has compi
 """
 
 import argparse
+import runpy
 import statistics
 import sys
 import tempfile
@@ -25,9 +26,7 @@ from unseam.tflite import read_model
 from unseam.workflows.fix.verifier import Depth
 from unseam.workflows.summary import Summary
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
-from tests.corpus import CORPUS
-
+_CORPUS = runpy.run_path(str(Path(__file__).parents[1] / "tests/corpus.py"))["CORPUS"]
 _LAYERS = names("CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV")
 
 
@@ -105,7 +104,7 @@ def model_table(results: dict[str, list[Row]]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description="Predicted placement before and after `fix`.")
     parser.add_argument("targets", nargs="+", metavar="TARGET")
-    parser.add_argument("--models", type=Path, default=CORPUS / "models", metavar="FOLDER")
+    parser.add_argument("--models", type=Path, default=_CORPUS / "models", metavar="FOLDER")
     parser.add_argument("--per-model", action="store_true", help="add a row for each model")
     parser.add_argument(
         "--verify", default="cpu", choices=get_args(Depth), help="as for `unseam fix`"
