@@ -69,7 +69,10 @@ def product_as_dense_layers(op: Op, b: Builder, context: Context) -> Tensor:
     if shared:
         whole = product(b.reshape(left, (-1, depth)), b.reshape(right, (-1, depth)))
     else:
-        whole = b.concat(list(map(product, matrices(left), matrices(right))), 0)
+        parts = list(map(product, matrices(left), matrices(right)))
+        taken = any(not target.findings(b.ops[-1]) for target in context.targets)
+        require(taken, "the layers would be refused too")  # found out before each is rewritten
+        whole = b.concat(parts, 0)
     return b.reshape(whole, y.shape)
 
 
