@@ -26,7 +26,7 @@ from unseam.tflite import read_model
 from unseam.workflows.fix.verifier import Depth
 from unseam.workflows.summary import Summary
 
-_CORPUS = runpy.run_path(str(Path(__file__).parents[1] / "tests/corpus.py"))["CORPUS"]
+_CORPUS = runpy.run_path(str(Path(__file__).resolve().parents[1] / "tests/corpus.py"))["CORPUS"]
 _LAYERS = names("CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV")
 
 
