@@ -6,7 +6,7 @@ from unseam.rewrites.rewrite import Context, Exactness, Example, constant_ints, 
     "plain-running-sum",
     Exactness.ROUNDING,
     on="CUMSUM",
-    clears="HAZ118",
+    clears="HAZ118 HAZ904",
     examples=[Example("gpu", "CUMSUM(f32[1, 2, 5, 4], 2, reverse=True, exclusive=True)")],
 )
 def plain_running_sum(op: Op, b: Builder, context: Context) -> Tensor:

@@ -1,7 +1,4 @@
-"""Ops that the plugin takes, and turns into QNN ops that compute something else.
-
-These are read from the plugin's source. The result can be seen only on a device.
-"""
+"""Ops that the plugin takes, and turns into QNN ops that are wrong or do not compile."""
 
 from collections.abc import Iterator
 
@@ -64,3 +61,37 @@ def lost_reduction(op: Op) -> Iterator[str]:
     """
     if not op.inputs[1].is_constant:
         yield "the axes are not a constant list"
+
+
+@rule(
+    "HAZ903",
+    "DEQUANTIZE with a scale per channel",
+    Effect.HAZARD,
+    example=Example(
+        "qualcomm",
+        "ADD(f32[2, 4], DEQUANTIZE(const(i8[2, 4](0.1))))",
+        "ADD(f32[2, 4], DEQUANTIZE(const(i8[2, 4]([0.1, 0.2], axis=0))))",
+    ),
+)
+def per_axis_dequantize(op: Op) -> Iterator[str]:
+    """QNN's validator passes this op, and its compiler then rejects the whole partition.
+
+    It dequantises only with one scale. Stored weights can be widened first and scaled afterwards.
+    """
+    if any(tensor.quantization and tensor.quantization.per_axis for tensor in op.tensors):
+        yield "it is taken, and then does not compile"
+
+
+@rule(
+    "HAZ904",
+    "backward or exclusive running sum",
+    Effect.HAZARD,
+    example=Example("qualcomm", "CUMSUM(f32[3, 4], 1)", "CUMSUM(f32[3, 4], 1, reverse=True)"),
+)
+def running_sum_options(op: Op) -> Iterator[str]:
+    """QNN's validator passes these options on float data, and its compiler has no kernel for them.
+
+    The sum can be written with a forward, inclusive one.
+    """
+    if op.output.dtype.is_float and (op.options["reverse"] or op.options["exclusive"]):
+        yield "it is taken, and then does not compile"

@@ -127,6 +127,8 @@ CHECKS = [
     shapes.axes.on(f"{_REDUCTIONS} REVERSE_V2 TRANSPOSE"),
     hazards.update_elsewhere.on("DYNAMIC_UPDATE_SLICE"),
     hazards.misread_condition.on("SELECT"),
+    hazards.per_axis_dequantize.on("DEQUANTIZE"),
+    hazards.running_sum_options.on("CUMSUM"),
     hazards.lost_reduction.on("REDUCE_ALL REDUCE_ANY"),
     layers.computed_bias.on("CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV"),
     layers.packed_per_axis.on("CONV_2D TRANSPOSE_CONV"),

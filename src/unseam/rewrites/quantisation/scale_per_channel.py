@@ -1,0 +1,35 @@
+from unseam.ir import Builder, DType, Op, Tensor
+from unseam.ir.tensor import Quantization
+from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
+
+
+@rewrite(
+    "scale-after-widening",
+    Exactness.ROUNDING,
+    on="DEQUANTIZE",
+    clears="HAZ903",
+    order=-1,  # before the weights can be folded into floats
+    examples=[
+        Example(
+            "qualcomm",
+            "FULLY_CONNECTED(f32[3, 4096], const(i8[2, 4096]([0.01, 0.02], axis=0)))",
+        )
+    ],
+)
+def scale_after_widening(op: Op, b: Builder, context: Context) -> Tensor:
+    """Turn stored integers into floats as they are, and give each channel its scale afterwards.
+
+        DEQUANTIZE(w, scale per channel)  ->  MUL(DEQUANTIZE(w, scale 1), scales)
+
+    The weights stay small in the file.
+    """
+    weights = op.inputs[0]
+    quantization = need(weights.quantization, "it is not quantised")
+    require(quantization.per_axis, "it has one scale")
+    require(op.output.dtype is DType.FLOAT32, "its result is not float32")
+    stored = need(weights.value, "its input is computed at run time")
+    scales, zero_points = quantization.broadcast(weights.rank)
+    steps = b.dequantize(b.constant(stored, weights.dtype, Quantization.affine(1.0)))
+    if zero_points.any():
+        steps = b.op("SUB", steps, zero_points.astype(scales.dtype))
+    return b.op("MUL", steps, scales)
