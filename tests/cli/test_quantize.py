@@ -8,6 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 import unseam
+from tests.corpus import CORPUS
 from tests.tools import QUANTIZER, VELA
 from unseam.backends.vendors import ask_tool
 from unseam.cli import main
@@ -16,7 +17,7 @@ from unseam.ir import DType, Signature
 from unseam.ir.text import parse
 from unseam.ir.values import real_value
 from unseam.tflite import read_model, write_model
-from unseam.workflows.quantise.prepare import with_float_weights
+from unseam.workflows.quantise.prepare import with_float_weights, with_gentle_masks
 
 NETWORK = """
     x = CONV_2D(f32[1, 8, 8, 3], DEQUANTIZE(const(f16[8, 3, 3, 3])), const(f32[8]))
@@ -103,6 +104,21 @@ def test_compressed_weights_are_widened_for_the_quantiser(weights):
     (layer,) = with_float_weights(model).graphs[0].ops
     assert layer.inputs[1].dtype is DType.FLOAT32
     assert np.array_equal(layer.inputs[1].value, real_value(model.graphs[0].ops[-1].inputs[1]))
+
+
+@pytest.mark.parametrize(("reader", "least"), [("SOFTMAX", -32), ("TANH", -1e9)])
+def test_only_a_mask_before_a_softmax_is_made_gentle(reader, least):
+    model = with_gentle_masks(parse(f"{reader}(ADD(f32[2, 3], [0.0, -5.0, -1e9]))"))
+    assert model.graphs[0].ops[0].inputs[1].value.tolist() == [0, -5, least]
+
+
+@pytest.mark.quantizer
+@pytest.mark.corpus
+def test_a_hybrid_model_from_an_old_converter_is_quantised(tmp_path):
+    path = tmp_path / "model.tflite"
+    path.write_bytes((CORPUS / "models/kws_hybrid.tflite").read_bytes())
+    result, _ = quantised(path, "random", allow="io")
+    assert result.targets["ethos-u55"].after.outcome == "whole"
 
 
 @pytest.mark.quantizer

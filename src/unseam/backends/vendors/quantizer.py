@@ -60,6 +60,8 @@ def _with_numbered_signature(model: Model) -> Model:
     inputs = [(f"arr_{number}", tensor) for number, tensor in enumerate(graph.inputs)]
     outputs = [(f"out_{number}", tensor) for number, tensor in enumerate(graph.outputs)]
     graph.edited = True
+    for op in model.ops():
+        op.residue = {}  # the quantiser takes an op with only the older kind of code for an ADD
     return replace(model, signatures=[Signature("main", graph, inputs, outputs)], trailer=None)
 
 

@@ -73,17 +73,15 @@ def _verdict(graph: Graph, folder: Path, crash: str | None) -> ToolVerdict:
         return ToolVerdict(version=version, failure=error or crash or "Vela wrote no model")
     compiled = read_bytes(output.read_bytes()).graphs[0].ops
     numbers = {key: index for index, op in enumerate(graph.ops) for key in _keys(op)}
-    found = [next((numbers[k] for k in _keys(op) if k in numbers), None) for op in compiled]
+    on_cpu = [op for op in compiled if op.label != _NPU_OP]
+    found = (next((numbers[key] for key in _keys(op) if key in numbers), None) for op in on_cpu)
     left = frozenset(index for index in found if index is not None)
-    partitions = sum(
-        op.label == _NPU_OP and i is None for op, i in zip(compiled, found, strict=True)
-    )
-    if len(left) + partitions != len(compiled):
+    if len(left) != len(on_cpu):
         return ToolVerdict(version=version, failure="Vela's CPU ops are not the model's own")
     said = dict(_REFUSAL.findall(log))
     named = ((index, tensor.name) for index in left for tensor in graph.ops[index].outputs)
     reasons = {index: said[name] for index, name in named if name in said}
-    return ToolVerdict(left, partitions, reasons, version)
+    return ToolVerdict(left, len(compiled) - len(on_cpu), reasons, version)
 
 
 def _keys(op: Op) -> Iterator[tuple[str, ...]]:

@@ -92,6 +92,8 @@ def not_lowered(op: Op) -> Iterator[str]:
                 yield "the data is uint8, and no slope is above 1"
         case "QUANTIZE" | "SQUARED_DIFFERENCE" if x.dtype is DType.INT32:
             yield "the data is int32"
+        case "CAST" if x.dtype is DType.INT64:
+            yield "the data is int64"
         case "TILE" if not op.inputs[1].is_constant:
             yield "the repeats are computed at run time"
         case "RESIZE_NEAREST_NEIGHBOR" if x.shape[0] > 1 and x.shape != op.output.shape:

@@ -68,7 +68,7 @@ def _shared(supported: frozenset[str], weight_sum_for_int16: int) -> list[Check]
         loading.fatal_type.on("UNIDIRECTIONAL_SEQUENCE_LSTM", allowed=_SIGNED),
         loading.fatal_type.on("TRANSPOSE", allowed={DType.INT32}, position=1),
         loading.unreadable_constant.on(),
-        loading.not_lowered.on("MEAN PRELU QUANTIZE SQUARED_DIFFERENCE TILE TRANSPOSE_CONV"),
+        loading.not_lowered.on("CAST MEAN PRELU QUANTIZE SQUARED_DIFFERENCE TILE TRANSPOSE_CONV"),
         loading.fatal_operand.on(opset.REDUCTIONS, inputs={1: "list of axes"}),
         loading.fatal_operand.on("PAD", inputs={1: "padding"}),
         loading.fatal_operand.on("SPLIT", inputs={0: "axis"}),

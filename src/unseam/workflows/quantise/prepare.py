@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from unseam.ir import DType, Model, Op, Tensor, opset
 from unseam.ir.copying import copy_model
 from unseam.ir.values import real_value, stored_source
@@ -15,6 +17,10 @@ from unseam.workflows.quantise.need import CURED_BY_QUANTISING
 _WEIGHTED = opset.names(
     "BATCH_MATMUL CONV_2D DEPTHWISE_CONV_2D EMBEDDING_LOOKUP FULLY_CONNECTED TRANSPOSE_CONV"
 )
+_MASKING = opset.names("ADD MUL SELECT SELECT_V2")
+_MASKED = -1e4  # exporters write this or less for "minus infinity"
+_GENTLE_MASK = -32.0
+_MASK_REACH = 6  # ops from a mask to its softmax
 
 
 def float_request(request: Request) -> Request:
@@ -69,6 +75,35 @@ def with_rounded_slopes(original: Model) -> Model:
             rounded = Tensor.constant(held, name=f"{op.output.name}/unseam:slopes")
             model.graphs[0].rewire(op, [op.inputs[0], rounded], op.outputs)
     return model
+
+
+def with_gentle_masks(original: Model) -> Model:
+    """No scale holds both attention scores and minus infinity; a small mask hides them as well."""
+    model = copy_model(original)
+    graph = model.graphs[0]
+    for op in (op for op in graph.ops if op.type in _MASKING):
+        inputs = tuple(_gentle(tensor, op) for tensor in op.inputs)
+        if inputs != op.inputs and _leads_to_softmax(op):
+            graph.rewire(op, inputs, op.outputs)
+    return model
+
+
+def _gentle(tensor: Tensor, reader: Op) -> Tensor:
+    values = tensor.value if tensor.dtype is DType.FLOAT32 else None
+    if values is None or not (values <= _MASKED).any():
+        return tensor
+    gentle = np.where(values <= _MASKED, np.float32(_GENTLE_MASK), values)
+    return Tensor.constant(gentle, name=f"{reader.output.name}/unseam:mask")
+
+
+def _leads_to_softmax(op: Op) -> bool:
+    reached = {op}
+    for _ in range(_MASK_REACH):
+        passing = (each for each in reached if each.type not in _WEIGHTED)
+        reached = {reader for each in passing for y in each.outputs for reader in y.consumers}
+        if any(reader.type == "SOFTMAX" for reader in reached):
+            return True
+    return False
 
 
 def with_unique_names(original: Model) -> Model:

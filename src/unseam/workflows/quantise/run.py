@@ -20,6 +20,7 @@ from unseam.workflows.quantise.noise import noisy_layers
 from unseam.workflows.quantise.prepare import (
     float_request,
     with_float_weights,
+    with_gentle_masks,
     with_rounded_slopes,
     with_unique_names,
 )
@@ -101,7 +102,7 @@ class Admission:
         in_float = Search(wide, float_request(search.request), search.litert, search.progress)
         own = None if recipe.is_random and not usual.samples else self._samples
         self.in_float: Verified = Verifier(wide, in_float, usual.tolerance, usual.depth, own).run()
-        self._ready = with_unique_names(self.in_float.candidate.model)
+        self._ready = with_unique_names(with_gentle_masks(self.in_float.candidate.model))
         self._float_io = "io" not in search.request.allow
         search.progress("Calibrating and quantising", 0, 1)
         data = [adapted(sample, self._ready.graphs[0]) for sample in recipe.calibration]
