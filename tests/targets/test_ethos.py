@@ -89,7 +89,7 @@ def test_a_crash_of_vela_costs_only_that_model(tmp_path):
 def test_without_vela_the_verdict_says_how_to_get_it(python, tmp_path):
     write_model(parse("RELU(i8[4](0.1))"), tmp_path / "model.tflite")
     verdict = ask_tool("vela", tmp_path / "model.tflite", "ethos-u55", Path(python))
-    assert "unseam[vela]" in verdict.unavailable
+    assert "extra `vela`" in verdict.unavailable
 
 
 @pytest.mark.parametrize("op", ["L2_NORMALIZATION({})", "MAXIMUM({}, i8[1, 64](0.3))"])

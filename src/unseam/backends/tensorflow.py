@@ -7,7 +7,7 @@ from unseam.ir.graph import called_graphs
 
 NOT_INSTALLED = (
     "only TensorFlow runs Select TF ops, and it is not installed; "
-    "`pip install 'unseam[tensorflow]'` provides it"
+    "Unseam's extra `tensorflow` provides it"
 )
 
 

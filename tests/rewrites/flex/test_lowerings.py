@@ -138,7 +138,7 @@ SOFTSIGN = "CUSTOM(f32[2, 8], code='FlexSoftsign', out=f32[2, 8])"
 def test_proof_names_the_extra_when_tensorflow_is_absent(litert, monkeypatch):
     monkeypatch.setattr(tensorflow, "find_spec", lambda name: None)
     (patch,) = (p for p in fixed(litert, SOFTSIGN, "xnnpack").patches if p.root.is_flex)
-    assert "unseam[tensorflow]" in prove(patch, litert, Tolerance()).unchecked
+    assert "extra `tensorflow`" in prove(patch, litert, Tolerance()).unchecked
 
 
 @pytest.mark.tensorflow

@@ -12,7 +12,7 @@ _PLUGIN = Plugin(
     chip="LNL",
     package="openvino",
     libraries="openvino/libs",
-    advice="Install `unseam[intel-npu]`, or name an environment with "
+    advice="Install Unseam's extra `intel-npu`, or name an environment with "
     "`ai-edge-litert==2.4.1 openvino==2026.5.0` by --tool-python",
 )
 

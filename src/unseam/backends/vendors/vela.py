@@ -18,7 +18,7 @@ _NPU_OP = "ethos-u"
 _WORKER = Path(__file__).with_name("vela_worker.py")
 _REFUSAL = re.compile(r"\(supported operators\) operator: \w+, ofm: '(.*)'\nReason: (.*)")
 _NOT_INSTALLED = (
-    "{python} does not have Vela; `pip install 'unseam[vela]'` provides it, or --tool-python names"
+    "{python} does not have Vela; Unseam's extra `vela` provides it, or --tool-python names"
     " an environment that has ethos-u-vela"
 )
 
