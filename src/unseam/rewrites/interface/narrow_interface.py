@@ -6,6 +6,7 @@ from unseam.ir import Builder, DType, Graph, Model, Op, Tensor
 from unseam.ir.ranges import value_range, within
 from unseam.rewrites.rank.axes import RANK
 from unseam.rewrites.rewrite import MODEST_INPUT, Context, Exactness, Example, model_rewrite
+from unseam.targets import Effect
 
 _NARROWER = {DType.INT64: DType.INT32, DType.FLOAT64: DType.FLOAT32}
 
@@ -68,10 +69,12 @@ def _acceptable_form(tensor: Tensor, context: Context) -> Tensor | None:
 
 
 def _objections(tensor: Tensor, context: Context) -> int:
-    """How much the targets find wrong with merely copying such a tensor."""
+    """How much the targets find wrong with copying such a tensor, or fatal in converting it."""
     b = Builder()
     b.op("RESHAPE", tensor.like(), [tensor.size])
-    return len(context.findings(b.ops[0]))
+    b.cast(tensor.like(), DType.INT32)
+    copying, *converting = map(context.findings, b.ops)
+    return len(copying) + sum(f.effect is Effect.BREAKS for found in converting for f in found)
 
 
 def _describe(old: Tensor, new: Tensor, is_input: bool) -> str:
