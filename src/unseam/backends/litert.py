@@ -109,7 +109,7 @@ class LiteRT:
     def least_cpu_seconds(
         self, models: Sequence[Model], samples: list[Sample], seconds_each: float
     ) -> list[float] | None:
-        """Each model's call in its quickest spell, with a warm cache, on one thread of stock LiteRT."""
+        """Each model's call in its quickest spell, with a warm cache, on one CPU thread."""
         with ExitStack() as stack:
             paths = [stack.enter_context(self.as_file(model)) for model in models]
             reply = self._child.call("least_cpu_seconds", paths, samples, seconds_each)

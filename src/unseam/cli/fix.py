@@ -21,7 +21,7 @@ from unseam.workflows.quantise.run import ACTIVATIONS
     multiple=True,
     default=["gpu"],
     show_default=True,
-    help="A target to fix for, or the path of a target file; repeat it for one file that serves several.",
+    help="A target, or the path of a target file; repeat it for one model that serves several.",
 )
 @click.option("-o", "--output", metavar="OUT", help="[default: NAME.fixed.tflite beside MODEL]")
 @options.allow

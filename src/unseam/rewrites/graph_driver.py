@@ -10,6 +10,7 @@ from contextlib import suppress
 from functools import partial
 
 from unseam.ir import Builder, Graph, Op, Tensor
+from unseam.rewrites.any_batch import DYNAMIC, Built, at_any_size
 from unseam.rewrites.editor import Editor, check_results
 from unseam.rewrites.patch import Patch
 from unseam.rewrites.result import Rewritten, Site, blamed_on
@@ -158,16 +159,24 @@ class GraphDriver:
             self.total = self.total.plus(verdict.score)
 
 
-def propose(rewrite: Rewrite, op: Op, context: Context) -> tuple[list[Op], list[Tensor]]:
+def propose(rewrite: Rewrite, op: Op, context: Context) -> Built:
     """The ops that `rewrite` would put in the place of `op`, and the tensors for its outputs."""
-    dynamic = not rewrite.dynamic and any(t.is_dynamic for t in op.inputs + op.outputs)
-    require(not dynamic, "its shape is dynamic; --allow static-shapes pins it")
+    build = partial(_build, rewrite, context)
+    if rewrite.dynamic or not any(tensor.is_dynamic for tensor in op.inputs + op.outputs):
+        built, results = build(op)
+    else:
+        # Worth the two trials only where the rewrite has a finding to clear.
+        require(rewrite.clears and context.findings(op), DYNAMIC)
+        built, results = at_any_size(op, build)
+    check_results(op, results)
+    return built, results
+
+
+def _build(rewrite: Rewrite, context: Context, op: Op) -> Built:
     builder = Builder()
     try:
         returned = rewrite.function(op, builder, context)
     except (IndexError, ValueError, ZeroDivisionError) as error:
         # The IR holds invalid ops too. A test sees to it that valid ones never come here.
         raise NotApplicable(f"{UNEXPECTED_OPERANDS} ({error})") from error
-    results = [returned] if isinstance(returned, Tensor) else list(returned)
-    check_results(op, results)
-    return builder.ops, results
+    return builder.ops, [returned] if isinstance(returned, Tensor) else list(returned)

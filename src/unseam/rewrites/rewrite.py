@@ -177,7 +177,7 @@ def rewrite(
 
     It is tried where a finding's code starts with a word of `clears`. With no `clears`, or with
     `always`, it is tried on every op of the types in `on`. Either way it is kept only if it pays.
-    It is not offered tensors of dynamic shape unless `dynamic`. A lower `order` goes first.
+    It sees tensors of dynamic shape only if `dynamic`; see `any_batch`. A lower `order` goes first.
     If it pays only when other ops get it too, `together` lists those: all are kept, or none.
     An `early` one also gets a pass of its own, before others can replace the start of its pattern.
     Where `enables` holds of the op, it need not pay by itself, as it lets later ops be rewritten.

@@ -1,6 +1,7 @@
 """Whether an edit pays, judged op by op, so that judging costs the same in any size of graph."""
 
 from collections.abc import Container, Sequence
+from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple
 
@@ -39,7 +40,8 @@ class Verdict(NamedTuple):
     findings: list[Finding]
 
 
-class _AllBut(NamedTuple):
+@dataclass
+class _AllBut:
     excluded: Container[Op]
 
     def __contains__(self, op: object) -> bool:

@@ -5,13 +5,13 @@ from functools import wraps
 
 from unseam.ir import Builder, Op, Tensor, opset
 from unseam.ir.values import stored_source
+from unseam.rewrites.any_batch import DYNAMIC
 from unseam.rewrites.rewrite import Context, OpFunction, require
 
 # Ops that are told no size by an operand or an option.
 _SIZE_FREE = (opset.ELEMENTWISE | opset.REDUCTIONS | opset.POOLS) | opset.names(
     "ARG_MAX CONV_2D GATHER SOFTMAX"
 )
-_DYNAMIC = "its shape is dynamic; --allow static-shapes pins it"
 
 
 def any_size(lowering: OpFunction) -> OpFunction:
@@ -26,7 +26,7 @@ def any_size(lowering: OpFunction) -> OpFunction:
         results = lowering(op, b, context)
         if any(tensor.is_dynamic for tensor in op.tensors):
             for new in b.ops:
-                require(new.type in _SIZE_FREE or new.type == op.type, _DYNAMIC)
+                require(new.type in _SIZE_FREE or new.type == op.type, DYNAMIC)
                 if not all(map(stored_source, new.inputs)):
                     _mark_dynamic(new, op)
         return results
@@ -35,7 +35,7 @@ def any_size(lowering: OpFunction) -> OpFunction:
 
 
 def require_static_channels(x: Tensor) -> None:
-    require(not (x.signature and x.signature[-1] == -1), _DYNAMIC)
+    require(not (x.signature and x.signature[-1] == -1), DYNAMIC)
 
 
 def _mark_dynamic(new: Op, old: Op) -> None:
