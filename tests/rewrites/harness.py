@@ -1,9 +1,7 @@
 """Fixing a small graph, and putting the result to stock LiteRT."""
 
-import numpy as np
-
 from unseam.compare.error import worst_error
-from unseam.compare.inputs import draw_inputs
+from unseam.compare.inputs import adapted, draw_inputs
 from unseam.compare.limits import Tolerance, is_quantised
 from unseam.ir.text import format_graph, parse
 from unseam.ir.validate import validate
@@ -52,15 +50,6 @@ def assert_holds(litert, patch, may_be_unchecked=False):
 
 def op_types(model):
     return [op.label for op in model.graphs[0].ops]
-
-
-def adapted(sample, graph):
-    """A sample for a graph whose inputs an opt-in has narrowed, or added state to."""
-    given = [
-        value.astype(tensor.dtype.numpy).reshape(tensor.shape)
-        for value, tensor in zip(sample, graph.inputs, strict=False)
-    ]
-    return given + [np.zeros(t.shape, t.dtype.numpy) for t in graph.inputs[len(sample) :]]
 
 
 def assert_whole_and_right(litert, original, model, engine, same_function=True, whole=True):

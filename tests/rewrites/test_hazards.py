@@ -3,14 +3,16 @@
 import numpy as np
 import pytest
 
-from tests.rewrites.harness import assert_whole_and_right, fixed, op_types
+from tests.rewrites.harness import assert_right, assert_whole_and_right, fixed, op_types
 from unseam.ir.copying import extract
 from unseam.ir.text import parse
+from unseam.partition import mirror
 from unseam.targets import TARGETS, Effect, all_rules
 
 INCURABLE = {
     "HAZ202": "an empty result cannot be stored or computed",
     "HAZ204": "an empty result cannot be stored or computed",
+    "HAZ902": "the axes are computed at run time",
     "HAZ128": "the GPU has no int16 tensors, so the op can only stay on the CPU",
 }
 FAULTS = [
@@ -24,7 +26,11 @@ FAULTS = [
 def test_the_rule_s_own_example_is_cured(litert, rule):
     original, target = parse(rule.example.refused), rule.example.target
     model = fixed(litert, original, target).model
-    assert_whole_and_right(litert, original, model, TARGETS[target].engine)
+    if engine := TARGETS[target].engine:
+        assert_whole_and_right(litert, original, model, engine)
+    else:
+        assert not mirror(model, TARGETS[target]).hazards
+        assert_right(litert, original, model, "builtin")
 
 
 def largest_value(litert, model):

@@ -21,7 +21,8 @@ _SMALL, _LARGE = 7, 11  # primes, so that no rewrite finds a shortcut for both
 
 def at_any_size(op: Op, build: Callable[[Op], Built]) -> Built:
     dynamic = [tensor for tensor in op.inputs if tensor.is_dynamic]
-    require(dynamic and all((t.signature or ()).count(-1) <= 1 for t in op.tensors), DYNAMIC)
+    require(dynamic and all(tensor.is_dynamic for tensor in op.outputs), DYNAMIC)
+    require(all((tensor.signature or ()).count(-1) <= 1 for tensor in op.tensors), DYNAMIC)
     small, large = _pinned(op, _SMALL), _pinned(op, _LARGE)
     (ops, results), (other_ops, other_results) = build(small), build(large)
     require(list(map(_form, ops)) == list(map(_form, other_ops)), DYNAMIC)

@@ -24,6 +24,10 @@ _MAX_PASSES = 32
 _MAX_ORIGINS = 64  # or a long chain of merges would take quadratic time
 
 
+class _Malformed(NotApplicable):
+    pass
+
+
 class GraphDriver:
     def __init__(
         self,
@@ -167,7 +171,10 @@ def propose(rewrite: Rewrite, op: Op, context: Context) -> Built:
     else:
         # Worth the two trials only where the rewrite has a finding to clear.
         require(rewrite.clears and context.findings(op), DYNAMIC)
-        built, results = at_any_size(op, build)
+        try:
+            built, results = at_any_size(op, build)
+        except _Malformed:  # its constants fit only the declared size
+            raise NotApplicable(DYNAMIC) from None
     check_results(op, results)
     return built, results
 
@@ -178,5 +185,5 @@ def _build(rewrite: Rewrite, context: Context, op: Op) -> Built:
         returned = rewrite.function(op, builder, context)
     except (IndexError, ValueError, ZeroDivisionError) as error:
         # The IR holds invalid ops too. A test sees to it that valid ones never come here.
-        raise NotApplicable(f"{UNEXPECTED_OPERANDS} ({error})") from error
+        raise _Malformed(f"{UNEXPECTED_OPERANDS} ({error})") from error
     return builder.ops, [returned] if isinstance(returned, Tensor) else list(returned)

@@ -46,9 +46,10 @@ def _unchanged_operand(op: Op) -> Tensor | None:
     x = data_operand(op)
     if op.type in ACTIVATION_RANGES:
         return x if within(value_range(x), ACTIVATION_RANGES[op.type]) else None
+    if any(tensor.value is None for tensor in op.inputs if tensor is not x):
+        return None  # the declared shape says nothing of axes or sizes that come at run time
     if op.type == "STRIDED_SLICE":
-        known = all(tensor.is_constant for tensor in op.inputs[1:])
-        return x if known and all(span.step > 0 for span in strided_slicing(op).ranges) else None
+        return x if all(span.step > 0 for span in strided_slicing(op).ranges) else None
     return None if op.type == "RESIZE_NEAREST_NEIGHBOR" and x.shape != op.output.shape else x
 
 

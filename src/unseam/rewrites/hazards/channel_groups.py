@@ -35,10 +35,9 @@ def fill_channel_group(op: Op, b: Builder, context: Context) -> list[Tensor]:
 
     ARG_MAX(x[3,5])  ->  ARG_MAX(PAD(x)[3,8] + [0,0,0,0,0,-inf,-inf,-inf])
     """
-    x = op.inputs[0]
-    if op.type == "ARG_MAX":
-        axis = constant_ints(op.inputs[1], "axis")[0] % x.rank
-        require(axis == x.rank - 1, "it does not work along the last axis")
+    x, (given, *_) = op.inputs[0], constant_ints(op.inputs[1], "second operand")
+    along_last = op.type == "TOPK_V2" or given % x.rank == x.rank - 1
+    require(along_last, "it does not work along the last axis")
     require(x.shape[-1] % _GROUP, "its last axis fills its groups")
     require(x.dtype is DType.FLOAT32 or x.dtype.is_integer, f"{x.dtype} has no lowest value")
     require(x.rank <= 4, "its rank is above 4")

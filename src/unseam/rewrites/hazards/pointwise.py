@@ -77,5 +77,8 @@ def repeat_before_depthwise(op: Op, b: Builder, context: Context) -> Tensor:
     x = op.inputs[0]
     multiplier = op.output.shape[3] // x.shape[3]
     require(multiplier > 1, "it has no multiplier")
+    scales = op.inputs[1].quantization
+    overruns = x.dtype.is_float and scales and scales.per_tensor
+    require(not overruns, "LiteRT's kernel reads a scale for each channel, and there is one")
     repeated = b.op("GATHER", x, np.arange(x.shape[3], dtype=np.int32).repeat(multiplier), axis=3)
     return b.again(op, repeated, *op.inputs[1:], depth_multiplier=1)

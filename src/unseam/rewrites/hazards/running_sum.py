@@ -17,7 +17,7 @@ def plain_running_sum(op: Op, b: Builder, context: Context) -> Tensor:
     """
     x, reverse = op.inputs[0], op.options["reverse"]
     require(reverse or op.options["exclusive"], "it is forward and inclusive already")
-    require(x.size, "it is empty")
+    require(x.size and x.rank <= 4, "it is empty, or of a rank above 4")
     axis = constant_ints(op.inputs[1], "axis")[0] % x.rank
     y = b.op("REVERSE_V2", x, [axis]) if reverse else x
     if op.options["exclusive"]:

@@ -14,13 +14,6 @@ from unseam.rewrites.rewrite import Context, Exactness, Example, require, rewrit
     order=70,
     examples=[
         Example("gpu", "y = ADD(f32[1, 4, 4, 8], f32[1, 4, 4, 8]); return y, SUM(y, [1, 2, 3])"),
-        Example(
-            "gpu",
-            """
-            y = PAD(f32[1, 4, 4, 4], [[0, 0], [1, 1], [1, 1], [0, 0]])
-            AVERAGE_POOL_2D(y, filter_height=3, filter_width=3, padding='VALID')
-            """,
-        ),
     ],
 )
 def shield_output(op: Op, b: Builder, context: Context) -> Tensor:

@@ -50,12 +50,14 @@ def rank4_along_axis(op: Op, b: Builder, context: Context) -> Sequence[Tensor]:
         case "SPLIT":
             inputs = [new_axis, view(x)]
         case "SPLIT_V":
-            inputs = [view(x), op.inputs[1], new_axis]
+            inputs = [view(x), constant_ints(op.inputs[1], "list of sizes"), new_axis]
         case "ARG_MAX" | "ARG_MIN" | "CUMSUM":
             inputs = [view(x), new_axis]
         case "GATHER":
             require(op.options["batch_dims"] == 0, "it gathers by batch")
             inputs = [view(x), b.reshape(op.inputs[1], [-1])]
+        case "TOPK_V2":
+            inputs = [view(x), constant_ints(op.inputs[1], "count")[0]]
         case _:
             inputs[0] = view(x)
     results = b.again_multi(op, *inputs, **options)
