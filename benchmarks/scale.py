@@ -55,9 +55,12 @@ def deep_model(ops: int) -> Model:
 def heavy_model(gigabytes: float) -> Model:
     b, side = Builder(), 4096
     x = source = Tensor("x", DType.FLOAT32, (1, side))
-    data = np.ones((side, side), np.float32).data.cast("B")
-    for _ in range(math.ceil(gigabytes * 1e9 / len(data))):
-        weights = Tensor("", DType.FLOAT32, (side, side), buffer=Buffer(data))
+    size = 4 * side**2
+    count = math.ceil(gigabytes * 1e9 / size)
+    # Each layer is another window on one array, so the writer stores every one.
+    data = np.arange(side**2 + count, dtype=np.float32).data.cast("B")
+    for start in range(0, 4 * count, 4):
+        weights = Tensor("", DType.FLOAT32, (side, side), buffer=Buffer(data[start : start + size]))
         x = b.op("MUL", b.op("FULLY_CONNECTED", x, weights, None), 0.5)
     return b.model([source], [x])
 

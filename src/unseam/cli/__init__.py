@@ -1,5 +1,7 @@
 """The `unseam` command: arguments and exit status. The work is in `unseam.workflows`."""
 
+import atexit
+import gc
 import io
 import sys
 from typing import Any
@@ -13,6 +15,7 @@ from unseam.cli.output import fail_on_input
 from unseam.cli.profile import profile
 from unseam.cli.reference import demo, explain, targets
 from unseam.errors import UnseamError
+from unseam.ir.collector import rare_collections
 
 INTERRUPTED = 130
 
@@ -41,5 +44,8 @@ def main() -> None:
 
     Exit status: 0 done; 1 a gate or a verification failed; 2 bad usage or input.
     """
+    # Collecting a large graph only to exit would take a tenth of the whole run.
+    atexit.register(gc.freeze)
+    click.get_current_context().with_resource(rare_collections())
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a model's names can be in any script

@@ -277,9 +277,8 @@ def called_graphs(roots: Iterable[Graph]) -> list[Graph]:
 
 def has_side_effect(op: Op) -> bool:
     """LiteRT's own test, by which it keeps such ops in their order."""
-    return op.type in ("IF", "WHILE", "CALL_ONCE") or any(
-        tensor.dtype is DType.RESOURCE for tensor in op.inputs + op.outputs
-    )
+    types = [tensor.dtype for tensor in op.inputs + op.outputs]
+    return op.type in ("IF", "WHILE", "CALL_ONCE") or DType.RESOURCE in types
 
 
 def ordering_constraints(

@@ -21,8 +21,10 @@ def schedule(
     turns: list[list[Op]] = []
     starts_inside = bool(ops) and ops[0] in chosen
     for op in ops:
-        needs = [tensor.producer for tensor in op.inputs] + after.get(op, [])
-        turn = max([turn_of.get(need, 0) for need in needs], default=0)
+        turn = max([turn_of.get(need, 0) for need in after[op]]) if op in after else 0
+        for tensor in op.inputs:
+            if (ready := turn_of.get(tensor.producer, 0)) > turn:
+                turn = ready
         if (turn % 2 == 0) != ((op in chosen) == starts_inside):
             turn += 1
         if turn == len(turns):

@@ -23,7 +23,7 @@ class Summary:
     hazards: int
 
 
-@dataclass(frozen=True)
+@dataclass
 class OpRef:
     subgraph: int
     index: int

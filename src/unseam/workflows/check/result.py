@@ -7,7 +7,7 @@ from unseam.workflows.fix.result import OptInHint
 from unseam.workflows.summary import OpRef, Reason, Summary
 
 
-@dataclass(frozen=True)
+@dataclass
 class FindingReport:
     code: str
     message: str
@@ -15,7 +15,7 @@ class FindingReport:
     fixable: bool
 
 
-@dataclass(frozen=True)
+@dataclass  # not frozen, which would double the time to make one
 class OpReport:
     subgraph: int
     index: int
