@@ -6,7 +6,7 @@ from itertools import cycle, islice
 import pytest
 
 from conformance.cases import GENERATORS, generate
-from tests.rewrites.harness import assert_holds, context
+from tests.rewrites.harness import assert_holds, context, fixed
 from unseam.ir.text import parse
 from unseam.rewrites import all_rewrites
 from unseam.rewrites.graph_driver import UNEXPECTED_OPERANDS, propose
@@ -29,6 +29,7 @@ def graphs(rewrite):
 
 @pytest.mark.parametrize("rewrite", OP_REWRITES, ids=lambda rewrite: rewrite.name)
 def test_patches_hold_on_litert(litert, rewrite):
+    patches = 0
     for target, model, case in graphs(rewrite):
         for op in filter(rewrite.knows, model.graphs[0].ops):
             try:
@@ -38,3 +39,7 @@ def test_patches_hold_on_litert(litert, rewrite):
                     assert litert.run(model, case.samples(model, 1), "builtin").failure, case.text
                 continue
             assert_holds(litert, Patch.record(rewrite, op, built, results), may_be_unchecked=True)
+            patches += 1
+    if not patches:  # its pattern appears only once other rewrites have run
+        target, model, _ = next(graphs(rewrite))
+        assert rewrite in fixed(litert, model, target, filter(None, [rewrite.opt_in])).applied
