@@ -111,6 +111,13 @@ def test_verification_uses_the_user_s_samples(unseam_json, tmp_path):
     assert result["verification"]["measurements"][0]["samples"] == 5
 
 
+def test_the_samples_are_never_overwritten(unseam, tmp_path):
+    np.save(tmp_path / "x.npy", np.zeros((1, 4, 4, 8)))
+    path = saved(tmp_path, graphs.WHOLE)
+    result = unseam("fix", path, "--samples", "x.npy", "-o", "x.npy", status=2)
+    assert "never overwritten" in result.stderr
+
+
 def test_tune_times_the_cpu_and_never_a_software_gpu(unseam_json, litert, tmp_path):
     path = saved(tmp_path, graphs.SHUFFLE)
     notes = unseam_json("fix", path, "-t", "xnnpack,gpu", "--tune", *CPU_ONLY)["notes"]

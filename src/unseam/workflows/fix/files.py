@@ -1,5 +1,6 @@
 """Where `fix` writes, and what the user should know about the file."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from unseam.errors import UnseamError
@@ -9,7 +10,9 @@ from unseam.tflite.writer import unknown_fields_message
 from unseam.workflows.sources import StrPath, check_destination
 
 
-def destinations(model: Model, output: StrPath | None, cut: bool) -> list[Path]:
+def destinations(
+    model: Model, output: StrPath | None, cut: bool, other_inputs: Iterable[StrPath | None]
+) -> list[Path]:
     """The fixed model's path and, if it is to be cut, those of its head and tail."""
     if output is not None:
         path = Path(output)
@@ -17,10 +20,11 @@ def destinations(model: Model, output: StrPath | None, cut: bool) -> list[Path]:
         path = model.path.with_name(f"{model.path.stem}.fixed.tflite")
     else:
         raise UnseamError("a model given as bytes needs an output path.")
-    check_destination(path, [model.path])
+    inputs = [model.path, *(Path(each) for each in other_inputs if each)]
+    check_destination(path, inputs)
     parts = [path.with_name(f"{path.stem}.{part}{path.suffix}") for part in ("head", "tail") * cut]
     for part in parts:
-        check_destination(part, [model.path])
+        check_destination(part, inputs)
     return [path, *parts]
 
 

@@ -77,7 +77,7 @@ def fix(
     _check_numbers(tolerance, tolerance_steps, max_growth, verify)
     chosen, allowed = resolve_targets(targets), opt_ins(allow)
     original = load(model)
-    paths = destinations(original, output, cut)
+    paths = destinations(original, output, cut, [samples, calibration, *(t.source for t in chosen)])
     losses = accept_loss(original, drop_unknown_fields)
     pinned = resolve_shapes(original, shapes or {}, allowed)
     sizes = resolve_buckets(original, buckets, pinned, allowed)
