@@ -2,11 +2,11 @@
 
 Run this from the repository's root, in an environment of its own:
 
-    python3 -m venv /tmp/export-venv && . /tmp/export-venv/bin/activate
+    python3 -m venv ../export-venv && . ../export-venv/bin/activate
     pip install torch==2.13.0 litert-torch==0.10.0 psutil scikit-image
     pip install -e .
     eval "$(scripts/software-gpu.sh)"  # only on a machine without a GPU
-    python scripts/pretrained.py /tmp/pretrained
+    python scripts/pretrained.py ../pretrained
 
 Keep the two installs apart. litert-torch pins an older ai-edge-litert than Unseam needs, so pip
 reports a conflict at the second; conversion works all the same.
