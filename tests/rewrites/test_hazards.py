@@ -13,6 +13,7 @@ INCURABLE = {
     "HAZ202": "an empty result cannot be stored or computed",
     "HAZ204": "an empty result cannot be stored or computed",
     "HAZ902": "the axes are computed at run time",
+    "HAZ133": "the GPU has no other op that reads the bits of a float",
     "HAZ128": "the GPU has no int16 tensors, so the op can only stay on the CPU",
 }
 FAULTS = [

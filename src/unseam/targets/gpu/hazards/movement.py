@@ -245,3 +245,23 @@ def tied_maxima(op: Op) -> Iterator[str]:
         yield "booleans are misread"
     elif source.dtype is DType.INT32 and axes and source.shape[axes[0]] >= _SHORTEST_SHARED_SEARCH:
         yield "a later maximum can win over an equal one"
+
+
+@rule(
+    "HAZ133",
+    "bits cast to another width",
+    Effect.HAZARD,
+    example=Example(
+        "gpu",
+        "BITCAST(f32[1, 3, 4], out=u8[1, 3, 4, 4])",
+        "BITCAST(f32[1, 3, 4], out=i16[1, 3, 4, 2])",
+    ),
+)
+def regrouped_bits(op: Op) -> Iterator[str]:
+    """The GPU splits and joins elements rightly only as uint8.
+
+    No rewrite cures this. Do the cast in the app.
+    """
+    narrow, wide = sorted((op.inputs[0].dtype, op.output.dtype), key=lambda dtype: dtype.bits)
+    if narrow.bits < wide.bits and narrow is not DType.UINT8:
+        yield f"between {wide} and {narrow}"
