@@ -6,7 +6,7 @@ from typing import Any
 from unseam.ir import DType, Op, Tensor
 from unseam.ir.values import stored_source
 from unseam.targets.prepare import is_constant, reasons_unsized
-from unseam.targets.rule import Effect, Example, rule
+from unseam.targets.rule import Check, Effect, Example, rule
 
 STOCK_CUSTOM_OPS = frozenset(
     {
@@ -297,3 +297,8 @@ def variable_tensor(op: Op) -> Iterator[str]:
     """
     if any(tensor.is_variable for tensor in op.inputs):
         yield "CompiledModel does not load variable tensors"
+
+
+def stored(op_types: str | frozenset[str], inputs: dict[int, str]) -> Check:
+    """`constant_operand`, for a delegate that widens float16 weights itself."""
+    return constant_operand.on(op_types, inputs=inputs, through_float16=True)

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 from unseam.ir import Builder, DType, Op, Tensor
 from unseam.ir.custom_options import named_options
 from unseam.ir.shapes import is_sized
+from unseam.rewrites.any_batch import DYNAMIC
 from unseam.rewrites.flex.assembly import assemble
 from unseam.rewrites.rewrite import (
     Context,
@@ -50,7 +51,7 @@ def custom_rewrite(
 
 
 def require_static(op: Op) -> None:
-    require(all(map(is_sized, op.inputs)), "its shape is dynamic; --allow static-shapes pins it")
+    require(all(map(is_sized, op.inputs)), DYNAMIC)
 
 
 def option(op: Op, name: str, default: Any = None) -> Any:

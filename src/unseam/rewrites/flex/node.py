@@ -9,6 +9,7 @@ import numpy as np
 
 from unseam.ir import ABSENT, Builder, DType, Op, Tensor, flex
 from unseam.ir.shapes import CannotInfer, is_sized
+from unseam.rewrites.any_batch import DYNAMIC
 from unseam.rewrites.flex.assembly import assemble, is_ordinary, require_kernels
 from unseam.rewrites.rewrite import (
     Context,
@@ -41,7 +42,7 @@ class Node:
         return all(map(is_sized, self.inputs))
 
     def require_static(self) -> None:
-        require(self.is_static, "its shape is dynamic; --allow static-shapes pins it")
+        require(self.is_static, DYNAMIC)
 
     def get(self, name: str, default: T) -> T:
         """An attribute, which must be of the kind of `default`."""

@@ -3,6 +3,7 @@ import numpy as np
 from unseam.ir import Builder, Op, Tensor, same_quantization
 from unseam.ir.ranges import value_range
 from unseam.ir.values import real_value
+from unseam.rewrites.any_batch import DYNAMIC
 from unseam.rewrites.fusion.affine import is_static
 from unseam.rewrites.fusion.layers import same_pads
 from unseam.rewrites.rewrite import (
@@ -47,7 +48,7 @@ def fold_padding(op: Op, b: Builder, context: Context) -> Tensor:
     """
     pad = produced_by(op.inputs[0], "PAD", "PADV2")
     x = pad.inputs[0]
-    require(is_static(pad), "its shape is dynamic; --allow static-shapes pins it")
+    require(is_static(pad), DYNAMIC)
     require(same_quantization(x.quantization, pad.output.quantization), "the PAD requantises")
     require(op.options["padding"] == "VALID", "it pads its input itself")
     pads = np.reshape(constant_ints(pad.inputs[1], "padding"), (-1, 2))

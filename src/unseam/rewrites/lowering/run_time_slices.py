@@ -4,6 +4,7 @@ import numpy as np
 
 from unseam.ir import Array, Builder, DType, Op, Tensor
 from unseam.ir.shapes import with_dim
+from unseam.rewrites.any_batch import DYNAMIC
 from unseam.rewrites.lowering.blocks import (
     as_int32,
     counting,
@@ -25,7 +26,7 @@ def _counted_from(b: Builder, start: Tensor, offsets: range) -> Tensor:
 
 def _require_static_input(op: Op) -> Tensor:
     x = op.inputs[0]
-    require(not x.is_dynamic, "its shape is dynamic; --allow static-shapes pins it")
+    require(not x.is_dynamic, DYNAMIC)
     require(op.output.size, "its result is empty")
     require(not all(t.is_constant for t in op.inputs[1:]), "its start is constant")
     require_one_scale(x)

@@ -6,6 +6,7 @@ from typing import TypeAlias
 from unseam.ir import Builder, DType, Op, Tensor
 from unseam.ir.shapes import is_sized, recurrent_batch
 from unseam.ir.values import real_range
+from unseam.rewrites.any_batch import DYNAMIC
 from unseam.rewrites.recurrent.lstm import Lstm, Operands, basic_lstm
 from unseam.rewrites.recurrent.parts import Layer, State, coefficients
 from unseam.rewrites.rewrite import NotApplicable, need, require
@@ -20,7 +21,7 @@ _BACKWARD_LSTM = Operands(weights=18, state=37, auxiliary=44)
 def written_out(op: Op, b: Builder, state: State) -> list[Tensor]:
     """The outputs of `op`. `state` gives what its variables start from, and is updated."""
     sized = all(is_sized(tensor) for tensor in op.inputs if not tensor.is_variable)
-    require(sized, "its shape is dynamic; --allow static-shapes pins it")
+    require(sized, DYNAMIC)
     layer = Layer(op, b, state)
     if fault := kernel_fault(op):
         raise NotApplicable(f"LiteRT's kernel {fault}, so a right answer would be a different one")

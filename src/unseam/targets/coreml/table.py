@@ -8,7 +8,7 @@ from unseam.ir.shapes import padded_to_rank
 from unseam.targets import common, forms, policies
 from unseam.targets.common import float16_source, widens_float16
 from unseam.targets.forms import CLAMPS
-from unseam.targets.rule import Check, Effect, Example, rule
+from unseam.targets.rule import Effect, Example, rule
 
 _IMAGE_AXES = {1, 2}
 
@@ -107,10 +107,6 @@ _LAYERS = names("CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED")
 _FLOAT = {DType.FLOAT32}
 
 
-def _constant(op_types: str | frozenset[str], inputs: dict[int, str]) -> Check:
-    return common.constant_operand.on(op_types, inputs=inputs, through_float16=True)
-
-
 CHECKS = [
     *forms.vocabulary(_SUPPORTED),
     *forms.versions({2: "DEPTHWISE_CONV_2D", 6: "FULLY_CONNECTED"}, others=_COMPUTING),
@@ -124,10 +120,10 @@ CHECKS = [
     common.max_rank.on("ADD MUL", limit=4),
     forms.allowed_ranks.on(_PADS | {"MEAN"}, ranks=(4,)),
     forms.allowed_ranks.on("CONCATENATION", ranks=(3, 4)),
-    _constant(_LAYERS, {1: "weights", 2: "bias"}),
-    _constant(_PADS, {1: "paddings"}),
-    _constant("RESIZE_BILINEAR", {1: "size"}),
-    _constant("TRANSPOSE_CONV", {0: "output shape", 1: "weights"}),
+    common.stored(_LAYERS, {1: "weights", 2: "bias"}),
+    common.stored(_PADS, {1: "paddings"}),
+    common.stored("RESIZE_BILINEAR", {1: "size"}),
+    common.stored("TRANSPOSE_CONV", {0: "output shape", 1: "weights"}),
     common.option_value.on(_LAYERS, fused_activation_function=(*CLAMPS, "TANH")),
     common.option_value.on(
         "AVERAGE_POOL_2D CONCATENATION MAX_POOL_2D", fused_activation_function=["NONE"]

@@ -85,10 +85,6 @@ def _computed_types(op_type: str) -> Check:
     return operands.computed_type.on([op_type], reads=reads | both, writes=writes | both)
 
 
-def _constant(op_types: str | frozenset[str], inputs: dict[int, str]) -> Check:
-    return common.constant_operand.on(op_types, inputs=inputs, through_float16=True)
-
-
 _FUSED_ACTIVATIONS = ("NONE", "RELU", "RELU6", "RELU_N1_TO_1", "TANH")
 _WEIGHTED = CONVOLUTIONS | names("FULLY_CONNECTED")
 _OWN_WEIGHTS = _WEIGHTED | BINARY | names("BATCH_MATMUL DEQUANTIZE EMBEDDING_LOOKUP PRELU")
@@ -167,19 +163,19 @@ _SHAPES = [
 ]
 
 _CONSTANTS = [
-    _constant(REDUCTIONS | names("ARG_MAX CUMSUM REVERSE_V2"), {1: "axis"}),
-    _constant(PADS, {1: "paddings", 2: "padding value"}),
-    _constant(RESIZES, {1: "size"}),
-    _constant("EMBEDDING_LOOKUP", {1: "table"}),
-    _constant("PRELU", {1: "slopes"}),
-    _constant("RESHAPE", {1: "shape"}),
-    _constant("SLICE", {1: "start", 2: "size"}),
-    _constant("SPLIT_V", {1: "sizes", 2: "axis"}),
-    _constant("STRIDED_SLICE", {1: "start", 2: "end", 3: "strides"}),
-    _constant("TILE", {1: "multiples"}),
-    _constant("TOPK_V2", {1: "count"}),
-    _constant("TRANSPOSE", {1: "permutation"}),
-    _constant("TRANSPOSE_CONV", {3: "bias"}),
+    common.stored(REDUCTIONS | names("ARG_MAX CUMSUM REVERSE_V2"), {1: "axis"}),
+    common.stored(PADS, {1: "paddings", 2: "padding value"}),
+    common.stored(RESIZES, {1: "size"}),
+    common.stored("EMBEDDING_LOOKUP", {1: "table"}),
+    common.stored("PRELU", {1: "slopes"}),
+    common.stored("RESHAPE", {1: "shape"}),
+    common.stored("SLICE", {1: "start", 2: "size"}),
+    common.stored("SPLIT_V", {1: "sizes", 2: "axis"}),
+    common.stored("STRIDED_SLICE", {1: "start", 2: "end", 3: "strides"}),
+    common.stored("TILE", {1: "multiples"}),
+    common.stored("TOPK_V2", {1: "count"}),
+    common.stored("TRANSPOSE", {1: "permutation"}),
+    common.stored("TRANSPOSE_CONV", {3: "bias"}),
     arithmetic.constant_operands.on(BINARY),
     operands.computed_operand.on(_NEEDS_COMPUTED_INPUT, inputs={0: "input"}),
     operands.computed_operand.on("DYNAMIC_UPDATE_SLICE", inputs={2: "start"}),

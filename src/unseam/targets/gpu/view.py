@@ -86,11 +86,6 @@ def places(rank: int) -> tuple[int, ...]:
     return (0, *range(5 - rank, 4)) if rank else ()
 
 
-def right_aligned(shape: Shape) -> Shape:
-    """The rank-4 shape that broadcasting means."""
-    return (*[1] * (4 - len(shape)), *shape)
-
-
 def is_row(shape: Shape) -> bool:
     """Whether only the last axis can be longer than one."""
     return all(size == 1 for size in shape[:-1])

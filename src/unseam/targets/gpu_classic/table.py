@@ -46,10 +46,6 @@ def _computed(
     )
 
 
-def _constant(op_types: str | frozenset[str], inputs: dict[int, str]) -> Check:
-    return common.constant_operand.on(op_types, inputs=inputs, through_float16=True)
-
-
 CHECKS = [
     *forms.vocabulary(_SUPPORTED, _CUSTOM_OPS),
     *forms.versions(_NEWEST_VERSION),
@@ -73,13 +69,13 @@ CHECKS = [
     rules.selected_matrix.on(SELECTS),
     arithmetic.selection_broadcast.on(SELECTS),
     rules.one_hot_form.on("ONE_HOT"),
-    _constant(_REDUCTIONS | names("CUMSUM"), {1: "axis"}),
-    _constant(PADS, {1: "paddings", 2: "padding value"}),
-    _constant(RESIZES, {1: "size"}),
-    _constant("ONE_HOT", {2: "on value", 3: "off value"}),
-    _constant("RESHAPE", {1: "shape"}),
-    _constant("TILE", {1: "multiples"}),
-    _constant("TRANSPOSE", {1: "permutation"}),
+    common.stored(_REDUCTIONS | names("CUMSUM"), {1: "axis"}),
+    common.stored(PADS, {1: "paddings", 2: "padding value"}),
+    common.stored(RESIZES, {1: "size"}),
+    common.stored("ONE_HOT", {2: "on value", 3: "off value"}),
+    common.stored("RESHAPE", {1: "shape"}),
+    common.stored("TILE", {1: "multiples"}),
+    common.stored("TRANSPOSE", {1: "permutation"}),
     operands.computed_operand.on(
         _ONE_COMPUTED_INPUT | names("FULLY_CONNECTED"), inputs={0: "input"}
     ),

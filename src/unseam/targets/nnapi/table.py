@@ -63,10 +63,6 @@ def _writes(op_types: str, allowed: Collection[DType]) -> Check:
     return common.element_type.on(op_types, allowed=allowed, outputs=(0,))
 
 
-def _constant(op_types: str, inputs: dict[int, str]) -> Check:
-    return common.constant_operand.on(op_types, inputs=inputs, through_float16=True)
-
-
 def _types(level: int) -> list[Check]:
     def since(first: int, dtypes: Collection[DType]) -> frozenset[DType]:
         return frozenset(dtypes if level >= first else ())
@@ -130,16 +126,16 @@ _AT_EVERY_LEVEL = [
     forms.no_scalar.on("GATHER", inputs=(1,)),
     forms.no_scalar.on("MAXIMUM MINIMUM", inputs=(0, 1), stored=True),
     forms.bias_listed.on("CONV_2D"),
-    _constant(_RESIZES, {1: "size"}),
-    _constant("DENSIFY", {0: "input"}),
-    _constant("EXPAND_DIMS", {1: "axis"}),
-    _constant("FILL", {0: "shape"}),
-    _constant("RESHAPE", {1: "shape"}),
-    _constant("SPLIT", {0: "axis"}),
-    _constant("SPLIT_V", {1: "sizes", 2: "axis"}),
-    _constant("TOPK_V2", {1: "count"}),
-    _constant("TRANSPOSE", {1: "permutation"}),
-    _constant("TRANSPOSE_CONV", {0: "output shape", 1: "weights"}),
+    common.stored(_RESIZES, {1: "size"}),
+    common.stored("DENSIFY", {0: "input"}),
+    common.stored("EXPAND_DIMS", {1: "axis"}),
+    common.stored("FILL", {0: "shape"}),
+    common.stored("RESHAPE", {1: "shape"}),
+    common.stored("SPLIT", {0: "axis"}),
+    common.stored("SPLIT_V", {1: "sizes", 2: "axis"}),
+    common.stored("TOPK_V2", {1: "count"}),
+    common.stored("TRANSPOSE", {1: "permutation"}),
+    common.stored("TRANSPOSE_CONV", {0: "output shape", 1: "weights"}),
     common.option_value.on("CONCATENATION L2_NORMALIZATION", fused_activation_function=["NONE"]),
     rules.integer_activation.on("ADD MUL SUB"),
     rules.quantised_window.on("AVERAGE_POOL_2D"),
