@@ -7,13 +7,14 @@ judged on the models that compute in them. Models that a vendor's tool has compi
 """
 
 import argparse
-import runpy
 import statistics
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, get_args
+
+from corpus import MODELS
 
 import unseam
 from unseam.errors import UnseamError
@@ -26,7 +27,6 @@ from unseam.tflite import read_model
 from unseam.workflows.fix.verifier import Depth
 from unseam.workflows.summary import Summary
 
-_CORPUS = runpy.run_path(str(Path(__file__).resolve().parents[1] / "tests/corpus.py"))["CORPUS"]
 _LAYERS = names("CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV")
 
 
@@ -104,7 +104,7 @@ def model_table(results: dict[str, list[Row]]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description="Predicted placement before and after `fix`.")
     parser.add_argument("targets", nargs="+", metavar="TARGET")
-    parser.add_argument("--models", type=Path, default=_CORPUS / "models", metavar="FOLDER")
+    parser.add_argument("--models", type=Path, default=MODELS, metavar="FOLDER")
     parser.add_argument("--per-model", action="store_true", help="add a row for each model")
     parser.add_argument(
         "--verify", default="cpu", choices=get_args(Depth), help="as for `unseam fix`"
