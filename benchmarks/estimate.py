@@ -6,7 +6,6 @@ python benchmarks/estimate.py refit [FOLDER]       the fitted figures of the bui
 """
 
 import argparse
-import os
 import statistics
 from collections.abc import Iterator
 from dataclasses import replace
@@ -16,6 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from architectures import ARCHITECTURES
+from corpus import MODELS
 
 from unseam.backends import LiteRT
 from unseam.compare.inputs import draw_inputs
@@ -28,7 +28,6 @@ from unseam.tflite import read_model
 from unseam.workflows.profile.fitted import Fitted
 from unseam.workflows.profile.measure import cpu_milliseconds, measure
 
-_CORPUS = Path(os.environ.get("UNSEAM_CORPUS", Path(__file__).parents[2] / "shared/corpus"))
 _TOLERANCE = 0.3
 _CPU, _GPU, _NNAPI, _TPU = "CPU", "gpu-classic", "nnapi-29", "edgetpu"
 
@@ -175,7 +174,7 @@ def main() -> None:
     parts = {part.__name__: part for part in (machine, published, refit)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("part", choices=parts)
-    parser.add_argument("folder", type=Path, nargs="?", default=_CORPUS / "models")
+    parser.add_argument("folder", type=Path, nargs="?", default=MODELS)
     arguments = parser.parse_args()
     parts[arguments.part](arguments.folder)
 
