@@ -1,8 +1,8 @@
 """Vendors' compilers as judges. Each is an extra, and runs in a child process.
 
-A tool is a module here with a function `ask(path, target, python) -> ToolVerdict`. `python` is the
-interpreter of an environment that has the tool; it need not have Unseam. A tool that is slow to
-start may also have `ask_many(paths, target, python)`.
+A tool is a module here with a function `ask_many(paths, target, python)`, which gives a
+`ToolVerdict` for each model. `python` is the interpreter of an environment that has the tool; it
+need not have Unseam.
 """
 
 import sys
@@ -25,15 +25,11 @@ class ToolVerdict:
 
 
 def ask_tool(tool: str, path: Path, target: str, python: Path | None = None) -> ToolVerdict:
-    module = import_module(f"{__name__}.{tool}")
-    verdict: ToolVerdict = module.ask(path, target, python or Path(sys.executable))
-    return verdict
+    return ask_tool_about(tool, [path], target, python)[0]
 
 
 def ask_tool_about(
     tool: str, paths: Sequence[Path], target: str, python: Path | None = None
 ) -> list[ToolVerdict]:
     module = import_module(f"{__name__}.{tool}")
-    if hasattr(module, "ask_many"):
-        return list(module.ask_many(paths, target, python or Path(sys.executable)))
-    return [ask_tool(tool, path, target, python) for path in paths]
+    return list(module.ask_many(paths, target, python or Path(sys.executable)))

@@ -17,9 +17,5 @@ _PLUGIN = Plugin(
 )
 
 
-def ask(path: Path, target: str, python: Path) -> ToolVerdict:
-    return ask_many([path], target, python)[0]
-
-
 def ask_many(paths: Sequence[Path], target: str, python: Path) -> list[ToolVerdict]:
     return ask_plugin(_PLUGIN, paths, python)

@@ -23,10 +23,6 @@ _NOT_INSTALLED = (
 )
 
 
-def ask(path: Path, target: str, python: Path) -> ToolVerdict:
-    return ask_many([path], target, python)[0]
-
-
 def ask_many(paths: Sequence[Path], target: str, python: Path) -> list[ToolVerdict]:
     with tempfile.TemporaryDirectory(prefix="unseam-", ignore_cleanup_errors=True) as scratch:
         folders = [Path(scratch, str(number)) for number in range(len(paths))]

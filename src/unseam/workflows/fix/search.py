@@ -126,15 +126,17 @@ class Search:
         self.dropped[name] = why
         self.backed_out.append(f"{name}: {why}")
 
+    def _plans(self, model: Model) -> list[Plan]:
+        request = self.request
+        return [mirror(model, target, request.max_partitions) for target in request.targets]
+
     def _endangered(self, model: Model) -> LeftBehind:
         """For each target with a hazard as the model is really placed, the ops on the CPU."""
-        request = self.request
-        plans = [mirror(model, target, request.max_partitions) for target in request.targets]
         return {
             plan.target: {
                 op for g in plan.graphs.values() for op in g.graph.ops if op not in g.delegated
             }
-            for plan in plans
+            for plan in self._plans(model)
             if plan.hazards and plan.outcome is Outcome.PARTIAL
         }
 
@@ -160,7 +162,7 @@ class Search:
         self, rewritten: Rewritten, skip: frozenset[str], forced: frozenset[str]
     ) -> Candidate:
         model, request = rewritten.model, self.request
-        plans = [mirror(model, target, request.max_partitions) for target in request.targets]
+        plans = self._plans(model)
         split = [p for p in plans if not p.target.on_cpu and p.outcome is not Outcome.WHOLE]
         inputs = [tensor for graph in model.entry_graphs for tensor in graph.inputs]
         merit = Merit(

@@ -112,7 +112,7 @@ class Verifier:
     def _end_to_end(self, candidate: Candidate) -> Findings:
         findings, model = Findings(), candidate.model
         approximate = any(r.exactness is Exactness.APPROXIMATE for r in candidate.rewritten.applied)
-        made_loadable = _fails_on_cpu(self.original) and not _fails_on_cpu(model)
+        made_loadable = self._original_fails_on_cpu and not _fails_on_cpu(model)
         gpu_plan = next((plan for plan in candidate.plans if plan.target.engine == "gpu"), None)
         on_gpu = gpu_plan is not None and self._gpu_is_usable(findings)
         for done, (key, old) in enumerate(self._entries.items()):
@@ -156,6 +156,10 @@ class Verifier:
             return False
         self.search.drop(culprit, f"with it, {findings.complaint}")
         return True
+
+    @cached_property
+    def _original_fails_on_cpu(self) -> bool:
+        return _fails_on_cpu(self.original)
 
     @cached_property
     def _original_findings(self) -> Findings:
