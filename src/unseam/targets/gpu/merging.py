@@ -7,6 +7,7 @@ which keeps the two apart.
 from collections.abc import Container
 
 from unseam.ir import Op, Tensor, opset
+from unseam.ir.shapes import same_padding
 from unseam.targets.gpu import view
 from unseam.targets.gpu.kinds import POOLS, RESIZES
 
@@ -132,7 +133,7 @@ def absorbs_earlier_factor(op: Op, reader: Op) -> bool:
     if window[3] != image[3] or window[1:3] == image[1:3] == (1, 1):
         return False
     return reader.options["padding"] == "VALID" or not any(
-        view.same_padding(image[axis], window[axis], reader.options[stride])
+        sum(same_padding(image[axis], window[axis], reader.options[stride]))
         for axis, stride in ((1, "stride_h"), (2, "stride_w"))
     )
 

@@ -64,11 +64,6 @@ def spans_channels(op: Op) -> bool:
     return rank > 1 and not {-1, rank - 1}.isdisjoint(op.inputs[1].ints() or ())
 
 
-def same_padding(size: int, window: int, stride: int) -> int:
-    """How much SAME padding adds to one axis, on both sides together."""
-    return max(0, window - 1 - (size - 1) % stride)
-
-
 def bhwc(shape: Shape) -> Shape:
     """The GPU's batch, height, width and channels. The first axis is always the batch."""
     return (*shape[:1], *[1] * (4 - len(shape)), *shape[1:])

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 from unseam.ir import DType, Op, opset
+from unseam.ir.shapes import same_padding
 from unseam.targets.gpu import lanes, view
 from unseam.targets.rule import Effect, Example, rule
 
@@ -160,7 +161,7 @@ def transposed_padding(op: Op) -> Iterator[str]:
         return
     for axis, stride in ((1, op.options["stride_h"]), (2, op.options["stride_w"])):
         gpu, cpu = (
-            view.same_padding(tensor.shape[axis], op.inputs[1].shape[axis], stride) // 2
+            same_padding(tensor.shape[axis], op.inputs[1].shape[axis], stride)[0]
             for tensor in (op.inputs[2], op.output)
         )
         if gpu != cpu:
