@@ -20,7 +20,7 @@ def serve() -> None:
             os._exit(0)  # skips native destructors, which can hang
         answer: tuple[object, str | None]
         try:
-            answer = getattr(jobs, job)(*arguments), None
+            answer = (getattr(jobs, job) if isinstance(job, str) else job)(*arguments), None
         except Exception as error:
             answer = None, str(error) or type(error).__name__
         sys.stderr.flush()

@@ -133,7 +133,7 @@ class LiteRT:
 
     @contextmanager
     def as_file(self, model: Model) -> Iterator[str]:
-        model = _with_external_weights_inside(model)
+        model = with_external_weights_inside(model)
         if model.path and not model.edited:
             yield str(model.path)
             return
@@ -150,7 +150,7 @@ class LiteRT:
                 path.unlink()
 
 
-def _with_external_weights_inside(model: Model) -> Model:
+def with_external_weights_inside(model: Model) -> Model:
     """LiteRT's Python interpreter does not load external weights."""
     if not any(t.external for graph in model.graphs for t in graph.declared or graph.tensors()):
         return model

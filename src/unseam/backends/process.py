@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,7 +19,10 @@ class Reply(NamedTuple):
 
 
 class ChildProcess:
-    """Calls go to `unseam.backends.jobs` by name. The child starts at the first call."""
+    """A job is a module-level function, or the name of one in `unseam.backends.jobs`.
+
+    The child starts at the first call.
+    """
 
     def __init__(self, folder: Path, time_limit: float) -> None:
         self._log_path = folder / "log.txt"
@@ -26,7 +30,7 @@ class ChildProcess:
         self._time_limit = time_limit
         self._process: subprocess.Popen[bytes] | None = None
 
-    def call(self, job: str, *arguments: Any) -> Reply:
+    def call(self, job: str | Callable[..., Any], *arguments: Any) -> Reply:
         process = self._process or self._start()
         assert process.stdin and process.stdout
         expired = threading.Event()

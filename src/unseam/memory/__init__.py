@@ -1,0 +1,1 @@
+"""Packing buffers of known lifetimes into an arena."""

@@ -1,0 +1,1 @@
+"""The cheapest placement of a graph over several processors."""

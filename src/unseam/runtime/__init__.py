@@ -1,0 +1,1 @@
+"""Running a plan over several back ends, with fallback."""
