@@ -30,6 +30,11 @@ class BackendError(UnseamError):
     """A back end is not there, or cannot prepare or run a partition."""
 
 
+def cause_of(error: BaseException) -> str:
+    """An engine's message on one line."""
+    return " ".join(str(error).split()) or type(error).__name__
+
+
 class Reads(StrEnum):
     """What a back end does with an input."""
 
@@ -158,6 +163,10 @@ class Backend(ABC):
     trusted: bool = False  # LiteRT's own CPU path, which needs no trial in a child process
     keeps_state: bool = False  # runs variables and resource ops as LiteRT's interpreter does
     resizes: bool = False  # takes dynamic shapes
+
+    def missing(self) -> str | None:
+        """The cause and the cure, if it is plain without loading anything that it cannot work."""
+        return None
 
     @abstractmethod
     def probe(self) -> Device:

@@ -1,0 +1,6 @@
+"""The back ends that run a partition in this process, found by name."""
+
+from unseam.backends.engines.probing import probe
+from unseam.backends.engines.registry import backend_names, get_backend
+
+__all__ = ["backend_names", "get_backend", "probe"]

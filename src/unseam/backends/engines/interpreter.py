@@ -1,0 +1,151 @@
+"""A partition in LiteRT's Interpreter, which the CPU, delegate and Flex back ends share.
+
+Calls go straight to the native wrapper: the public methods cost more than a small model does.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from unseam.backends.interface import BackendError, Executable, Part, cause_of
+from unseam.ir import Array, DType, Model
+
+_LITERT_ERRORS = (RuntimeError, ValueError, MemoryError)
+
+
+class _Entry(NamedTuple):
+    """A graph and its tensors, by their numbers in the file."""
+
+    graph: int
+    inputs: list[int]
+    outputs: list[int]
+
+
+class InterpreterExecutable(Executable):
+    """`delegates` makes the delegates for one interpreter, which go ahead of XNNPACK."""
+
+    def __init__(
+        self, part: Part, threads: int, xnnpack: bool, delegates: Callable[[], list[Any]] = list
+    ) -> None:
+        self._part, self._threads = part, threads
+        self._xnnpack, self._delegates = xnnpack, delegates
+        self._load()
+
+    def invoke(
+        self, inputs: Sequence[Array], outputs: Sequence[Array | None], entry: int = 0
+    ) -> Sequence[Array]:
+        native = self._native
+        if native is None:
+            raise BackendError("the partition is closed")
+        graph, sources, sinks = self._entries[entry]
+        try:
+            try:
+                for position, index in enumerate(sources):
+                    native.SetTensor(index, inputs[position], graph)
+            except ValueError:  # it compares the shapes anyway, so we do not
+                native = self._resize(self._entries[entry], inputs)
+            native.Invoke(graph)
+            try:
+                return [read() for read in self._readers[entry]]
+            except ValueError:
+                return [_copy_out(native, index, graph) for index in sinks]
+        except _LITERT_ERRORS as error:
+            raise BackendError(f"LiteRT cannot run it: {cause_of(error)}") from None
+
+    def reset(self) -> None:
+        if _has_state(self._part.model):
+            self._load()  # nothing less resets a resource variable
+
+    def close(self) -> None:
+        super().close()
+        self._native, self._readers = None, []
+
+    def _load(self) -> None:
+        try:
+            self._open()
+            try:
+                for entry in self._entries:
+                    self._native.AllocateTensors(entry.graph)
+            except RuntimeError as error:
+                if not self._is_dynamic() or _lacks_a_kernel(error):
+                    raise
+                self._open()  # the declared shapes are placeholders, so wait for real ones
+        except _LITERT_ERRORS as error:
+            raise BackendError(f"LiteRT cannot prepare it: {cause_of(error)}") from None
+
+    def _open(self) -> None:
+        from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+        source, plain = self._part.source, OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+        interpreter = Interpreter(
+            model_path=str(source) if isinstance(source, Path) else None,
+            model_content=None if isinstance(source, Path) else source,
+            experimental_delegates=self._delegates(),
+            num_threads=self._threads,
+            experimental_op_resolver_type=OpResolverType.AUTO if self._xnnpack else plain,
+        )
+        self._interpreter: Any = interpreter
+        self._native: Any = interpreter._interpreter
+        self._entries = _entries(self._native, self._part)
+        self._readers = [
+            [_reader(interpreter, index, entry.graph) for index in entry.outputs]
+            for entry in self._entries
+        ]
+
+    def _is_dynamic(self) -> bool:
+        return any(t.is_dynamic for graph in self._part.model.entry_graphs for t in graph.inputs)
+
+    def _resize(self, entry: _Entry, inputs: Sequence[Array]) -> Any:
+        native = self._native
+        feeds = list(zip(entry.inputs, inputs, strict=True))
+        for index, value in feeds:
+            native.ResizeInputTensor(index, np.array(value.shape, np.int32), False, entry.graph)
+        native.AllocateTensors(entry.graph)
+        for index, value in feeds:
+            native.SetTensor(index, value, entry.graph)
+        return native
+
+
+def _entries(native: Any, part: Part) -> list[_Entry]:
+    if not any(map(native.GetSubgraphIndexFromSignature, native.GetSignatureDefs())):
+        # The usual case, which need not wait for the model to be read.
+        return [_Entry(0, native.InputIndices().tolist(), native.OutputIndices().tolist())]
+    entries = []
+    for graph in part.model.entry_graphs:
+        numbers = {tensor: number for number, tensor in enumerate(graph.declared)}
+        inputs, outputs = ([numbers[t] for t in side] for side in (graph.inputs, graph.outputs))
+        entries.append(_Entry(part.model.graphs.index(graph), inputs, outputs))
+    return entries
+
+
+def _reader(interpreter: Any, index: int, graph: int) -> Callable[[], Array]:
+    """A view is made anew at each call, since a tensor of data-dependent shape moves others."""
+    native = interpreter._interpreter
+    dtype = np.dtype(native.TensorType(index, graph))
+    # One-byte integers may stand for packed four-bit ones, which only a copy unpacks.
+    if dtype.kind not in "fiubc" or not len(native.TensorSize(index, graph)):
+        return partial(_copy_out, native, index, graph)
+    return partial(native.tensor, interpreter, index, graph)
+
+
+def _copy_out(native: Any, index: int, graph: int) -> Array:
+    shape = native.TensorSize(index, graph)
+    if not shape.all():  # LiteRT refuses to read some empty tensors
+        dtype = np.dtype(native.TensorType(index, graph))
+        return np.empty(shape, object if dtype.kind in "SU" else dtype)
+    return np.asarray(native.GetTensor(index, graph))
+
+
+def _lacks_a_kernel(error: Exception) -> bool:
+    return "unresolved custom op" in str(error) or "Select TensorFlow op" in str(error)
+
+
+def _has_state(model: Model) -> bool:
+    return any(
+        op.type in ("RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL", "CUSTOM")
+        or any(t.is_variable or t.dtype is DType.RESOURCE for t in op.tensors)
+        for op in model.ops()
+    )
