@@ -1,7 +1,8 @@
 import shutil
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
@@ -12,6 +13,23 @@ from unseam.report.check_text import check_text
 from unseam.report.fleet_text import fleet_text, is_fleet
 from unseam.workflows import check as workflow
 from unseam.workflows.sources import check_destination, model_sources
+
+
+class _View(NamedTuple):
+    verbose: bool
+    width: int | None  # of the terminal, if the report goes to one
+
+
+def _text(result: workflow.CheckResult, view: _View) -> str:
+    if is_fleet(result) and not view.verbose:
+        return fleet_text(result, view.width)
+    return check_text(result, view.verbose)
+
+
+_FORMATS: dict[str, Callable[[workflow.CheckResult, _View], str | bytes]] = {
+    "text": _text,
+    "json": lambda result, view: as_json(models=result.models),
+}
 
 
 @click.command(short_help="Say which ops fall back, and why.")
@@ -49,7 +67,7 @@ from unseam.workflows.sources import check_destination, model_sources
     "-j", "--jobs", default=0, metavar="N", help="Models to check at once.  [default: one a core]"
 )
 @options.require_whole
-@options.output_format
+@options.formats(*_FORMATS)
 @click.option("-o", "--output", type=Path, metavar="FILE", help="Write the report to a file.")
 @options.verbose
 def check(
@@ -76,13 +94,9 @@ def check(
         result = workflow.check(
             models, targets or None, shapes=pinned, progress=progress, **arguments
         )
-    if output_format == "json":
-        emit(as_json(models=result.models), output)
-    elif is_fleet(result) and not verbose:
-        on_screen = output is None and sys.stdout.isatty()
-        emit(fleet_text(result, shutil.get_terminal_size().columns if on_screen else None), output)
-    else:
-        emit(check_text(result, verbose), output)
+    on_screen = output is None and sys.stdout.isatty()
+    view = _View(verbose, shutil.get_terminal_size().columns if on_screen else None)
+    emit(_FORMATS[output_format](result, view), output)
     if errors := [model.error for model in result.models if model.error]:
         fail_on_input(errors)
     if require_whole:

@@ -1,6 +1,8 @@
 """Flags that several commands share."""
 
 import re
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import click
 
@@ -8,13 +10,21 @@ from unseam.errors import UnseamError
 from unseam.rewrites.rewrite import OPT_INS
 from unseam.workflows.fix.shapes import UNNAMED, BucketSpec
 
-output_format = click.option(
-    "--format",
-    "output_format",
-    type=click.Choice(["text", "json"], case_sensitive=False),
-    default="text",
-    help="How to print the result.",
-)
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+
+def formats(*names: str) -> Callable[[_Command], _Command]:
+    """`--format`, of which the first choice is the default."""
+    return click.option(
+        "--format",
+        "output_format",
+        type=click.Choice(names, case_sensitive=False),
+        default=names[0],
+        help="How to print the result.",
+    )
+
+
+output_format = formats("text", "json")
 verbose = click.option("-v", "--verbose", is_flag=True, help="List every op, layer and seam.")
 allow = click.option(
     "--allow", multiple=True, metavar="A,B", help=f"Opt in to more: {', '.join(OPT_INS)}."

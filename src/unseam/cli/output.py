@@ -17,9 +17,13 @@ GATE_FAILED = 1
 BAD_INPUT = 2
 
 
-def emit(text: str, path: Path | None = None) -> None:
+def emit(text: str | bytes, path: Path | None = None) -> None:
+    """Bytes are for a format that names its own encoding, whatever the terminal's is."""
     if path is None:
         click.echo(text)
+    elif isinstance(text, bytes):
+        with atomic_write(path) as file:
+            file.write(text + b"\n")
     else:
         with atomic_write(path) as file:
             file.write(f"{click.unstyle(text)}\n".encode(errors="backslashreplace"))

@@ -29,7 +29,7 @@ def check_text(result: CheckResult, verbose: bool = False) -> str:
             blocks += _blocks(model.path, name, report, verbose)
         blocks += log_blocks(model.log, model.path, verbose) if model.log else []
         blocks.append([f"Not checked: {printable(model.error)}"] if model.error else [])
-        blocks.append(list(_flex(model.flex)) if model.flex else [])
+        blocks.append(list(flex_lines(model.flex)) if model.flex else [])
         blocks.append([printable(note) for note in model.notes])
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
@@ -41,19 +41,19 @@ def _blocks(path: str, name: str, report: TargetReport, verbose: bool) -> list[l
         return [heading, *admission_blocks(path, name, report, verbose)]
     return [
         heading,
-        _tally(report),
+        tally_lines(report),
         list(reason_lines(report.reasons, verbose)),
         list(_seams(report.seams, name, verbose)),
         list(on_chip_lines(report.on_chip)),
         list(estimate_lines(report.estimate, name)),
-        list(_live(report.live)) if report.live else [],
-        list(_trial(report.after_fix, verbose))
+        list(live_lines(report.live)) if report.live else [],
+        list(trial_lines(report.after_fix, verbose))
         if report.after_fix
-        else _advice(path, command_word(report.source or name), report),
+        else advice_lines(path, command_word(report.source or name), report),
     ]
 
 
-def _tally(report: TargetReport) -> list[str]:
+def tally_lines(report: TargetReport) -> list[str]:
     if report.outcome == "fails":
         return []
     placed = Counter(op.placement for op in report.ops if op.findings or op.placement != "unknown")
@@ -89,7 +89,7 @@ def _seams(seams: list[SeamReport], name: str, verbose: bool) -> Iterator[str]:
         yield f"  {len(seams):,} seams in all: {size(moved)}, about {cost:.2g} ms (estimated)"
 
 
-def _live(live: LiveReport) -> Iterator[str]:
+def live_lines(live: LiveReport) -> Iterator[str]:
     if live.unavailable:
         yield f"Not checked live: {live.unavailable}."
         return
@@ -101,7 +101,7 @@ def _live(live: LiveReport) -> Iterator[str]:
         yield f"{delegate} agrees" + (f": {printable(live.failure, 300)}" if live.failure else ".")
 
 
-def _trial(trial: TrialReport, verbose: bool) -> Iterator[str]:
+def trial_lines(trial: TrialReport, verbose: bool) -> Iterator[str]:
     if trial.rewrites:
         yield f"`fix` would reach (not verified): {verdict(trial.summary)}"
         yield "  by " + ", ".join(f"{name} ({count:,})" for name, count in trial.rewrites.items())
@@ -111,7 +111,7 @@ def _trial(trial: TrialReport, verbose: bool) -> Iterator[str]:
     yield from opt_in_lines(trial.opt_ins)
 
 
-def _flex(flex: FlexReport) -> Iterator[str]:
+def flex_lines(flex: FlexReport) -> Iterator[str]:
     yield "Select TF (Flex) ops: stock LiteRT does not load a model that has any."
     for ops, kind in (
         (flex.needed, "no builtin form"),
@@ -126,7 +126,7 @@ def _flex(flex: FlexReport) -> Iterator[str]:
         yield "After `fix`, the app can drop the Flex delegate (the select-tf-ops package)."
 
 
-def _advice(path: str, name: str, report: TargetReport) -> list[str]:
+def advice_lines(path: str, name: str, report: TargetReport) -> list[str]:
     troubled = [op for op in report.ops if op.findings]
     fixable = sum(all(finding.fixable for finding in op.findings) for op in troubled)
     if not fixable:

@@ -25,7 +25,7 @@ def fix_text(result: FixResult, verbose: bool = False) -> str:
         list(opt_in_lines(result.opt_ins)),
         [printable(note) for note in result.notes],
         [style(printable(warning), fg="red", bold=True) for warning in result.warnings],
-        list(_files(result)),
+        list(file_lines(result)),
     ]
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
@@ -76,7 +76,7 @@ def _measurement(measured: Measurement, name_signature: bool) -> str:
     return printable(", ".join(parts))
 
 
-def _files(result: FixResult) -> Iterator[str]:
+def file_lines(result: FixResult) -> Iterator[str]:
     if not result.outputs:
         yield "Nothing was written."
         return

@@ -18,7 +18,7 @@ _LONGEST_NAME = 40
 _ROWS_UNDER_A_HEADING = 30
 _MOST_REASONS = 8
 _GAP = "  "
-_MARKS = {
+MARKS = {
     "!": "wrong answers likely",
     "?": "some ops unknown, and counted on the CPU",
     "~": "estimated to be slower than the CPU, at both ends of the range",
@@ -42,7 +42,7 @@ def is_fleet(result: CheckResult) -> bool:
 
 def fleet_text(result: CheckResult, width: int | None = None) -> str:
     """Targets that do not fit in `width` go into a further table."""
-    names = _short_names([model.path for model in result.models])
+    names = short_names([model.path for model in result.models])
     named = list(zip(names, result.models, strict=True))
     rows = [row for name, model in named for row in _rows(name, model)]
     checked = [model for model in result.models if model.targets]
@@ -57,7 +57,7 @@ def fleet_text(result: CheckResult, width: int | None = None) -> str:
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
-def _short_names(paths: Sequence[str]) -> list[str]:
+def short_names(paths: Sequence[str]) -> list[str]:
     """Without the folders that they share."""
     parts = [PurePath(path).parts for path in paths]
     while all(len(each) > 1 and each[0] == parts[0][0] for each in parts):
@@ -69,7 +69,7 @@ def _short_names(paths: Sequence[str]) -> list[str]:
 
 def _rows(name: str, model: ModelReport) -> Iterator[_Row]:
     reports = model.targets.items()
-    yield _Row(name, {target: _cell(report, _marks(report)) for target, report in reports})
+    yield _Row(name, {target: _cell(report, marks(report)) for target, report in reports})
     trials = {target: report.after_fix for target, report in reports if report.after_fix}
     if trials:
         cells = {
@@ -79,7 +79,7 @@ def _rows(name: str, model: ModelReport) -> Iterator[_Row]:
         yield _Row("  after fix (not verified)", cells)
 
 
-def _marks(report: TargetReport) -> str:
+def marks(report: TargetReport) -> str:
     unknown = any(op.placement == "unknown" and op.findings for op in report.ops)
     estimate = report.estimate
     slower = estimate is not None and estimate.verdict == "slower" and estimate.holds
@@ -140,7 +140,7 @@ def _legend(rows: list[_Row]) -> list[str]:
     used = "".join(cell.text for row in rows for cell in row.cells.values())
     return [
         "Predicted. 2p 61% is 2 partitions, with 61% of the compute.",
-        *(f"  {mark}  {meaning}" for mark, meaning in _MARKS.items() if mark in used),
+        *(f"  {mark}  {meaning}" for mark, meaning in MARKS.items() if mark in used),
     ]
 
 
