@@ -1,0 +1,1 @@
+"""`verify`: whether the numbers are still right, and if not, which op goes wrong first."""
