@@ -14,6 +14,8 @@ DELEGATE_PREFIX = "delegate:"
 _BUILT_IN = {
     "xnnpack": "cpu:Xnnpack",
     "builtin": "cpu:Builtin",
+    "gpu": "gpu:Gpu",
+    "openvino": "openvino:OpenVino",
 }
 _ALIASES = {"cpu": "xnnpack", "reference": "builtin"}
 
