@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Literal
 
 from unseam.errors import UnseamError
-from unseam.ir import Array, Model
+from unseam.ir import Array, Model, Tensor
 from unseam.tflite import read_bytes, read_model, to_bytes
 
 ALIGNMENT = 64
@@ -144,6 +144,13 @@ class Executable(ABC):
     def reset(self) -> None:  # noqa: B027 - most have no state
         """Put variables back as they were after `prepare`."""
 
+    def save_state(self) -> list[Array] | None:
+        """Copies of the variables, for `restore_state` on any back end; None if out of reach."""
+        return None
+
+    def restore_state(self, state: Sequence[Array]) -> None:
+        raise BackendError("it cannot take over a model's state")
+
     def export(self) -> bytes | None:
         """Compiled code, which `prepare` takes back on the same device and version."""
         return None
@@ -171,6 +178,10 @@ class Backend(ABC):
     @abstractmethod
     def probe(self) -> Device:
         """Raises `BackendError`, with the cause and the cure, where it cannot work."""
+
+    def converts(self, tensor: Tensor) -> list[str]:
+        """The other layouts or types that an input or output takes inside, for plans to show."""
+        return []
 
     def refusals(self, model: Model) -> Mapping[int, str]:
         """Why it would not take ops of the first graph, by index, beyond what `target` says."""

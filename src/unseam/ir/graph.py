@@ -247,6 +247,12 @@ class Model:
         """The graphs that a user can call."""
         return list(dict.fromkeys([self.graphs[0], *(s.graph for s in self.signatures)]))
 
+    @property
+    def has_state(self) -> bool:
+        """Whether one call can leave something behind for the next."""
+        tensors = (tensor for op in self.ops() for tensor in op.tensors)
+        return any(tensor.is_variable or tensor.dtype is DType.RESOURCE for tensor in tensors)
+
     def live_graphs(self) -> list[Graph]:
         """The graphs that can run, in the model's order."""
         live = set(called_graphs(self.entry_graphs))

@@ -59,6 +59,23 @@ class InterpreterExecutable(Executable):
         if _has_state(self._part.model):
             self._load()  # nothing less resets a resource variable
 
+    def save_state(self) -> list[Array] | None:
+        if any(op.type == "ASSIGN_VARIABLE" for op in self._part.model.ops()):
+            return None  # the binding cannot read a resource variable
+        return [_copy_out(self._native, index, graph) for graph, index in self._variables()]
+
+    def restore_state(self, state: Sequence[Array]) -> None:
+        for (graph, index), value in zip(self._variables(), state, strict=True):
+            self._native.SetTensor(index, value, graph)
+
+    def _variables(self) -> list[tuple[int, int]]:
+        return [
+            (number, index)
+            for number, graph in enumerate(self._part.model.graphs)
+            for index, tensor in enumerate(graph.declared)
+            if tensor.is_variable and tensor.consumers
+        ]
+
     def close(self) -> None:
         super().close()
         self._native, self._readers = None, []
