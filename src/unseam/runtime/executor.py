@@ -1,0 +1,115 @@
+"""Running one schedule."""
+
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial
+from typing import NamedTuple
+
+from unseam.backends.engines import get_backend
+from unseam.backends.interface import Writes
+from unseam.errors import UnseamError
+from unseam.ir import Array
+from unseam.runtime.buffers import allocate, own_buffer
+from unseam.runtime.events import Span
+from unseam.runtime.program import Program, Schedule
+from unseam.runtime.station import Buffers, Station
+
+
+class Call(NamedTuple):
+    station: Station
+    inputs: tuple[int, ...]
+    buffers: Buffers
+    entry: int
+
+
+class Executor:
+    def __init__(self, program: Program, schedule: Schedule, stations: Sequence[Station]) -> None:
+        self.schedule = schedule
+        self.stages: list[list[Call]] = []
+        planned = allocate(program, schedule)
+        number = self._input_count = sum(slot.writer is None for slot in program.slots(schedule))
+        for stage in schedule.stages:
+            self.stages.append([])
+            for step in stage:
+                station, buffers = stations[step.partition], []
+                for tensor in program.graph_of(step).outputs:
+                    # A later version of a back end may need a buffer where the plan has none.
+                    unplanned = number not in planned and _fills(station)
+                    buffers.append(own_buffer(tensor) if unplanned else planned.get(number))
+                    number += 1
+                self.stages[-1].append(Call(station, step.inputs, buffers, step.entry))
+
+    def shortest_call(self) -> tuple[Callable[[list[Array]], Sequence[Array]], Sequence[int]]:
+        """A function of the inputs, and where each output is in its result."""
+        if len(self.schedule.steps) == 1:
+            station, inputs, buffers, entry = self.stages[0][0]
+            count = self._input_count
+            if inputs == tuple(range(count)) and min(self.schedule.outputs, default=0) >= count:
+                outputs = [slot - count for slot in self.schedule.outputs]
+                return partial(station.invoke, buffers, entry), outputs
+        return self.run, self.schedule.outputs
+
+    def run(self, given: list[Array]) -> list[Array]:
+        """The value of every slot. They are only lent, until the next call."""
+        values = given.copy()
+        for stage in self.stages:
+            if len(stage) == 1:
+                station, inputs, buffers, entry = stage[0]
+                values += station.invoke(buffers, entry, [values[slot] for slot in inputs])
+            else:
+                values += _together(stage, values)
+        return values
+
+    def walk(
+        self, values: list[Array], make: Callable[[Call, list[Array]], Sequence[Array]]
+    ) -> None:
+        """Like `run`, one step at a time, with `make` making each call."""
+        for stage in self.stages:
+            for call in stage:
+                values += make(call, [values[slot] for slot in call.inputs])
+
+    def trace(self, values: list[Array]) -> list[Span]:
+        def timed(call: Call) -> tuple[Span, Sequence[Array]]:
+            station, inputs = call.station, [values[slot] for slot in call.inputs]
+            start = time.perf_counter_ns()
+            results = station.invoke(call.buffers, call.entry, inputs)
+            end = time.perf_counter_ns()
+            return Span(station.number or 0, station.now.name, start, end), results
+
+        spans = []
+        for stage in self.stages:
+            if len(stage) == 1:
+                done = [timed(stage[0])]
+            else:
+                with ThreadPoolExecutor(len(stage)) as pool:
+                    done = list(pool.map(timed, stage))
+            for span, results in done:
+                spans.append(span)
+                values += results
+        return spans
+
+
+def _together(stage: list[Call], values: list[Array]) -> list[Array]:
+    """The first call runs on this thread. All are waited for, whichever of them fails."""
+    first, *others = stage
+    results: list[Sequence[Array]] = [()] * len(stage)
+
+    def collect(position: int, finish: Callable[[], Sequence[Array]]) -> None:
+        results[position] = finish()
+
+    with ExitStack() as running:
+        for position, (station, inputs, buffers, entry) in enumerate(others, 1):
+            finish = station.start(buffers, entry, [values[slot] for slot in inputs])
+            running.callback(collect, position, finish)
+        given = [values[slot] for slot in first.inputs]
+        results[0] = first.station.invoke(first.buffers, first.entry, given)
+    return [array for arrays in results for array in arrays]
+
+
+def _fills(station: Station) -> bool:
+    try:
+        return get_backend(station.partition.backend).writes is not Writes.OWN
+    except UnseamError:
+        return False

@@ -1,0 +1,281 @@
+"""A loaded model."""
+
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from numpy import ndarray
+
+from unseam.backends.interface import Device
+from unseam.errors import UnseamError
+from unseam.ir import Array, Shape
+from unseam.runtime.events import Event, PartitionInfo, Span
+from unseam.runtime.executor import Executor
+from unseam.runtime.padding import cropped, nearest_bucket, padded
+from unseam.runtime.policy import ModelIdentity, Policy, PolicyFile
+from unseam.runtime.ports import Inputs, Interface, Outputs, Port
+from unseam.runtime.program import Partition, Program, whole_schedule
+from unseam.runtime.self_test import self_test
+from unseam.runtime.station import Conditions, Station
+from unseam.textfile.toml import nearest_hint
+
+
+class _Entry(NamedTuple):
+    number: int
+    interface: Interface
+    executors: dict[tuple[Shape, ...] | None, Executor]  # by the inputs' shapes; None is any
+
+
+class _LastCall(NamedTuple):
+    """What it takes to repeat a call with other values."""
+
+    pick: Callable[[dict[str, Any]], list[Any]]
+    expected: list[tuple[int, object, Shape]]  # each input's position, type and shape
+    call: Callable[[list[Array]], Sequence[Array]]
+    wanted: list[tuple[int, str]]  # each output's position in the call's result, and its name
+    aliases: dict[str, str]
+
+    @staticmethod
+    def of(interface: Interface, executor: Executor, arrays: list[Array]) -> "_LastCall":
+        expected = [(i, array.dtype, array.shape) for i, array in enumerate(arrays)]
+        call, positions = executor.shortest_call()
+        wanted = list(zip(positions, interface.output_names, strict=True))
+        return _LastCall(interface.picker(), [*expected], call, wanted, interface.output_aliases)
+
+
+class Session:
+    """Runs a model by its plan. Any thread may call it, and calls take turns."""
+
+    def __init__(
+        self,
+        program: Program,
+        conditions: Conditions,
+        policy: Path | None = None,
+        test: bool | float = False,
+    ) -> None:
+        self._program, self._conditions = program, conditions
+        self._lock = threading.RLock()
+        self._stations: list[Station] = []
+        self._spare: Station | None = None
+        self._closed = False
+        self._last_calls: dict[str | None, _LastCall] = {}
+        self._policy = PolicyFile(policy) if policy else None
+        self._tolerance = None if isinstance(test, bool) else test
+        self._tests = test is not False
+        model = program.original.model
+        self._entries = [
+            _Entry(number, Interface(model, graph), {})
+            for number, graph in enumerate(model.entry_graphs)
+        ]
+        with ExitStack() as on_failure:
+            on_failure.callback(self.close)
+            self._start()
+            on_failure.pop_all()
+
+    def run(self, inputs: Inputs, signature: str | None = None) -> dict[str, Array]:
+        """Inputs go by name, or as a list in the model's order. The outputs are yours to keep."""
+        # This is all the overhead that a small model sees, so a call like the last is written out.
+        last = self._last_calls.get(signature)
+        if last is None or (self._policy and self._policy.has_changed()):
+            return self._run_checked(inputs, signature)
+        pick, expected, call, wanted, aliases = last
+        arrays: Any = pick(inputs) if type(inputs) is dict else inputs
+        if type(arrays) is not list or len(inputs) != len(expected):
+            return self._run_checked(inputs, signature)
+        for position, dtype, shape in expected:
+            array = arrays[position]
+            is_alike = type(array) is ndarray and array.dtype is dtype and array.shape == shape
+            if not (is_alike and array.flags.c_contiguous):
+                return self._run_checked(inputs, signature)
+        outputs = Outputs()
+        outputs.aliases = aliases
+        with self._lock:
+            if self._closed:
+                self._check_open()
+            results = call(arrays)
+            for position, name in wanted:
+                outputs[name] = results[position].copy()
+        return outputs
+
+    def trace(self, inputs: Inputs, signature: str | None = None) -> list[Span]:
+        """Make a call, and tell when each partition ran."""
+        entry = self._entry(signature)
+        arrays = entry.interface.accept(inputs)
+        with self._lock:
+            executor, arrays = self._route(entry, arrays)
+            return executor.trace(arrays)
+
+    @property
+    def signatures(self) -> list[str]:
+        return [key for entry in self._entries for key in entry.interface.keys]
+
+    @property
+    def inputs(self) -> list[Port]:
+        return self.ports()[0]
+
+    @property
+    def outputs(self) -> list[Port]:
+        return self.ports()[1]
+
+    def ports(self, signature: str | None = None) -> tuple[list[Port], list[Port]]:
+        """The inputs and the outputs of a signature, by default the model's first."""
+        interface = self._entry(signature).interface
+        return list(interface.inputs), list(interface.outputs)
+
+    @property
+    def partitions(self) -> list[PartitionInfo]:
+        """Those of every signature and bucket, as they are now."""
+        stages = {
+            step.partition: number
+            for schedule in self._program.schedules
+            for number, stage in enumerate(schedule.stages)
+            for step in stage
+        }
+        return [
+            PartitionInfo(
+                number,
+                stages.get(number, 0),
+                station.now.name,
+                station.now.device,
+                station.partition.backend,
+                [op.label for g in station.partition.part.model.entry_graphs for op in g.ops],
+                station.why,
+            )
+            for number, station in enumerate(self._stations)
+        ]
+
+    @property
+    def events(self) -> list[Event]:
+        """The last thousand fallbacks and refused policies. Each is also logged, to `unseam`."""
+        with self._lock:
+            return list(self._conditions.log.events)
+
+    def reset(self) -> None:
+        """Start the model's state afresh."""
+        with self._lock:
+            for station in self._stations:
+                station.reset()
+
+    def reload_policy(self) -> bool:
+        """Obey the policy file as it is now. False if it is bad, and the last good one stays."""
+        with self._lock:
+            self._check_open()
+            if self._policy is None:
+                raise UnseamError("the session has no policy file; give `load` one.")
+            old = self._conditions.veto
+            try:
+                self._conditions.veto = self._veto(self._policy.read())
+                moves = [station.choose_again() for station in self._stations]
+            except UnseamError as error:
+                self._conditions.veto = old
+                self._conditions.log.add(Event("policy", f"the last good policy stays: {error}"))
+                return False
+            finally:
+                self._end_trials()
+            for move in moves:
+                move()
+            self._test()
+            return True
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._end_trials()
+            for station in self._stations:
+                station.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _start(self) -> None:
+        program, conditions = self._program, self._conditions
+        if self._policy:
+            conditions.veto = self._veto(self._policy.read())
+        for number, partition in enumerate(program.partitions):
+            self._stations.append(Station(number, partition, conditions))
+        self._end_trials()
+        for schedule in program.schedules:
+            executor = Executor(program, schedule, self._stations)
+            self._entries[schedule.entry].executors[schedule.shapes] = executor
+        self._test()
+
+    def _run_checked(self, inputs: Inputs, signature: str | None) -> dict[str, Array]:
+        entry = self._entry(signature)
+        interface, given = entry.interface, entry.interface.accept(inputs)
+        outputs = Outputs()
+        outputs.aliases = interface.output_aliases
+        with self._lock:
+            executor, arrays = self._route(entry, given)
+            values = executor.run(arrays)
+            for port, slot in zip(interface.outputs, executor.schedule.outputs, strict=True):
+                value = values[slot]
+                if arrays is not given:
+                    value = cropped(value, port, _shapes(given), _shapes(arrays))
+                outputs[port.name] = value.copy()
+            if arrays is given:
+                self._last_calls[signature] = _LastCall.of(interface, executor, arrays)
+        return outputs
+
+    def _route(self, entry: _Entry, arrays: list[Array]) -> tuple[Executor, list[Array]]:
+        self._check_open()
+        if self._policy and self._policy.has_changed():
+            self.reload_policy()
+        shapes, executors = _shapes(arrays), entry.executors
+        if shapes in executors:
+            return executors[shapes], arrays
+        buckets = [bucket for bucket in executors if bucket is not None]
+        if self._program.pad and (nearest := nearest_bucket(shapes, buckets)) is not None:
+            bucket = buckets[nearest]
+            return executors[bucket], padded(arrays, bucket, entry.interface.inputs)
+        if None not in executors:
+            executors[None] = self._cpu_fallback(entry, shapes)
+        return executors[None], arrays
+
+    def _cpu_fallback(self, entry: _Entry, shapes: tuple[Shape, ...]) -> Executor:
+        cause = f"no plan is for inputs of the shapes {[list(shape) for shape in shapes]}"
+        if self._conditions.strict:
+            raise UnseamError(f"{cause}, and strict forbids falling back. Add a bucket for them.")
+        if self._spare is None:
+            why = "the CPU fallback, for shapes that have no plan"
+            spare = Partition(self._program.original, "xnnpack", None, why)
+            self._program = replace(self._program, partitions=[*self._program.partitions, spare])
+            self._spare = Station(len(self._stations), spare, self._conditions)
+            self._stations.append(self._spare)
+        self._conditions.log.add(Event("shape", f"{cause}; such calls run on the CPU fallback"))
+        last, graph = len(self._stations) - 1, entry.interface.graph
+        schedule = whole_schedule(last, graph, entry.number, entry.number, None)
+        return Executor(self._program, schedule, self._stations)
+
+    def _entry(self, signature: str | None) -> _Entry:
+        for entry in self._entries:
+            if signature is None or signature in entry.interface.keys:
+                return entry
+        hint = nearest_hint(str(signature), self.signatures)
+        raise UnseamError(f"the model has no signature {signature!r}. {hint}")
+
+    def _veto(self, policy: Policy) -> Callable[[str, Device], str | None]:
+        model = ModelIdentity(self._program.name, self._program.original.digest)
+        return lambda backend, device: policy.veto(backend, device, model)
+
+    def _test(self) -> None:
+        for _, interface, executors in self._entries if self._tests else ():
+            for executor in executors.values():
+                self_test(executor, interface.graph, self._conditions.settings, self._tolerance)
+
+    def _end_trials(self) -> None:
+        if self._conditions.trials:
+            self._conditions.trials.close()
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise UnseamError("the session is closed; load the model again.")
+
+
+def _shapes(arrays: Sequence[Array]) -> tuple[Shape, ...]:
+    return tuple(array.shape for array in arrays)

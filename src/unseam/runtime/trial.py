@@ -1,0 +1,66 @@
+"""Preparing a partition in a child process first, where a crash or a hang costs nothing."""
+
+import tempfile
+from contextlib import closing, suppress
+from functools import cached_property
+from pathlib import Path
+
+from unseam.backends.cache import Cache
+from unseam.backends.engines import get_backend
+from unseam.backends.interface import Device, Part, Settings, Writes
+from unseam.backends.process import ChildProcess
+from unseam.compare.inputs import draw_inputs
+from unseam.runtime.buffers import own_buffer
+
+DEFAULT_SECONDS = 120.0
+
+
+class Trials:
+    """A pass is remembered for the same part, engine and device. A failure is tried again."""
+
+    def __init__(self, cache: Cache, seconds: float = DEFAULT_SECONDS) -> None:
+        self._cache, self._seconds = cache, seconds
+        self._scratch: tempfile.TemporaryDirectory[str] | None = None
+
+    def failure(
+        self, name: str, device: Device, part: Part, settings: Settings, artefact: bytes | None
+    ) -> str | None:
+        key = trial_key(name, device, part, settings, artefact)
+        if self._cache.get(key) is not None:
+            return None
+        failure = self._child.call(_try, name, part, settings, artefact).failure
+        if failure:
+            return failure.replace("LiteRT crashed", "it crashed").replace("LiteRT gave", "it gave")
+        self._cache.put(key, b"passed")
+        return None
+
+    @cached_property
+    def _child(self) -> ChildProcess:
+        self._scratch = tempfile.TemporaryDirectory(prefix="unseam-", ignore_cleanup_errors=True)
+        return ChildProcess(Path(self._scratch.name), self._seconds)
+
+    def close(self) -> None:
+        """Ends the child. A later trial starts another."""
+        if self._scratch:
+            self._child.stop()
+            self._scratch.cleanup()
+            self._scratch = None
+            del self._child
+
+
+def trial_key(
+    name: str, device: Device, part: Part, settings: Settings, artefact: bytes | None
+) -> object:
+    compiled = Part(artefact).digest if artefact else None
+    return ["trial", name, device, part.digest, compiled, settings.threads, dict(settings.options)]
+
+
+def _try(name: str, part: Part, settings: Settings, artefact: bytes | None) -> None:
+    backend, graph = get_backend(name), part.model.graphs[0]
+    backend.probe()
+    with closing(backend.prepare(part, settings, artefact)) as executable:
+        fills = backend.writes is not Writes.OWN
+        outputs = [own_buffer(tensor) if fills else None for tensor in graph.outputs]
+        # Some engines compile at the first call. An error is no verdict: the inputs are drawn.
+        with suppress(Exception):
+            executable.invoke(draw_inputs(graph, 1), outputs)
