@@ -1,17 +1,35 @@
 """Quick packings: each block in turn goes to the lowest place where it fits."""
 
-from collections.abc import Iterator
-
 import numpy as np
+from numpy.typing import NDArray
 
 from unseam.memory.problem import Ints, Problem
 
+_MOST_RETRIES = 16
+_RETRIED_BLOCKS = 4000  # in all the retries together, which keeps large problems quick
 
-def greedy_packings(problem: Problem) -> Iterator[Ints]:
-    """Offsets by one order of the blocks after another, the usually best order first."""
-    lengths = problem.ends - problem.starts
-    yield first_fit(problem, np.lexsort((problem.starts, -problem.sizes)))
-    yield first_fit(problem, np.lexsort((-problem.sizes, -lengths)))
+
+def quick_packing(problem: Problem, goal: int) -> Ints:
+    """The best of a fixed series of orders, or the first that is no higher than `goal`."""
+    rng = np.random.default_rng(0)
+    longest_first = np.lexsort((-problem.sizes, problem.starts - problem.ends))
+    order = np.lexsort((problem.starts, -problem.sizes))
+    best = latest = first_fit(problem, order)
+    if problem.height(best) > goal:
+        best = min(best, first_fit(problem, longest_first), key=problem.height)
+    for _ in range(min(_MOST_RETRIES, _RETRIED_BLOCKS // len(problem))):
+        if problem.height(best) <= goal:
+            break
+        order = promoted(order, latest + problem.sizes > goal, rng)
+        latest = first_fit(problem, order)
+        best = min(best, latest, key=problem.height)
+    return best
+
+
+def promoted(order: Ints, too_high: NDArray[np.bool_], rng: np.random.Generator) -> Ints:
+    """The same order, but that each block which ended up too high comes somewhere earlier."""
+    ranks = np.arange(len(order)) * np.where(too_high[order], rng.random(len(order)), 1)
+    return order[np.argsort(ranks - too_high[order], kind="stable")]
 
 
 def first_fit(problem: Problem, order: Ints) -> Ints:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,15 +52,35 @@ class Problem:
     def height(self, offsets: Ints) -> int:
         return int((offsets + self.sizes).max())
 
-    def independent_parts(self) -> list[tuple[Ints, "Problem"]]:
-        """Split wherever no block crosses; each part comes with its blocks' indexes."""
-        order = np.argsort(self.starts, kind="stable")
-        reach = np.maximum.accumulate(self.ends[order])
-        cuts = np.flatnonzero(self.starts[order][1:] >= reach[:-1]) + 1
-        return [(members, self._part(members)) for members in np.split(order, cuts)]
+    def decomposed(self) -> tuple[Ints, list["Part"]]:
+        """Offsets for the blocks whose best place is plain, and the parts that are left to solve.
 
-    def _part(self, members: Ints) -> "Problem":
-        origin = self.starts[members[0]]
-        return Problem(
-            self.starts[members] - origin, self.ends[members] - origin, self.sizes[members]
-        )
+        Nothing is lost by putting a block at the bottom if it is alive throughout, and without it
+        the rest may fall apart wherever no block crosses.
+        """
+        offsets = np.zeros(len(self), np.int64)
+        parts = []
+        pending = [(np.argsort(self.starts, kind="stable"), 0)]
+        while pending:
+            members, base = pending.pop()
+            starts, ends = self.starts[members], self.ends[members]
+            cuts = np.flatnonzero(starts[1:] >= np.maximum.accumulate(ends)[:-1]) + 1
+            throughout = (starts == starts[0]) & (ends == ends.max())
+            if len(cuts):
+                pending += [(group, base) for group in np.split(members, cuts)]
+            elif throughout.any():
+                sizes = self.sizes[members[throughout]]
+                offsets[members[throughout]] = base + sizes.cumsum() - sizes
+                if not throughout.all():
+                    pending.append((members[~throughout], base + int(sizes.sum())))
+            else:
+                parts.append(Part(members, base, Problem.of(starts, ends, self.sizes[members])))
+        return offsets, parts
+
+
+class Part(NamedTuple):
+    """Some blocks of a problem, by index, which can be packed on their own from `base` up."""
+
+    members: Ints
+    base: int
+    problem: Problem
