@@ -1,0 +1,92 @@
+"""Putting a graph on the back end that the caller names, at once and with no measuring."""
+
+import atexit
+import threading
+from collections import Counter
+from contextlib import ExitStack
+from functools import cache
+
+from unseam.backends import LiteRT
+from unseam.backends.cache import Cache
+from unseam.backends.engines import get_backend
+from unseam.backends.interface import Part, Settings
+from unseam.ir import Model, Op
+from unseam.partition import Outcome, mirror
+from unseam.partition.planner import Piece
+from unseam.runtime.session import Session
+from unseam.runtime.station import Conditions
+from unseam.runtime.trial import Trials
+from unseam.targets import get_target
+from unseam.workflows.compile.eligibility import refusals
+from unseam.workflows.compile.placing import preferring
+from unseam.workflows.compile.routes import (
+    Job,
+    Variant,
+    device_of,
+    in_turn,
+    link,
+    split_route,
+    whole_route,
+)
+
+_CPU = "xnnpack"
+_REASONS_SHOWN = 3
+_lock = threading.RLock()  # for the child processes, which are kept for the next graph
+
+
+def rewritten_for(model: Model, backend: str) -> Model:
+    """What `fix` would choose for the back end's target, without the verification."""
+    name = get_backend(backend).target
+    if name is None:
+        return model
+    plan = mirror(model, get_target(name))
+    if plan.outcome is Outcome.WHOLE and not plan.hazards:
+        return model
+    from unseam.workflows.fix.request import Request  # loading every rewrite takes a moment
+    from unseam.workflows.fix.search import Search
+
+    with _lock:
+        return Search(model, Request([plan.target]), _helpers()[0]).best().model
+
+
+def session_on(model: Model, backend: str, threads: int | None = None) -> Session:
+    """The first graph, at its own shapes: all that can be on `backend`, and the rest on the CPU."""
+    job = Job(0, tuple(tensor.shape for tensor in model.graphs[0].inputs))
+    is_there = device_of(backend) is not None
+    fixed = rewritten_for(model, backend if is_there else _CPU)
+    variant = Variant(fixed, {job: fixed.graphs[0]})
+    if backend == _CPU or not is_there:  # the session then falls back, and says why
+        route = whole_route(variant, job, backend)
+        route.partitions[0].why = "it was asked for"
+    else:
+        graph, wanted = fixed.graphs[0], get_backend(backend)
+        pieces = preferring(fixed, graph, wanted, get_backend(_CPU)).pieces
+        refused = refusals(fixed, graph, wanted)
+        route = split_route(variant, job, in_turn(pieces), lambda p: why_here(p, backend, refused))
+    original = variant.whole(backend).part if fixed is model else Part.of(model)
+    program = link("graph", original, [route], threads or 1)
+    with _lock:
+        return Session(program, Conditions(Settings(program.threads), trials=_helpers()[1]))
+
+
+def why_here(piece: Piece, wanted: str, refused: dict[Op, str]) -> str:
+    if piece.processor == wanted:
+        return "it was asked for, and takes these ops"
+    reasons = Counter(f"{op.label} ({refused[op]})" for op in piece.ops if op in refused)
+    if not reasons:
+        return f"a partition of these ops alone would not pay on {wanted}, or would be wrong there"
+    shown = ", ".join(reason for reason, _ in reasons.most_common(_REASONS_SHOWN))
+    return f"{wanted} refuses {shown}{' and more' * (len(reasons) > _REASONS_SHOWN)}"
+
+
+class _KeptTrials(Trials):
+    def close(self) -> None:
+        """The child stays until the program ends."""
+
+
+@cache
+def _helpers() -> tuple[LiteRT, Trials]:
+    stack, trials = ExitStack(), _KeptTrials(Cache(None))
+    stack.callback(Trials.close, trials)
+    atexit.register(stack.close)
+    return stack.enter_context(LiteRT()), trials
