@@ -79,15 +79,15 @@ class Judge:
             if failure := expected.failure or actual.failure:
                 return f"it does not run: {failure}"
             differences = (
-                _difference(tensor, a, b)
+                difference(tensor, a, b)
                 for pair in zip(expected.outputs, actual.outputs, strict=True)
                 for tensor, a, b in zip(model.graphs[0].outputs, *pair, strict=True)
             )
             return next(filter(None, differences), None)
 
         question = f"{engine}-values-{FLOAT_LIMIT}-{STEP_LIMIT}"
-        difference: str | None = self._remembered(question, model, samples, ask)
-        return difference
+        answer: str | None = self._remembered(question, model, samples, ask)
+        return answer
 
     def _remembered(
         self, question: str, model: Model, samples: list[Sample], ask: Callable[[], Any]
@@ -111,7 +111,7 @@ class Judge:
         return answer
 
 
-def _difference(tensor: Tensor, expected: Array, actual: Array) -> str | None:
+def difference(tensor: Tensor, expected: Array, actual: Array) -> str | None:
     if tensor.quantization and tensor.dtype.bits <= 8:
         steps = steps_apart(expected, actual)
         return f"{tensor!r} is off by {steps:g} steps" if steps > STEP_LIMIT else None
