@@ -51,6 +51,11 @@ def stream(
         write_trailer(model.trailer, file)
 
 
+def stored_tensors(graph: Graph) -> list[Tensor]:
+    """The tensors that a file of this graph holds, in the order of their indexes."""
+    return list(dict.fromkeys(graph.declared + graph.tensors()))
+
+
 def unknown_fields_message(model: Model) -> str:
     return (
         f"the model uses a newer file format ({', '.join(model.unknown_fields[:3])}), and an edit"
@@ -86,7 +91,7 @@ class _Writer:
         self.declared_codes = {id(code): index for index, code in enumerate(self.codes)}
         self.new_codes: dict[tuple[str, str | None, int], int] = {}
         self.tensors = {
-            graph: {t: i for i, t in enumerate(dict.fromkeys(graph.declared + graph.tensors()))}
+            graph: {tensor: index for index, tensor in enumerate(stored_tensors(graph))}
             for graph in model.graphs
         }
 
