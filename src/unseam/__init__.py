@@ -1,6 +1,7 @@
 """Find out why a `.tflite` model falls back from its accelerator, and rewrite it so it does not.
 
-The names below are the public API. Every subpackage is internal, and may change in any release.
+The names below are the public API. Every subpackage but `unseam.testing` is internal, and may
+change in any release.
 """
 
 from importlib import import_module
@@ -11,18 +12,24 @@ from unseam.errors import ModelError, UnseamError
 
 if TYPE_CHECKING:
     from unseam.rewrites.custom.registry import decomposition
+    from unseam.workflows.arena.result import ArenaResult
+    from unseam.workflows.arena.run import arena
     from unseam.workflows.check import CheckResult, check
     from unseam.workflows.explain import explain
     from unseam.workflows.fix.result import FixResult
     from unseam.workflows.fix.run import fix
+    from unseam.workflows.gates.request import Gates
     from unseam.workflows.list_targets import list_targets
     from unseam.workflows.profile import ProfileResult, profile
 
 # Imported on first use, so that the child process, which needs none of them, starts quickly.
 _HOMES = {
+    "ArenaResult": "workflows.arena.result",
     "CheckResult": "workflows.check",
     "FixResult": "workflows.fix.result",
+    "Gates": "workflows.gates.request",
     "ProfileResult": "workflows.profile",
+    "arena": "workflows.arena.run",
     "check": "workflows.check",
     "decomposition": "rewrites.custom.registry",
     "explain": "workflows.explain",
@@ -32,12 +39,15 @@ _HOMES = {
 }
 
 __all__ = [
+    "ArenaResult",
     "CheckResult",
     "FixResult",
+    "Gates",
     "ModelError",
     "ProfileResult",
     "UnseamError",
     "__version__",
+    "arena",
     "check",
     "decomposition",
     "explain",

@@ -10,7 +10,9 @@ from unseam.workflows.layers import source_layer
 def test_the_public_names():
     assert {name for name in dir(unseam) if callable(getattr(unseam, name))} == {
         *("check", "fix", "explain", "list_targets", "decomposition", "profile"),
+        *("arena", "ArenaResult"),
         *("CheckResult", "FixResult", "ProfileResult", "UnseamError", "ModelError"),
+        "Gates",
     }
 
 

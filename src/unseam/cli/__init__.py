@@ -9,11 +9,14 @@ from typing import Any
 import click
 
 from unseam._version import __version__
+from unseam.cli.arena import arena
 from unseam.cli.check import check
+from unseam.cli.completion import add_completions, completion
 from unseam.cli.fix import fix
 from unseam.cli.output import fail_on_input
 from unseam.cli.profile import profile
 from unseam.cli.reference import demo, explain, targets
+from unseam.cli.schema import schema
 from unseam.errors import UnseamError
 from unseam.ir.collector import rare_collections
 
@@ -21,6 +24,12 @@ INTERRUPTED = 130
 
 
 class _Commands(click.Group):
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        command = super().get_command(ctx, cmd_name)
+        if command and ctx.resilient_parsing:  # a shell is asking what may follow
+            add_completions(command)
+        return command
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -35,7 +44,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[check, fix, explain, targets, profile, demo],
+    commands=[check, fix, arena, explain, targets, profile, demo, schema, completion],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="unseam")

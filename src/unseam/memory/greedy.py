@@ -32,14 +32,17 @@ def promoted(order: Ints, too_high: NDArray[np.bool_], rng: np.random.Generator)
     return order[np.argsort(ranks - too_high[order], kind="stable")]
 
 
-def first_fit(problem: Problem, order: Ints) -> Ints:
-    offsets = np.zeros(len(problem), np.int64)
+def first_fit(problem: Problem, order: Ints, fixed: Ints | None = None) -> Ints:
+    """Blocks with a `fixed` offset keep it, and must come first in the order; the rest have -1."""
+    offsets = np.full(len(problem), -1, np.int64) if fixed is None else fixed.copy()
     placed = np.empty((4, len(problem)), np.int64)  # a column for each block, lowest first
     for count, block in enumerate(order.tolist()):
         start, end, size = problem.starts[block], problem.ends[block], problem.sizes[block]
         starts, ends, bottoms, tops = placed[:, :count]
-        rivals = np.flatnonzero((starts < end) & (ends > start))
-        offset = offsets[block] = _lowest_gap(bottoms[rivals], tops[rivals], size)
+        if offsets[block] < 0:
+            rivals = np.flatnonzero((starts < end) & (ends > start))
+            offsets[block] = _lowest_gap(bottoms[rivals], tops[rivals], size)
+        offset = offsets[block]
         column = np.searchsorted(bottoms, offset, side="right")
         placed[:, column + 1 : count + 1] = placed[:, column:count]
         placed[:, column] = start, end, offset, offset + size

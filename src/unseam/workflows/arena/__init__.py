@@ -1,0 +1,1 @@
+"""Static memory plans: for a model, as TFLite Micro runs it, or for a table of lifetimes."""
