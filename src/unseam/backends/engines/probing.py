@@ -24,6 +24,12 @@ def probe(backend: Backend) -> Device:
     return answer
 
 
+def probe_here(backend: Backend) -> None:
+    """For a child process, which needs no child of its own. `probe` then gives this answer."""
+    if backend not in _answers:
+        _answers[backend] = backend.probe()
+
+
 def _ask(backend: Backend) -> Device | str:
     try:
         if cause := backend.missing():
