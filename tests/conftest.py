@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.corpus import CORPUS
 from tests.npu_plugins import PYTHONS
-from tests.tools import QUANTIZER, VELA
+from tests.tools import MODEL_EXPLORER, QUANTIZER, VELA
 from unseam.backends import LiteRT, tensorflow
 
 settings.register_profile(
@@ -37,6 +37,7 @@ def pytest_collection_modifyitems(config, items):
     present = {"corpus": Path(CORPUS).is_dir(), "tensorflow": tensorflow.is_installed()}
     present |= {"qualcomm": "qualcomm" in PYTHONS, "intel_npu": "intel-npu" in PYTHONS}
     present |= {"vela": VELA is not None, "quantizer": QUANTIZER is not None}
+    present |= {"model_explorer": MODEL_EXPLORER is not None}
     for marker in (marker for marker in present if not present[marker]):
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker(marker)])
         items[:] = [item for item in items if not item.get_closest_marker(marker)]

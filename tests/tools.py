@@ -1,4 +1,4 @@
-"""The interpreters that have Vela and the quantiser. Tests that need one run only where it is."""
+"""The interpreters that have other tools. Tests that need one run only where it is."""
 
 import os
 import sys
@@ -12,4 +12,5 @@ def _python(variable, package):
 
 
 VELA = _python("UNSEAM_VELA_PYTHON", "ethosu")
+MODEL_EXPLORER = _python("UNSEAM_MODEL_EXPLORER_PYTHON", "model_explorer")
 QUANTIZER = _python("UNSEAM_QUANTIZER_PYTHON", "ai_edge_quantizer")

@@ -7,10 +7,14 @@ from typing import Any, NamedTuple
 import click
 
 from unseam.cli import options
-from unseam.cli.output import emit, fail_on_input, gate_on_whole, progress_bar
-from unseam.report.as_json import as_json
+from unseam.cli.gates import exit_on_gates, gated, report_gates
+from unseam.cli.output import emit, fail_on_input, progress_bar
+from unseam.report.as_json import as_json, plain_fields
+from unseam.report.check_markdown import check_markdown
 from unseam.report.check_text import check_text
 from unseam.report.fleet_text import fleet_text, is_fleet
+from unseam.report.model_explorer import as_overlay
+from unseam.report.sarif import as_sarif
 from unseam.workflows import check as workflow
 from unseam.workflows.sources import check_destination, model_sources
 
@@ -28,12 +32,15 @@ def _text(result: workflow.CheckResult, view: _View) -> str:
 
 _FORMATS: dict[str, Callable[[workflow.CheckResult, _View], str | bytes]] = {
     "text": _text,
-    "json": lambda result, view: as_json(models=result.models),
+    "json": lambda result, view: as_json(**plain_fields(result)),
+    "markdown": lambda result, view: check_markdown(result).encode(),
+    "sarif": lambda result, view: as_sarif(result),
+    "model-explorer": lambda result, view: as_overlay(result),
 }
 
 
 @click.command(short_help="Say which ops fall back, and why.")
-@click.argument("models", nargs=-1, required=True, metavar="MODEL...")
+@click.argument("models", nargs=-1, metavar="MODEL...")
 @click.option(
     "-t",
     "--target",
@@ -66,7 +73,7 @@ _FORMATS: dict[str, Callable[[workflow.CheckResult, _View], str | bytes]] = {
 @click.option(
     "-j", "--jobs", default=0, metavar="N", help="Models to check at once.  [default: one a core]"
 )
-@options.require_whole
+@gated(baseline=True)
 @options.formats(*_FORMATS)
 @click.option("-o", "--output", type=Path, metavar="FILE", help="Write the report to a file.")
 @options.verbose
@@ -74,7 +81,6 @@ def check(
     models: tuple[str, ...],
     targets: tuple[str, ...],
     shapes: tuple[str, ...],
-    require_whole: bool,
     output_format: str,
     output: Path | None,
     verbose: bool,
@@ -85,10 +91,13 @@ def check(
     MODEL can be a folder. Several models, or more than two targets, give one table.
     It needs no GPU and runs nothing, unless --try-fixes or --live is given.
     """
+    if not models:
+        raise click.UsageError("Missing argument 'MODEL...'.")
     if output:
         files = [source for source in model_sources(models) if isinstance(source, Path)]
         others = [Path(path) for path in (*targets, arguments["log"], arguments["device"]) if path]
-        check_destination(output, files + others)
+        baseline = arguments["gates"] and arguments["gates"].baseline
+        check_destination(output, [*files, *others, baseline])
     with progress_bar() as progress:
         pinned = options.parse_shapes(shapes)
         result = workflow.check(
@@ -97,7 +106,7 @@ def check(
     on_screen = output is None and sys.stdout.isatty()
     view = _View(verbose, shutil.get_terminal_size().columns if on_screen else None)
     emit(_FORMATS[output_format](result, view), output)
+    report_gates(result.gates)
     if errors := [model.error for model in result.models if model.error]:
         fail_on_input(errors)
-    if require_whole:
-        gate_on_whole(report for model in result.models for report in model.targets.values())
+    exit_on_gates(result.gates)

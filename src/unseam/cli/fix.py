@@ -3,7 +3,8 @@ from typing import Any, get_args
 import click
 
 from unseam.cli import options
-from unseam.cli.output import GATE_FAILED, emit, gate_on_whole, progress_bar
+from unseam.cli.gates import exit_on_gates, gated, report_gates
+from unseam.cli.output import GATE_FAILED, emit, progress_bar
 from unseam.report.as_json import as_json, plain_fields
 from unseam.report.fix_text import fix_text
 from unseam.workflows.fix import run as workflow
@@ -88,13 +89,12 @@ from unseam.workflows.quantise.run import ACTIVATIONS
     help="Quantisation steps allowed at each patch.",
 )
 @click.option("--drop-unknown-fields", is_flag=True, help="Edit a file of a newer format anyway.")
-@options.require_whole
+@gated(baseline=False)
 @options.output_format
 @options.verbose
 def fix(
     shapes: tuple[str, ...],
     buckets: tuple[str, ...],
-    require_whole: bool,
     output_format: str,
     verbose: bool,
     **arguments: Any,
@@ -110,5 +110,5 @@ def fix(
     emit(fix_text(result, verbose) if output_format == "text" else as_json(**plain_fields(result)))
     if not result.verification.passed:
         raise SystemExit(GATE_FAILED)
-    if require_whole:
-        gate_on_whole(target.after for target in result.targets.values())
+    report_gates(result.gates)
+    exit_on_gates(result.gates)

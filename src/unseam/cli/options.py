@@ -36,11 +36,6 @@ shape = click.option(
     metavar="[NAME=]1,16,16,3",
     help="The size at which static-shapes pins an input.",
 )
-require_whole = click.option(
-    "--require-whole",
-    is_flag=True,
-    help="Exit with 1 unless every target takes the whole model, with no known hazard.",
-)
 
 _SIZES = re.compile(r"[\[(]?\s*(\d{1,15}(?:\s*[,x]\s*\d{1,15})*)\s*,?\s*[\])]?", re.I | re.A)
 

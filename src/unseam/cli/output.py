@@ -11,7 +11,6 @@ import click
 from unseam.report.wording import printable
 from unseam.tflite import atomic_write
 from unseam.workflows.fix.request import Progress
-from unseam.workflows.summary import Summary
 
 GATE_FAILED = 1
 BAD_INPUT = 2
@@ -33,12 +32,6 @@ def fail_on_input(messages: Iterable[str]) -> NoReturn:
     for message in messages:
         click.echo(f"unseam: {printable(message)}", err=True)
     raise SystemExit(BAD_INPUT)
-
-
-def gate_on_whole(summaries: Iterable[Summary]) -> None:
-    if any(summary.outcome != "whole" or summary.hazards for summary in summaries):
-        click.echo("unseam: --require-whole is not met.", err=True)
-        raise SystemExit(GATE_FAILED)
 
 
 @contextmanager

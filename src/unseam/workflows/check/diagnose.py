@@ -49,10 +49,11 @@ def _seams(plan: Plan, refs: Mapping[Op, OpRef], chip: Accelerator | None) -> It
 
 def _subgraphs(model: Model, plan: Plan) -> Iterator[SubgraphReport]:
     loads = plan.outcome is not Outcome.FAILS
+    keys = {signature.graph: signature.key for signature in reversed(model.signatures)}
     for index, graph in enumerate(model.graphs):
         placed = plan.graphs.get(graph) if loads else None
         counts = (len(placed.partitions), len(placed.delegated)) if placed else (0, 0)
-        yield SubgraphReport(index, graph.name, *counts, graph.op_count)
+        yield SubgraphReport(index, graph.name, *counts, graph.op_count, keys.get(graph))
 
 
 def _ops(

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from unseam.workflows.check.log_result import LogReport
 from unseam.workflows.fix.result import OptInHint
+from unseam.workflows.gates.result import GateReport
 from unseam.workflows.summary import OpRef, Reason, Summary
 
 
@@ -31,6 +32,7 @@ class SubgraphReport:
     partitions: int
     delegated_ops: int
     total_ops: int
+    signature: str | None = None  # the key of the first signature that starts here
 
 
 @dataclass(frozen=True)
@@ -152,3 +154,4 @@ class ModelReport:
 @dataclass(frozen=True)
 class CheckResult:
     models: list[ModelReport]
+    gates: GateReport | None = None

@@ -7,6 +7,7 @@ from unseam.profiles import get_profile
 from unseam.workflows.check.checker import Settings, open_checker
 from unseam.workflows.check.result import CheckResult
 from unseam.workflows.fix.request import Progress, opt_ins
+from unseam.workflows.gates.request import Gates
 from unseam.workflows.parallel import share_out, usable_cores
 from unseam.workflows.sources import (
     ModelSource,
@@ -32,6 +33,7 @@ def check(
     live: bool = False,
     tool_python: StrPath | None = None,
     log: StrPath | None = None,
+    gates: Gates | None = None,
     jobs: int = 1,
     progress: Progress | None = None,
 ) -> CheckResult:
@@ -45,6 +47,8 @@ def check(
     `log` is a device's log to compare with. The default targets are those that it is about, or
     else gpu and xnnpack. Up to `jobs` models are checked at once, and 0 means one for each core.
     One of several models that cannot be read gets an `error` in its report; a lone one raises.
+
+    A gate that is not met does not raise: `gates.passed` of the result is then false.
     """
     if max_partitions is not None and max_partitions < 0:
         raise UnseamError(f"--max-partitions is {max_partitions}; give 0, for no limit, or more.")
@@ -58,6 +62,11 @@ def check(
         runs = read_log(Path(log))
         usual = logged_targets(runs) or usual
     chosen, sources = resolve_targets(usual if targets is None else targets), model_sources(models)
+    judge = None
+    if gates is not None:
+        from unseam.workflows.gates.judge import Judge  # it imports this package
+
+        judge = Judge(gates)
     settings = Settings(
         targets=[target.source or target.name for target in chosen],
         max_partitions=max_partitions,
@@ -77,4 +86,5 @@ def check(
 
     with open_checker(settings, chosen, progress if len(sources) == 1 else None) as check_one:
         in_worker = partial(open_checker, settings)
-        return CheckResult(share_out(sources, check_one, in_worker, jobs or usable_cores(), count))
+        reports = share_out(sources, check_one, in_worker, jobs or usable_cores(), count)
+    return CheckResult(reports, judge(reports) if judge else None)

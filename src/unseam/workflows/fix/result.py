@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from unseam.workflows.gates.result import GateReport
 from unseam.workflows.summary import Reason, Summary
 
 
@@ -97,3 +98,4 @@ class FixResult:
     notes: list[str]
     warnings: list[str]
     quantization: QuantizationReport | None = None
+    gates: GateReport | None = None  # on the file that was written

@@ -14,6 +14,7 @@ from unseam.ir.collector import rare_collections
 from unseam.partition import mirror
 from unseam.rewrites.shapes.buckets import padding_waste, with_buckets
 from unseam.tflite import write_model
+from unseam.workflows.check import check
 from unseam.workflows.fix.files import accept_loss, destinations, finish
 from unseam.workflows.fix.hints import opt_in_hints
 from unseam.workflows.fix.parts import head_and_tail
@@ -29,6 +30,7 @@ from unseam.workflows.fix.search import Candidate, Search
 from unseam.workflows.fix.shapes import BucketSpec, resolve_buckets, resolve_shapes
 from unseam.workflows.fix.tune import Tuner
 from unseam.workflows.fix.verifier import Depth, Verified, Verifier
+from unseam.workflows.gates.request import Gates
 from unseam.workflows.quantise.need import is_float_model
 from unseam.workflows.quantise.run import Admission, Recipe
 from unseam.workflows.sources import (
@@ -65,6 +67,7 @@ def fix(
     tune: bool = False,
     max_growth: float = DEFAULT_MAX_GROWTH,
     drop_unknown_fields: bool = False,
+    gates: Gates | None = None,
     progress: Progress | None = None,
 ) -> FixResult:
     """Rewrite a model so that every target takes as much of it as can be, and verify the result.
@@ -72,7 +75,7 @@ def fix(
     `output` defaults to `NAME.fixed.tflite` beside the model. It is written even if nothing needed
     fixing, and never if verification failed. `shapes` goes by input name; the key "" stands for
     every dynamic input that the shape fits. A bucket is a size for the dynamic dimensions, a shape,
-    or shapes by name. The other arguments are the command's flags.
+    or shapes by name. `gates` judge the written file. The other arguments are the command's flags.
     """
     _check_numbers(tolerance, tolerance_steps, max_growth, verify)
     chosen, allowed = resolve_targets(targets), opt_ins(allow)
@@ -119,6 +122,8 @@ def fix(
         for part, path in zip([fixed, *parts], paths, strict=False):
             write_model(part, path)
             written.append(str(path))
+    names = [target.source or target.name for target in chosen]
+    judged = check(written[0], names, gates=gates).gates if gates and written else None
     return FixResult(
         label(original),
         written,
@@ -132,6 +137,7 @@ def fix(
         notes,
         verified.warnings,
         quantization,
+        judged,
     )
 
 

@@ -1,0 +1,1 @@
+"""Gates: what a placement must meet for a build to pass."""
