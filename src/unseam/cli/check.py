@@ -1,3 +1,4 @@
+import os
 import shutil
 import sys
 from collections.abc import Callable
@@ -9,6 +10,7 @@ import click
 from unseam.cli import options
 from unseam.cli.gates import exit_on_gates, gated, report_gates
 from unseam.cli.output import emit, fail_on_input, progress_bar
+from unseam.errors import UnseamError
 from unseam.report.as_json import as_json, plain_fields
 from unseam.report.check_markdown import check_markdown
 from unseam.report.check_text import check_text
@@ -96,8 +98,10 @@ def check(
     if output:
         files = [source for source in model_sources(models) if isinstance(source, Path)]
         others = [Path(path) for path in (*targets, arguments["log"], arguments["device"]) if path]
-        baseline = arguments["gates"] and arguments["gates"].baseline
-        check_destination(output, [*files, *others, baseline])
+        check_destination(output, files + others)
+        baseline = arguments["gates"] and arguments["gates"].baseline  # it may not exist yet
+        if baseline and os.path.realpath(baseline) == os.path.realpath(output):
+            raise UnseamError(f"{output} is the baseline; name another file for the report.")
     with progress_bar() as progress:
         pinned = options.parse_shapes(shapes)
         result = workflow.check(
