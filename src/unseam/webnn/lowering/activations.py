@@ -1,0 +1,119 @@
+"""Activations, clamps and softmax."""
+
+import math
+
+from unseam.ir.ranges import ACTIVATION_RANGES
+from unseam.rewrites.flex.terms import Term
+from unseam.webnn.lowering.data_types import is_float, limits, number
+from unseam.webnn.lowering.fusion import activated
+from unseam.webnn.lowering.held import Held
+from unseam.webnn.lowering.integers import filled, ordered, wrapped
+from unseam.webnn.lowering.scope import Scope, formula, lowers
+from unseam.webnn.nodes import Node
+
+BUILTINS = {
+    "gelu": "GELU",
+    "hardSwish": "HARD_SWISH",
+    "sigmoid": "LOGISTIC",
+    "tanh": "TANH",
+}
+_FUSABLE = {ACTIVATION_RANGES[name]: name for name in ("RELU", "RELU6", "RELU_N1_TO_1")}
+# log(1 + e) = s * P(s²) for s = e / (2 + e), the series of 2 atanh(s). Here s is at most 1/3.
+_LOG1P = tuple(2 / n for n in (13, 11, 9, 7, 5, 3, 1))
+
+
+@formula(*BUILTINS)
+def builtin(node: Node, x: Term) -> Term:
+    return x.op(BUILTINS[node.op])
+
+
+@lowers("clamp", "relu")
+def clamp(node: Node, scope: Scope) -> Held:
+    data_type, (tensor, order) = node.inputs[0].data_type, scope.as_held(node.inputs[0])
+    low = _bound(0 if node.op == "relu" else node.options["min_value"], -math.inf)
+    high = _bound(node.options.get("max_value"), math.inf)
+    if not is_float(data_type):
+        return Held(_clamp_integers(Term(scope.b, tensor), low, high, data_type).tensor, order)
+    low, high = float(number(low, data_type)), float(number(high, data_type))
+    if (low, high) in _FUSABLE:
+        return Held(activated(scope, tensor, _FUSABLE[low, high]), order)
+    return Held(clamped(Term(scope.b, tensor), low, high).tensor, order)
+
+
+def _bound(value: float | None, absent: float) -> float:
+    return absent if value is None or (isinstance(value, float) and math.isnan(value)) else value
+
+
+def clamped(x: Term, low: float, high: float) -> Term:
+    """A float between two limits. The kernels pass a NaN on only if it is the second operand."""
+    if low != -math.inf:
+        x = filled(x, low).op("MAXIMUM", x)
+    return x if high == math.inf else filled(x, high).op("MINIMUM", x)
+
+
+def _clamp_integers(x: Term, low: float, high: float, data_type: str) -> Term:
+    least, greatest = limits(data_type)
+    shift = 2**63 if data_type == "uint64" else 0
+    x = ordered(x, data_type)
+    if low > least:
+        x = x.op("MAXIMUM", int(min(low, greatest)) - shift)
+    if high < greatest:
+        x = x.op("MINIMUM", int(max(high, least)) - shift)
+    return ordered(x, data_type)
+
+
+@formula("elu")
+def elu(node: Node, x: Term) -> Term:
+    alpha = node.options["alpha"]
+    return x.op("ELU") if alpha == 1 else x.op("RELU") + x.op("MINIMUM", 0).op("ELU") * alpha
+
+
+@formula("leakyRelu")
+def leaky_relu(node: Node, x: Term) -> Term:
+    alpha = node.options["alpha"]
+    if 0 < alpha <= 1:  # the GPU's formula holds for no others
+        return x.op("LEAKY_RELU", alpha=alpha)
+    return x.op("RELU") + x.op("MINIMUM", 0) * alpha
+
+
+@formula("prelu")
+def prelu(node: Node, x: Term, slope: Term) -> Term:
+    data_type, slopes = node.inputs[0].data_type, slope.tensor
+    if not is_float(data_type):
+        return wrapped(x.op("MAXIMUM", 0) + x.op("MINIMUM", 0) * slope, data_type)
+    per_channel = slopes.shape[-1:] == x.tensor.shape[-1:] == (slopes.size,)
+    if slopes.is_constant and per_channel and x.tensor.rank == 4:
+        return x.op("PRELU", slope.reshaped(1, 1, slopes.size))
+    return x.op("RELU") + x.op("MINIMUM", 0) * slope
+
+
+@formula("linear")
+def linear(node: Node, x: Term) -> Term:
+    alpha, beta = node.options["alpha"], node.options["beta"]
+    scaled = x if alpha == 1 else x * alpha
+    return scaled + beta if beta else scaled
+
+
+@formula("hardSigmoid")
+def hard_sigmoid(node: Node, x: Term) -> Term:
+    return clamped(linear(node, x), 0, 1)
+
+
+@formula("softsign")
+def softsign(node: Node, x: Term) -> Term:
+    return x / (abs(x) + 1)
+
+
+@formula("softplus")
+def softplus(node: Node, x: Term) -> Term:
+    """max(x, 0) + log(1 + exp(-|x|)), by a series, as LOG would lose a small term beside the 1."""
+    tail = (-abs(x)).op("LOGISTIC")
+    s = tail / (2 - tail)
+    return x.op("RELU") + s * (s * s).polynomial(_LOG1P)
+
+
+@lowers("softmax")
+def softmax(node: Node, scope: Scope) -> Held:
+    (value,), axis = node.inputs, node.options["axis"]
+    order = (*(other for other in scope.held(value).order if other != axis), axis)
+    return Held(scope.b.op("SOFTMAX", scope.read(value, order)), order)

@@ -1,0 +1,114 @@
+"""Elementwise arithmetic."""
+
+from unseam.ir import Op
+from unseam.rewrites.flex.erf import flex_erf
+from unseam.rewrites.flex.terms import Term
+from unseam.webnn.lowering import integers
+from unseam.webnn.lowering.data_types import is_float
+from unseam.webnn.lowering.fusion import added
+from unseam.webnn.lowering.held import Held
+from unseam.webnn.lowering.integers import ordered, wrapped
+from unseam.webnn.lowering.scope import Scope, formula, lowers
+from unseam.webnn.nodes import Node
+
+_BUILTINS = {
+    "ceil": "CEIL",
+    "cos": "COS",
+    "floor": "FLOOR",
+    "log": "LOG",
+    "mul": "MUL",
+    "neg": "NEG",
+    "roundEven": "ROUND",
+    "sin": "SIN",
+    "sub": "SUB",
+}
+_LEAST_FLOAT16 = 2.0**-14
+
+
+def _type(node: Node) -> str:
+    return node.inputs[0].data_type
+
+
+@formula(*_BUILTINS)
+def builtin(node: Node, x: Term, *others: Term) -> Term:
+    return wrapped(x.op(_BUILTINS[node.op], *others), _type(node))
+
+
+@lowers("add")
+def add(node: Node, scope: Scope) -> Held:
+    (x, y), order = scope.aligned([scope.as_held(value) for value in node.inputs])
+    if is_float(_type(node)):
+        return Held(added(scope, x.tensor, y.tensor), order)
+    return Held(wrapped(x + y, _type(node)).tensor, order)
+
+
+@formula("div")
+def divide(node: Node, x: Term, y: Term) -> Term:
+    if is_float(_type(node)):
+        return x / y
+    return wrapped(integers.quotient(x, y, _type(node)), _type(node))
+
+
+@formula("max", "min")
+def extreme(node: Node, x: Term, y: Term) -> Term:
+    x, y = ordered(x, _type(node)), ordered(y, _type(node))
+    return ordered(x.op("MAXIMUM" if node.op == "max" else "MINIMUM", y), _type(node))
+
+
+@formula("pow")
+def power(node: Node, x: Term, y: Term) -> Term:
+    known = y.tensor.value
+    exponent = known.item() if known is not None and y.tensor.rank == 0 else None
+    # XNNPACK has no POW, and the GPU's gives NaN for a negative base.
+    if exponent == 2:
+        return wrapped(x * x, _type(node))
+    if exponent == 3:
+        return wrapped(x * x * x, _type(node))
+    if is_float(_type(node)):
+        return x.op("POW", y)
+    return wrapped(integers.power(x, y, _type(node)), _type(node))
+
+
+@formula("abs")
+def absolute(node: Node, x: Term) -> Term:
+    return wrapped(integers.magnitude(x, _type(node)), _type(node))
+
+
+@formula("sign")
+def sign(node: Node, x: Term) -> Term:
+    return x.op("SIGN") if is_float(_type(node)) else x.clipped(-1, 1)
+
+
+@formula("reciprocal")
+def reciprocal(node: Node, x: Term) -> Term:
+    return 1 / x
+
+
+@formula("tan")
+def tangent(node: Node, x: Term) -> Term:
+    return x.op("SIN") / x.op("COS")
+
+
+@formula("exp")
+def exponential(node: Node, x: Term) -> Term:
+    # XNNPACK's EXP turns NaN into 0. MAXIMUM brings it back, and changes nothing else.
+    return x.op("EXP").op("MAXIMUM", x)
+
+
+@formula("sqrt")
+def square_root(node: Node, x: Term) -> Term:
+    """XNNPACK's SQRT is off by up to 2 ULP, and WebNN allows 1, so a Newton step follows."""
+    root = x.op("SQRT")
+    if _type(node) == "float16":
+        return root
+    # The limits keep infinity out of the step, and the small term keeps zero out of its divisor.
+    finite = root.op("MINIMUM", 2.0**63)
+    residual = x.op("MINIMUM", 2.0**126) - finite * finite
+    return root + residual * 0.5 / (root + _LEAST_FLOAT16)
+
+
+@lowers("erf")
+def error_function(node: Node, scope: Scope) -> Held:
+    x, order = scope.as_held(node.inputs[0])
+    stand_in = Op("CUSTOM", (x,), (x.like(),), custom_code="FlexErf")
+    return Held(scope.b.rewritten(stand_in, flex_erf)[0], order)

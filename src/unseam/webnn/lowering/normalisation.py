@@ -1,0 +1,54 @@
+"""Batch, instance and layer normalisation."""
+
+from collections.abc import Sequence
+
+from unseam.rewrites.flex.terms import Term
+from unseam.rewrites.layout.orders import Order
+from unseam.webnn.lowering.held import CHANNELS_LAST, Held
+from unseam.webnn.lowering.reductions import reduced
+from unseam.webnn.lowering.scope import Scope, lowers
+from unseam.webnn.nodes import Node, Value
+
+
+@lowers("batchNormalization")
+def batch_normalisation(node: Node, scope: Scope) -> Held:
+    tensor, order = scope.as_held(node.inputs[0])
+    axes = [node.options["axis"]]
+    mean, variance = (_along(scope, value, axes, order) for value in node.inputs[1:])
+    deviation = (variance + node.options["epsilon"]).op("SQRT")
+    return _scaled(node, scope, (Term(scope.b, tensor) - mean) / deviation, axes, order)
+
+
+@lowers("instanceNormalization")
+def instance_normalisation(node: Node, scope: Scope) -> Held:
+    _, height, width, channels = CHANNELS_LAST[node.options["layout"]]
+    return _standardised(node, scope, [height, width], [channels])
+
+
+@lowers("layerNormalization")
+def layer_normalisation(node: Node, scope: Scope) -> Held:
+    return _standardised(node, scope, node.options["axes"], node.options["axes"])
+
+
+def _standardised(node: Node, scope: Scope, axes: Sequence[int], scaled: Sequence[int]) -> Held:
+    tensor, order = scope.as_held(node.inputs[0])
+    x, places = Term(scope.b, tensor), list(map(order.index, axes))
+    centred = x - reduced(x, "MEAN", places)
+    variance = reduced(centred * centred, "MEAN", places)
+    normal = centred * (variance + node.options["epsilon"]).op("RSQRT")
+    return _scaled(node, scope, normal, scaled, order)
+
+
+def _scaled(node: Node, scope: Scope, x: Term, axes: Sequence[int], order: Order) -> Held:
+    if scale := node.options["scale"]:
+        x *= _along(scope, scale, axes, order)
+    if bias := node.options["bias"]:
+        x += _along(scope, bias, axes, order)
+    return Held(x.tensor, order)
+
+
+def _along(scope: Scope, value: Value, axes: Sequence[int], order: Order) -> Term:
+    """A parameter whose axes are these of the input, shaped to broadcast against it in `order`."""
+    x = scope.read(value, tuple(axes.index(axis) for axis in order if axis in axes))
+    shape = [value.shape[axes.index(axis)] if axis in axes else 1 for axis in order]
+    return Term(scope.b, scope.b.reshape(x, shape))
