@@ -118,7 +118,7 @@ def _fitting(
 def _drawn(litert: LiteRT, model: Model, graph: Graph, sizes: Mapping[str, Shape] | None) -> Entry:
     samples = [draw_inputs(graph, seed, shapes=sizes) for seed in _SEEDS]
     if sizes is None and any(tensor.is_dynamic for tensor in graph.inputs):
-        samples.append(draw_inputs(graph, 0, shapes=_other_sizes(graph)))
+        samples.append(draw_inputs(graph, 0, shapes=other_sizes(graph)))
     entry = Entry(litert, model, graph, samples)
     if not entry.run("xnnpack").failure:
         return entry
@@ -127,7 +127,7 @@ def _drawn(litert: LiteRT, model: Model, graph: Graph, sizes: Mapping[str, Shape
     return replace(entry, samples=runs) if runs else entry
 
 
-def _other_sizes(graph: Graph) -> dict[str, Shape]:
+def other_sizes(graph: Graph) -> dict[str, Shape]:
     return {
         tensor.name: tuple(
             size + _OTHER_SIZE * (declared < 0)
