@@ -35,6 +35,7 @@ def _text(result: workflow.CheckResult, view: _View) -> str:
 _FORMATS: dict[str, Callable[[workflow.CheckResult, _View], str | bytes]] = {
     "text": _text,
     "json": lambda result, view: as_json(**plain_fields(result)),
+    "html": lambda result, view: result.to_html().encode(),
     "markdown": lambda result, view: check_markdown(result).encode(),
     "sarif": lambda result, view: as_sarif(result),
     "model-explorer": lambda result, view: as_overlay(result),

@@ -1,3 +1,5 @@
+import os
+from pathlib import Path
 from typing import Any, get_args
 
 import click
@@ -5,12 +7,15 @@ import click
 from unseam.cli import options
 from unseam.cli.gates import exit_on_gates, gated, report_gates
 from unseam.cli.output import GATE_FAILED, emit, progress_bar
+from unseam.errors import UnseamError
 from unseam.report.as_json import as_json, plain_fields
 from unseam.report.fix_text import fix_text
 from unseam.workflows.fix import run as workflow
+from unseam.workflows.fix.files import output_paths
 from unseam.workflows.fix.request import DEFAULT_MAX_GROWTH
 from unseam.workflows.fix.verifier import Depth
 from unseam.workflows.quantise.run import ACTIVATIONS
+from unseam.workflows.sources import check_destination
 
 
 @click.command(short_help="Rewrite a model so that it does not fall back.")
@@ -90,12 +95,14 @@ from unseam.workflows.quantise.run import ACTIVATIONS
 )
 @click.option("--drop-unknown-fields", is_flag=True, help="Edit a file of a newer format anyway.")
 @gated(baseline=False)
-@options.output_format
+@options.formats("text", "json", "html")
+@click.option("--report", type=Path, metavar="FILE", help="Also write the HTML page to a file.")
 @options.verbose
 def fix(
     shapes: tuple[str, ...],
     buckets: tuple[str, ...],
     output_format: str,
+    report: Path | None,
     verbose: bool,
     **arguments: Any,
 ) -> None:
@@ -105,10 +112,25 @@ def fix(
     says otherwise. MODEL itself is never changed.
     """
     pinned, sizes = options.parse_shapes(shapes), options.parse_buckets(buckets)
+    if report:
+        _check_report(report, arguments)
     with progress_bar() as progress:
         result = workflow.fix(shapes=pinned, buckets=sizes, progress=progress, **arguments)
-    emit(fix_text(result, verbose) if output_format == "text" else as_json(**plain_fields(result)))
+    if output_format == "json":
+        emit(as_json(**plain_fields(result)))
+    elif output_format == "text" or report:
+        emit(fix_text(result, verbose))
+    if output_format == "html" or report:
+        emit(result.to_html().encode(), report)
     if not result.verification.passed:
         raise SystemExit(GATE_FAILED)
     report_gates(result.gates)
     exit_on_gates(result.gates)
+
+
+def _check_report(report: Path, arguments: dict[str, Any]) -> None:
+    inputs = [*arguments["targets"], *map(arguments.get, ("model", "samples", "calibration"))]
+    check_destination(report, [Path(each) for each in inputs if each])
+    written = output_paths(Path(arguments["model"]), arguments["output"], arguments["cut"])
+    if os.path.realpath(report) in map(os.path.realpath, written):
+        raise UnseamError(f"{report} is the fixed model; name another file for the report.")

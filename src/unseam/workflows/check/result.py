@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from unseam.display import Displayable
 from unseam.workflows.check.log_result import LogReport
 from unseam.workflows.fix.result import OptInHint
 from unseam.workflows.gates.result import GateReport
@@ -152,6 +153,6 @@ class ModelReport:
 
 
 @dataclass(frozen=True)
-class CheckResult:
+class CheckResult(Displayable):
     models: list[ModelReport]
     gates: GateReport | None = None

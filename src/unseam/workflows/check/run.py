@@ -2,6 +2,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
+from unseam.display import made_from
 from unseam.errors import UnseamError
 from unseam.profiles import get_profile
 from unseam.workflows.check.checker import Settings, open_checker
@@ -87,4 +88,4 @@ def check(
     with open_checker(settings, chosen, progress if len(sources) == 1 else None) as check_one:
         in_worker = partial(open_checker, settings)
         reports = share_out(sources, check_one, in_worker, jobs or usable_cores(), count)
-    return CheckResult(reports, judge(reports) if judge else None)
+    return made_from(CheckResult(reports, judge(reports) if judge else None), sources)

@@ -13,18 +13,23 @@ from unseam.workflows.sources import StrPath, check_destination
 def destinations(
     model: Model, output: StrPath | None, cut: bool, other_inputs: Iterable[StrPath | None]
 ) -> list[Path]:
+    """The paths to write, once each is known to be writable and to be no input."""
+    paths = output_paths(model.path, output, cut)
+    inputs = [model.path, *(Path(each) for each in other_inputs if each)]
+    for path in paths:
+        check_destination(path, inputs)
+    return paths
+
+
+def output_paths(source: Path | None, output: StrPath | None, cut: bool) -> list[Path]:
     """The fixed model's path and, if it is to be cut, those of its head and tail."""
     if output is not None:
         path = Path(output)
-    elif model.path:
-        path = model.path.with_name(f"{model.path.stem}.fixed.tflite")
+    elif source:
+        path = source.parent / f"{source.stem}.fixed.tflite"
     else:
         raise UnseamError("a model given as bytes needs an output path.")
-    inputs = [model.path, *(Path(each) for each in other_inputs if each)]
-    check_destination(path, inputs)
-    parts = [path.with_name(f"{path.stem}.{part}{path.suffix}") for part in ("head", "tail") * cut]
-    for part in parts:
-        check_destination(part, inputs)
+    parts = [path.parent / f"{path.stem}.{part}{path.suffix}" for part in ("head", "tail") * cut]
     return [path, *parts]
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from unseam.display import Displayable
 from unseam.workflows.gates.result import GateReport
 from unseam.workflows.summary import Reason, Summary
 
@@ -85,7 +86,7 @@ class QuantizationReport:
 
 
 @dataclass(frozen=True)
-class FixResult:
+class FixResult(Displayable):
     model: str
     outputs: list[str]  # the files that were written
     changed: bool

@@ -8,6 +8,7 @@ from unseam.backends import LiteRT
 from unseam.compare.limits import Tolerance
 from unseam.compare.samples import load_samples
 from unseam.cost.footprint import peak_tensor_bytes
+from unseam.display import made_from
 from unseam.errors import UnseamError
 from unseam.ir import Model, Shape
 from unseam.ir.collector import rare_collections
@@ -40,6 +41,7 @@ from unseam.workflows.sources import (
     Words,
     label,
     load,
+    model_sources,
     resolve_targets,
 )
 from unseam.workflows.summary import summarise
@@ -124,7 +126,7 @@ def fix(
             written.append(str(path))
     names = [target.source or target.name for target in chosen]
     judged = check(written[0], names, gates=gates).gates if gates and written else None
-    return FixResult(
+    result = FixResult(
         label(original),
         written,
         fixed is not original,
@@ -139,6 +141,8 @@ def fix(
         quantization,
         judged,
     )
+    models = [*model_sources(model), *map(Path, written[:1])]
+    return made_from(result, models, [target.source or target.name for target in chosen])
 
 
 def _check_numbers(tolerance: float | None, steps: int, max_growth: float, verify: str) -> None:

@@ -1,0 +1,70 @@
+"""Why ops fall back, rule by rule, and what cures each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from unseam.ir import Op
+from unseam.report.html.states import effect_state
+from unseam.report.wording import layer_list
+from unseam.rewrites.impossible import WHY_NO_REWRITE
+from unseam.targets.target import NO_KERNEL
+from unseam.workflows.check.result import TargetReport
+from unseam.workflows.fixable import rewrites_naming
+from unseam.workflows.quantise.need import CURED_BY_QUANTISING
+from unseam.workflows.summary import OpRef, Reason
+
+_SYMPTOM = "PART"
+
+
+@dataclass(frozen=True)
+class Cause:
+    """One rule, whatever its messages."""
+
+    code: str
+    title: str
+    state: str
+    messages: list[str]
+    ops: list[OpRef]
+    layers: str
+    fixable: str  # fixable, partly fixable or not fixable
+
+
+def causes(reasons: Sequence[Reason]) -> list[Cause]:
+    """The gravest first, and what only follows from other refusals last."""
+    by_code: dict[str, list[Reason]] = {}
+    for reason in sorted(reasons, key=lambda reason: reason.code.startswith(_SYMPTOM)):
+        by_code.setdefault(reason.code, []).append(reason)
+    return [_cause(group) for group in by_code.values()]
+
+
+def _cause(group: list[Reason]) -> Cause:
+    ops = {(op.subgraph, op.index): op for reason in group for op in reason.ops}
+    fixable = [reason.fixable for reason in group]
+    return Cause(
+        group[0].code,
+        group[0].title,
+        effect_state(group[0].effect),
+        list(dict.fromkeys(reason.message for reason in group)),
+        [ops[key] for key in sorted(ops)],
+        layer_list(list(dict.fromkeys(layer for reason in group for layer in reason.layers)), 2),
+        "fixable" if all(fixable) else "partly fixable" if any(fixable) else "not fixable",
+    )
+
+
+def cures(op: Op, reason: Reason, report: TargetReport, tried: bool) -> tuple[str, ...]:
+    """Sentences on what would clear a finding. `tried` says that `fix` has already left it."""
+    if reason.rewrites:
+        return tuple(f"`{name}` did not apply: {why}" for name, why in reason.rewrites.items())
+    if reason.code.startswith(_SYMPTOM):
+        return ("It follows from other refusals, and goes when they do.",)
+    if report.quantize_to and reason.code.startswith(CURED_BY_QUANTISING):
+        return ("Quantise the model, with `unseam fix --quantize`.",)
+    if reason.fixable and not tried:
+        named = [each for each in rewrites_naming(op.type, reason.code) if each.knows(op)]
+        return tuple(
+            f"`{each.name}`: {each.summary[:-1]} ({each.exactness.value}"
+            + (f"; needs `--allow {each.opt_in}`)." if each.opt_in else ").")
+            for each in named
+        ) or ("Its inputs are constant, so `unseam fix` computes it ahead of time.",)
+    why = WHY_NO_REWRITE.get(op.type) if reason.code == NO_KERNEL else None
+    return (f"No rewrite takes it. {why or ''}".strip(),)

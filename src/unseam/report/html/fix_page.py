@@ -1,0 +1,61 @@
+"""The page for `fix`: the model before and after, what changed, and how that was verified."""
+
+from dataclasses import fields, replace
+from pathlib import Path, PurePath
+
+from unseam.display import provenance
+from unseam.errors import UnseamError
+from unseam.report.fix_text import file_lines
+from unseam.report.html.document import render
+from unseam.report.html.panels import Panel, Panels
+from unseam.report.quantisation_text import quantisation_lines
+from unseam.report.reasons_text import opt_in_lines
+from unseam.workflows.check import check
+from unseam.workflows.fix.result import FixResult
+from unseam.workflows.summary import Summary
+
+
+def fix_page(result: FixResult) -> str:
+    paths, origin = [result.model, *result.outputs[:1]], provenance(result)
+    sources = origin.models or list(map(Path, paths))
+    panels = Panels()
+    sides: dict[str, dict[str, Panel]] = {"before": {}, "after": {}}
+    problems = []
+    for side, path, source in zip(sides, paths, sources, strict=False):
+        try:
+            added = _placed(result, side, path, source, panels)
+            sides[side] = {panel.target: panel for panel in added}
+        except UnseamError as error:
+            problems.append(f"The graph {side} the fix is not drawn: {error}")
+    return render(
+        "fix.html",
+        data=panels.data(),
+        result=result,
+        name=PurePath(result.model).name,
+        sides=sides,
+        panels=panels.panels,
+        tensor_names=panels.tensor_names,
+        files=list(file_lines(result)),
+        opt_ins=list(opt_in_lines(result.opt_ins)),
+        quantisation=list(quantisation_lines(result.quantization)) if result.quantization else [],
+        notes=result.notes + problems,
+    )
+
+
+def _placed(
+    result: FixResult, side: str, path: str, source: Path | bytes, panels: Panels
+) -> list[Panel]:
+    """A result has only summaries, so each op's placement comes from checking the file."""
+    (model,) = check(source, provenance(result).targets or list(result.targets)).models
+    reports = {}
+    for name, report in model.targets.items():
+        change = result.targets[name]
+        if not _agree(report, getattr(change, side)):
+            raise UnseamError(f"{path} has changed since.")
+        reports[name] = replace(report, reasons=change.left) if side == "after" else report
+    return panels.add(replace(model, path=path, targets=reports), source, tried=side == "after")
+
+
+def _agree(one: Summary, other: Summary) -> bool:
+    counts = (field.name for field in fields(Summary) if field.name != "compute_share")
+    return all(getattr(one, name) == getattr(other, name) for name in counts)

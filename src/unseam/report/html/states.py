@@ -1,0 +1,54 @@
+"""How an op is drawn. Each state has a mark and a pattern as well as a colour."""
+
+from typing import NamedTuple
+
+from unseam.targets import Effect
+from unseam.workflows.check.result import OpReport
+
+
+class State(NamedTuple):
+    mark: str
+    label: str
+    meaning: str
+    is_trouble: bool = False
+
+
+STATES = {
+    "delegated": State("\N{BLACK CIRCLE}", "delegated", "The delegate runs it."),
+    "refused": State("\N{MULTIPLICATION X}", "refused", "The delegate leaves it on the CPU.", True),
+    "stranded": State(
+        "\N{WHITE CIRCLE}",
+        "stranded",
+        "The delegate could run it, but drops its partition, so it stays on the CPU.",
+    ),
+    "unknown": State("?", "unknown", "The rules cannot tell, so it is counted on the CPU.", True),
+    "hazard": State("!", "wrong answer", "The delegate takes it, and computes it wrongly.", True),
+    "risk": State(
+        "\N{WHITE UP-POINTING TRIANGLE}",
+        "at risk",
+        "The delegate runs it, and in float16 it can be wrong on some data.",
+        True,
+    ),
+    "fails": State(
+        "\N{CIRCLED DIVISION SLASH}", "does not load", "It keeps the model from loading.", True
+    ),
+    "idle": State("\N{EN DASH}", "never runs", "No entry point reaches its subgraph."),
+}
+
+_GRAVEST_FIRST = {
+    Effect.FAILS: "fails",
+    Effect.BREAKS: "fails",
+    Effect.HAZARD: "hazard",
+    Effect.RISK: "risk",
+}
+
+
+def op_state(op: OpReport) -> str:
+    if not op.findings:
+        return "idle" if op.placement == "unknown" else op.placement
+    effects = {finding.effect for finding in op.findings}
+    return next((s for effect, s in _GRAVEST_FIRST.items() if effect in effects), op.placement)
+
+
+def effect_state(effect: str) -> str:
+    return _GRAVEST_FIRST.get(Effect(effect), effect)
