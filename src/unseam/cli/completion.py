@@ -70,6 +70,8 @@ def completion(shell: str, output_format: str) -> None:
     dialect = {"bash": BashComplete, "zsh": ZshComplete, "fish": FishComplete}[shell]
     root = click.get_current_context().find_root().command
     script = dialect(root, {}, "unseam", "_UNSEAM_COMPLETE").source()
+    # Click's script for fish would cut a list such as io,stateless at its comma.
+    script = script.replace('string split ","', 'string split --max 1 ","')
     emit(script if output_format == "text" else as_json(shell=shell, script=script))
 
 

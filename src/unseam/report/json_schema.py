@@ -21,6 +21,7 @@ Schema: TypeAlias = dict[str, Any]
 RESULTS = {
     "check": "workflows.check.result:CheckResult",
     "fix": "workflows.fix.result:FixResult",
+    "arena": "workflows.arena.result:ArenaResult",
     "explain": "workflows.explain:Page",
     "targets": "report.listings:Listing",
     "profile": "workflows.profile:ProfileResult",

@@ -46,7 +46,9 @@ class Gates:
             flags["share"] = f"--fail-below-share {self.fail_below_share * 100:g}%"
         flags |= {fault: f"--fail-on {fault}" for fault in self.fail_on}
         if self.baseline is not None:
-            flags["baseline"] = f"--baseline {self.baseline}"
+            flags["baseline"] = (
+                f"--baseline {self.baseline}" + " --update-baseline" * self.update_baseline
+            )
         return flags
 
 
