@@ -12,11 +12,9 @@ from unseam.cli.gates import exit_on_gates, gated, report_gates
 from unseam.cli.output import emit, fail_on_input, progress_bar
 from unseam.errors import UnseamError
 from unseam.report.as_json import as_json, plain_fields
-from unseam.report.check_markdown import check_markdown
 from unseam.report.check_text import check_text
 from unseam.report.fleet_text import fleet_text, is_fleet
 from unseam.report.model_explorer import as_overlay
-from unseam.report.sarif import as_sarif
 from unseam.workflows import check as workflow
 from unseam.workflows.sources import check_destination, model_sources
 
@@ -32,12 +30,24 @@ def _text(result: workflow.CheckResult, view: _View) -> str:
     return check_text(result, view.verbose)
 
 
+def _markdown(result: workflow.CheckResult, view: _View) -> bytes:
+    from unseam.report.check_markdown import check_markdown  # other formats start quicker without
+
+    return check_markdown(result).encode()
+
+
+def _sarif(result: workflow.CheckResult, view: _View) -> str:
+    from unseam.report.sarif import as_sarif
+
+    return as_sarif(result)
+
+
 _FORMATS: dict[str, Callable[[workflow.CheckResult, _View], str | bytes]] = {
     "text": _text,
     "json": lambda result, view: as_json(**plain_fields(result)),
     "html": lambda result, view: result.to_html().encode(),
-    "markdown": lambda result, view: check_markdown(result).encode(),
-    "sarif": lambda result, view: as_sarif(result),
+    "markdown": _markdown,
+    "sarif": _sarif,
     "model-explorer": lambda result, view: as_overlay(result),
 }
 

@@ -21,7 +21,7 @@ _REST = "`--format json` has them all."
 
 def check_markdown(result: CheckResult) -> str:
     models = sorted(result.models, key=_gravity)
-    blocks = [[MARKER, f"### Unseam: {_headline(result)}"], *_gates(result.gates), *_table(models)]
+    blocks = [[MARKER, f"### Unseam: {_headline(result)}"], *_gates(result), *_table(models)]
     blocks.append(_within(_notes(result), _SHARES["notes"], "note"))
     ending = ["<sub>Predicted from each delegate's rules. Times are estimated.</sub>"]
     top = "\n\n".join("\n".join(block) for block in blocks if block)
@@ -61,11 +61,13 @@ def _headline(result: CheckResult) -> str:
     return headline + f"; {counted(unread, 'model')} not checked" * bool(unread)
 
 
-def _gates(gates: GateReport | None) -> Iterator[list[str]]:
-    if gates is None:
+def _gates(result: CheckResult) -> Iterator[list[str]]:
+    if (gates := result.gates) is None:
         return
+    is_complete = not any(model.error for model in result.models)
     failed = {failure.gate for failure in gates.failures}
-    for lead, wanted in (("**Gates failed:**", True), ("Gates met:", False)):
+    met = "Gates met:" if is_complete else "Gates met by the models that were checked:"
+    for lead, wanted in (("**Gates failed:**", True), (met, False)):
         flags = [code(flag) for gate, flag in gates.checked.items() if (gate in failed) == wanted]
         yield [f"{lead} {', '.join(flags)}"] * bool(flags)
     rows = (

@@ -24,7 +24,7 @@ class Judge:
     def __call__(self, models: Sequence[ModelReport]) -> GateReport:
         checked = [model for model in models if not model.error]
         failures = [failure for model in checked for failure in _failures(self._gates, model)]
-        notes = [f"{model.path} was not checked." for model in models if model.error]
+        notes: list[str] = []
         if self._baseline and self._gates.update_baseline:
             notes += self._baseline.update(checked)
         elif self._baseline:
