@@ -171,7 +171,7 @@ def unnamed_graphs(folder):
 def test_the_overlay_names_graphs_as_model_explorer_does(tmp_path):
     paths = [unnamed_graphs(tmp_path), *(saved(tmp_path, graphs.WHOLE, n) for n in ("a", "b"))]
     overlay = json.loads(as_overlay(unseam.check(paths)))
-    assert list(overlay) == ["serving_default", "subgraph_1", "main", "main (1)"]
+    assert list(overlay) == ["serving_default", "subgraph_1", "main", "main (2)"]
     nodes = overlay["serving_default"]["results"]
     assert nodes["2"]["value"] == "gpu: refused RANK001; xnnpack: delegated"
     assert len({nodes[index]["bgColor"] for index in "025"}) == 3

@@ -25,8 +25,8 @@ def as_overlay(result: CheckResult) -> str:
     overlay, seen = {}, Counter[str]()
     for model in result.models:
         for name, results in _graphs(model):
-            graph_id = f"{name} ({seen[name]})" if seen[name] else name  # as it renames repeats
             seen[name] += 1
+            graph_id = f"{name} ({seen[name]})" if seen[name] > 1 else name  # as it renames repeats
             overlay[graph_id] = {
                 "name": f"Unseam: {', '.join(model.targets)}",
                 "results": results,
