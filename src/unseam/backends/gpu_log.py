@@ -11,6 +11,7 @@ _SPLIT = re.compile(
     r"not supported by GPU delegate:\n(.*?)\n(\d+|No) operations will run on the GPU\D+(\d+)", re.S
 )
 _ADAPTER = re.compile(r"Selected adapter: (.*?)(?:, arch=.*?)?(adapterType=.*)?$", re.M)
+_DRIVER = re.compile(r"Selected adapter: .*, vendor=(.*?), backend=([^,\n]*)")
 _KERNEL = re.compile(r"Initializing \S+ API from graph")
 _ERROR = re.compile(r"^(?:ERROR: |F\d{4} .*?\] )(?!Following operations|\[)(.+)", re.M)
 
@@ -20,6 +21,12 @@ def adapter(log: str) -> str | None:
     if match is None:
         return None
     return match[1] + (SOFTWARE_MARK if "Software" in (match[2] or "") else "")
+
+
+def driver(log: str) -> str:
+    """The vendor and the API, such as `mesa Vulkan`. LiteRT does not give the driver's version."""
+    match = _DRIVER.search(log)
+    return " ".join(match.groups()).strip() if match else ""
 
 
 def observe(log: str, failure: str | None) -> Observation:

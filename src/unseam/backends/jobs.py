@@ -11,7 +11,9 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from unseam.backends.gpu_log import COMPILED_MARK
+from unseam.backends.nodes import running_nodes
 from unseam.backends.protocol import Call, Sample
+from unseam.backends.tensor_buffers import read_buffer, write_buffer
 
 _VISITS = 8
 
@@ -103,22 +105,9 @@ def _median_seconds(runners: Sequence[Callable[[], object]], seconds: float) -> 
 
 
 def observe_xnnpack(path: str) -> tuple[int, list[int]]:
-    """Delegate nodes, and the original ops that remain, among those that the outputs need.
-
-    The interpreter keeps the nodes that a delegate replaced and appends the delegate's own, so the
-    last node to write a tensor is the one that runs.
-    """
     session = _interpreter(path, xnnpack=True)
     session.allocate_tensors()
-    writers = {int(t): node for node in session._get_ops_details() for t in node["outputs"]}
-    pending, running = [int(d["index"]) for d in session.get_output_details()], {}
-    while pending:
-        node = writers.get(pending.pop())
-        if node and node["index"] not in running:
-            running[node["index"]] = node["op_name"]
-            pending += map(int, node["inputs"])
-    left = sorted(index for index, name in running.items() if name != "DELEGATE")
-    return len(running) - len(left), left
+    return running_nodes(session)
 
 
 @cache
@@ -156,22 +145,11 @@ def _gpu_runner(model: Any, call: Call) -> Callable[[Sample], Sample]:
 
     def run(sample: Sample) -> Sample:
         for buffer, value in zip(inputs, sample, strict=True):
-            buffer.write(value.ravel().view(_carrier(value.dtype)))
+            write_buffer(buffer, value)
         model.run_by_index(index, sources, sinks)
         return [
-            _read(buffer, shape, np.dtype(dtype))
+            read_buffer(buffer, np.empty(shape, dtype))
             for buffer, (shape, dtype) in zip(outputs, call.outputs, strict=True)
         ]
 
     return run
-
-
-def _carrier(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """The Python binding knows a few element types. Others travel as their bytes."""
-    return dtype if dtype.name in ("float32", "int32", "int8") else np.dtype(np.int8)
-
-
-def _read(buffer: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
-    carrier = _carrier(dtype)
-    count = math.prod(shape) * dtype.itemsize // carrier.itemsize
-    return np.array(buffer.read(count, carrier.type), carrier).view(dtype).reshape(shape)

@@ -31,7 +31,7 @@ class _Step(NamedTuple):
 
 
 def run(path: str, graph_number: int, samples: list[Sample]) -> list[Sample]:
-    return list(map(_Program(read_model(Path(path)).graphs[graph_number]), samples))
+    return list(map(Program(read_model(Path(path)).graphs[graph_number]), samples))
 
 
 @cache
@@ -45,7 +45,7 @@ def _tf() -> Any:
     return tf
 
 
-class _Program:
+class Program:
     def __init__(self, graph: Graph) -> None:
         if any(t.is_variable or t.dtype is DType.RESOURCE for t in graph.tensors()):
             raise ValueError("a model with both state and Select TF ops needs the Flex delegate")
@@ -84,19 +84,19 @@ def _is_stepped(op: Op) -> bool:
 def _single_step(op: Op) -> _Step:
     if op.is_flex:
         return _Step(op.inputs, op.outputs, _tensorflow_op(op))
-    programs = {key: _Program(g) for key, g in op.options.items() if isinstance(g, Graph)}
+    programs = {key: Program(g) for key, g in op.options.items() if isinstance(g, Graph)}
     if op.type not in ("IF", "WHILE"):
         raise ValueError(f"Select TF ops inside {op.type} need the Flex delegate")
     return _Step(op.inputs, op.outputs, partial(_loop if op.type == "WHILE" else _branch, programs))
 
 
-def _loop(programs: dict[str, _Program], variables: Values) -> Values:
+def _loop(programs: dict[str, Program], variables: Values) -> Values:
     while programs["cond_subgraph_index"](variables)[0]:
         variables = programs["body_subgraph_index"](variables)
     return variables
 
 
-def _branch(programs: dict[str, _Program], values: Values) -> Values:
+def _branch(programs: dict[str, Program], values: Values) -> Values:
     return programs["then_subgraph_index" if values[0] else "else_subgraph_index"](values[1:])
 
 

@@ -1,8 +1,12 @@
 """LiteRT's own CPU paths."""
 
+from collections.abc import Mapping
+
 from unseam.backends.engines import host
+from unseam.backends.engines.advice import flex_ops
 from unseam.backends.engines.interpreter import InterpreterExecutable
 from unseam.backends.interface import Backend, Device, Executable, Part, Settings
+from unseam.ir import Model
 
 
 class Builtin(Backend):
@@ -13,6 +17,10 @@ class Builtin(Backend):
 
     def probe(self) -> Device:
         return host.cpu_device(host.litert_version())
+
+    def refusals(self, model: Model) -> Mapping[int, str]:
+        ops = enumerate(model.graphs[0].ops)
+        return {index: "it needs TensorFlow's kernels" for index, op in ops if flex_ops([op])}
 
     def prepare(self, part: Part, settings: Settings, artefact: bytes | None = None) -> Executable:
         return InterpreterExecutable(part, settings.threads, xnnpack=False)

@@ -3,17 +3,27 @@
 Calls go straight to the native wrapper: the public methods cost more than a small model does.
 """
 
+import weakref
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from unseam.backends.engines import native_log
+from unseam.backends.engines.advice import flex_advice
 from unseam.backends.interface import BackendError, Executable, Part, cause_of
+from unseam.backends.nodes import running_nodes
 from unseam.ir import Array, DType, Model
 
 _LITERT_ERRORS = (RuntimeError, ValueError, MemoryError)
+_NO_FLEX = "Select TensorFlow op"
+
+
+class NoFlexDelegate(BackendError):
+    """The model has Select TF ops, and this process has nothing to run them."""
 
 
 class _Entry(NamedTuple):
@@ -27,12 +37,17 @@ class _Entry(NamedTuple):
 class InterpreterExecutable(Executable):
     """`delegates` makes the delegates for one interpreter, which go ahead of XNNPACK."""
 
+    _announced = False  # XNNPACK prints a line, once in a process
+
     def __init__(
         self, part: Part, threads: int, xnnpack: bool, delegates: Callable[[], list[Any]] = list
     ) -> None:
         self._part, self._threads = part, threads
         self._xnnpack, self._delegates = xnnpack, delegates
-        self._load()
+        announces = xnnpack and not self._announced
+        with native_log.diverted() if announces else nullcontext():
+            self._load()
+        InterpreterExecutable._announced |= xnnpack
 
     def invoke(
         self, inputs: Sequence[Array], outputs: Sequence[Array | None], entry: int = 0
@@ -53,7 +68,11 @@ class InterpreterExecutable(Executable):
             except ValueError:
                 return [_copy_out(native, index, graph) for index in sinks]
         except _LITERT_ERRORS as error:
-            raise BackendError(f"LiteRT cannot run it: {cause_of(error)}") from None
+            raise self._failure("run", error) from None
+
+    def nodes(self) -> tuple[int, list[int]]:
+        """How many nodes of the first graph are delegates', and which of its ops remain."""
+        return running_nodes(self._interpreter)
 
     def reset(self) -> None:
         if _has_state(self._part.model):
@@ -78,7 +97,12 @@ class InterpreterExecutable(Executable):
 
     def close(self) -> None:
         super().close()
-        self._native, self._readers = None, []
+        self._interpreter, self._native, self._readers = None, None, []
+
+    def _failure(self, verb: str, error: Exception) -> BackendError:
+        if _NO_FLEX in str(error):
+            return NoFlexDelegate(flex_advice(self._part.model))
+        return BackendError(f"LiteRT cannot {verb} it: {cause_of(error)}")
 
     def _load(self) -> None:
         try:
@@ -91,26 +115,41 @@ class InterpreterExecutable(Executable):
                     raise
                 self._open()  # the declared shapes are placeholders, so wait for real ones
         except _LITERT_ERRORS as error:
-            raise BackendError(f"LiteRT cannot prepare it: {cause_of(error)}") from None
+            raise self._failure("prepare", error) from None
 
     def _open(self) -> None:
         from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
         source, plain = self._part.source, OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+        delegates = self._delegates()
         interpreter = Interpreter(
             model_path=str(source) if isinstance(source, Path) else None,
             model_content=None if isinstance(source, Path) else source,
-            experimental_delegates=self._delegates(),
+            experimental_delegates=delegates,
             num_threads=self._threads,
             experimental_op_resolver_type=OpResolverType.AUTO if self._xnnpack else plain,
         )
         self._interpreter: Any = interpreter
         self._native: Any = interpreter._interpreter
+        # We hold the wrapper directly, so it can outlive the object that keeps these for it.
+        weakref.finalize(self._native, delegates.clear).atexit = False
         self._entries = _entries(self._native, self._part)
         self._readers = [
-            [_reader(interpreter, index, entry.graph) for index in entry.outputs]
-            for entry in self._entries
+            [self._reader(index, entry.graph) for index in entry.outputs] for entry in self._entries
         ]
+
+    def _reader(self, index: int, graph: int) -> Callable[[], Array]:
+        """A view is made anew at each call, since a tensor of data-dependent shape moves others."""
+        native = self._native
+        dtype = np.dtype(native.TensorType(index, graph))
+        is_packed = (
+            dtype.kind in "iu"
+            and dtype.itemsize == 1
+            and self._part.model.graphs[graph].declared[index].dtype.bits < 8
+        )
+        if dtype.kind not in "fiubc" or is_packed or not len(native.TensorSize(index, graph)):
+            return partial(_copy_out, native, index, graph)
+        return partial(native.tensor, self._interpreter, index, graph)
 
     def _is_dynamic(self) -> bool:
         return any(t.is_dynamic for graph in self._part.model.entry_graphs for t in graph.inputs)
@@ -138,16 +177,6 @@ def _entries(native: Any, part: Part) -> list[_Entry]:
     return entries
 
 
-def _reader(interpreter: Any, index: int, graph: int) -> Callable[[], Array]:
-    """A view is made anew at each call, since a tensor of data-dependent shape moves others."""
-    native = interpreter._interpreter
-    dtype = np.dtype(native.TensorType(index, graph))
-    # One-byte integers may stand for packed four-bit ones, which only a copy unpacks.
-    if dtype.kind not in "fiubc" or not len(native.TensorSize(index, graph)):
-        return partial(_copy_out, native, index, graph)
-    return partial(native.tensor, interpreter, index, graph)
-
-
 def _copy_out(native: Any, index: int, graph: int) -> Array:
     shape = native.TensorSize(index, graph)
     if not shape.all():  # LiteRT refuses to read some empty tensors
@@ -157,7 +186,7 @@ def _copy_out(native: Any, index: int, graph: int) -> Array:
 
 
 def _lacks_a_kernel(error: Exception) -> bool:
-    return "unresolved custom op" in str(error) or "Select TensorFlow op" in str(error)
+    return "unresolved custom op" in str(error) or _NO_FLEX in str(error)
 
 
 def _has_state(model: Model) -> bool:

@@ -9,14 +9,16 @@ from unseam.backends.interface import Backend, BackendError, cause_of
 from unseam.errors import UnseamError
 
 ENTRY_POINT_GROUP = "unseam.backends"
-DELEGATE_PREFIX = "delegate:"
 
 _BUILT_IN = {
     "xnnpack": "cpu:Xnnpack",
     "builtin": "cpu:Builtin",
     "gpu": "gpu:Gpu",
     "openvino": "openvino:OpenVino",
+    "npu": "npu:Npu",
+    "flex": "flex:Flex",
 }
+_BY_PATH = {"delegate": "delegate:DelegateLibrary", "flex": "flex:Flex"}  # as `delegate:PATH`
 _ALIASES = {"cpu": "xnnpack", "reference": "builtin"}
 
 
@@ -33,7 +35,10 @@ def get_backend(name: str) -> Backend:
 @cache
 def _create(name: str) -> Backend:
     backend: Backend
-    if name in _BUILT_IN:
+    kind, _, path = name.partition(":")
+    if path and kind in _BY_PATH:
+        backend = resolve_name(f"{__package__}.{_BY_PATH[kind]}")(path)
+    elif name in _BUILT_IN:
         backend = resolve_name(f"{__package__}.{_BUILT_IN[name]}")()
     elif name in _registered():
         backend = _load(_registered()[name])
@@ -43,7 +48,7 @@ def _create(name: str) -> Backend:
         hint = f" Did you mean {nearest[0]}?" if nearest else ""
         raise UnseamError(
             f"unknown back end {name[:100]!r}.{hint} "
-            f"There are {', '.join(names)} and {DELEGATE_PREFIX}PATH."
+            f"There are {', '.join(names)} and delegate:PATH."
         )
     return backend
 
@@ -53,7 +58,7 @@ def _registered() -> dict[str, EntryPoint]:
     return {
         point.name: point
         for point in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda point: point.name)
-        if point.name not in _BUILT_IN | _ALIASES and not point.name.startswith(DELEGATE_PREFIX)
+        if point.name not in _BUILT_IN | _ALIASES and ":" not in point.name
     }
 
 

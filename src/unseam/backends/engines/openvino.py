@@ -1,0 +1,108 @@
+"""Intel's OpenVINO on the CPU. It reads `.tflite` itself."""
+
+import hashlib
+import logging
+import re
+import struct
+from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
+
+from unseam.backends.engines import host, openvino_ops
+from unseam.backends.engines.compiled_model import run_trial, trial_part
+from unseam.backends.engines.openvino_program import DEVICE, OpenVinoProgram, core, library
+from unseam.backends.engines.programs import Programs
+from unseam.backends.engines.wiring import Wiring
+from unseam.backends.interface import (
+    Backend,
+    BackendError,
+    Device,
+    Executable,
+    Part,
+    Reads,
+    Settings,
+    Writes,
+    cause_of,
+)
+from unseam.ir import Model
+
+_logger = logging.getLogger("unseam")
+_ARTEFACT_VERSION = 1
+_HEADER = struct.Struct("<IQ")  # an entry, and the length of its blob
+_SEAL_BYTES = 32
+_PLACE_IN_SOURCE = re.compile(r"(?:Exception from|Check '.*?' failed at) \S+:\d+: ?")
+
+
+class OpenVino(Backend):
+    """Option: `unchecked=true` also takes the ops that it is known to compute wrongly."""
+
+    name = "openvino"
+    reads, writes = Reads.IN_PLACE, Writes.IN_PLACE
+    resizes = True
+
+    def missing(self) -> str | None:
+        if find_spec("openvino") is None:
+            return 'OpenVINO is not installed; `pip install ".[openvino]"` adds it'
+        return None
+
+    def probe(self) -> Device:
+        run_trial(self.prepare(trial_part(), Settings()))
+        return host.cpu_device(f"OpenVINO {library().__version__.partition('-')[0]}")
+
+    def refusals(self, model: Model) -> Mapping[int, str]:
+        return openvino_ops.refusals(model.graphs[0])
+
+    def prepare(self, part: Part, settings: Settings, artefact: bytes | None = None) -> Executable:
+        if cause := self.missing():
+            raise BackendError(cause)
+        if settings.options.get("unchecked") != "true":
+            for graph in part.model.entry_graphs:
+                for index, reason in openvino_ops.refusals(graph).items():
+                    op = graph.ops[index]
+                    raise BackendError(f"OpenVINO cannot take #{index} {op.label}: {reason}")
+        return _Compiled(part, settings.threads, _blobs(artefact, part) if artefact else {})
+
+
+class _Compiled(Programs):
+    def __init__(self, part: Part, threads: int, blobs: Mapping[int, bytes]) -> None:
+        def compile_entry(entry: int, wiring: Wiring) -> OpenVinoProgram:
+            return OpenVinoProgram(wiring, threads, blobs.get(entry))
+
+        self._part = part
+        super().__init__("OpenVINO", part, compile_entry)
+
+    def export(self) -> bytes | None:
+        pieces = []
+        for entry, (_, program) in enumerate(self._entries):
+            if isinstance(program, OpenVinoProgram):
+                try:
+                    blob = program.export()
+                except RuntimeError:
+                    return None  # not every graph can be written out
+                pieces += [_HEADER.pack(entry, len(blob)), blob]
+        return b"".join([_seal(self._part, pieces), *pieces])
+
+    def _explain(self, error: Exception) -> str:
+        return _PLACE_IN_SOURCE.sub("", cause_of(error))[:500]
+
+
+def _seal(part: Part, pieces: Sequence[bytes | memoryview]) -> bytes:
+    """OpenVINO trusts a blob, and one that is damaged or for another CPU can crash it."""
+    abilities = core().get_property(DEVICE, "OPTIMIZATION_CAPABILITIES")
+    name = core().get_property(DEVICE, "FULL_DEVICE_NAME")
+    context = (_ARTEFACT_VERSION, part.digest, library().__version__, name, abilities)
+    digest = hashlib.sha256(repr(context).encode())
+    for piece in pieces:
+        digest.update(piece)
+    return digest.digest()
+
+
+def _blobs(artefact: bytes, part: Part) -> dict[int, bytes]:
+    if artefact[:_SEAL_BYTES] != _seal(part, [memoryview(artefact)[_SEAL_BYTES:]]):
+        _logger.info("OpenVINO's compiled code is damaged or for another machine; compiling again")
+        return {}
+    blobs, offset = {}, _SEAL_BYTES
+    while offset < len(artefact):
+        entry, length = _HEADER.unpack_from(artefact, offset)
+        offset += _HEADER.size + length
+        blobs[entry] = artefact[offset - length : offset]
+    return blobs
