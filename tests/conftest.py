@@ -1,4 +1,5 @@
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -38,6 +39,7 @@ def pytest_collection_modifyitems(config, items):
     present |= {"qualcomm": "qualcomm" in PYTHONS, "intel_npu": "intel-npu" in PYTHONS}
     present |= {"vela": VELA is not None, "quantizer": QUANTIZER is not None}
     present |= {"model_explorer": MODEL_EXPLORER is not None}
+    present |= {"micro": find_spec("tflite_micro") is not None}
     for marker in (marker for marker in present if not present[marker]):
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker(marker)])
         items[:] = [item for item in items if not item.get_closest_marker(marker)]
