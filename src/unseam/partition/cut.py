@@ -37,7 +37,7 @@ def cut(model: Model, plan: Plan) -> Cut:
     if not late:
         raise UnseamError(f"there is nothing to cut: {plan.target.name} refuses no op.")
     # Ops that only unpack weights go wherever they are read, so that no weights cross the cut.
-    unpacking = _constant_ops(graph) - late
+    unpacking = constant_ops(graph) - late
     early = set(graph.ops) - late - unpacking
     if not early:
         first = next(op for op in graph.ops if op in late)
@@ -80,17 +80,17 @@ def _dependants(graph: Graph, plan: Plan) -> set[Op]:
     return late
 
 
-def _constant_ops(graph: Graph) -> set[Op]:
+def constant_ops(graph: Graph) -> set[Op]:
     found: set[Op] = set()
     for op in graph.ops:
         known = all(t.is_constant or t is ABSENT or t.producer in found for t in op.inputs)
-        varies = op.type == "CUSTOM" or op.type in opset.RANDOM or _uses_resources(op)
+        varies = op.type == "CUSTOM" or op.type in opset.RANDOM or uses_resources(op)
         if known and op.inputs and not (varies or op.subgraphs):
             found.add(op)
     return found
 
 
-def _uses_resources(op: Op) -> bool:
+def uses_resources(op: Op) -> bool:
     ops = [op, *(inner for graph in called_graphs(op.subgraphs) for inner in graph.ops)]
     return any(tensor.dtype is DType.RESOURCE for each in ops for tensor in each.tensors)
 
@@ -101,7 +101,7 @@ def _check_state(early: set[Op], late: set[Op]) -> None:
     shared = sorted(t.name for t in before & after if t.is_variable or t.dtype is DType.VARIANT)
     if shared:
         raise UnseamError(f"cannot cut the model: both parts would need the state in {shared[0]}.")
-    if any(map(_uses_resources, early)) and any(map(_uses_resources, late)):
+    if any(map(uses_resources, early)) and any(map(uses_resources, late)):
         raise UnseamError("cannot cut the model: both parts would need its variables or tables.")
 
 

@@ -31,14 +31,14 @@ def _live_ops(model: Model) -> set[Op]:
     for graph in graphs:
         needed = set(graph.outputs)
         for op in reversed(graph.ops):
-            if not needed.isdisjoint(op.outputs) or _acts(op):
+            if not needed.isdisjoint(op.outputs) or acts(op):
                 needed.update(op.inputs)
                 live.add(op)
                 graphs += [callee for callee in op.subgraphs if callee not in graphs]
     return live
 
 
-def _acts(op: Op) -> bool:
+def acts(op: Op) -> bool:
     """Whether the op, or one that it calls, matters even if nothing reads its outputs."""
     ops = [op, *(inner for graph in called_graphs(op.subgraphs) for inner in graph.ops)]
     return any(

@@ -1,1 +1,26 @@
 """The cheapest placement of a graph over several processors."""
+
+from unseam.partition.planner.cutting import Cut, cut
+from unseam.partition.planner.search import plan_graph
+from unseam.partition.planner.split import (
+    NO_LIMITS,
+    Costs,
+    Limits,
+    Objective,
+    Piece,
+    Processor,
+    Split,
+)
+
+__all__ = [
+    "NO_LIMITS",
+    "Costs",
+    "Cut",
+    "Limits",
+    "Objective",
+    "Piece",
+    "Processor",
+    "Split",
+    "cut",
+    "plan_graph",
+]
