@@ -13,48 +13,71 @@ from unseam.errors import ModelError, UnseamError
 
 if TYPE_CHECKING:
     from unseam.rewrites.custom.registry import decomposition
+    from unseam.runtime.session import Session
     from unseam.workflows.arena.result import ArenaResult
     from unseam.workflows.arena.run import arena
     from unseam.workflows.check import CheckResult, check
+    from unseam.workflows.compile.result import CompileResult
+    from unseam.workflows.compile.run import compile
     from unseam.workflows.explain import explain
     from unseam.workflows.fix.result import FixResult
     from unseam.workflows.fix.run import fix
     from unseam.workflows.gates.request import Gates
     from unseam.workflows.list_targets import list_targets
+    from unseam.workflows.load import load
     from unseam.workflows.profile import ProfileResult, profile
+    from unseam.workflows.run import RunResult, run
+    from unseam.workflows.verify.result import VerifyResult
+    from unseam.workflows.verify.run import verify
 
 # Imported on first use, so that the child process, which needs none of them, starts quickly.
 _HOMES = {
+    "VerifyResult": "workflows.verify.result",
     "ArenaResult": "workflows.arena.result",
     "CheckResult": "workflows.check",
+    "CompileResult": "workflows.compile.result",
     "FixResult": "workflows.fix.result",
     "Gates": "workflows.gates.request",
     "ProfileResult": "workflows.profile",
+    "RunResult": "workflows.run",
+    "Session": "runtime.session",
     "arena": "workflows.arena.run",
     "check": "workflows.check",
+    "compile": "workflows.compile.run",
     "decomposition": "rewrites.custom.registry",
     "explain": "workflows.explain",
     "fix": "workflows.fix.run",
     "list_targets": "workflows.list_targets",
+    "load": "workflows.load",
     "profile": "workflows.profile",
+    "verify": "workflows.verify.run",
+    "run": "workflows.run",
 }
 
 __all__ = [
     "ArenaResult",
     "CheckResult",
+    "CompileResult",
     "FixResult",
     "Gates",
     "ModelError",
     "ProfileResult",
+    "RunResult",
+    "Session",
     "UnseamError",
+    "VerifyResult",
     "__version__",
     "arena",
     "check",
+    "compile",
     "decomposition",
     "explain",
     "fix",
     "list_targets",
+    "load",
     "profile",
+    "run",
+    "verify",
 ]
 
 

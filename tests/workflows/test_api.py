@@ -10,6 +10,8 @@ from unseam.workflows.layers import source_layer
 def test_the_public_names():
     assert {name for name in dir(unseam) if callable(getattr(unseam, name))} == {
         *("check", "fix", "explain", "list_targets", "decomposition", "profile"),
+        *("compile", "load", "run", "CompileResult", "RunResult", "Session"),
+        *("verify", "VerifyResult"),
         *("arena", "ArenaResult"),
         *("CheckResult", "FixResult", "ProfileResult", "UnseamError", "ModelError"),
         "Gates",

@@ -11,12 +11,15 @@ import click
 from unseam._version import __version__
 from unseam.cli.arena import arena
 from unseam.cli.check import check
+from unseam.cli.compile import compile
 from unseam.cli.completion import add_completions, completion
 from unseam.cli.fix import fix
 from unseam.cli.output import fail_on_input
 from unseam.cli.profile import profile
 from unseam.cli.reference import demo, explain, targets
+from unseam.cli.run import run
 from unseam.cli.schema import schema
+from unseam.cli.verify import verify
 from unseam.errors import UnseamError
 from unseam.ir.collector import rare_collections
 
@@ -44,7 +47,20 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[check, fix, arena, explain, targets, profile, demo, schema, completion],
+    commands=[
+        check,
+        fix,
+        verify,
+        compile,
+        run,
+        arena,
+        explain,
+        targets,
+        profile,
+        demo,
+        schema,
+        completion,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="unseam")

@@ -12,41 +12,52 @@ from unseam.errors import UnseamError
 from unseam.ir import Array, DType, Graph, Model, Tensor
 from unseam.ir.values import quantize
 
+LABELS_KEY = "labels"
+
 _SUFFIXES = (".npy", ".npz")
 _UNREADABLE = (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error, TokenError)
 
 
-def load_samples(path: Path, model: Model) -> list[list[Array]]:
-    """Samples for the first subgraph. An array with one more leading axis holds several."""
-    try:
-        found = sorted(path.iterdir()) if path.is_dir() else None
-        files = [path] if found is None else list(filter(_is_array_file, found))
-        samples = [sample for file in files for sample in _samples_in(file, model)]
-    except OSError as error:
-        raise UnseamError(f"cannot read {error.filename or path}: {error.strerror}.") from None
+def load_samples(path: Path, model: Model, graph: Graph | None = None) -> list[list[Array]]:
+    """For `graph`, by default the first. An array with one more leading axis holds several."""
+    files = [file for file in files_in(path) if file is path or is_array_file(file)]
+    samples = [
+        sample for file in files for sample in samples_in(file, model, graph or model.graphs[0])
+    ]
     if not samples:
         raise UnseamError(f"{path} holds no samples; give .npy or .npz files.")
     return samples
 
 
-def _is_array_file(path: Path) -> bool:
-    return path.suffix.lower() in _SUFFIXES and not path.name.startswith(".")
+def files_in(path: Path) -> list[Path]:
+    """What a folder holds, by name and without hidden files; or else `path` itself."""
+    try:
+        if not path.is_dir():
+            return [path]
+        return sorted(file for file in path.iterdir() if not file.name.startswith("."))
+    except OSError as error:
+        raise UnseamError(f"cannot read {path}: {error.strerror}.") from None
 
 
-def _samples_in(file: Path, model: Model) -> Iterator[list[Array]]:
-    graph = model.graphs[0]
-    arrays = _in_input_order(_read(file), model, graph, file)
+def is_array_file(path: Path) -> bool:
+    return path.suffix.lower() in _SUFFIXES
+
+
+def samples_in(file: Path, model: Model, graph: Graph) -> Iterator[list[Array]]:
+    arrays = _in_input_order(read_arrays(file), model, graph, file)
     columns = [_split(a, tensor, file) for a, tensor in zip(arrays, graph.inputs, strict=True)]
     if len(counts := {len(column) for column in columns}) > 1:
         raise UnseamError(f"the arrays in {file} hold {sorted(counts)} samples; they must agree.")
     return map(list, zip(*columns, strict=True))
 
 
-def _read(file: Path) -> dict[str, Array]:
+def read_arrays(file: Path) -> dict[str, Array]:
     try:
         with file.open("rb") as stream:
             loaded = np.load(stream, allow_pickle=False)
             arrays = {"arr_0": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+    except OSError as error:
+        raise UnseamError(f"cannot read {file}: {error.strerror}.") from None
     except _UNREADABLE:
         arrays = {}
     if not arrays or not all(isinstance(array, np.ndarray) for array in arrays.values()):
@@ -62,7 +73,8 @@ def _in_input_order(
     for position, tensor in enumerate(graph.inputs):
         names = [tensor.name, aliases.get(tensor), f"arr_{position}"]
         if len(graph.inputs) == 1:
-            names += ["input", *(arrays if len(arrays) == 1 else ())]
+            others = [name for name in arrays if name != LABELS_KEY]
+            names += ["input", *(others if len(others) == 1 else ())]
         name = next((name for name in names if name in arrays), None)
         if name is None:
             wanted = ", ".join(repr(aliases.get(each, each.name)) for each in graph.inputs)

@@ -107,6 +107,7 @@ class SignatureResult:
     placed: Placed
     limit: float
     error: float | None = None  # the worst over outputs and samples; None if nothing ran
+    why_not_run: str | None = None
     judged_before: str | None = None  # ops such as ARG_MAX, ahead of which `error` was taken
     outputs: list[OutputError] = field(default_factory=list)
     metrics: list[Metric] = field(default_factory=list)

@@ -1,0 +1,93 @@
+"""Running both sides on every sample."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from unseam.backends import Run, Sample
+from unseam.compare.dataset import Dataset
+from unseam.errors import UnseamError
+from unseam.workflows.fix.request import Progress
+from unseam.workflows.verify.pairing import Pair
+from unseam.workflows.verify.runner import Runner
+from unseam.workflows.verify.trace import BATCH_BYTES, brief
+
+_REPEATS = 3
+
+
+@dataclass
+class Answers:
+    """By sample, in the order of the reference's outputs."""
+
+    pair: Pair
+    expected: list[Sample]
+    actual: list[Sample]
+
+    @cached_property
+    def errors(self) -> list[list[float]]:
+        return list(map(self.pair.errors, self.expected, self.actual))
+
+    @property
+    def error(self) -> float:
+        return max((error for each in self.errors for error in each), default=0.0)
+
+    @property
+    def identical(self) -> bool:
+        return not self.error and all(map(same_bits, self.expected, self.actual))
+
+    def worst_first(self) -> list[int]:
+        return sorted(range(len(self.errors)), key=lambda n: -max(self.errors[n], default=0.0))
+
+
+def run_both(
+    pair: Pair, data: Dataset, reference: Runner, engine: Runner, progress: Progress
+) -> Answers | Run:
+    """Gives the tested side's run instead, if that fails."""
+    answers = Answers(pair, [], [])
+    for samples in batches(data):
+        progress("Running both sides", len(answers.expected), len(data))
+        expected = reference.run(pair.reference.model, samples, pair.reference.graph)
+        if expected.failure:
+            raise UnseamError(
+                f"there is nothing to compare with, as the model does not run on {reference.name}:"
+                f" {brief(expected.failure)}. `unseam check -t xnnpack` may say why."
+            )
+        tested = pair.tested
+        actual = engine.run(tested.model, list(map(pair.for_tested, samples)), tested.graph)
+        if actual.failure:
+            return actual
+        answers.expected += expected.outputs
+        answers.actual += map(pair.in_order, actual.outputs)
+    return answers
+
+
+def batches(data: Dataset) -> Iterator[list[Sample]]:
+    batch: list[Sample] = []
+    held = 0
+    for number in range(len(data)):
+        batch.append(data.sample(number))
+        held += sum(value.nbytes for value in batch[-1])
+        if held >= BATCH_BYTES or number == len(data) - 1:
+            yield batch
+            batch, held = [], 0
+
+
+def is_repeatable(answers: Answers, data: Dataset, engine: Runner) -> bool | None:
+    """Loads the model again, and runs samples in turn, so that state left behind shows too."""
+    pair = answers.pair
+    order = [0, len(data) - 1] * _REPEATS
+    samples = {number: pair.for_tested(data.sample(number)) for number in set(order)}
+    run = engine.run(pair.tested.model, [samples[n] for n in order], pair.tested.graph)
+    if run.failure:
+        return None
+    again = map(pair.in_order, run.outputs)
+    return all(map(same_bits, (answers.actual[number] for number in order), again))
+
+
+def same_bits(first: Sample, second: Sample) -> bool:
+    return all(
+        np.array_equal(a, b) if a.dtype == object else a.tobytes() == b.tobytes()
+        for a, b in zip(first, second, strict=True)
+    )

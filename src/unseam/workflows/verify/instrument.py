@@ -1,0 +1,89 @@
+"""Variants of a graph that show, or disturb, what happens inside it. The graph is not changed."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import count
+
+from unseam.ir import ABSENT, Builder, Graph, Model, Op, Tensor
+from unseam.ir.copying import extract
+
+_UNPACKERS = ("DENSIFY", "DEQUANTIZE")
+
+
+def unpacks_weights(op: Op) -> bool:
+    """Such an op belongs to its reader: a delegate must find stored weights behind it."""
+    while op.type in _UNPACKERS and op.inputs[0].producer:
+        op = op.inputs[0].producer
+    return op.type in _UNPACKERS and op.inputs[0].is_constant
+
+
+def is_numeric(tensor: Tensor) -> bool:
+    """Whether its values can be handed in and out of LiteRT."""
+    dtype = tensor.dtype
+    return tensor is not ABSENT and dtype.bits >= 8 and dtype.numpy.isbuiltin == 1
+
+
+def inner_tensors(graph: Graph) -> list[Tensor]:
+    """Every number that the graph computes, in execution order."""
+    ops = (op for op in graph.ops if not unpacks_weights(op))
+    return [tensor for op in ops for tensor in op.outputs if is_numeric(tensor) and tensor.size]
+
+
+def assembled(ops: Sequence[Op], outputs: Sequence[Tensor], inputs: Sequence[Tensor]) -> Model:
+    """As `extract`, with distinct names at the interface: LiteRT finds buffers by them."""
+    model = extract(ops, outputs, inputs)
+    graph, taken, numbers = model.graphs[0], set[str](), count()
+    for tensor in dict.fromkeys(graph.inputs + graph.outputs):
+        base = tensor.name or "tensor"
+        while not tensor.name or tensor.name in taken:
+            tensor.name = f"{base}_{next(numbers)}"
+        taken.add(tensor.name)
+    return model
+
+
+def tap(builder: Builder, tensor: Tensor) -> Tensor:
+    """A copy to hand out. Making the tensor itself an output can break a delegate's fused kernel.
+
+    A further reader can only keep ops from being fused, which hides some faults and causes none.
+    """
+    if not tensor.rank:
+        return tensor
+    return builder.op("RESHAPE", tensor, tensor.shape, out=tensor.like(tensor.shape))
+
+
+def exposed(graph: Graph, tensors: Sequence[Tensor], tapped: Collection[Op] = ()) -> Model:
+    """Its first outputs are `tensors`. Those that the `tapped` ops write are handed out as copies."""
+    builder, ops, outputs = Builder(), [], []
+    copies = {}
+    wanted = set(tensors)
+    for op in graph.ops:
+        start = len(builder.ops)
+        if op in tapped:
+            for tensor in op.outputs:
+                if tensor in wanted and tensor.consumers and not tensor.is_dynamic:
+                    copies[tensor] = tap(builder, tensor)
+        ops += [op, *builder.ops[start:]]
+    outputs = [copies.get(tensor, tensor) for tensor in tensors]
+    return assembled(ops, outputs, graph.inputs)
+
+
+def fed(graph: Graph, given: Sequence[Tensor], outputs: Sequence[Tensor]) -> Model:
+    """Each reader of a `given` tensor takes it from a further input, and so inherits no error."""
+    stand_ins = {tensor: tensor.like(name=tensor.name) for tensor in given}
+    ops = [op.copy((stand_ins.get(t, t) for t in op.inputs), op.outputs) for op in graph.ops]
+    return assembled(ops, outputs, [*graph.inputs, *stand_ins.values()])
+
+
+def disturbed(
+    graph: Graph,
+    outputs: Sequence[Tensor],
+    disturb: Callable[[Builder, Tensor], Tensor],
+    constants: Iterable[Tensor] = (),
+) -> Model:
+    """Every input and result, and each of `constants`, passes through `disturb` before use."""
+    builder = Builder()
+    changed = {tensor: disturb(builder, tensor) for tensor in [*graph.inputs, *constants]}
+    for op in graph.ops:
+        builder.ops.append(op.copy((changed.get(t, t) for t in op.inputs), op.outputs))
+        if not unpacks_weights(op):
+            changed |= {t: disturb(builder, t) for t in op.outputs if t is not ABSENT}
+    return assembled(builder.ops, [changed.get(t, t) for t in outputs], graph.inputs)

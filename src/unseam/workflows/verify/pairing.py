@@ -1,0 +1,151 @@
+"""The two sides of a comparison, with their inputs and outputs matched."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from unseam.backends import Sample
+from unseam.compare.error import relative_error
+from unseam.compare.inputs import adapted
+from unseam.errors import UnseamError
+from unseam.ir import Array, Graph, Model, Signature, Tensor, same_quantization
+from unseam.ir.values import dequantize, quantize
+
+
+@dataclass(frozen=True)
+class Side:
+    model: Model
+    graph: Graph
+
+    @property
+    def signature(self) -> Signature | None:
+        return next((each for each in self.model.signatures if each.graph is self.graph), None)
+
+    @property
+    def key(self) -> str | None:
+        return self.signature.key if self.signature else None
+
+    def names(self, tensors: Sequence[Tensor]) -> list[str]:
+        """As the signature has them, where there is one."""
+        named = self.signature.inputs + self.signature.outputs if self.signature else []
+        aliases = {tensor: name for name, tensor in named}
+        return [aliases.get(tensor, tensor.name) for tensor in tensors]
+
+
+@dataclass(frozen=True)
+class Pair:
+    """Samples and answers are in the order of `reference`. `tested` may have state after them."""
+
+    reference: Side
+    tested: Side
+
+    @property
+    def is_one_model(self) -> bool:
+        return self.reference.model is self.tested.model
+
+    @cached_property
+    def inputs(self) -> list[Tensor]:
+        return self._twins(self.reference.graph.inputs, self.tested.graph.inputs, "input")
+
+    @cached_property
+    def outputs(self) -> list[Tensor]:
+        return self._twins(self.reference.graph.outputs, self.tested.graph.outputs, "output")
+
+    def for_tested(self, sample: Sample) -> Sample:
+        if self.is_one_model:
+            return sample
+        sources = zip(sample, self.reference.graph.inputs, self.inputs, strict=True)
+        given = {twin: converted(value, tensor, twin) for value, tensor, twin in sources}
+        return adapted(
+            [given[t] for t in self.tested.graph.inputs if t in given], self.tested.graph
+        )
+
+    def in_order(self, answer: Sample) -> Sample:
+        """The tested side's outputs, as the reference has them."""
+        if self.is_one_model:
+            return answer
+        return [answer[self.tested.graph.outputs.index(twin)] for twin in self.outputs]
+
+    def errors(self, expected: Sample, actual: Sample) -> list[float]:
+        sides = zip(expected, actual, self.reference.graph.outputs, self.outputs, strict=True)
+        return [
+            relative_error(a, b, tensor)
+            if _stored_alike(tensor, twin)
+            else relative_error(real(a, tensor), real(b, twin), Tensor("", tensor.dtype, ()))
+            for a, b, tensor, twin in sides
+        ]
+
+    def _twins(self, ours: list[Tensor], theirs: list[Tensor], kind: str) -> list[Tensor]:
+        if len(theirs) < len(ours):
+            raise UnseamError(
+                f"the models cannot be compared: the first has {len(ours)} {kind}s, and the second"
+                f" {len(theirs)}."
+            )
+        twins = theirs[: len(ours)]
+        for wanted, offered in (
+            ([t.name for t in ours], [t.name for t in twins]),
+            (self.reference.names(ours), self.tested.names(twins)),
+        ):
+            if set(wanted) == set(offered) and len(set(wanted)) == len(wanted):
+                twins = [twins[offered.index(name)] for name in wanted]
+                break
+        for tensor, twin in zip(ours, twins, strict=True):
+            resized = tensor.is_dynamic or twin.is_dynamic or (kind == "output" and self._resizes)
+            if tensor.rank and not resized and _long_axes(tensor) != _long_axes(twin):
+                if tensor.size != twin.size or tensor.rank == twin.rank:
+                    raise UnseamError(
+                        f"the models cannot be compared: the {kind} {tensor.name!r} is"
+                        f" {list(tensor.shape)} in the first, and {list(twin.shape)} in the second."
+                    )
+        return twins
+
+    @property
+    def _resizes(self) -> bool:
+        return any(tensor.is_dynamic for tensor in self.reference.graph.inputs)
+
+
+def pairs(model: Model, other: Model) -> list[Pair]:
+    """One for each entry point of `other`. A bucket's key starts with that of its source."""
+    if other is model:
+        return [Pair(Side(model, graph), Side(model, graph)) for graph in model.entry_graphs]
+    found = []
+    for graph in other.entry_graphs:
+        tested = Side(other, graph)
+        sources = [s for s in model.signatures if (tested.key or "").startswith(s.key)]
+        if sources:
+            found.append(Pair(Side(model, max(sources, key=lambda s: len(s.key)).graph), tested))
+        elif graph is other.graphs[0] or (not model.signatures and _is_dynamic(model.graphs[0])):
+            found.append(Pair(Side(model, model.graphs[0]), tested))
+    return found
+
+
+def real(values: Array, tensor: Tensor) -> Array:
+    quantization = tensor.quantization
+    if quantization and tensor.dtype.is_integer and not quantization.scheme:
+        return dequantize(values, quantization)
+    return values
+
+
+def converted(values: Array, source: Tensor, target: Tensor) -> Array:
+    """The same real values, as `target` stores them."""
+    if _stored_alike(source, target):
+        return values
+    values = real(values, source)
+    if target.quantization and target.quantization.per_tensor and target.dtype.is_integer:
+        return quantize(np.nan_to_num(values), target.dtype, target.quantization)
+    with np.errstate(all="ignore"):
+        return values.astype(target.dtype.numpy)
+
+
+def _stored_alike(a: Tensor, b: Tensor) -> bool:
+    return a.dtype is b.dtype and same_quantization(a.quantization, b.quantization)
+
+
+def _long_axes(tensor: Tensor) -> list[int]:
+    return [size for size in tensor.shape if size != 1]
+
+
+def _is_dynamic(graph: Graph) -> bool:
+    return any(tensor.is_dynamic for tensor in graph.inputs)

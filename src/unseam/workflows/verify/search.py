@@ -1,0 +1,184 @@
+"""Finding the first op that a back end gets wrong, by running pieces of the graph on it.
+
+Every piece starts from the reference's values, so it inherits no error. No rule is consulted.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from unseam.backends import Sample
+from unseam.compare.limits import is_quantised
+from unseam.ir import Graph, Op, Tensor, opset
+from unseam.workflows.verify.pieces import Piece, can_stand_alone, cut_out
+from unseam.workflows.verify.request import Limits
+from unseam.workflows.verify.rounding import MARGIN, gap, gaps, sensitivity
+from unseam.workflows.verify.runner import Runner
+from unseam.workflows.verify.trace import Values, columns
+
+# What follows one of these can look right whatever came before.
+_SQUASHERS = opset.names("ARG_MAX ARG_MIN LOGISTIC SOFTMAX TANH")
+# On the same inputs these have one right answer, however little it takes to change it.
+_STEPS = opset.COMPARISONS | opset.names(
+    "ARG_MAX ARG_MIN CAST CEIL FLOOR FLOOR_DIV FLOOR_MOD ROUND SIGN TOPK_V2"
+)
+_STRETCH = 32  # ops tried at a time
+_SHORT = 8  # and how few are no longer halved
+_LEAD_IN = 10  # earlier ops that go with them: a fused normalisation is nearly as long
+_MOST_SUSPECTS = 32
+
+
+@dataclass
+class Evidence:
+    """A piece that is wrong by more than rounding explains."""
+
+    piece: Piece
+    op: Op  # which writes the first wrong tensor
+    error: float
+    limit: float
+    sample: Sample
+
+
+@dataclass
+class _Trial:
+    piece: Piece
+    samples: list[Sample]
+    expected: list[Sample]
+    actual: list[Sample]
+    errors: list[float]
+    limit: float
+
+
+@dataclass
+class Search:
+    graph: Graph
+    delegated: list[Op]
+    engine: Runner
+    cpu: Runner
+    truth: list[Values]
+    limits: Limits
+    tried: int = 0
+    failed: int = 0  # pieces that did not run
+    _trials: dict[tuple[frozenset[Op], frozenset[Tensor]], _Trial | None] = field(
+        default_factory=dict
+    )
+
+    @cached_property
+    def _region(self) -> set[Op]:
+        return set(self.delegated)
+
+    @cached_property
+    def _ops(self) -> list[Op]:
+        return list(filter(can_stand_alone, self.delegated))
+
+    @cached_property
+    def _places(self) -> dict[Op, int]:
+        return {op: place for place, op in enumerate(self._ops)}
+
+    def first_fault(self, suspects: Sequence[Op], outputs_are_wrong: bool) -> Evidence | None:
+        """`suspects` looked wrong with every tensor handed out, which keeps ops from fusing.
+
+        So each is tried alone, and all that comes before the first wrong one is tried in stretches
+        that fuse as the whole does.
+        """
+        alone = (self.evidence([op]) for op in suspects[:_MOST_SUSPECTS] if can_stand_alone(op))
+        known = next(filter(None, alone), None)
+        earlier = [op for op in self._ops if not known or op.position < known.op.position]
+        for start in range(0, len(earlier), _STRETCH):
+            if found := self._narrow(earlier[start : start + _STRETCH]):
+                return found
+        if known:
+            return known
+        for op in suspects[:_MOST_SUSPECTS]:
+            if op in self._places and (found := self._smallest([*self._lead_in([op]), op])):
+                return found
+        return self._smallest(self._ops) if outputs_are_wrong and self._ops else None
+
+    def evidence(self, ops: Iterable[Op], hidden: Iterable[Tensor] = ()) -> Evidence | None:
+        trial = self._differing(ops, hidden)
+        if trial is None:
+            return None
+        piece, outputs = trial.piece, trial.piece.graph.outputs
+        if len(piece.ops) == 1 and piece.ops[0].type in _STEPS:
+            slack = [0.0] * len(outputs)
+        else:
+            slack = sensitivity(self.cpu, piece.graph, outputs, trial.samples, trial.expected)
+        for position, tensor in enumerate(piece.outputs):
+            if trial.errors[position] > max(trial.limit, MARGIN * slack[position]):
+                by_sample = [
+                    gap(expected[position], actual[position], tensor)
+                    for expected, actual in zip(trial.expected, trial.actual, strict=True)
+                ]
+                worst = trial.samples[by_sample.index(max(by_sample))]
+                assert tensor.producer
+                return Evidence(piece, tensor.producer, max(by_sample), trial.limit, worst)
+        return None
+
+    def _narrow(self, stretch: list[Op]) -> Evidence | None:
+        ops = [op for op in self._lead_in(stretch) + stretch if op.type not in _SQUASHERS]
+        if not self._differing(ops):
+            return None
+        if len(stretch) > _SHORT:
+            middle = len(stretch) // 2
+            if found := self._narrow(stretch[:middle]) or self._narrow(stretch[middle:]):
+                return found
+        return self._smallest(ops)
+
+    def _lead_in(self, stretch: list[Op]) -> list[Op]:
+        """The ops just before, and those that feed it from further back."""
+        start = self._places[stretch[0]]
+        ops = {*self._ops[max(start - _LEAD_IN, 0) : start], *stretch}
+        feeding = set(stretch)
+        for _ in range(2):
+            feeding = {
+                t.producer for op in feeding for t in op.inputs if t.producer in self._places
+            }
+            ops |= feeding
+        return sorted(ops.difference(stretch), key=self._places.__getitem__)
+
+    def _smallest(self, ops: list[Op]) -> Evidence | None:
+        """Drop ever shorter runs of ops while the rest is wrong; last ops first, to keep the first
+        fault. Then drop the outputs that only stood for the rest of the graph."""
+        best = self.evidence(ops)
+        if best is None:
+            return None
+        length = max(len(ops) // 2, 1)
+        while length:
+            before = len(ops)
+            for end in range(len(ops), 0, -length):
+                rest = ops[: max(end - length, 0)] + ops[end:]
+                if found := self.evidence(rest):
+                    ops, best = rest, found
+            length = 1 if length == 1 and len(ops) < before else length // 2
+        hidden: list[Tensor] = []
+        for tensor in [t for t in best.piece.outputs if any(op in ops for op in t.consumers)]:
+            found = self.evidence(ops, [*hidden, tensor])
+            if found and found.op is best.op:
+                hidden, best = [*hidden, tensor], found
+        return best
+
+    def _differing(self, ops: Iterable[Op], hidden: Iterable[Tensor] = ()) -> _Trial | None:
+        key = frozenset(ops), frozenset(hidden)
+        if key not in self._trials:
+            if len(self._trials) > _STRETCH:  # they hold tensors
+                self._trials = {k: trial for k, trial in self._trials.items() if trial is None}
+            self._trials[key] = self._try(*key) if key[0] else None
+        return self._trials[key]
+
+    def _try(self, ops: frozenset[Op], hidden: frozenset[Tensor]) -> _Trial | None:
+        piece = cut_out(self.graph, ops, self._region, hidden)
+        self.tried += 1
+        if not all(tensor in self.truth[0] for tensor in piece.inputs):
+            self.failed += 1
+            return None
+        samples = columns(self.truth, piece.inputs)
+        expected = self.cpu.run(piece.model, samples)
+        actual = expected if expected.failure else self.engine.run(piece.model, samples)
+        if actual.failure:
+            self.failed += 1
+            return None
+        errors = gaps(expected.outputs, actual.outputs, piece.outputs)
+        limit = self.limits.of_a_piece(is_quantised(piece.model))
+        if max(errors) <= limit:
+            return None
+        return _Trial(piece, samples, expected.outputs, actual.outputs, errors, limit)
