@@ -39,6 +39,7 @@ def completed(line):
         ("fix m --allow stat", ["static-shapes", "stateless"]),
         ("fix m --skip broadcast-as-t", ["broadcast-as-tile"]),
         ("explain flex0", ["FLEX001", "FLEX002"]),
+        ("run m -b xn", ["xnnpack"]),
         ("schema ch", ["check"]),
     ],
 )

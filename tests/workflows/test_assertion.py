@@ -1,5 +1,7 @@
+import inspect
 import subprocess
 import sys
+from typing import get_args, get_type_hints
 
 import pytest
 
@@ -39,6 +41,18 @@ def test_a_baseline_for_bytes(tmp_path):
         assert_accelerated(split, gates=unseam.Gates(baseline=path))
     with pytest.raises(unseam.UnseamError, match="have no names"):
         unseam.check([whole, split], gates=unseam.Gates(baseline=path))
+
+
+def test_every_public_function_that_takes_a_model_takes_bytes():
+    functions = [each for name in dir(unseam) if inspect.isfunction(each := getattr(unseam, name))]
+    hints = {
+        f"{function.__name__}({name})": hint
+        for function in functions
+        for name, hint in get_type_hints(function).items()
+        if name in ("model", "models", "other", "source")
+    }
+    assert {"check(models)", "fix(model)", "profile(model)"} <= set(hints)
+    assert [name for name, hint in hints.items() if bytes not in get_args(hint)] == []
 
 
 def test_it_needs_neither_pytest_nor_a_runtime():

@@ -38,6 +38,12 @@ def _targets() -> list[str]:
     return [*TARGETS, *plugins.installed(), "all"]
 
 
+def _backends() -> list[str]:
+    from unseam.backends.engines.registry import backend_names
+
+    return backend_names()
+
+
 def _rewrites() -> list[str]:
     return sorted(rewrite.name for rewrite in all_rewrites())
 
@@ -50,6 +56,9 @@ _WORDS = {
     "--only": _Words(_rewrites, is_list=True),
     "--skip": _Words(_rewrites, is_list=True),
     "--fail-on": _Words(lambda: FAULTS, is_list=True),
+    "--backend": _Words(_backends, is_list=True),
+    "--on": _Words(_backends, is_list=True),
+    "--against": _Words(_backends),
     "explain name": _Words(lambda: [*all_rules(), *_rewrites(), *OPT_INS, *opset.BUILTINS]),
     "schema command": _Words(lambda: import_module("unseam.report.json_schema").RESULTS),
 }

@@ -21,6 +21,9 @@ Schema: TypeAlias = dict[str, Any]
 RESULTS = {
     "check": "workflows.check.result:CheckResult",
     "fix": "workflows.fix.result:FixResult",
+    "verify": "workflows.verify.result:VerifyResult",
+    "compile": "workflows.compile.result:CompileResult",
+    "run": "report.run_summary:RunSummary",
     "arena": "workflows.arena.result:ArenaResult",
     "explain": "workflows.explain:Page",
     "targets": "report.listings:Listing",
