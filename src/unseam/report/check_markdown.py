@@ -8,7 +8,6 @@ from unseam.report.reasons_text import EFFECTS
 from unseam.report.wording import command_word, counted, layer_list, op_list, percent, placement
 from unseam.report.wording import size as byte_size
 from unseam.workflows.check.result import CheckResult, ModelReport, TargetReport
-from unseam.workflows.gates.result import GateReport
 from unseam.workflows.summary import Reason
 
 MARKER = "<!-- unseam check -->"  # by which a bot finds its earlier comment
