@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
@@ -11,12 +12,21 @@ import numpy as np
 
 from unseam.ir import Array
 from unseam.runtime.program import MOST_THREADS
+from unseam.tflite import atomic_write
 from unseam.webnn.arguments import choice, flag, require
 from unseam.webnn.data import Data, Descriptor, describe, fill, integer, ir_type, to_array
 from unseam.webnn.devices import BACKENDS, MLDevice, find_device, select_type
-from unseam.webnn.errors import InvalidStateError, OperationError, ValidationError, named
+from unseam.webnn.errors import (
+    FileError,
+    InvalidStateError,
+    OperationError,
+    ValidationError,
+    named,
+    reported_as,
+)
 from unseam.webnn.graph import MLGraph
 from unseam.webnn.limits import support_limits
+from unseam.webnn.onnx import to_onnx
 from unseam.webnn.tensor import MLDeviceTensor, MLTensor
 
 if TYPE_CHECKING:
@@ -137,7 +147,7 @@ class MLContext:
     ) -> MLDeviceTensor:
         """pywebnn's tensor with `read` and `write`. It serves any graph of this context."""
         with self._doing("create_device_tensor"):
-            self._accept(graph)
+            _graph(graph)._bind(self)
             choice("device", device, "cpu")
             descriptor = describe(data_type, shape)
             return MLDeviceTensor(
@@ -171,7 +181,7 @@ class MLContext:
     ) -> None:
         """Run `graph` from tensors to tensors. Each has its operand's exact type and shape."""
         with self._doing("dispatch"):
-            self._accept(graph)
+            _graph(graph)._bind(self)
             interface = graph._interface
             _require_names("input", inputs, interface.inputs, interface.unused)
             _require_names("output", outputs, interface.outputs)
@@ -192,7 +202,7 @@ class MLContext:
         Results have their operands' types. Those named in `outputs` are written into its arrays.
         """
         with self._doing("compute"):
-            self._accept(graph)
+            _graph(graph)._bind(self)
             interface = graph._interface
             _require_names("input", inputs, interface.inputs, interface.unused)
             if outputs is not None:
@@ -208,7 +218,17 @@ class MLContext:
             return results
 
     def convert_to_onnx(self, graph: MLGraph, output_path: str | os.PathLike[str]) -> None:
-        raise OperationError("convert_to_onnx: graphs export as .tflite; use graph.save(path)")
+        """Write the recorded graph in ONNX opset 21. `MLGraph.save` writes a .tflite."""
+        with self._doing("convert_to_onnx"):
+            source = _graph(graph)._alive()
+            if source.recorded is None:
+                raise InvalidStateError(
+                    "a graph that was loaded from a .tflite cannot be converted"
+                )
+            with reported_as(OperationError):
+                data = to_onnx(source.recorded, source.interface)
+            with reported_as(FileError), atomic_write(Path(output_path)) as file:
+                file.write(data)
 
     def destroy(self) -> None:
         """Destroy every graph and tensor of the context, and refuse any further work."""
@@ -231,11 +251,6 @@ class MLContext:
             raise InvalidStateError(f"{action}: the context has been destroyed")
         return named(action)
 
-    def _accept(self, graph: object) -> None:
-        if not isinstance(graph, MLGraph):
-            raise ValidationError(f"expected an MLGraph, not {type(graph).__name__}")
-        graph._bind(self)
-
     def _contents(self, tensor: object) -> Array:
         if not isinstance(tensor, MLTensor):
             raise ValidationError(f"expected an MLTensor, not {type(tensor).__name__}")
@@ -257,6 +272,12 @@ class MLContext:
                         f"the tensor is {tensor._descriptor}, but the graph has {descriptor}"
                     )
         return arrays
+
+
+def _graph(given: object) -> MLGraph:
+    if not isinstance(given, MLGraph):
+        raise ValidationError(f"expected an MLGraph, not {type(given).__name__}")
+    return given
 
 
 def _zeros(descriptor: Descriptor) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -35,3 +36,21 @@ class Node:
     options: dict[str, Any]
     outputs: tuple[Value, ...] = field(default=())
     label: str = ""
+
+    @property
+    def operands(self) -> list[Value]:
+        """All that it reads, those among the options too."""
+        return [*self.inputs, *(v for v in self.options.values() if isinstance(v, Value))]
+
+
+def in_order(outputs: Iterable[Value]) -> list[Node]:
+    """The nodes that the outputs need, each after those it reads. A graph may be very deep."""
+    ordered: dict[Node, None] = {}
+    pending = [value.producer for value in outputs if value.producer][::-1]
+    while pending:
+        makers = [value.producer for value in pending[-1].operands]
+        if waiting := [node for node in makers if node and node not in ordered]:
+            pending += reversed(waiting)
+        else:
+            ordered[pending.pop()] = None
+    return list(ordered)

@@ -12,7 +12,8 @@ from unseam.ir import Array, Model
 from unseam.runtime import ports
 from unseam.tflite import read_bytes, read_model
 from unseam.webnn.data import Descriptor, describe
-from unseam.webnn.nodes import Node, Value
+from unseam.webnn.lowering import from_carrier, lower, to_carrier
+from unseam.webnn.nodes import Value, in_order
 
 
 class Interface(NamedTuple):
@@ -27,18 +28,18 @@ class Source:
     interface: Interface
     operand_count: int
     operation_count: int
+    recorded: Mapping[str, Value] | None = None  # the outputs, unless it was read from a file
 
     @staticmethod
     def lowered(declared: Mapping[str, Value], outputs: Mapping[str, Value]) -> Source:
-        from unseam.webnn.lowering import lower
-
-        values, nodes = ancestry(outputs.values())
+        nodes = in_order(outputs.values())
+        values = {value for node in nodes for value in (*node.operands, *node.outputs)}
         inputs = {name: value for name, value in declared.items() if value in values}
         interface = Interface(
             _descriptors(inputs), _descriptors(outputs), frozenset(declared.keys() - inputs.keys())
         )
         model = lower(list(inputs.values()), outputs).model
-        return Source(model, interface, len(values), len(nodes))
+        return Source(model, interface, len(values), len(nodes), outputs)
 
     @staticmethod
     def read(path: Path) -> Source:
@@ -59,34 +60,15 @@ class Source:
         return Source(model, Interface(inputs, outputs), len(tensors), len(graph.ops))
 
     def to_model(self, inputs: Sequence[Array]) -> list[Array]:
-        from unseam.webnn.lowering import to_carrier
-
         pairs = zip(inputs, self.interface.inputs.values(), strict=True)
         return [to_carrier(array, descriptor.data_type) for array, descriptor in pairs]
 
     def from_model(self, outputs: Iterable[Array]) -> dict[str, Array]:
-        from unseam.webnn.lowering import from_carrier
-
         pairs = zip(outputs, self.interface.outputs.items(), strict=True)
         return {
             name: from_carrier(array, descriptor.data_type).reshape(descriptor.shape)
             for array, (name, descriptor) in pairs
         }
-
-
-def ancestry(outputs: Iterable[Value]) -> tuple[set[Value], set[Node]]:
-    """All that `outputs` are computed from, themselves included."""
-    values: set[Value] = set()
-    nodes: set[Node] = set()
-    pending = list(outputs)
-    while pending:
-        value = pending.pop()
-        values.add(value)
-        if (node := value.producer) and node not in nodes:
-            nodes.add(node)
-            values.update(node.outputs)
-            pending += [*node.inputs, *(v for v in node.options.values() if isinstance(v, Value))]
-    return values, nodes
 
 
 def _descriptors(values: Mapping[str, Value]) -> dict[str, Descriptor]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import overload
 
 import numpy as np
@@ -23,9 +23,9 @@ from unseam.webnn.context import MLContext
 from unseam.webnn.data import Data, Descriptor, cast_number, describe, ir_type, numbers, to_array
 from unseam.webnn.errors import InvalidStateError, OperationError, ValidationError, reported_as
 from unseam.webnn.graph import MLGraph
-from unseam.webnn.nodes import Value
+from unseam.webnn.nodes import Value, in_order
 from unseam.webnn.operand import MLOperand
-from unseam.webnn.source import Source, ancestry
+from unseam.webnn.source import Source
 from unseam.webnn.tensor import MLTensor
 
 
@@ -109,8 +109,7 @@ class MLGraphBuilder(
                     values[name].producer is not None,
                     f"the output {name!r} is an input or a constant; pass it through identity",
                 )
-            for value in self._tensors.keys() & ancestry(values.values())[0]:
-                self._tensors[value]._contents()
+            self._require_tensors_alive(values.values())
             self._has_built = True
             with reported_as(OperationError):
                 graph = MLGraph(Source.lowered(self._inputs, values))
@@ -123,6 +122,11 @@ class MLGraphBuilder(
             raise InvalidStateError("the builder has already built its graph; create another")
         if self._context:
             self._context._require_alive()
+
+    def _require_tensors_alive(self, outputs: Iterable[Value]) -> None:
+        for node in in_order(outputs) if self._tensors else ():
+            for value in self._tensors.keys() & node.operands:
+                self._tensors[value]._contents()
 
     def _shared(self, tensor: MLTensor) -> Value:
         if self._context is None:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from unseam.webnn.arguments import broadcast
 from unseam.webnn.builder.call import Recorder, also_spelt
+from unseam.webnn.nodes import Value
 from unseam.webnn.operand import MLOperand
 
 
@@ -75,7 +78,21 @@ class Logic(Recorder):
             shape = broadcast(mask.shape, chosen.shape, other.shape)
             return call.result([mask, chosen, other], shape, chosen.data_type)
 
-    where_ = where
+    def where_(
+        self,
+        condition: MLOperand,
+        true_value: MLOperand,
+        false_value: MLOperand,
+        *,
+        label: str = "",
+    ) -> MLOperand:
+        """pywebnn's `where`, whose condition may also be of a wider integer type."""
+        with self._call("where", label) as call:
+            data_type = call.value("condition", condition).data_type
+        if data_type in ("int32", "uint32", "int64", "uint64"):
+            zero = Value(data_type, (), constant=np.zeros((), data_type))
+            condition = self.not_equal(condition, MLOperand(self, zero), label=label)
+        return self.where(condition, true_value, false_value, label=label)
 
     def _relation(self, op: str, a: MLOperand, b: MLOperand, label: str) -> MLOperand:
         with self._call(op, label) as call:
