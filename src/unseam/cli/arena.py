@@ -26,7 +26,7 @@ from unseam.report.as_json import as_json, plain_fields
 )
 @click.option("--alignment", type=int, metavar="BYTES", help="Of a table's offsets; 1 by default.")
 @click.option(
-    "--drop-unknown-fields", is_flag=True, help="Accept losing fields of a newer file format."
+    "--drop-unknown-fields", is_flag=True, help="Edit a file of a newer format anyway."
 )
 @click.option("-v", "--verbose", is_flag=True, help="List every buffer.")
 @options.output_format

@@ -18,7 +18,7 @@ def padded(size: int) -> int:
 
 
 def complete_as_micro(blocks: Sequence[Block], offsets: Sequence[int]) -> list[int]:
-    """Fill in each `ONLINE` offset: largest first, and of equal ones the last, at the lowest gap."""
+    """Fill in each `ONLINE` offset at the lowest gap: largest first, and of equals the last."""
     if not blocks:
         return []
     problem = Problem.of(

@@ -60,7 +60,8 @@ class Skyline(NamedTuple):
         """The positions of the blocks that may be placed next."""
         ready = (self.passed_over == 0).nonzero()[0]
         floors = self.floors[ready]
-        return ready[floors == floors.min(initial=_NOWHERE)]
+        lowest: Ints = ready[floors == floors.min(initial=_NOWHERE)]
+        return lowest
 
     def least_heights(self) -> Ints:
         """A bound on the final height of each section, from this part's first.

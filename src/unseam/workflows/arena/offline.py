@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from unseam.errors import UnseamError
 from unseam.ir import Buffer, Metadata, Model
 from unseam.memory.micro import ONLINE
 from unseam.workflows.arena.demands import numbered_tensors
@@ -28,8 +27,6 @@ def read_plan(model: Model) -> list[int] | None:
 
 def with_plan(model: Model, offsets: Mapping[int, int]) -> Model:
     """The same graphs with this plan, by slot, in place of any other. `model` stays as it is."""
-    if max(offsets.values(), default=0) > np.iinfo(_INT32).max:
-        raise UnseamError("the arena is over 2 GB, and TFLite Micro's offsets have 32 bits.")
     slots = _slot_count(model)
     numbers = [*_HEADER, slots, *(offsets.get(slot, ONLINE) for slot in range(slots))]
     plan = Buffer(memoryview(np.array(numbers, _INT32).tobytes()))

@@ -10,7 +10,7 @@ from unseam.memory import pack, validate
 from unseam.memory.micro import ALIGNMENT
 from unseam.tflite import write_model
 from unseam.workflows.arena import table
-from unseam.workflows.arena.micro import plan_for_micro
+from unseam.workflows.arena.micro import model_arena, plan_for_micro
 from unseam.workflows.arena.result import ArenaResult, PlacedBuffer
 from unseam.workflows.fix.files import accept_loss
 from unseam.workflows.sources import ModelSource, StrPath, check_destination, load
@@ -50,7 +50,7 @@ def _of_model(
 ) -> ArenaResult:
     model = load(source)
     if destination is None:
-        return plan_for_micro(model, seconds)[1]
+        return model_arena(model, seconds)
     if destination.suffix.lower() in table.SUFFIXES:
         raise UnseamError(
             "a model's plan is written as a .tflite; --format json lists its offsets."

@@ -37,6 +37,8 @@ def read_table(path: Path) -> Table:
             cells = [cell.strip() for cell in row]
             if any(cells) and _names(cells) != header:
                 name, block = _block(cells, header)
+                if _is_total(name, block, blocks):
+                    raise ValueError("it is the total of the rows above, not a buffer; delete it")
                 if blocks.setdefault(name, block) is not block:
                     raise ValueError(f"the id {name[:60]!r} is used twice")
             if len(blocks) > _MOST_ROWS:
@@ -87,6 +89,11 @@ def _block(cells: list[str], header: list[str]) -> tuple[str, Block]:
     if size < 0:
         raise ValueError(f"the size, {size}, is negative")
     return fields["id"], Block(lower, upper, size)
+
+
+def _is_total(name: str, block: Block, above: dict[str, Block]) -> bool:
+    is_named_so = name.lower().rstrip(":") in ("total", "totals", "grand total", "sum")
+    return is_named_so and len(above) > 1 and block.size == sum(b.size for b in above.values())
 
 
 def _whole_number(column: str, text: str) -> int:
