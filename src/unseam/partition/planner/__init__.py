@@ -1,5 +1,6 @@
 """The cheapest placement of a graph over several processors."""
 
+from unseam.partition.planner.branches import plan_side_by_side, stages
 from unseam.partition.planner.cutting import Cut, cut
 from unseam.partition.planner.search import plan_graph
 from unseam.partition.planner.split import (
@@ -11,6 +12,7 @@ from unseam.partition.planner.split import (
     Processor,
     Split,
 )
+from unseam.partition.planner.validate import validate_split
 
 __all__ = [
     "NO_LIMITS",
@@ -23,4 +25,7 @@ __all__ = [
     "Split",
     "cut",
     "plan_graph",
+    "plan_side_by_side",
+    "stages",
+    "validate_split",
 ]

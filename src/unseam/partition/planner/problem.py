@@ -66,26 +66,43 @@ class Problem:
             for index, unit in enumerate(self.units):
                 stored, computed = zip(*(op_footprint(ties, op) for op in unit), strict=True)
                 self.weights[index], self.working[index] = sum(stored), max(computed)
-            self.compute[(self.weights + self.working)[:, None] > self.memory] = math.inf
+            self._refuse_oversized()
+
+    def _refuse_oversized(self) -> None:
+        needs = self.weights + self.working
+        self.compute[needs[:, None] > self.memory] = math.inf
+        if (homeless := np.flatnonzero(~self.allowed.any(axis=1))).size:
+            raise UnseamError(
+                f"{describe(self.units[homeless[0]][0])} needs {needs[homeless[0]]:,.0f} bytes, "
+                "which is over the memory limit wherever it may run."
+            )
 
     @property
     def allowed(self) -> Array:
         return np.isfinite(self.compute)
 
     def costs(self, layout: Layout) -> Costs:
+        return Costs(*map(sum, zip(*self.each(layout), strict=True)))
+
+    def each(self, layout: Layout) -> list[Costs]:
+        """What each block costs."""
         block_of = {unit: index for index, block in enumerate(layout) for unit in block.units}
-        copies = 0.0
+        read, written = [0] * len(layout), [0] * len(layout)
         for flow in self.flows:
-            home = None if flow.source is None else block_of[flow.source]
-            others = {block_of[each] for each in flow.readers if block_of[each] != home}
-            copies += flow.nbytes * sum(self.per_byte_in[layout[i].processor] for i in others)
-            if home is not None and (others or flow.is_output):
-                copies += flow.nbytes * self.per_byte_out[layout[home].processor]
-        return Costs(
-            float(sum(self.compute[block.units, block.processor].sum() for block in layout)),
-            float(sum(self.launch[block.processor] for block in layout)),
-            float(copies),
-        )
+            source = -1 if flow.source is None else block_of[flow.source]
+            others = {block_of[reader] for reader in flow.readers} - {source}
+            for other in others:
+                read[other] += flow.nbytes
+            if source >= 0 and (others or flow.is_output):
+                written[source] += flow.nbytes
+        return [
+            Costs(
+                float(self.compute[members, home].sum()),
+                float(self.launch[home]),
+                float(self.per_byte_in[home] * bytes_in + self.per_byte_out[home] * bytes_out),
+            )
+            for (home, members), bytes_in, bytes_out in zip(layout, read, written, strict=True)
+        ]
 
     def overfull(self, layout: Layout) -> list[int]:
         """The processors whose memory limit the layout breaks."""

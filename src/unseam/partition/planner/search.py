@@ -1,15 +1,29 @@
-"""The search for the cheapest split."""
+"""The search for the cheapest split: a quick start, then a solver until time runs out."""
 
 import math
+import time
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import groupby
+
+import numpy as np
 
 from unseam.errors import UnseamError
-from unseam.ir import Graph
-from unseam.partition.planner.orders import starting_orders
-from unseam.partition.planner.problem import Problem
+from unseam.ir import Array, Graph
+from unseam.partition.planner.orders import by_turns, starting_orders
+from unseam.partition.planner.problem import Block, Layout, Problem
+from unseam.partition.planner.program import TOLERANCE
+from unseam.partition.planner.programs import Exact, Relaxed, slots_for
 from unseam.partition.planner.segments import best_runs
 from unseam.partition.planner.split import NO_LIMITS, Limits, Objective, Processor, Split
 from unseam.partition.planner.ties import Ties
+
+_RESCUE_SECONDS = 2  # for the solver, however short the limit, when nothing else keeps the limits
+# Larger programs take longer to write down than a solver can repay.
+_MOST_RELAXED_CHOICES = 30_000
+_MOST_EXACT_CHOICES = 4_000
+_RENT_STEPS = 12
 
 
 def plan_graph(
@@ -19,14 +33,161 @@ def plan_graph(
     objective: Objective = Objective.LATENCY,
     seconds: float = 3,
 ) -> Split:
-    problem = Problem(Ties(graph), processors, limits, objective)
+    """The cheapest split that is found in about `seconds`. With 0, the quick start's."""
+    deadline = time.monotonic() + seconds
+    ties, objective = Ties(graph), Objective(objective)
+    problem = Problem(ties, processors, limits, objective)
     if not problem.units:
         return Split([])
-    best, least = None, math.inf
-    for order in dict.fromkeys(map(tuple, starting_orders(problem))):
-        layout = best_runs(problem, list(order), problem.compute)
-        if layout and problem.permits(layout) and (cost := problem.costs(layout).total) < least:
-            best, least = layout, cost
-    if best is None:
-        raise UnseamError("no split keeps the limits.")
-    return Split(problem.pieces(best), problem.costs(best), problem.compute.min(axis=1).sum())
+    search = _Search(problem, deadline if seconds else math.inf)
+    search.start()
+    if search.best is None:
+        deadline = max(deadline, time.monotonic() + _RESCUE_SECONDS)
+    search.deadline = deadline
+    search.solve_relaxed()
+    search.solve_exactly()
+    if search.best is None:
+        blamed = _at_fault(ties, processors, limits)
+        if math.isinf(search.bound):
+            raise UnseamError(f"no split can keep {blamed}.")
+        raise UnseamError(f"the planner found no split that keeps {blamed}.")
+    bound = search.cost if search.is_done else search.bound
+    return Split(problem.pieces(search.best), problem.costs(search.best), bound)
+
+
+class _Search:
+    def __init__(self, problem: Problem, deadline: float) -> None:
+        self.problem, self.deadline = problem, deadline
+        self.best: Layout | None = None
+        self.cost = math.inf
+        self._least_compute = float(problem.compute.min(axis=1).sum())
+        self.bound = self._least_compute + float(problem.launch.min())
+        self._tried: set[tuple[int, ...]] = set()
+
+    @property
+    def is_done(self) -> bool:
+        return self.bound >= self.cost * (1 - TOLERANCE)
+
+    @property
+    def _goes_on(self) -> bool:
+        return not self.is_done and time.monotonic() < self.deadline
+
+    def start(self) -> None:
+        everything = list(range(len(self.problem.units)))
+        for home in range(len(self.problem.names)):
+            self._offer([Block(home, everything)])
+        if len(self.problem.names) == 1:
+            self.bound = self.cost
+        for order in starting_orders(self.problem):
+            if not self.is_done and (self._goes_on or not self._tried or self.best is None):
+                self._cut(order)
+
+    def solve_relaxed(self) -> None:
+        problem = self.problem
+        if not self._goes_on or problem.compute.size > _MOST_RELAXED_CHOICES:
+            return
+        relaxed = Relaxed(problem)
+        now = time.monotonic()
+        values, bound = relaxed.program.solve(now + 0.8 * (self.deadline - now), self._typical)
+        self.bound = max(self.bound, bound)
+        if values is None:
+            return
+        homes = relaxed.homes(values)
+        orders = [by_turns(problem, homes, first) for first in range(len(problem.names))]
+        for order in orders:
+            runs = groupby(order, homes.tolist().__getitem__)
+            self._offer([Block(home, list(run)) for home, run in runs])
+        for order in orders:
+            if self._goes_on:
+                self._cut(order)
+
+    def solve_exactly(self) -> None:
+        problem = self.problem
+        worthwhile = pieces = self._most_pieces()
+        affordable = _MOST_EXACT_CHOICES // len(problem.units)
+        while pieces and slots_for(pieces, len(problem.names)) > affordable:
+            pieces -= 1
+        if not self._goes_on or pieces < min(len(self.best) if self.best else 1, worthwhile):
+            return
+        exact = Exact(problem, pieces)
+        values, bound = exact.program.solve(self.deadline, self._typical)
+        if values is not None:
+            self._offer(exact.layout(values))
+        if pieces < worthwhile:  # the program left out splits into more pieces
+            bound = min(bound, self._least_compute + (pieces + 1) * problem.launch.min())
+        self.bound = max(self.bound, float(min(bound, self.cost)))
+
+    @property
+    def _typical(self) -> float:
+        return self.bound if self.best is None else self.cost
+
+    def _most_pieces(self) -> int:
+        """In any split that keeps the limits and beats the best so far."""
+        problem = self.problem
+        most = min(len(problem.units), int(problem.sizes.sum() // max(problem.least.min(), 1)))
+        if problem.cap is not None and (exempt := (~problem.counted).sum()) < 2:
+            most = min(most, 2 * problem.cap + 1 if exempt else problem.cap)
+        if self.best and (launch := problem.launch.min()):
+            most = int(min(most, (self.cost - self._least_compute) / launch))
+        return max(most, 1)
+
+    def _offer(self, layout: Layout | None) -> None:
+        permitted = layout and self.problem.permits(layout)
+        if layout and permitted and (cost := self.problem.costs(layout).total) < self.cost:
+            self.best, self.cost = layout, cost
+
+    def _cut(self, order: list[int]) -> None:
+        if tuple(order) in self._tried:
+            return
+        self._tried.add(tuple(order))
+        layout = best_runs(self.problem, order, self.problem.compute)
+        self._offer(layout)
+        if layout and self.problem.overfull(layout):
+            self._charge_rent(order, layout)
+
+    def _charge_rent(self, order: list[int], layout: Layout) -> None:
+        """Search for the least price on memory at which the units that gain least move out."""
+        problem = self.problem
+        dearest = np.where(problem.allowed, problem.compute, 0).max(axis=1).sum()
+        # Rent rises a little along the graph, so that layers which are alike do not all leave.
+        shares: Array = (problem.weights + 1) * np.linspace(1, 1.5, len(order))
+        shares *= (dearest + problem.launch.sum() or 1) / shares.sum()
+        crowded = np.zeros(len(problem.names))
+        crowded[problem.overfull(layout)] = 1
+        low, high = -6.0, 6.0  # powers of ten
+        for _ in range(_RENT_STEPS):
+            if self.best and not self._goes_on:
+                return
+            middle = (low + high) / 2
+            rent = 10**middle * np.outer(shares, crowded)
+            found = best_runs(problem, order, problem.compute + rent) or layout
+            self._offer(found)
+            overfull = problem.overfull(found)
+            if crowded[overfull].any():
+                low = middle
+            elif not overfull:
+                high = middle
+            crowded[overfull] = 1
+
+
+def _at_fault(ties: Ties, processors: Sequence[Processor], limits: Limits) -> str:
+    """The limits in words. If lifting any one of some would do, only those are named."""
+    lifted = {}
+    if limits.max_partitions is not None:
+        lifted[f"the partition cap of {limits.max_partitions}"] = replace(
+            limits, max_partitions=None
+        )
+    if limits.min_size > 1:
+        lifted[f"the minimum size of {limits.min_size} ops"] = replace(limits, min_size=1)
+    if limits.memory:
+        sizes = ", ".join(f"{size:,} bytes on {name}" for name, size in limits.memory.items())
+        lifted[f"the memory limit of {sizes}"] = replace(limits, memory={})
+    if limits.pins:
+        lifted["the pins"] = replace(limits, pins={})
+    decisive = []
+    for words, others in lifted.items() if len(lifted) > 1 else ():
+        with suppress(UnseamError):
+            search = _Search(Problem(ties, processors, others, Objective.LATENCY), deadline=0)
+            search.start()
+            decisive += [words] if search.best else []
+    return " together with ".join(decisive or lifted)

@@ -78,6 +78,7 @@ class Split:
     pieces: list[Piece]
     costs: Costs = field(default_factory=Costs)
     bound: float = 0  # no split within the limits costs less
+    overlap: float = 0  # the part of the cost that is saved if each stage's pieces run at once
 
     @property
     def cost(self) -> float:

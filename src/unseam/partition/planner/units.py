@@ -24,7 +24,7 @@ def units(ties: Ties) -> list[list[Op]]:
     for first, second in zip(ring, ring[1:] + ring[:1], strict=True):
         after[first].append(second)
 
-    groups = sorted(map(sorted, _components(after)))
+    groups = sorted(map(sorted, components(after)))
     group_of = {member: index for index, group in enumerate(groups) for member in group}
     followers = [
         sorted({group_of[later] for member in group for later in after[member]} - {index})
@@ -51,8 +51,8 @@ def in_order(after: Sequence[Sequence[int]], key: Callable[[int], Any]) -> list[
     return order
 
 
-def _components(after: list[list[int]]) -> list[list[int]]:
-    """Kosaraju's algorithm, without recursion."""
+def components(after: list[list[int]]) -> list[list[int]]:
+    """The strongly connected ones, by Kosaraju's algorithm without recursion."""
     finished, seen = [], set()
     for root in range(len(after)):
         stack = [] if root in seen else [(root, iter(after[root]))]
