@@ -1,0 +1,121 @@
+"""What `bench` measured. No time here is an estimate."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+Verdict = Literal["faster", "slower", "same", "withheld"]
+OpMethod = Literal["profiler", "one by one"]
+
+
+@dataclass(frozen=True)
+class Latency:
+    """Steady state. Each percentile is a call that really took so long."""
+
+    calls: int
+    mean_ms: float
+    min_ms: float
+    p50_ms: float
+    p90_ms: float
+    p99_ms: float
+    max_ms: float
+    samples_ms: list[float]  # in the order of the calls, thinned evenly to at most a thousand
+
+
+@dataclass(frozen=True)
+class ColdStart:
+    """One start, in a process that had run nothing else."""
+
+    import_ms: float  # loading the runtime's own libraries
+    load_ms: float  # reading the file
+    compile_ms: float  # applying delegates and allocating
+    first_call_ms: float
+    peak_memory_bytes: int  # the most that the process held, through a few calls
+    idle_memory_bytes: int  # what it held before it read the file
+
+
+@dataclass(frozen=True)
+class PartitionTime:
+    index: int
+    backend: str
+    ops: int
+    ms: float | None  # for each call; None unless profiling was asked for
+
+
+@dataclass(frozen=True)
+class OpTime:
+    subgraph: int
+    index: int | None  # in the file; None for a kernel that a delegate made of its own ops
+    type: str
+    name: str
+    backend: str
+    ms: float  # for each call of the model
+    share: float
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One file, run one way."""
+
+    label: str  # unique in a result
+    model: str
+    runtime: Literal["litert", "unseam"]  # stock LiteRT, or Unseam's runtime
+    backend: str  # what was asked for
+    device: str | None  # an accelerator's name
+    is_software: bool  # the accelerator is imitated on the CPU, so its times mean nothing
+    is_delegated: bool  # False if what was asked for took no op
+    threads: int
+    signature: str | None
+    input_shapes: dict[str, list[int]]
+    cold_start: ColdStart
+    latency: Latency
+    under_load: Latency | None  # beside the competing load
+    partitions: list[PartitionTime]  # empty where the runtime does not tell
+    ops: list[OpTime]
+    op_method: OpMethod | None
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Two measurements whose calls took turns."""
+
+    baseline: str  # a label
+    candidate: str
+    ratio: float  # the candidate's time over the baseline's
+    low: float | None  # the 95% confidence interval; None if there were too few calls for one
+    high: float | None
+    verdict: Verdict  # of the candidate
+    summary: str  # the verdict as a sentence
+
+
+@dataclass(frozen=True)
+class SweepPoint:
+    cap: int | None  # None is no cap
+    partitions: int
+    delegated_ops: int
+    latency: Latency
+    comparison: Comparison | None  # with the point that delegates nothing
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """Latency as the delegate may keep more partitions."""
+
+    model: str
+    backend: str
+    ops: int
+    method: str
+    points: list[SweepPoint]
+
+
+@dataclass(frozen=True)
+class BenchResult:
+    machine: str
+    litert_version: str
+    cores: list[int] | None  # pinned to these
+    competing_load: int  # busy processes
+    measurements: list[Measurement]
+    comparisons: list[Comparison] = field(default_factory=list)
+    sweeps: list[Sweep] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    trace: str | None = None  # the file that was written
