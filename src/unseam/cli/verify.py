@@ -111,7 +111,7 @@ _GATE = re.compile(
     help="Where a fault's reproducer goes.  [default: NAME.repro.tflite in the current folder]",
 )
 @click.option("--no-reproducer", is_flag=True, help="Write none.")
-@options.formats("text", "json")
+@options.formats("text", "json", "html")
 @click.option(
     "-o", "--output", type=click.Path(path_type=Path), metavar="FILE", help="Write the report here."
 )
@@ -146,8 +146,12 @@ def verify(
             progress=progress,
             **arguments,
         )
-    as_text = output_format == "text"
-    emit(verify_text(result, verbose) if as_text else as_json(**plain_fields(result)), output)
+    if output_format == "html":
+        emit(result.to_html().encode(), output)
+    elif output_format == "json":
+        emit(as_json(**plain_fields(result)), output)
+    else:
+        emit(verify_text(result, verbose), output)
     if not result.passed:
         if output:
             click.echo(

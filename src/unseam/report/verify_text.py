@@ -15,7 +15,7 @@ from unseam.workflows.verify.result import (
     VerifyResult,
 )
 
-_VERDICTS = {
+VERDICTS = {
     "identical": "the same bits",
     "close": "within the limit",
     "rounding": "rounding that grows; no op is wrong",
@@ -32,7 +32,7 @@ def verify_text(result: VerifyResult, verbose: bool = False) -> str:
     for each in result.signatures:
         blocks.append(list(_signature(each, result, verbose)))
         if each.fault:
-            blocks.append(list(_fault(each.fault, result)))
+            blocks.append(list(fault_lines(each.fault, result)))
         if verbose:
             blocks.append(list(_depth("Error by depth", each.depth)))
             drift = each.float16.drift if each.float16 else []
@@ -57,8 +57,8 @@ def _title(result: VerifyResult) -> str:
 def _signature(found: SignatureResult, result: VerifyResult, verbose: bool) -> Iterator[str]:
     if len(result.signatures) > 1:
         yield f"Signature {printable(found.signature or '')}:"
-    yield _line("verdict", _VERDICTS[found.verdict])
-    yield _line("ran", _placed(found.placed, result.backend))
+    yield _line("verdict", VERDICTS[found.verdict])
+    yield _line("ran", placed_words(found.placed, result.backend))
     source = "drawn" if found.inputs == "drawn" else "of yours"
     yield _line(
         "inputs", f"{counted(found.samples, 'sample')} {source}".replace("s drawn", "s, drawn")
@@ -82,7 +82,7 @@ def _line(heading: str, text: str) -> str:
     return f"  {heading:<9} {printable(text)}"
 
 
-def _placed(placed: Placed, backend: str) -> str:
+def placed_words(placed: Placed, backend: str) -> str:
     if placed.outcome == "fails":
         return f"nothing: the model does not run on {backend}"
     if placed.delegated_ops is None:
@@ -118,7 +118,7 @@ def _float16(found: Float16, verbose: bool) -> Iterator[str]:
         yield _line("", f"{op_name(each.op)}: {reach}")
 
 
-def _fault(fault: Fault, result: VerifyResult) -> Iterator[str]:
+def fault_lines(fault: Fault, result: VerifyResult) -> Iterator[str]:
     yield style(f"The first op to go wrong is {op_name(fault.op)}", bold=True)
     if fault.layer:
         yield f"  in {printable(fault.layer, 120)}"

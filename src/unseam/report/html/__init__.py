@@ -8,6 +8,7 @@ from unseam.display import Displayable
 _PAGES = {
     "CheckResult": "check_page",
     "FixResult": "fix_page",
+    "VerifyResult": "verify_page",
 }
 
 

@@ -1,12 +1,14 @@
 """Why ops fall back, rule by rule, and what cures each."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from unseam.ir import Op
 from unseam.report.html.states import effect_state
-from unseam.report.wording import layer_list
+from unseam.report.wording import counted, layer_list, printable, some
 from unseam.rewrites.impossible import WHY_NO_REWRITE
+from unseam.rewrites.rewrite import Rewrite
 from unseam.targets.target import NO_KERNEL
 from unseam.workflows.check.result import TargetReport
 from unseam.workflows.fixable import rewrites_naming
@@ -25,6 +27,7 @@ class Cause:
     state: str
     messages: list[str]
     ops: list[OpRef]
+    op_types: str
     layers: str
     fixable: str  # fixable, partly fixable or not fixable
 
@@ -39,6 +42,7 @@ def causes(reasons: Sequence[Reason]) -> list[Cause]:
 
 def _cause(group: list[Reason]) -> Cause:
     ops = {(op.subgraph, op.index): op for reason in group for op in reason.ops}
+    kinds = Counter(op.type for op in ops.values())
     fixable = [reason.fixable for reason in group]
     return Cause(
         group[0].code,
@@ -46,6 +50,7 @@ def _cause(group: list[Reason]) -> Cause:
         effect_state(group[0].effect),
         list(dict.fromkeys(reason.message for reason in group)),
         [ops[key] for key in sorted(ops)],
+        some([printable(kind, 40) for kind, _ in kinds.most_common()], 2),
         layer_list(list(dict.fromkeys(layer for reason in group for layer in reason.layers)), 2),
         "fixable" if all(fixable) else "partly fixable" if any(fixable) else "not fixable",
     )
@@ -61,10 +66,13 @@ def cures(op: Op, reason: Reason, report: TargetReport, tried: bool) -> tuple[st
         return ("Quantise the model, with `unseam fix --quantize`.",)
     if reason.fixable and not tried:
         named = [each for each in rewrites_naming(op.type, reason.code) if each.knows(op)]
-        return tuple(
-            f"`{each.name}`: {each.summary[:-1]} ({each.exactness.value}"
-            + (f"; needs `--allow {each.opt_in}`)." if each.opt_in else ").")
-            for each in named
-        ) or ("Its inputs are constant, so `unseam fix` computes it ahead of time.",)
+        if not named:
+            return ("Its inputs are constant, so `unseam fix` computes it ahead of time.",)
+        return (f"`unseam fix` tries {counted(len(named), 'rewrite')}:", *map(_offer, named))
     why = WHY_NO_REWRITE.get(op.type) if reason.code == NO_KERNEL else None
     return (f"No rewrite takes it. {why or ''}".strip(),)
+
+
+def _offer(rewrite: Rewrite) -> str:
+    needs = f"; needs `--allow {rewrite.opt_in}`" if rewrite.opt_in else ""
+    return f"`{rewrite.name}`: {rewrite.summary[:-1]} ({rewrite.exactness.value}{needs})."

@@ -63,7 +63,7 @@ def _environment() -> Environment:
     )
     environment.filters |= {
         "counted": wording.counted,
-        "figure": lambda value: f"{value:.3g}" if abs(value) < 1000 else f"{value:,.3g}",
+        "figure": _figure,
         "grouped": "{:,}".format,
         "lines": lambda lines: Markup("\n").join(map(visible, lines)),
         "op_name": wording.op_name,
@@ -73,6 +73,12 @@ def _environment() -> Environment:
     }
     environment.globals |= {"version": __version__, "states": STATES}
     return environment
+
+
+def _figure(value: float, digits: int = 3) -> str:
+    """To so many significant digits, with an exponent only if it is tiny or huge."""
+    rounded = float(f"{value:.{digits}g}")
+    return f"{rounded:,.0f}" if 1000 <= abs(rounded) < 1e7 else f"{rounded:g}".replace("e-0", "e-")
 
 
 def _prose(line: str) -> Markup:

@@ -41,6 +41,12 @@ class Panel:
     def name(self) -> str:
         return PurePath(self.path).name
 
+    @property
+    def obstacles(self) -> list[Cause]:
+        """Why the model does not load, or else why ops fall back."""
+        states = ["fails"] if self.report.outcome == "fails" else ["refused", "unknown"]
+        return [cause for cause in self.causes if cause.state in states]
+
     def largest_seams(self, count: int) -> list[tuple[int, SeamReport]]:
         """With their numbers in the report."""
         return sorted(enumerate(self.report.seams), key=lambda each: -each[1].bytes)[:count]

@@ -22,7 +22,7 @@ STATES = {
         "The delegate could run it, but drops its partition, so it stays on the CPU.",
     ),
     "unknown": State("?", "unknown", "The rules cannot tell, so it is counted on the CPU.", True),
-    "hazard": State("!", "wrong answer", "The delegate takes it, and computes it wrongly.", True),
+    "hazard": State("!", "computed wrongly", "The delegate takes it, with no warning.", True),
     "risk": State(
         "\N{WHITE UP-POINTING TRIANGLE}",
         "at risk",

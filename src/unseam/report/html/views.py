@@ -40,7 +40,7 @@ class Views:
         kinds: Numbering[tuple[str, str]] = Numbering()
         looks = [kinds[op.label, state] for op, state in zip(wiring.ops, states, strict=True)]
         calm = [None if STATES[state].is_trouble else state for state in states]
-        self._folder = Folder(np.array(looks, np.intp), calm, wiring.live_tensors())
+        self._folder = Folder(np.array(looks, np.intp), calm, wiring.live_tensors)
         self._wiring, self._delegated, self._shapes = wiring, delegated, shapes
         self._spans = list(wiring.spans)
 

@@ -1,9 +1,11 @@
 """A model's ops and tensors, numbered for the page."""
 
 from collections.abc import Hashable, Iterator
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from unseam.cost.work import is_weight_unpacking
 from unseam.ir import ABSENT, Graph, Model, Op, Tensor
@@ -43,11 +45,12 @@ class Wiring:
         self.graph_outputs = {tensor for graph in model.graphs for tensor in graph.outputs}
         self.last_reader = {t: number for number, op in enumerate(self.ops) for t in op.inputs}
 
-    def live_tensors(self) -> "np.typing.NDArray[np.intp]":
+    @cached_property
+    def live_tensors(self) -> NDArray[np.intp]:
         """For each op, how many tensors are written before it and read by it or later."""
         changes = [0] * (len(self.ops) + 1)
         for tensor, last in self.last_reader.items():
-            if (first := self.numbers.get(tensor.producer, last)) < last:  # type: ignore[arg-type]
+            if tensor.producer and (first := self.numbers[tensor.producer]) < last:
                 changes[first + 1] += 1
                 changes[last + 1] -= 1
         return np.cumsum(changes, dtype=np.intp)

@@ -7,6 +7,7 @@ share of elements that differ. It is infinite where only one side has a NaN or a
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
+from unseam.display import Displayable
 from unseam.workflows.summary import OpRef
 
 Verdict: TypeAlias = Literal["identical", "close", "rounding", "fault", "differs", "not_run"]
@@ -119,7 +120,7 @@ class SignatureResult:
 
 
 @dataclass
-class VerifyResult:
+class VerifyResult(Displayable):
     """`other`, or else `model`, on `backend`, against `model` on `reference`."""
 
     model: str

@@ -5,6 +5,7 @@ const COLUMN = 196;
 const ROW = 68;
 const MARGIN = 24;
 const THICKEST_SEAM = 12;
+const LEAST_ZOOM = 0.7; // a wider picture scrolls, so that it can still be read
 
 const centre = ([x, row]) => [
   MARGIN + BOX.width / 2 + (x * COLUMN) / 100,
@@ -12,10 +13,10 @@ const centre = ([x, row]) => [
 ];
 
 /** The picture, and its buttons in the order of the view's boxes. */
-function drawView(placement, view, onBox) {
+function drawView(placement, view, room, onBox) {
   const [points, bends] = data.layouts[view.layout];
   const wires = drawn("svg", { "aria-hidden": "true" });
-  const labels = [];
+  const labels = new Map(); // a tensor crosses once, however many ops read it
   view.edges.forEach(([tail, head, tensors, bytes, size], i) => {
     const route = [points[tail], ...bends[i], points[head]].map(centre);
     const ends = edgeEnds(route);
@@ -27,12 +28,12 @@ function drawView(placement, view, onBox) {
       const width = 2 + (THICKEST_SEAM - 2) * Math.sqrt(Math.min(bytes / placement.largestSeam, 1));
       path.classList.add("seam");
       path.style.strokeWidth = width;
-      labels.push({ ends, route, width, size });
+      labels.set(tensors.join(), labels.get(tensors.join()) ?? { ends, route, width, size });
     } else {
       wires.append(drawn("path", { class: "arrow", d: `M${ends[1]}l-3.5 -6h7z` }));
     }
   });
-  wires.append(...seamLabels(labels));
+  wires.append(...seamLabels(labels.values()));
 
   const buttons = view.boxes.map((box, i) => {
     const made = drawBox(placement, box, () => onBox(box));
@@ -47,7 +48,9 @@ function drawView(placement, view, onBox) {
   });
   const canvas = element("div", "canvas", wires, ...buttons);
   const all = [[0, 0], ...points, ...bends.flat()].map(centre);
-  canvas.style.width = `${Math.max(...all.map(([x]) => x)) + BOX.width / 2 + MARGIN}px`;
+  const width = Math.max(...all.map(([x]) => x)) + BOX.width / 2 + MARGIN;
+  canvas.style.zoom = Math.max(LEAST_ZOOM, Math.min(room / width, 1));
+  canvas.style.width = `${width}px`;
   canvas.style.height = `${Math.max(...all.map(([, y]) => y)) + BOX.height / 2 + MARGIN}px`;
   return { canvas, buttons };
 }

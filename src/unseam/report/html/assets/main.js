@@ -1,5 +1,7 @@
 // The graph's state, and what clicks and keys do to it.
 
+const SCROLL_BAR = 18;
+
 class Explorer {
   constructor(panel) {
     this.placement = new Placement(panel);
@@ -19,7 +21,8 @@ class Explorer {
     const { placement } = this;
     const hadFocus = byId("viewport").parentNode.contains(document.activeElement);
     this.view = placement.views[number];
-    const { canvas, buttons } = drawView(placement, this.view, (box) => this.choose(box));
+    const room = byId("viewport").offsetWidth - SCROLL_BAR;
+    const { canvas, buttons } = drawView(placement, this.view, room, (box) => this.choose(box));
     this.buttons = buttons;
     byId("viewport").replaceChildren(canvas);
     byId("trail").replaceChildren(...this.trail(number));
@@ -62,9 +65,10 @@ class Explorer {
   point(target, focus) {
     for (const each of this.buttons) each.tabIndex = each === target ? 0 : -1;
     const viewport = byId("viewport");
-    viewport.scrollTo(
-      target.offsetLeft + (BOX.width - viewport.clientWidth) / 2,
-      target.offsetTop + (BOX.height - viewport.clientHeight) / 2,
+    const [box, frame] = [target, viewport].map((each) => each.getBoundingClientRect());
+    viewport.scrollBy(
+      box.x - frame.x + (box.width - frame.width) / 2,
+      box.y - frame.y + (box.height - frame.height) / 2,
     );
     if (focus) target.focus({ preventScroll: true });
   }
