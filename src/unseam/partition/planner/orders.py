@@ -10,11 +10,11 @@ from unseam.partition.planner.units import in_order
 
 
 def starting_orders(problem: Problem) -> Iterator[list[int]]:
-    """The file's own, then one that gathers each processor's work, then one branch at a time."""
+    """The file's own, one branch at a time, and some that gather each processor's work."""
     yield list(range(len(problem.units)))
+    yield depth_first(problem)
     for first in range(len(problem.names)):
         yield by_turns(problem, problem.compute.argmin(axis=1), first)
-    yield depth_first(problem)
 
 
 def by_turns(problem: Problem, homes: Array, first: int) -> list[int]:

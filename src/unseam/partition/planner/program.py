@@ -1,8 +1,10 @@
 """A mixed-integer program, and HiGHS to solve it."""
 
 import math
+import threading
 import time
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -17,6 +19,7 @@ TOLERANCE = 1e-6
 
 # HiGHS's tolerances are absolute, so costs are scaled to make a good answer about this large.
 _TYPICAL_COST = 1e4
+_SHARE_OF_TIME = 0.8
 
 
 class Answer(NamedTuple):
@@ -75,17 +78,30 @@ class Program:
         return variable
 
     def solve(self, deadline: float, typical: float) -> Answer:
-        """`typical` is about what a good solution costs. `deadline` is by `time.monotonic`."""
+        """`typical` is about what a good solution costs. `deadline` is by `time.monotonic`.
+
+        HiGHS looks at the clock only between its steps. So it is told to stop early, and one that
+        overruns is left to wind up in its own thread.
+        """
+        worker = ThreadPoolExecutor(1, "unseam-planner")
+        answer = worker.submit(self._solve, deadline, _TYPICAL_COST / typical if typical else 1)
+        worker.shutdown(wait=False)
+        try:
+            return answer.result(min(max(deadline - time.monotonic(), 0), threading.TIMEOUT_MAX))
+        except TimeoutError:
+            return Answer(None, 0)
+
+    def _solve(self, deadline: float, scale: float) -> Answer:
         import highspy
 
-        scale = _TYPICAL_COST / typical if typical else 1
         solver: Any = highspy.Highs()  # type: ignore[no-untyped-call]
         solver.setOptionValue("output_flag", False)
+        solver.setOptionValue("threads", 1)
         solver.setOptionValue("mip_rel_gap", TOLERANCE / 2)
         self._pass_to(solver, scale)
         if (left := deadline - time.monotonic()) <= 0:
             return Answer(None, 0)
-        solver.setOptionValue("time_limit", left)
+        solver.setOptionValue("time_limit", _SHARE_OF_TIME * left)
         solver.run()
         if solver.getModelStatus() == highspy.HighsModelStatus.kInfeasible:
             return Answer(None, math.inf)

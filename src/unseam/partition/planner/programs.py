@@ -2,12 +2,16 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
 from unseam.ir import Array
+from unseam.partition.planner.bounds import longest_path
 from unseam.partition.planner.problem import Block, Layout, Problem, merged
 from unseam.partition.planner.program import Program, Sum, minus, times, total, value_of
+
+_MOST_FOR_ALL_PATHS = 100
 
 Places = Sequence[Sequence[Sum]]
 """For each unit and place, an expression that is 1 if the unit is there and else 0."""
@@ -30,7 +34,8 @@ class Relaxed:
             program.require(total(row), 1, 1)
         _charge_work(program, problem, self._on, range(len(problem.names)))
         _limit_memory(program, problem, self._on)
-        pieces = _pieces_needed(program, problem, self._on)
+        is_small = len(problem.units) <= _MOST_FOR_ALL_PATHS
+        pieces = (_pieces_needed if is_small else _pieces_on_path)(program, problem, self._on)
         _charge_pieces(program, problem, pieces)
         for home, count in enumerate(pieces):
             _require_size(program, problem, [row[home] for row in self._on], count, home)
@@ -124,6 +129,17 @@ def _pieces_needed(program: Program, problem: Problem, on: Places) -> list[Sum]:
                     program.require(growth + on[unit][home] + minus(on[follower][home]), least=0)
         ends = [entered[unit] for unit, followers in enumerate(problem.after) if not followers]
         needed.append(program.at_least(ends))
+    return needed
+
+
+def _pieces_on_path(program: Program, problem: Problem, on: Places) -> list[Sum]:
+    """The same for the longest path alone, which is much quicker to solve."""
+    rows = [on[unit] for unit in longest_path(problem)]
+    needed = []
+    for home in range(len(problem.names)):
+        steps = pairwise([[], *(row[home] for row in rows)])
+        entries = total(program.at_least([here + minus(last)]) for last, here in steps if here)
+        needed.append(program.at_least([entries]))
     return needed
 
 

@@ -5,12 +5,14 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from itertools import groupby
 
 import numpy as np
 
 from unseam.errors import UnseamError
 from unseam.ir import Array, Graph
+from unseam.partition.planner.bounds import Forest
 from unseam.partition.planner.orders import by_turns, starting_orders
 from unseam.partition.planner.problem import Block, Layout, Problem
 from unseam.partition.planner.program import TOLERANCE
@@ -44,6 +46,7 @@ def plan_graph(
     if search.best is None:
         deadline = max(deadline, time.monotonic() + _RESCUE_SECONDS)
     search.deadline = deadline
+    search.price_the_limits()
     search.solve_relaxed()
     search.solve_exactly()
     if search.best is None:
@@ -78,9 +81,22 @@ class _Search:
             self._offer([Block(home, everything)])
         if len(self.problem.names) == 1:
             self.bound = self.cost
-        for order in starting_orders(self.problem):
-            if not self.is_done and (self._goes_on or not self._tried or self.best is None):
-                self._cut(order)
+            return
+        bound, homes = self._forest.bound()
+        self.bound = max(self.bound, bound)
+        self._cut_each([*self._follow(homes), *starting_orders(self.problem)])
+
+    def price_the_limits(self) -> None:
+        if not self._goes_on:
+            return
+        homes = None
+        for found in self._forest.bounds_within_limits(self._typical):
+            if found.cost > self.bound:
+                self.bound, homes = found
+            if not self._goes_on:
+                return
+        if homes is not None:
+            self._cut_each(self._follow(homes))
 
     def solve_relaxed(self) -> None:
         problem = self.problem
@@ -90,16 +106,8 @@ class _Search:
         now = time.monotonic()
         values, bound = relaxed.program.solve(now + 0.8 * (self.deadline - now), self._typical)
         self.bound = max(self.bound, bound)
-        if values is None:
-            return
-        homes = relaxed.homes(values)
-        orders = [by_turns(problem, homes, first) for first in range(len(problem.names))]
-        for order in orders:
-            runs = groupby(order, homes.tolist().__getitem__)
-            self._offer([Block(home, list(run)) for home, run in runs])
-        for order in orders:
-            if self._goes_on:
-                self._cut(order)
+        if values is not None:
+            self._cut_each(self._follow(relaxed.homes(values)))
 
     def solve_exactly(self) -> None:
         problem = self.problem
@@ -136,14 +144,30 @@ class _Search:
         if layout and permitted and (cost := self.problem.costs(layout).total) < self.cost:
             self.best, self.cost = layout, cost
 
-    def _cut(self, order: list[int]) -> None:
-        if tuple(order) in self._tried:
-            return
-        self._tried.add(tuple(order))
-        layout = best_runs(self.problem, order, self.problem.compute)
-        self._offer(layout)
-        if layout and self.problem.overfull(layout):
-            self._charge_rent(order, layout)
+    @cached_property
+    def _forest(self) -> Forest:
+        return Forest(self.problem)
+
+    def _follow(self, homes: Array) -> list[list[int]]:
+        """Offer splits that put each unit on its given processor. Returns their orders."""
+        orders = [by_turns(self.problem, homes, first) for first in range(len(self.problem.names))]
+        for order in orders:
+            runs = groupby(order, homes.tolist().__getitem__)
+            self._offer([Block(home, list(run)) for home, run in runs])
+        return orders
+
+    def _cut_each(self, orders: list[list[int]]) -> None:
+        problem, overfull = self.problem, []
+        for order in orders:
+            if tuple(order) not in self._tried and (self._goes_on or self.best is None):
+                self._tried.add(tuple(order))
+                layout = best_runs(problem, order, problem.compute)
+                self._offer(layout)
+                if layout and problem.overfull(layout):
+                    overfull.append((problem.costs(layout).total, order, layout))
+        for rank, (cost, order, layout) in enumerate(sorted(overfull)):
+            if cost < self.cost and (rank == 0 or self.best is None):
+                self._charge_rent(order, layout)
 
     def _charge_rent(self, order: list[int], layout: Layout) -> None:
         """Search for the least price on memory at which the units that gain least move out."""
