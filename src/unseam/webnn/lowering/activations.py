@@ -4,14 +4,14 @@ import math
 
 from unseam.ir.ranges import ACTIVATION_RANGES
 from unseam.rewrites.flex.terms import Term
-from unseam.webnn.lowering.data_types import is_float, limits, number
+from unseam.webnn.lowering.data_types import is_float, limits
 from unseam.webnn.lowering.fusion import activated
 from unseam.webnn.lowering.held import Held
 from unseam.webnn.lowering.integers import filled, ordered, wrapped
 from unseam.webnn.lowering.scope import Scope, formula, lowers
 from unseam.webnn.nodes import Node
 
-BUILTINS = {
+_BUILTINS = {
     "gelu": "GELU",
     "hardSwish": "HARD_SWISH",
     "sigmoid": "LOGISTIC",
@@ -22,26 +22,20 @@ _FUSABLE = {ACTIVATION_RANGES[name]: name for name in ("RELU", "RELU6", "RELU_N1
 _LOG1P = tuple(2 / n for n in (13, 11, 9, 7, 5, 3, 1))
 
 
-@formula(*BUILTINS)
+@formula(*_BUILTINS)
 def builtin(node: Node, x: Term) -> Term:
-    return x.op(BUILTINS[node.op])
+    return x.op(_BUILTINS[node.op])
 
 
 @lowers("clamp", "relu")
 def clamp(node: Node, scope: Scope) -> Held:
     data_type, (tensor, order) = node.inputs[0].data_type, scope.as_held(node.inputs[0])
-    low = _bound(0 if node.op == "relu" else node.options["min_value"], -math.inf)
-    high = _bound(node.options.get("max_value"), math.inf)
+    low, high = node.options.get("min_value", 0), node.options.get("max_value", math.inf)
     if not is_float(data_type):
         return Held(_clamp_integers(Term(scope.b, tensor), low, high, data_type).tensor, order)
-    low, high = float(number(low, data_type)), float(number(high, data_type))
     if (low, high) in _FUSABLE:
         return Held(activated(scope, tensor, _FUSABLE[low, high]), order)
     return Held(clamped(Term(scope.b, tensor), low, high).tensor, order)
-
-
-def _bound(value: float | None, absent: float) -> float:
-    return absent if value is None or (isinstance(value, float) and math.isnan(value)) else value
 
 
 def clamped(x: Term, low: float, high: float) -> Term:
@@ -56,9 +50,9 @@ def _clamp_integers(x: Term, low: float, high: float, data_type: str) -> Term:
     shift = 2**63 if data_type == "uint64" else 0
     x = ordered(x, data_type)
     if low > least:
-        x = x.op("MAXIMUM", int(min(low, greatest)) - shift)
+        x = x.op("MAXIMUM", low - shift)
     if high < greatest:
-        x = x.op("MINIMUM", int(max(high, least)) - shift)
+        x = x.op("MINIMUM", high - shift)
     return ordered(x, data_type)
 
 

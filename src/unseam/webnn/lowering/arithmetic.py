@@ -1,7 +1,9 @@
 """Elementwise arithmetic."""
 
-from unseam.ir import Op
+import inspect
+
 from unseam.rewrites.flex.erf import flex_erf
+from unseam.rewrites.flex.node import Node as FlexNode
 from unseam.rewrites.flex.terms import Term
 from unseam.webnn.lowering import integers
 from unseam.webnn.lowering.data_types import is_float
@@ -107,8 +109,7 @@ def square_root(node: Node, x: Term) -> Term:
     return root + residual * 0.5 / (root + _LEAST_FLOAT16)
 
 
-@lowers("erf")
-def error_function(node: Node, scope: Scope) -> Held:
-    x, order = scope.as_held(node.inputs[0])
-    stand_in = Op("CUSTOM", (x,), (x.like(),), custom_code="FlexErf")
-    return Held(scope.b.rewritten(stand_in, flex_erf)[0], order)
+@formula("erf")
+def error_function(node: Node, x: Term) -> Term:
+    polynomials = inspect.unwrap(flex_erf.function)  # without the rewrite's reading of a Flex op
+    return Term(x.builder, polynomials(FlexNode("Erf", [x.tensor], [], {}), x.builder))

@@ -35,7 +35,7 @@ def cast(node: Node, scope: Scope) -> Held:
     elif wanted == "uint64":
         x = integers.float_to_uint64(x)
     else:
-        x = integers.cast(x.clipped(*limits(wanted)) if wanted.endswith("int4") else x, stored)
+        x = integers.cast(x, stored)
     return Held(x.tensor, order)
 
 

@@ -5,11 +5,10 @@ wrong answers on plain 8-bit integers. So every operand is widened before it is 
 is held as the int64 of the same bits.
 """
 
-import math
-
 import numpy as np
 
 from unseam.ir import Array, DType
+from unseam.webnn.data import FLOATS, ir_type
 
 STORED = {
     "float32": DType.FLOAT32,
@@ -39,22 +38,17 @@ WIDENED = {
 
 
 def is_float(data_type: str) -> bool:
-    return data_type.startswith("float")
+    return data_type in FLOATS
 
 
 def limits(data_type: str) -> tuple[int, int]:
-    return DType[data_type.upper()].limits
+    return ir_type(data_type).limits
 
 
 def number(value: float, data_type: str) -> Array:
-    """An option's number as `data_type` holds it, widened. Integers saturate and truncate."""
+    """A value of `data_type`, widened."""
     stored = STORED[data_type]
-    if not is_float(data_type):
-        low, high = limits(data_type)
-        value = 0 if isinstance(value, float) and math.isnan(value) else value
-        value = int(min(max(value, low), high))
-    with np.errstate(over="ignore"):
-        return np.array(value, stored.numpy).astype(WIDENED[stored].numpy)
+    return np.array(value, stored.numpy).astype(WIDENED[stored].numpy)
 
 
 def to_carrier(array: Array, data_type: str) -> Array:
@@ -64,4 +58,4 @@ def to_carrier(array: Array, data_type: str) -> Array:
 
 def from_carrier(array: Array, data_type: str) -> Array:
     """An output of the lowered model as elements of `data_type`."""
-    return array.view(DType[data_type.upper()].numpy)
+    return array.view(ir_type(data_type).numpy)

@@ -57,11 +57,11 @@ class Emitter(Builder):
         if op_type in _TO_RANK_4 and not self._rewriting and not _has_safe_ranks(op):
             self._rewriting = True
             with suppress(NotApplicable):
-                results = self.rewritten(op, _TO_RANK_4[op_type])
+                results = self._rewritten(op, _TO_RANK_4[op_type])
             self._rewriting = False
         return results
 
-    def rewritten(self, op: Op, rewrite: Rewrite) -> list[Tensor]:
+    def _rewritten(self, op: Op, rewrite: Rewrite) -> list[Tensor]:
         """What a rewrite that needs no context builds for `op`."""
         earlier, self.ops = self.ops, []  # a rewrite expects a builder of its own
         try:

@@ -2,7 +2,7 @@
 
 from unseam.ir import DType
 from unseam.rewrites.flex.terms import Term
-from unseam.webnn.lowering.data_types import STORED, limits
+from unseam.webnn.lowering.data_types import STORED
 
 _SIGN_BIT = -(2**63)
 _EXPONENT_BITS = 6  # a larger power of anything but 0, 1 and -1 overflows every type
@@ -21,9 +21,6 @@ def filled(like: Term, value: float) -> Term:
 
 def wrapped(x: Term, data_type: str) -> Term:
     """The low bits that an integer type keeps. Floats, and the widest integers, are unchanged."""
-    if data_type in ("int4", "uint4"):
-        low = limits(data_type)[0]
-        return (x - low).op("FLOOR_MOD", 16) + low
     return cast(x, STORED[data_type]) if data_type in ("int8", "uint8", "uint32") else x
 
 
