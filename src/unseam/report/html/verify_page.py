@@ -40,9 +40,9 @@ def verify_page(result: VerifyResult) -> str:
 def depth_plot(points: Sequence[OpError], limit: float | None, marked: OpRef | None) -> DepthPlot:
     deepest = max(point.depth for point in points)
     stretch = math.ceil(deepest / _MOST_POINTS) or 1
-    measured_alone = [point for point in points if point.own_error is not None]
+    inexact = [point for point in points if point.own_error]
     inherited = _worst_by_depth(points, stretch, lambda point: point.error)
-    own = _worst_by_depth(measured_alone, stretch, lambda point: point.own_error or 0.0)
+    own = _worst_by_depth(inexact, stretch, lambda point: point.own_error or 0.0)
     mark = next((point for point in points if point.op == marked), None)
     errors = [point.error for point in [*inherited, *filter(None, [mark])]]
     errors += [point.own_error or 0.0 for point in own]
