@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Iterable, Mapping, Set
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -98,8 +98,8 @@ def to_array(data: Data, descriptor: Descriptor, *, any_shape: bool = False) -> 
     descriptor's shape or flat, unless `any_shape`. Bytes are read as the specification lays them
     out, and so is a uint8 vector of that length.
     """
-    if isinstance(data, bytes | bytearray):
-        return _from_bytes(memoryview(data), descriptor)
+    if is_bytes(data):
+        return _from_bytes(memoryview(bytes(data)), descriptor)
     array = numbers(data, descriptor.data_type)
     if array.size != descriptor.size and _is_buffer(array, descriptor):
         return _from_bytes(np.ascontiguousarray(array).data, descriptor)
@@ -109,6 +109,12 @@ def to_array(data: Data, descriptor: Descriptor, *, any_shape: bool = False) -> 
             f"Shape mismatch: data of shape {list(array.shape)} does not fit {descriptor}"
         )
     return _converted(array, descriptor.data_type).reshape(descriptor.shape)
+
+
+def is_bytes(data: object) -> TypeGuard[bytes | bytearray | memoryview]:
+    if isinstance(data, memoryview):
+        return data.format == "B" and data.ndim == 1
+    return isinstance(data, bytes | bytearray)
 
 
 def numbers(data: Data, data_type: str | None = None) -> Array:

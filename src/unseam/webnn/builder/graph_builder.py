@@ -20,7 +20,16 @@ from unseam.webnn.builder.products import Products
 from unseam.webnn.builder.recurrent import Recurrent
 from unseam.webnn.builder.reductions import Reductions
 from unseam.webnn.context import MLContext
-from unseam.webnn.data import Data, Descriptor, cast_number, describe, ir_type, numbers, to_array
+from unseam.webnn.data import (
+    Data,
+    Descriptor,
+    cast_number,
+    describe,
+    ir_type,
+    is_bytes,
+    numbers,
+    to_array,
+)
 from unseam.webnn.errors import InvalidStateError, OperationError, ValidationError, reported_as
 from unseam.webnn.graph import MLGraph
 from unseam.webnn.nodes import Value, in_order
@@ -147,7 +156,7 @@ def _require_name(name: object) -> None:
 
 
 def _copied(value: Data, shape: object, data_type: str | None) -> tuple[Descriptor, Array]:
-    if isinstance(value, bytes | bytearray):
+    if is_bytes(value):
         require(shape is not None and data_type is not None, "bytes need a shape and a data_type")
     else:
         is_python = not hasattr(value, "dtype")

@@ -40,6 +40,8 @@ class Writer:
         return name
 
     def multi(self, op: str, count: int, *inputs: Operand, **attributes: Attribute) -> list[str]:
+        while inputs[-1] is None:  # not every reader takes an empty name at the end
+            inputs = inputs[:-1]
         outputs = list(itertools.islice(self._fresh, count))
         self.nodes.append(messages.node(op, [*map(self.name, inputs)], outputs, attributes))
         return outputs
