@@ -19,7 +19,7 @@ _OPAQUE = (DType.STRING, DType.VARIANT)
 def refusals(model: Model, graph: Graph, backend: Backend) -> dict[Op, str]:
     """Why each op that cannot go to the back end cannot, in the graph's order."""
     ties, ops = Ties(graph), graph.ops
-    alone = model if graph is model.graphs[0] else _as_first(model, graph)
+    alone = as_first(model, graph)
     reasons: dict[Op, list[str]] = {op: list(_unfit(op, ties, backend)) for op in ops}
     if backend.target:
         target = get_target(backend.target)
@@ -59,7 +59,10 @@ def faults(part: Cut, target: Target) -> dict[Op, str]:
     return {op: found[copy] for op, copy in zip(part.ops, copies, strict=True) if copy in found}
 
 
-def _as_first(model: Model, graph: Graph) -> Model:
+def as_first(model: Model, graph: Graph) -> Model:
+    """The model with `graph` as its only entry."""
+    if model.entry_graphs == [graph]:
+        return model
     graphs = called_graphs([graph])
     return replace(model, graphs=graphs, signatures=[], metadata=[], source=None, path=None)
 

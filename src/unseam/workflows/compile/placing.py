@@ -3,6 +3,7 @@
 import random
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from unseam.backends.interface import Backend
@@ -18,6 +19,7 @@ from unseam.partition.planner import (
     Split,
     cut,
     plan_graph,
+    plan_side_by_side,
 )
 from unseam.partition.planner.problem import describe
 from unseam.partition.planner.ties import Ties
@@ -101,7 +103,35 @@ def cheapest(
         attempts.append(plan_graph(graph, offers, limits, objective, left * 0.7))
         return attempts[-1]
 
-    return replace(_sound(model, Ties(graph), processors, plan), bound=attempts[0].bound)
+    ties = Ties(graph)
+    best = _sound(model, ties, processors, plan)
+    if len(attempts) > 1:  # an op that was ruled out for a seam's sake is safe where there is none
+        wholes = _wholes(model, ties, processors, limits, objective)
+        best = min([*wholes, best], key=lambda split: split.cost)
+    return replace(best, bound=attempts[0].bound)
+
+
+def side_by_side(
+    model: Model,
+    graph: Graph,
+    processors: Sequence[Processor],
+    split: Split,
+    limits: Limits = NO_LIMITS,
+) -> Split | None:
+    """A form of `split` whose `stages` run branches at the same time, if that may be quicker."""
+    spread = plan_side_by_side(graph, processors, split, limits)
+    return None if not spread or _faults(model, Ties(graph), spread.pieces, processors) else spread
+
+
+def _wholes(
+    model: Model, ties: Ties, processors: Sequence[Processor], limits: Limits, objective: Objective
+) -> list[Split]:
+    found = []
+    for processor in processors:
+        with suppress(UnseamError):
+            whole = plan_graph(ties.graph, [processor], limits, objective, seconds=0)
+            found += [] if _faults(model, ties, whole.pieces, processors) else [whole]
+    return found
 
 
 def _free(backend: Backend, ops: Sequence[Op]) -> Processor:
