@@ -10,11 +10,12 @@ from unseam.example import write_example
 from unseam.report.as_json import as_json, plain_fields
 from unseam.report.check_text import check_text
 from unseam.report.fix_text import fix_text
-from unseam.report.pages_text import devices_text, page_text, targets_text
+from unseam.report.pages_text import backends_text, devices_text, page_text, targets_text
 from unseam.report.wording import command_word
 from unseam.workflows import explain as pages
 from unseam.workflows.check import check
 from unseam.workflows.fix.run import fix
+from unseam.workflows.list_backends import list_backends
 from unseam.workflows.list_targets import list_devices, list_targets
 
 
@@ -33,12 +34,12 @@ def explain(name: str | None, output_format: str) -> None:
 @click.command(short_help="List the targets, and which of them run here.")
 @options.output_format
 def targets(output_format: str) -> None:
-    """List the targets, how their rules are known, which real delegates work here, and devices."""
-    found, devices = list_targets(), list_devices()
+    """List the targets and how their rules are known, the back ends that work here, and devices."""
+    found, backends, devices = list_targets(), list_backends(), list_devices()
     if output_format == "json":
-        emit(as_json(targets=found, devices=devices))
+        emit(as_json(targets=found, backends=backends, devices=devices))
     else:
-        emit(f"{targets_text(found)}\n\n{devices_text(devices)}")
+        emit(f"{targets_text(found)}\n\n{backends_text(backends)}\n\n{devices_text(devices)}")
 
 
 @click.command(short_help="Build an example model, check it and fix it.")

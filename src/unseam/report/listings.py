@@ -5,12 +5,14 @@ from typing import Any
 
 from unseam.workflows.check.result import CheckResult
 from unseam.workflows.fix.result import FixResult
+from unseam.workflows.list_backends import BackendInfo
 from unseam.workflows.list_targets import DeviceInfo, TargetInfo
 
 
 @dataclass(frozen=True)
 class Listing:
     targets: list[TargetInfo]
+    backends: list[BackendInfo]
     devices: list[DeviceInfo]
 
 

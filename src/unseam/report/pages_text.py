@@ -6,6 +6,7 @@ from click import style
 
 from unseam.report.wording import printable
 from unseam.workflows.explain import Page
+from unseam.workflows.list_backends import BackendInfo
 from unseam.workflows.list_targets import DeviceInfo, TargetInfo
 
 _WIDTH = 100
@@ -26,6 +27,17 @@ def page_text(page: Page) -> str:
     examples = [f"{name}:\n{textwrap.indent(text, '    ')}" for name, text in page.examples.items()]
     title = style(": ".join(filter(None, (page.name, page.title))), bold=True)
     return "\n\n".join(filter(None, [title, page.text, "\n".join(facts), *examples]))
+
+
+def backends_text(backends: list[BackendInfo]) -> str:
+    width = max(len(backend.name) for backend in backends) + 2
+    lines = ["Back ends, for `compile`, `run` and `bench`; `delegate:PATH` names any other:"]
+    for backend in backends:
+        state = f"works on {backend.device}" if backend.device else f"no: {backend.problem}"
+        name = style(printable(backend.name).ljust(width), bold=True)
+        wrapped = textwrap.wrap(printable(state), _WIDTH - min(width, 40), break_on_hyphens=False)
+        lines.append(name + ("\n" + " " * width).join(wrapped))
+    return "\n".join(lines)
 
 
 def devices_text(devices: list[DeviceInfo]) -> str:

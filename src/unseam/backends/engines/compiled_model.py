@@ -1,6 +1,5 @@
 """A graph in LiteRT's CompiledModel, which the GPU and NPU back ends share."""
 
-import math
 import re
 import threading
 from collections.abc import Sequence
@@ -13,10 +12,11 @@ from unseam.backends.engines import native_log
 from unseam.backends.engines.wiring import Wiring
 from unseam.backends.interface import BackendError, Executable, Part, cause_of
 from unseam.backends.tensor_buffers import read_buffer, write_buffer
-from unseam.ir import Array, DType, Model
+from unseam.ir import Array
 from unseam.ir.text import parse
 
-_PLACE_IN_SOURCE = re.compile(r"(?:ERROR: )?\[[\w./]+:\d+\]|└")
+_PLACE_IN_SOURCE = re.compile(r"(?:ERROR: )?\[[\w./]+:\d+\]|└|: Exception from \S+")
+_MOST_REASONS = 3
 _REFUSED = re.compile(r"not supported by GPU delegate:\n(.*?)\n(?:\d+|No) operations", re.S)
 
 
@@ -28,7 +28,6 @@ class CompiledProgram:
     ) -> None:
         from ai_edge_litert.compiled_model import CompiledModel
 
-        _check_no_state(wiring.part.model)
         self._wiring, self._lock = wiring, lock
         source = wiring.part.source
         load = CompiledModel.from_file if isinstance(source, Path) else CompiledModel.from_buffer
@@ -41,6 +40,9 @@ class CompiledProgram:
                 )
                 self._sources = self._model.create_input_buffers(0)
                 self._sinks = self._model.create_output_buffers(0)
+                # A process's first write prints a page of log, and any write can show a bad driver.
+                for buffer, tensor in zip(self._sources[:1], wiring.inputs, strict=False):
+                    write_buffer(buffer, np.zeros(tensor.shape, tensor.dtype.numpy))
         except RuntimeError as error:
             raise BackendError(_cause(error, self.log.text)) from None
         if not self._model.is_fully_accelerated():
@@ -69,14 +71,13 @@ class CompiledProgram:
             self._model.close()
 
 
-def _check_no_state(model: Model) -> None:
-    if any(t.is_variable or t.dtype is DType.RESOURCE for op in model.ops() for t in op.tensors):
-        raise BackendError("it does not keep variables")
-
-
 def _cause(error: Exception, log: str) -> str:
     if refused := _REFUSED.search(log):
-        return "it refuses " + "; ".join(refused[1].splitlines())
+        reasons = refused[1].splitlines()
+        more = ["and more"] * (len(reasons) > _MOST_REASONS)
+        return "it refuses " + "; ".join(reasons[:_MOST_REASONS] + more)
+    if "only supports static-sized tensors" in log:
+        return "some shapes are not known until it runs"
     errors = (_PLACE_IN_SOURCE.sub("", line) for line in re.findall(r"^ERROR: (.*)", log, re.M))
     causes = [next(filter(str.strip, errors), ""), _PLACE_IN_SOURCE.sub("", cause_of(error))]
     return "; ".join(" ".join(cause.split()) for cause in causes if cause.strip())
@@ -88,8 +89,7 @@ def trial_part() -> Part:
 
 def run_trial(executable: Executable) -> None:
     """Runs `trial_part` and closes it. Some drivers compile, and then compute nothing."""
-    shape = (1, 2, 2, 4)
-    values = np.arange(math.prod(shape), dtype=np.float32).reshape(shape)
+    values = np.arange(16, dtype=np.float32).reshape(1, 2, 2, 4)
     try:
         if not np.array_equal(executable.invoke([values], [None])[0], values + values):
             raise BackendError("it gets a simple sum wrong")

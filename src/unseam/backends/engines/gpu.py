@@ -18,6 +18,7 @@ from unseam.backends.interface import (
     Settings,
     Writes,
 )
+from unseam.ir import Tensor
 
 _PRECISIONS = ("fp32", "fp16")
 _queue = threading.RLock()
@@ -45,6 +46,10 @@ class Gpu(Backend):
         name = adapter.removesuffix(gpu_log.SOFTWARE_MARK)
         driver = gpu_log.driver(program.log.text)
         return Device("gpu", name, host.litert_version(), host.soc(), driver, name != adapter)
+
+    def converts(self, tensor: Tensor) -> list[str]:
+        widened = ["float"] if tensor.quantization and tensor.dtype.is_integer else []
+        return [*widened, "slices of 4 channels"]
 
     def prepare(self, part: Part, settings: Settings, artefact: bytes | None = None) -> Executable:
         precision = settings.options.get("precision", "fp32")

@@ -16,7 +16,7 @@ from unseam.backends.engines import native_log
 from unseam.backends.engines.advice import flex_advice
 from unseam.backends.interface import BackendError, Executable, Part, cause_of
 from unseam.backends.nodes import running_nodes
-from unseam.ir import Array, DType, Model
+from unseam.ir import Array, Model, opset
 
 _LITERT_ERRORS = (RuntimeError, ValueError, MemoryError)
 _NO_FLEX = "Select TensorFlow op"
@@ -34,10 +34,17 @@ class _Entry(NamedTuple):
     outputs: list[int]
 
 
+# All that a call needs, looked up once. A plain tuple is the quickest thing to unpack.
+_Call = tuple[Callable[..., None], Callable[[int], None], int, list[int], list[Callable[[], Array]]]
+
+
 class InterpreterExecutable(Executable):
     """`delegates` makes the delegates for one interpreter, which go ahead of XNNPACK."""
 
     _announced = False  # XNNPACK prints a line, once in a process
+    _interpreter: Any
+    _native: Any
+    _calls: list[_Call]
 
     def __init__(
         self, part: Part, threads: int, xnnpack: bool, delegates: Callable[[], list[Any]] = list
@@ -52,21 +59,23 @@ class InterpreterExecutable(Executable):
     def invoke(
         self, inputs: Sequence[Array], outputs: Sequence[Array | None], entry: int = 0
     ) -> Sequence[Array]:
-        native = self._native
-        if native is None:
+        if not self._calls:
             raise BackendError("the partition is closed")
-        graph, sources, sinks = self._entries[entry]
+        write, run, graph, sources, readers = self._calls[entry]
         try:
             try:
-                for position, index in enumerate(sources):
-                    native.SetTensor(index, inputs[position], graph)
+                if len(sources) == 1:  # setting up a loop costs as much as the copy
+                    write(sources[0], inputs[0], graph)
+                else:
+                    for position, index in enumerate(sources):
+                        write(index, inputs[position], graph)
             except ValueError:  # it compares the shapes anyway, so we do not
-                native = self._resize(self._entries[entry], inputs)
-            native.Invoke(graph)
+                self._resize(self._entries[entry], inputs)
+            run(graph)
             try:
-                return [read() for read in self._readers[entry]]
+                return [readers[0]()] if len(readers) == 1 else [read() for read in readers]
             except ValueError:
-                return [_copy_out(native, index, graph) for index in sinks]
+                return [_copy_out(self._native, i, graph) for i in self._entries[entry].outputs]
         except _LITERT_ERRORS as error:
             raise self._failure("run", error) from None
 
@@ -75,7 +84,7 @@ class InterpreterExecutable(Executable):
         return running_nodes(self._interpreter)
 
     def reset(self) -> None:
-        if _has_state(self._part.model):
+        if _changes_with_calls(self._part.model):
             self._load()  # nothing less resets a resource variable
 
     def save_state(self) -> list[Array] | None:
@@ -97,7 +106,7 @@ class InterpreterExecutable(Executable):
 
     def close(self) -> None:
         super().close()
-        self._interpreter, self._native, self._readers = None, None, []
+        self._interpreter, self._native, self._calls = None, None, []
 
     def _failure(self, verb: str, error: Exception) -> BackendError:
         if _NO_FLEX in str(error):
@@ -129,14 +138,16 @@ class InterpreterExecutable(Executable):
             num_threads=self._threads,
             experimental_op_resolver_type=OpResolverType.AUTO if self._xnnpack else plain,
         )
-        self._interpreter: Any = interpreter
-        self._native: Any = interpreter._interpreter
+        self._interpreter = interpreter
+        self._native = interpreter._interpreter
         # We hold the wrapper directly, so it can outlive the object that keeps these for it.
         weakref.finalize(self._native, delegates.clear).atexit = False
         self._entries = _entries(self._native, self._part)
-        self._readers = [
-            [self._reader(index, entry.graph) for index in entry.outputs] for entry in self._entries
-        ]
+        self._calls = list(map(self._call, self._entries))
+
+    def _call(self, entry: _Entry) -> _Call:
+        readers = [self._reader(index, entry.graph) for index in entry.outputs]
+        return self._native.SetTensor, self._native.Invoke, entry.graph, entry.inputs, readers
 
     def _reader(self, index: int, graph: int) -> Callable[[], Array]:
         """A view is made anew at each call, since a tensor of data-dependent shape moves others."""
@@ -154,7 +165,7 @@ class InterpreterExecutable(Executable):
     def _is_dynamic(self) -> bool:
         return any(t.is_dynamic for graph in self._part.model.entry_graphs for t in graph.inputs)
 
-    def _resize(self, entry: _Entry, inputs: Sequence[Array]) -> Any:
+    def _resize(self, entry: _Entry, inputs: Sequence[Array]) -> None:
         native = self._native
         feeds = list(zip(entry.inputs, inputs, strict=True))
         for index, value in feeds:
@@ -162,7 +173,6 @@ class InterpreterExecutable(Executable):
         native.AllocateTensors(entry.graph)
         for index, value in feeds:
             native.SetTensor(index, value, entry.graph)
-        return native
 
 
 def _entries(native: Any, part: Part) -> list[_Entry]:
@@ -189,9 +199,5 @@ def _lacks_a_kernel(error: Exception) -> bool:
     return "unresolved custom op" in str(error) or _NO_FLEX in str(error)
 
 
-def _has_state(model: Model) -> bool:
-    return any(
-        op.type in ("RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL", "CUSTOM")
-        or any(t.is_variable or t.dtype is DType.RESOURCE for t in op.tensors)
-        for op in model.ops()
-    )
+def _changes_with_calls(model: Model) -> bool:
+    return model.has_state or any(op.type in opset.RANDOM | {"CUSTOM"} for op in model.ops())

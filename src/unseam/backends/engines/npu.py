@@ -48,9 +48,10 @@ class Npu(Backend):
         try:
             run_trial(self.prepare(trial_part(), Settings()))
         except BackendError as error:
+            cause = str(error).partition(";")[0].removeprefix("the NPU ")
             raise BackendError(
-                f"no NPU answers LiteRT's {vendor} plugin; it needs the device and its driver "
-                f"({error})"
+                f"no NPU answers LiteRT's {vendor} plugin, which needs the device and its driver "
+                f"({cause})"
             ) from None
         version = host.litert_version()
         return Device("npu", f"{vendor} NPU", version, host.soc(), vendor, self._emulated)

@@ -25,6 +25,8 @@ class Programs(Executable):
         self._engine = engine
         self._entries: list[tuple[Wiring, Program | None]] = []
         try:
+            if part.model.has_state:
+                raise BackendError("it does not keep variables")
             for entry, graph in enumerate(part.model.entry_graphs):
                 wiring = Wiring(part, graph)
                 program = compile_entry(entry, wiring) if wiring.outputs else None

@@ -1,0 +1,72 @@
+"""`python -m benchmarks.backend_calls`: a call through a back end, beside the engine's own API."""
+
+import statistics
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from unseam.backends.engines import get_backend
+from unseam.backends.engines.openvino_program import core
+from unseam.backends.interface import Part, Settings, Writes
+from unseam.ir import Array
+from unseam.ir.text import parse
+
+_MODEL = "TANH(FULLY_CONNECTED(f32[1, 256], const(f32[256, 256]), None))"
+_ROUNDS, _CALLS = 21, 500
+
+Call = Callable[[Array], object]
+
+
+def _ours(name: str, part: Part) -> Call:
+    backend = get_backend(name)
+    executable = backend.prepare(part, Settings())
+    outputs = [None if backend.writes is Writes.OWN else np.empty((1, 256), np.float32)]
+    return lambda x: executable.invoke([x], outputs)
+
+
+def _stock_litert(part: Part) -> Call:
+    from ai_edge_litert.interpreter import Interpreter
+
+    session = Interpreter(model_content=part.source, num_threads=1)
+    session.allocate_tensors()
+    source, sink = session.get_input_details()[0]["index"], session.get_output_details()[0]["index"]
+
+    def call(x: Array) -> object:
+        session.set_tensor(source, x)
+        session.invoke()
+        return session.get_tensor(sink)
+
+    return call
+
+
+def _stock_openvino(part: Part) -> Call:
+    properties = {"INFERENCE_NUM_THREADS": "1", "INFERENCE_PRECISION_HINT": "f32"}
+    with part.as_file() as path:
+        request = core().compile_model(path, "CPU", properties).create_infer_request()
+    return lambda x: request.infer([x], share_inputs=True, share_outputs=True)
+
+
+def _microseconds(calls: list[Call], inputs: list[Array]) -> list[float]:
+    """Medians over rounds in which the calls take turns."""
+    times: list[list[float]] = [[] for _ in calls]
+    for _ in range(_ROUNDS):
+        for call, found in zip(calls, times, strict=True):
+            start = time.perf_counter()
+            for x in inputs:
+                call(x)
+            found.append((time.perf_counter() - start) / len(inputs) * 1e6)
+    return list(map(statistics.median, times))
+
+
+def main() -> None:
+    part, x = Part.of(parse(_MODEL)), np.ones((1, 256), np.float32)
+    feeds = {"one array": [x] * _CALLS, "a new array": [x.copy() for _ in range(_CALLS)]}
+    for name, stock in (("xnnpack", _stock_litert), ("openvino", _stock_openvino)):
+        for feed, inputs in feeds.items():
+            ours, theirs = _microseconds([_ours(name, part), stock(part)], inputs)
+            print(f"{name}, {feed}: {ours:.1f} µs, stock {theirs:.1f} µs, {ours / theirs:.2f}x")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,29 @@
+"""The part of `targets` that says which back ends work on this machine."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from unseam.backends.interface import BackendError, Device
+
+
+@dataclass(frozen=True)
+class BackendInfo:
+    name: str
+    works: bool
+    device: Device | None = None
+    problem: str | None = None
+
+
+def list_backends() -> list[BackendInfo]:
+    """Each is tried in a child process, side by side."""
+    # No other command needs these at its start.
+    from unseam.backends.engines import backend_names, get_backend, probe
+
+    def describe(name: str) -> BackendInfo:
+        try:
+            return BackendInfo(name, True, probe(get_backend(name)))
+        except BackendError as error:
+            return BackendInfo(name, False, problem=str(error))
+
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(describe, backend_names()))
