@@ -50,12 +50,12 @@ class Problem:
                 followers[flow.source].update(flow.readers)
         self.after = [sorted(each) for each in followers]
 
-        scale = np.array([processor.weight(objective) for processor in processors])
+        scale = np.array([processor.weight(objective) for processor in processors], float)
         self.launch = scale * [processor.launch_ms for processor in processors]
         self.per_byte_in = scale * [processor.in_ms_per_byte for processor in processors]
         self.per_byte_out = scale * [processor.out_ms_per_byte for processor in processors]
         rows = [_prices(unit, processors, limits, objective) for unit in self.units]
-        self.compute: Array = np.array(rows).reshape(len(rows), len(processors))  # inf: refused
+        self.compute: Array = np.array(rows, float).reshape(-1, len(processors))  # inf: refused
 
         self.cap = limits.max_partitions
         self.counted = np.array([name not in limits.exempt for name in self.names])

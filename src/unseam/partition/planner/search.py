@@ -25,7 +25,7 @@ _RESCUE_SECONDS = 2  # for the solver, however short the limit, when nothing els
 # Larger programs take longer to write down than a solver can repay.
 _MOST_RELAXED_CHOICES = 30_000
 _MOST_EXACT_CHOICES = 4_000
-_RENT_STEPS = 12
+_RENT_STEPS = 10
 
 
 def plan_graph(
@@ -178,7 +178,7 @@ class _Search:
         shares *= (dearest + problem.launch.sum() or 1) / shares.sum()
         crowded = np.zeros(len(problem.names))
         crowded[problem.overfull(layout)] = 1
-        low, high = -6.0, 6.0  # powers of ten
+        low, high = -4.0, 4.0  # powers of ten
         for _ in range(_RENT_STEPS):
             if self.best and not self._goes_on:
                 return
