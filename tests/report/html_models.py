@@ -1,8 +1,13 @@
-"""Models for the tests of the HTML report."""
+"""Models and results for the tests of the HTML report."""
+
+import math
 
 from tests import graphs
 from unseam.ir import Builder, DType, Tensor
 from unseam.ir.text import parse
+from unseam.workflows.bench import result as bench
+from unseam.workflows.summary import OpRef
+from unseam.workflows.verify import result as verify
 
 LOOP = """
     def more(i=i32[()], x=f32[1, 4]):
@@ -43,3 +48,61 @@ def blocks(count):
         y.name = f"block_{number}/sign"
         x = b.op("ADD", x, b.op("RELU", y))
     return b.model([source], [x])
+
+
+def verify_result(ops=20):
+    """The op in the middle is wrong, and the last gives a NaN."""
+    bad = ops // 2
+    errors = [0.0, *[1e-7] * (bad - 1), *[0.5] * (ops - bad - 1), math.inf]
+    depth = [
+        verify.OpError(OpRef(0, n, "MUL"), "</td>", n + 1, error, 0.5 if n == bad else 1e-8)
+        for n, error in enumerate(errors)
+    ]
+    found = verify.SignatureResult(
+        None, "drawn", 3, "fault", verify.Placed("whole", ops, ops), 1e-3
+    )
+    found.error, found.depth = math.inf, depth
+    found.fault = verify.Fault(depth[bad].op, "", 0.5, 1e-3, [], [], verify.Reproducer(1, False))
+    found.float16 = verify.Float16(
+        3, 0.1, [verify.Overflow(depth[bad].op, "", "output", 7e4)], depth
+    )
+    return verify.VerifyResult("model.tflite", None, "gpu", "xnnpack", "a GPU", False, [found])
+
+
+def bench_result():
+    """Calls take from 10, 2 and 400 ms to half as much again."""
+
+    def latency(least):
+        calls = [least * (1 + (37 * n % 101) / 200) for n in range(101)]
+        ranked = sorted(calls)
+        return bench.Latency(101, ranked[50], *(ranked[n] for n in (0, 50, 90, 99, 100)), calls)
+
+    def measured(backend, least):
+        return bench.Measurement(
+            label=backend,
+            model="model.tflite",
+            runtime="litert",
+            backend=backend,
+            device=None,
+            is_software=backend == "gpu",
+            is_delegated=backend != "builtin",
+            threads=1,
+            signature=None,
+            input_shapes={},
+            cold_start=bench.ColdStart(50, 1, 5 * least, 2 * least, 60_000_000, 40_000_000),
+            latency=latency(least),
+            under_load=None,
+            partitions=[bench.PartitionTime(0, backend, 6, least)],
+            ops=[bench.OpTime(0, 4, "</script>", "layer", backend, least, 1.0)],
+            op_method="profiler",
+            notes=[],
+        )
+
+    faster = bench.Comparison("builtin", "xnnpack", 0.2, 0.19, 0.21, "faster", "It is 5x faster.")
+    points = [
+        bench.SweepPoint(0, 0, 0, latency(10), None),
+        bench.SweepPoint(None, 3, 5, latency(2), faster),
+    ]
+    measurements = [measured("builtin", 10), measured("xnnpack", 2), measured("gpu", 400)]
+    sweep = bench.Sweep("model.tflite", "xnnpack", 6, "by cutting the graph", points)
+    return bench.BenchResult("a laptop", "2.4.1", None, 0, measurements, [faster], [sweep])

@@ -6,42 +6,16 @@ import re
 import subprocess
 import sys
 from dataclasses import asdict
-from html.parser import HTMLParser
 
 import pytest
-from click.testing import CliRunner
 
 import unseam
 from tests import corpus, graphs
 from tests.graphs import saved
 from tests.report.html_models import LOOP, ODD_NAMES, oddly_named
-from unseam.cli import main
+from tests.report.html_text import Parsed, run
 from unseam.ir import Graph, Model
 from unseam.tflite import read_model, write_model
-
-
-class Parsed(HTMLParser):
-    def __init__(self, page):
-        super().__init__()
-        self.tags, self.texts, self.scripts, self._inside = [], [], [], None
-        self.feed(page)
-        self.text = " ".join(" ".join(self.texts).split())
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append((tag, dict(attributes)))
-        self._inside = tag
-
-    def handle_data(self, data):
-        if self._inside not in ("script", "style"):
-            self.texts.append(data)
-        elif self._inside == "script" and data.strip():
-            self.scripts.append(data)
-
-
-def run(*arguments, status=0):
-    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result
 
 
 @pytest.fixture

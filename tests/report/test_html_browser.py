@@ -11,7 +11,14 @@ import unseam
 from benchmarks.browser import MISSING, chromium, find_chromium, watched
 from tests import graphs
 from tests.graphs import saved
-from tests.report.html_models import LOOP, ODD_NAMES, blocks, oddly_named
+from tests.report.html_models import (
+    LOOP,
+    ODD_NAMES,
+    bench_result,
+    blocks,
+    oddly_named,
+    verify_result,
+)
 
 pytestmark = pytest.mark.browser
 expect.set_options(timeout=30_000)
@@ -127,3 +134,10 @@ def test_a_fix_in_a_notebook_works_and_is_kept_apart_from_it(opened, tmp_path):
     expect(report.locator(".box.refused")).to_have_count(0)
     expect(report.locator(".box.delegated").first).to_be_visible()
     assert page.evaluate("document.querySelector('iframe').contentDocument") is None
+
+
+@pytest.mark.parametrize(("result", "mark"), [(verify_result, ".own"), (bench_result, ".call")])
+def test_plots_are_drawn_within_a_narrow_window(opened, result, mark):
+    page = opened(result().to_html(), viewport={"width": 360, "height": 640})
+    expect(page.locator(mark).first).to_be_visible()
+    assert page.evaluate("document.documentElement.scrollWidth") == 360

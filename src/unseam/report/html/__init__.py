@@ -4,8 +4,10 @@ from html import escape
 from importlib import import_module
 
 from unseam.display import Displayable
+from unseam.ir.collector import rare_collections
 
 _PAGES = {
+    "BenchResult": "bench_page",
     "CheckResult": "check_page",
     "FixResult": "fix_page",
     "VerifyResult": "verify_page",
@@ -14,7 +16,8 @@ _PAGES = {
 
 def page(result: Displayable) -> str:
     name = _PAGES[type(result).__name__]
-    text: str = getattr(import_module(f"{__name__}.{name}"), name)(result)
+    with rare_collections():
+        text: str = getattr(import_module(f"{__name__}.{name}"), name)(result)
     return text
 
 

@@ -41,7 +41,7 @@ class Wiring:
             for tensor in [*graph.declared, *graph.tensors()]:
                 self.tensors.setdefault(tensor, len(self.tensors))
         self.numbers = {op: number for number, op in enumerate(self.ops)}
-        self.graph_inputs = {tensor for graph in model.graphs for tensor in graph.inputs}
+        self.graph_inputs = {t for graph in model.graphs for t in graph.inputs if t is not ABSENT}
         self.graph_outputs = {tensor for graph in model.graphs for tensor in graph.outputs}
         self.last_reader = {t: number for number, op in enumerate(self.ops) for t in op.inputs}
 

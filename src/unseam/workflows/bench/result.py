@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from unseam.display import Displayable
+
 Verdict = Literal["faster", "slower", "same", "withheld"]
 OpMethod = Literal["profiler", "one by one"]
 
@@ -109,7 +111,7 @@ class Sweep:
 
 
 @dataclass(frozen=True)
-class BenchResult:
+class BenchResult(Displayable):
     machine: str
     litert_version: str
     cores: list[int] | None  # pinned to these
