@@ -163,6 +163,15 @@ def test_offsets_beyond_32_bits_are_reported_but_not_written(tmp_path):
         unseam.arena(path, tmp_path / "out.tflite")
 
 
+def test_sizes_beyond_any_machine_are_refused():
+    options = {"max_detections": 2**62, "num_classes": 2}
+    code = "TFLite_Detection_PostProcess"
+    x = "f32[1, 9, 4]"
+    model = parse(f"CUSTOM({x}, {x}, code={code!r}, options={options}, out=f32[1])")
+    with pytest.raises(unseam.UnseamError, match="the limit"):
+        unseam.arena(to_bytes(model))
+
+
 @pytest.mark.corpus
 def test_every_real_model_is_near_its_bound():
     for path in corpus.models():

@@ -25,9 +25,7 @@ from unseam.report.as_json import as_json, plain_fields
     help="The longest search for a smaller arena. With 0, the result is the same at every run.",
 )
 @click.option("--alignment", type=int, metavar="BYTES", help="Of a table's offsets; 1 by default.")
-@click.option(
-    "--drop-unknown-fields", is_flag=True, help="Edit a file of a newer format anyway."
-)
+@click.option("--drop-unknown-fields", is_flag=True, help="Edit a file of a newer format anyway.")
 @click.option("-v", "--verbose", is_flag=True, help="List every buffer.")
 @options.output_format
 def arena(

@@ -31,6 +31,9 @@ class _Choice(NamedTuple):
     task: _Task
     position: int
 
+    def undone(self) -> _Task:
+        return self.task._replace(skyline=self.task.skyline.passing_over(self.position))
+
 
 @dataclass
 class Descent:
@@ -38,11 +41,12 @@ class Descent:
     capacity: int
     priorities: Floats  # of blocks: the highest is tried first
     troubles: Floats  # of sections: raised at each dead end, so that later choices start there
+    fixed: Ints  # the offset of each block that may not move; -1 for the others
 
     def run(self, steps: int, deadline: float) -> Ints | None:
         """Offsets within the capacity. None does not prove that there are none."""
         offsets = np.zeros(len(self.problem), np.int64)
-        task: _Task | None = _Task(Skyline.of(self.problem), None, None)
+        task = self._tasks(Skyline.of(self.problem, np.maximum(self.fixed, 0)), None, None)
         while task:
             steps -= 1
             if steps < 0 or time.monotonic() > deadline:
@@ -55,9 +59,7 @@ class Descent:
                 offsets[skyline.blocks[position]] = skyline.floors[position]
                 task = self._place(_Choice(task, position))
             elif choice := self._blame(task, int(skyline.starts[0] + spare.argmin())):
-                task = choice.task._replace(
-                    skyline=choice.task.skyline.passing_over(choice.position)
-                )
+                task = choice.undone()
             else:
                 return None
         return offsets
@@ -74,13 +76,19 @@ class Descent:
         return int(covering[self.priorities[skyline.blocks[covering]].argmax()])
 
     def _place(self, choice: _Choice) -> _Task | None:
-        """The tasks that are left, the most troubled part first."""
-        parts = choice.task.skyline.placing(choice.position).parts()
+        after = choice.task.skyline.placing(choice.position)
+        fixed = self.fixed[after.blocks]
+        if ((fixed >= 0) & (after.floors > fixed)).any():
+            return choice.undone()
+        return self._tasks(after, choice, choice.task.rest)
+
+    def _tasks(self, skyline: Skyline, cause: _Choice | None, task: _Task | None) -> _Task | None:
+        """One for each part, ahead of `task`, the most troubled first."""
+        parts = skyline.parts()
         if len(parts) > 1:
             parts.sort(key=lambda part: self.troubles[part.starts[0] : part.ends.max()].max())
-        task = choice.task.rest
         for part in parts:
-            task = _Task(part, choice, task)
+            task = _Task(part, cause, task)
         return task
 
     def _blame(self, task: _Task, section: int) -> _Choice | None:
@@ -91,8 +99,9 @@ class Descent:
         start, end = skyline.starts[covering].min(), skyline.ends[covering].max()
         choice = task.cause
         while choice:
-            then = choice.task.skyline
-            if then.starts[choice.position] < end and then.ends[choice.position] > start:
+            then, position = choice.task.skyline, choice.position
+            in_the_way = then.starts[position] < end and then.ends[position] > start
+            if in_the_way and self.fixed[then.blocks[position]] < 0:
                 break
             choice = choice.task.cause
         return choice

@@ -12,7 +12,7 @@ from unseam.memory.greedy import quick_packing
 from unseam.memory.problem import Ints, Problem
 from unseam.memory.search import Search
 
-_MOST_BYTES = 2**53  # sums pass through float64
+MOST_BYTES = 2**53  # sums pass through float64
 
 
 def pack(blocks: Sequence[Block], alignment: int = 1, seconds: float = 0.0) -> Packing:
@@ -28,7 +28,7 @@ def pack(blocks: Sequence[Block], alignment: int = 1, seconds: float = 0.0) -> P
     if not real:
         return Packing([0] * len(blocks), 0, 0)
     sizes = [-(-blocks[i].size // alignment) * alignment for i in real]
-    if sum(sizes) >= _MOST_BYTES:
+    if sum(sizes) >= MOST_BYTES:
         raise UnseamError(f"the buffers add up to {sum(sizes):,} bytes; the limit is 2^53.")
     unit = math.gcd(*sizes)
     problem = Problem.of(

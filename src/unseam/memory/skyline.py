@@ -25,12 +25,10 @@ class Skyline(NamedTuple):
     passed_over: Ints
 
     @staticmethod
-    def of(problem: Problem) -> "Skyline":
+    def of(problem: Problem, floors: Ints) -> "Skyline":
         order = np.argsort(problem.starts, kind="stable")
-        zeros = np.zeros_like(order)
-        return Skyline(
-            order, problem.starts[order], problem.ends[order], problem.sizes[order], zeros, zeros
-        )
+        columns = problem.starts, problem.ends, problem.sizes, floors, np.zeros_like(floors)
+        return Skyline(order, *(column[order] for column in columns))
 
     def parts(self) -> list["Skyline"]:
         """The groups of blocks that can no longer get in each other's way."""
@@ -53,7 +51,7 @@ class Skyline(NamedTuple):
     def passing_over(self, position: int) -> "Skyline":
         """Its twins are passed over too, since they would fail in the same way."""
         twins = (self.starts == self.starts[position]) & (self.ends == self.ends[position])
-        twins &= self.sizes == self.sizes[position]
+        twins &= (self.sizes == self.sizes[position]) & (self.floors == self.floors[position])
         return self._replace(passed_over=self.passed_over | twins)
 
     def lowest(self) -> Ints:

@@ -4,12 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
 
+from unseam.errors import UnseamError
 from unseam.ir import Model, Tensor
 from unseam.memory import Block
+from unseam.memory.packer import MOST_BYTES
 from unseam.tflite.writer import stored_tensors
 from unseam.workflows.arena.lifetimes import Lifetimes, Span
 from unseam.workflows.arena.requests import scratch_bytes, tensor_bytes
 
+MOST_BUFFERS = 30_000  # first fit is quadratic
 _NEVER = Span(-1, 0)  # Micro's lifetime for all that the first subgraph does not reach
 
 
@@ -46,4 +49,8 @@ def demands(model: Model) -> list[Demand]:
             for size in scratch_bytes(op) if op in seen.spans else ():
                 block = Block(*seen.spans[op], size)
                 found.append(Demand(op.label, subgraph, index, block, block, None))
+    if len(found) > MOST_BUFFERS:
+        raise UnseamError(f"the model has {len(found):,} buffers; the limit is {MOST_BUFFERS:,}.")
+    if sum(demand.block.size for demand in found) >= MOST_BYTES:
+        raise UnseamError("the model's tensors add up to over 2^53 bytes, the limit.")
     return found

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from unseam.ir import DType, Op, Tensor
 from unseam.ir.custom_options import named_options
-from unseam.ir.shapes import CannotInfer, output_shapes
+from unseam.ir.shapes import output_shapes
 
 _WORD = 4
 _POINTER = 8  # the larger of a host's and a microcontroller's
@@ -25,7 +25,7 @@ def tensor_bytes(tensor: Tensor) -> int:
 def _element_count(tensor: Tensor) -> int:
     """A few kernels replace the shape that the file gives their output before memory is planned."""
     if tensor.producer and tensor.producer.type in _RESIZING:
-        with suppress(CannotInfer):
+        with suppress(LookupError, ValueError):
             return max(tensor.size, math.prod(output_shapes(tensor.producer)[0]))
     return tensor.size
 

@@ -11,13 +11,13 @@ from unseam.errors import UnseamError
 from unseam.memory import Block
 from unseam.textfile.decoding import read_text
 from unseam.tflite import atomic_write
+from unseam.workflows.arena.demands import MOST_BUFFERS
 from unseam.workflows.arena.result import PlacedBuffer
 
 SUFFIXES = (".csv", ".tsv", ".txt")
 _COLUMNS = ("id", "lower", "upper", "size")
 _DELIMITERS = ",;\t| "
 _MOST_BYTES = 8_000_000
-_MOST_ROWS = 50_000
 _MOST_TITLE_LINES = 50
 _WHOLE = re.compile(r"([+-]?\d{1,15})(?:[.,]0{1,2})?", re.ASCII)  # 1.000 might be a thousand
 
@@ -41,8 +41,8 @@ def read_table(path: Path) -> Table:
                     raise ValueError("it is the total of the rows above, not a buffer; delete it")
                 if blocks.setdefault(name, block) is not block:
                     raise ValueError(f"the id {name[:60]!r} is used twice")
-            if len(blocks) > _MOST_ROWS:
-                raise ValueError(f"the limit is {_MOST_ROWS:,} buffers")
+            if len(blocks) > MOST_BUFFERS:
+                raise ValueError(f"the limit is {MOST_BUFFERS:,} buffers")
     except (ValueError, csv.Error) as error:
         raise UnseamError(f"{path}, line {header_line + rows.line_num}: {error}.") from None
     return Table(blocks, [name for name in header if name and name not in _COLUMNS])
