@@ -45,8 +45,7 @@ def read_classes(text: str, names: list[str], path: Path) -> list[int]:
     ):
         return _in_order(rows, names, path)
     columns = range(max(len(row.cells) for row in rows))
-    # Files can be named by numbers, so the column that names the most of them is taken.
-    key = max(columns, key=lambda c: len(stems & {stem(row.cell(c)) for row in rows}))
+    key = max(columns, key=lambda column: _naming([row.cell(column) for row in rows], stems))
     named = [row for row in rows if stem(row.cell(key)) in stems]
     given = by_stem([(row.cell(key), row) for row in named], path)
     if missing := [name for name in names if stem(name) not in given]:
@@ -56,6 +55,11 @@ def read_classes(text: str, names: list[str], path: Path) -> list[int]:
     above = [row for row in rows if row.line < named[0].line]
     column = _class_column([c for c in columns if c != key], above, named[0], path)
     return [_number(given[stem(name)], column, path) for name in names]
+
+
+def _naming(cells: list[str], stems: set[str]) -> tuple[int, int]:
+    """How well a column names the samples. They can be named by numbers, as classes are."""
+    return len(stems.intersection(map(stem, cells))), sum(not cell.isdigit() for cell in cells)
 
 
 def _rows(text: str, path: Path) -> list[_Row]:

@@ -76,7 +76,7 @@ class Preparation:
 
 def read_picture(file: Path, layout: Layout, resize: Resize, classes: bool = False) -> Array:
     """Height by width by channels. With `classes`, pixels are class numbers and never blended."""
-    from PIL import Image, ImageOps
+    from PIL import Image, ImageOps, UnidentifiedImageError
 
     size = layout.width, layout.height
     method = Image.Resampling.NEAREST if classes else Image.Resampling.BILINEAR
@@ -92,7 +92,7 @@ def read_picture(file: Path, layout: Layout, resize: Resize, classes: bool = Fal
                 picture = picture.convert(_MODES[layout.channels])
             fit = ImageOps.fit if resize == "crop" else Image.Image.resize
             return np.asarray(fit(picture, size, method)).reshape(layout.height, layout.width, -1)
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise UnseamError(f"{file} is not a picture, or not in a common format.") from None
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         limit = Image.MAX_IMAGE_PIXELS

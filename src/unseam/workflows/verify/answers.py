@@ -14,7 +14,7 @@ from unseam.workflows.verify.pairing import Pair
 from unseam.workflows.verify.runner import Runner
 from unseam.workflows.verify.trace import BATCH_BYTES, brief
 
-_REPEATS = 3
+_REPEATS = 2
 
 
 @dataclass

@@ -65,7 +65,9 @@ class EngineDiagnosis:
         search = Search(graph, delegated, self.engine, self.cpu, truth, self.limits)
         evidence = search.first_fault(suspects, outputs_are_wrong)
         if evidence is None:
-            cause.all_right = bool(cause.depth) and not search.failed
+            # In a float model, an op that looked wrong is not cleared by being right alone.
+            in_doubt = suspects and not is_quantised(side.model)
+            cause.all_right = bool(cause.depth) and not (search.failed or in_doubt)
             if search.failed:
                 count = f"{search.failed} of {search.tried}"
                 cause.not_checked.append(f"{count} pieces of the graph, which do not run alone.")
@@ -90,7 +92,7 @@ class EngineDiagnosis:
     def _without_noise(
         self, side: Side, errors: dict[Op, float], truth: list[Values], samples: list[Sample]
     ) -> dict[Op, float]:
-        """Some tensors hold only rounding, as the mean of centred values does. No error is theirs."""
+        """Leaves out tensors that hold only rounding, as the mean of centred values does."""
         limit = self.limits.usual(quantised=False)
         if is_quantised(graph_alone(side.graph)) or max(errors.values()) <= limit:
             return errors

@@ -107,7 +107,7 @@ class ModelDiagnosis:
 
 
 def _twins(pair: Pair) -> dict[Tensor, Tensor]:
-    """The reference's tensor for each of the tested model's: by name, or by place in like graphs."""
+    """The first model's tensor for each of the second's: by name, or by place in like graphs."""
     ours, theirs = pair.reference.graph, pair.tested.graph
     if _outline(ours) == _outline(theirs):
         twins = dict(zip(inner_tensors(theirs), inner_tensors(ours), strict=True))

@@ -51,19 +51,16 @@ def tap(builder: Builder, tensor: Tensor) -> Tensor:
 
 
 def exposed(graph: Graph, tensors: Sequence[Tensor], tapped: Collection[Op] = ()) -> Model:
-    """Its first outputs are `tensors`. Those that the `tapped` ops write are handed out as copies."""
-    builder, ops, outputs = Builder(), [], []
-    copies = {}
-    wanted = set(tensors)
+    """Its outputs are `tensors`. Those that the `tapped` ops write are handed out as copies."""
+    builder, wanted, copies = Builder(), set(tensors), {}
     for op in graph.ops:
-        start = len(builder.ops)
+        builder.ops.append(op)
         if op in tapped:
             for tensor in op.outputs:
                 if tensor in wanted and tensor.consumers and not tensor.is_dynamic:
                     copies[tensor] = tap(builder, tensor)
-        ops += [op, *builder.ops[start:]]
     outputs = [copies.get(tensor, tensor) for tensor in tensors]
-    return assembled(ops, outputs, graph.inputs)
+    return assembled(builder.ops, outputs, graph.inputs)
 
 
 def fed(graph: Graph, given: Sequence[Tensor], outputs: Sequence[Tensor]) -> Model:

@@ -85,7 +85,7 @@ class Judge:
             gap = max(explained, self._gap_on_the_cpu(pair.reference, data))
             result.limit = self.limits.of_outputs(True, gap)
         if cause.fault:
-            result.verdict = "fault"
+            result.verdict, result.error, result.judged_before = "fault", answers.error, None
         elif error <= usual:
             result.verdict = "identical" if answers.identical else "close"
         elif cause.all_right and result.repeatable is not False:

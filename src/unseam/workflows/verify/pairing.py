@@ -93,12 +93,12 @@ class Pair:
                 break
         for tensor, twin in zip(ours, twins, strict=True):
             resized = tensor.is_dynamic or twin.is_dynamic or (kind == "output" and self._resizes)
-            if tensor.rank and not resized and _long_axes(tensor) != _long_axes(twin):
-                if tensor.size != twin.size or tensor.rank == twin.rank:
-                    raise UnseamError(
-                        f"the models cannot be compared: the {kind} {tensor.name!r} is"
-                        f" {list(tensor.shape)} in the first, and {list(twin.shape)} in the second."
-                    )
+            regrouped = tensor.size == twin.size and tensor.rank != twin.rank
+            if not (resized or regrouped or _long_axes(tensor) == _long_axes(twin)):
+                raise UnseamError(
+                    f"the models cannot be compared: the {kind} {tensor.name!r} is"
+                    f" {list(tensor.shape)} in the first, and {list(twin.shape)} in the second."
+                )
         return twins
 
     @property

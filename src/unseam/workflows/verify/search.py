@@ -3,6 +3,7 @@
 Every piece starts from the reference's values, so it inherits no error. No rule is consulted.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -20,7 +21,7 @@ from unseam.workflows.verify.trace import Values, columns
 _SQUASHERS = opset.names("ARG_MAX ARG_MIN LOGISTIC SOFTMAX TANH")
 # On the same inputs these have one right answer, however little it takes to change it.
 _STEPS = opset.COMPARISONS | opset.names(
-    "ARG_MAX ARG_MIN CAST CEIL FLOOR FLOOR_DIV FLOOR_MOD ROUND SIGN TOPK_V2"
+    "ARG_MAX ARG_MIN BITCAST CAST CEIL FLOOR FLOOR_DIV FLOOR_MOD ROUND SIGN TOPK_V2"
 )
 _STRETCH = 32  # ops tried at a time
 _SHORT = 8  # and how few are no longer halved
@@ -81,8 +82,7 @@ class Search:
         So each is tried alone, and all that comes before the first wrong one is tried in stretches
         that fuse as the whole does.
         """
-        alone = (self.evidence([op]) for op in suspects[:_MOST_SUSPECTS] if can_stand_alone(op))
-        known = next(filter(None, alone), None)
+        known = self._first_alone(suspects[:_MOST_SUSPECTS])
         earlier = [op for op in self._ops if not known or op.position < known.op.position]
         for start in range(0, len(earlier), _STRETCH):
             if found := self._narrow(earlier[start : start + _STRETCH]):
@@ -98,11 +98,7 @@ class Search:
         trial = self._differing(ops, hidden)
         if trial is None:
             return None
-        piece, outputs = trial.piece, trial.piece.graph.outputs
-        if len(piece.ops) == 1 and piece.ops[0].type in _STEPS:
-            slack = [0.0] * len(outputs)
-        else:
-            slack = sensitivity(self.cpu, piece.graph, outputs, trial.samples, trial.expected)
+        piece, slack = trial.piece, self._slack(trial)
         for position, tensor in enumerate(piece.outputs):
             if trial.errors[position] > max(trial.limit, MARGIN * slack[position]):
                 by_sample = [
@@ -114,6 +110,15 @@ class Search:
                 return Evidence(piece, tensor.producer, max(by_sample), trial.limit, worst)
         return None
 
+    def _slack(self, trial: _Trial) -> list[float]:
+        """How much of each output's error rounding could explain."""
+        ops, graph = trial.piece.ops, trial.piece.graph
+        if len(ops) == 1 and ops[0].type in _STEPS:
+            return [0.0] * len(graph.outputs)
+        slack = sensitivity(self.cpu, graph, graph.outputs, trial.samples, trial.expected)
+        # Rounding can take a later op out of its domain, but one op alone has exact inputs.
+        return [0.0 if len(ops) == 1 and math.isinf(each) else each for each in slack]
+
     def _narrow(self, stretch: list[Op]) -> Evidence | None:
         ops = [op for op in self._lead_in(stretch) + stretch if op.type not in _SQUASHERS]
         if not self._differing(ops):
@@ -122,7 +127,12 @@ class Search:
             middle = len(stretch) // 2
             if found := self._narrow(stretch[:middle]) or self._narrow(stretch[middle:]):
                 return found
-        return self._smallest(ops)
+            return self._smallest(ops)
+        # An op that magnifies any rounding can excuse its neighbours, though not on their own.
+        return self._smallest(ops) or self._first_alone(stretch)
+
+    def _first_alone(self, ops: Sequence[Op]) -> Evidence | None:
+        return next(filter(None, (self.evidence([op]) for op in ops if can_stand_alone(op))), None)
 
     def _lead_in(self, stretch: list[Op]) -> list[Op]:
         """The ops just before, and those that feed it from further back."""
