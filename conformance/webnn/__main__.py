@@ -2,6 +2,7 @@
 
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -9,7 +10,7 @@ import click
 from conformance.webnn import expected
 from conformance.webnn.cases import Case, read_cases
 from conformance.webnn.pages import Report, results_page, support_table
-from conformance.webnn.running import Results, isolated
+from conformance.webnn.running import Results, Runner, read_results, write_results
 from unseam import webnn
 from unseam.errors import UnseamError
 from unseam.tflite import atomic_write
@@ -43,6 +44,13 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
     default=expected.EXPECTED_FAILURES,
     help="The list of expected failures. [default: the one beside this program]",
 )
+@click.option("--jobs", type=click.IntRange(1, 64), default=1, help="Cases to run at once.")
+@click.option(
+    "--results",
+    "record",
+    type=_FILE,
+    help="Keep results in this JSON file. The pages then show those of earlier runs too.",
+)
 @click.option("--update", is_flag=True, help="Make that list say what this run finds.")
 @click.option("--table", type=_FILE, help="Write the table of operations here, as Markdown.")
 @click.option("--html", type=_FILE, help="Write a page with the result of every case here.")
@@ -51,6 +59,8 @@ def main(
     folder: Path,
     devices: tuple[str, ...],
     listing: Path,
+    jobs: int,
+    record: Path | None,
     update: bool,
     table: Path | None,
     html: Path | None,
@@ -63,18 +73,19 @@ def main(
     described = {device: _describe(device) for device in devices}
     pages = {path: page for path, page in ((table, support_table), (html, results_page)) if path}
     try:
-        for path in pages:
+        for path in filter(None, [*pages, record]):
             check_writable(path)
     except UnseamError as error:
         raise click.UsageError(str(error)) from None
-    results = _run(cases, list(described))
+    results = _run(cases, list(described), jobs)
     if update:
         failures = expected.updated(failures, results)
         expected.write_failures(failures, listing)
     report = Report(cases, results, failures, described)
+    shown = _with_earlier(report, record, folder) if record else report
     for path, page in pages.items():
         with atomic_write(path) as file:
-            file.write(page(report).encode())
+            file.write(page(shown).encode())
     surprises = [
         f"{device}, {surprise}"
         for device in described
@@ -100,13 +111,24 @@ def _describe(device_type: str) -> str:
     return device.name
 
 
-def _run(cases: list[Case], devices: list[str]) -> Results:
+def _run(cases: list[Case], devices: list[str], jobs: int) -> Results:
     results: Results = {}
-    with isolated() as run:
+    with Runner(jobs) as runner:
         for device in devices:
-            with click.progressbar(run(cases, device), len(cases), device, file=sys.stderr) as bar:
-                results[device] = {case.id: result for case, result in bar}
+            each = runner.run(cases, device)
+            with click.progressbar(each, len(cases), device, file=sys.stderr) as counted:
+                results[device] = dict(counted)
     return results
+
+
+def _with_earlier(report: Report, record: Path, folder: Path) -> Report:
+    """Add a run to the record, and report on every case that it has for all of these devices."""
+    results = read_results(record) if record.exists() else {}
+    for device, new in report.results.items():
+        results[device] = results.get(device, {}) | new
+    write_results(results, record)
+    cases = [c for c in _cases(folder, ()) if all(c.id in results[d] for d in report.devices)]
+    return replace(report, cases=cases, results=results)
 
 
 if __name__ == "__main__":

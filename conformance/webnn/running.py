@@ -1,18 +1,21 @@
 """Running cases in a child process, which is replaced when one crashes or hangs it."""
 
+import json
 import logging
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from enum import StrEnum
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from queue import SimpleQueue
+from typing import NamedTuple, Self, TypeAlias
 
 from conformance.webnn.cases import Case, array_of, build
 from conformance.webnn.judging import mismatch
 from unseam import webnn
 from unseam.backends.process import ChildProcess
+from unseam.tflite import atomic_write
 
 TIME_LIMIT = 300.0
 
@@ -36,8 +39,6 @@ class Result(NamedTuple):
 
 Results: TypeAlias = dict[str, dict[str, Result]]
 """By device, and then by the case's id."""
-
-Runner: TypeAlias = Callable[[Iterable[Case], str], Iterator[tuple[Case, Result]]]
 
 
 @cache
@@ -71,18 +72,48 @@ def _placement(graph: webnn.MLGraph, device: str) -> Result:
     return Result(outcome, "; ".join(dict.fromkeys(reasons)))
 
 
-@contextmanager
-def isolated(job: Callable[[Case, str], Result] = run_case) -> Iterator[Runner]:
-    """A function that runs cases on a device. They all share one child while it lives."""
-    with tempfile.TemporaryDirectory(prefix="unseam-", ignore_cleanup_errors=True) as folder:
-        child = ChildProcess(Path(folder), TIME_LIMIT)
+class Runner:
+    """Runs cases on `jobs` children at once. Each child lasts until a case ends it."""
 
-        def run(cases: Iterable[Case], device: str) -> Iterator[tuple[Case, Result]]:
-            for case in cases:
-                reply = child.call(job, case, device)
-                yield case, Result(Outcome.ERROR, reply.failure) if reply.failure else reply.value
+    def __init__(self, jobs: int = 1, job: Callable[[Case, str], Result] = run_case) -> None:
+        self._job, self._threads = job, ThreadPoolExecutor(jobs)
+        self._scratch = tempfile.TemporaryDirectory(prefix="unseam-", ignore_cleanup_errors=True)
+        folders = [Path(tempfile.mkdtemp(dir=self._scratch.name)) for _ in range(jobs)]
+        self._children = [ChildProcess(folder, TIME_LIMIT) for folder in folders]
+        self._idle: SimpleQueue[ChildProcess] = SimpleQueue()
+        for child in self._children:
+            self._idle.put(child)
 
-        try:
-            yield run
-        finally:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._threads.shutdown(cancel_futures=True)
+        for child in self._children:
             child.stop()
+        self._scratch.cleanup()
+
+    def run(self, cases: Sequence[Case], device: str) -> Iterator[tuple[str, Result]]:
+        """Each case's id and result, in their order."""
+        return self._threads.map(lambda case: (case.id, self._one(case, device)), cases)
+
+    def _one(self, case: Case, device: str) -> Result:
+        child = self._idle.get()
+        try:
+            reply = child.call(self._job, case, device)
+        finally:
+            self._idle.put(child)
+        return Result(Outcome.ERROR, reply.failure) if reply.failure else reply.value
+
+
+def read_results(path: Path) -> Results:
+    stored = json.loads(path.read_text(encoding="utf-8"))["results"]
+    return {
+        device: {case: Result(Outcome(outcome), detail) for case, (outcome, detail) in each.items()}
+        for device, each in stored.items()
+    }
+
+
+def write_results(results: Results, path: Path) -> None:
+    with atomic_write(path) as file:
+        file.write(json.dumps({"schema": 1, "results": results}).encode())

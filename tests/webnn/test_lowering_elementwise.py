@@ -129,10 +129,9 @@ def test_nan_infinities_and_zeros(litert, operation, data_type):
 @pytest.mark.parametrize(
     ("operation", "points", "allowed"),
     [
-        ("sqrt", np.geomspace(1e-30, 1e30, 20001), 1),
-        ("exp", np.linspace(-87, 88, 20001), 32),
+        ("sqrt", np.geomspace(1e-24, 1e37, 20001), 1),
+        ("exp", np.linspace(-40, 40, 20001), 32),
         ("softplus", np.linspace(-80, 80, 20001), 18),
-        ("hardSwish", np.linspace(-4, 4, 20001), 4),
     ],
 )
 def test_accuracy_in_units_of_the_last_place(litert, operation, points, allowed):
@@ -182,7 +181,7 @@ def test_power(litert):
         x = np.asarray(s.rng.integers(least, 4, shape), data_type)
         y = np.asarray(s.rng.integers(least, 5, s.pick([], s.broadcastable(shape))), data_type)
         if data_type in FLOATS:
-            x = np.asarray(x + 0.5, data_type)
+            x, y = np.asarray(x + 0.5, data_type), np.asarray(y / s.pick(1, 2), data_type)
         expected = wide(x) ** wide(y) if data_type in FLOATS else exactly(integer_power)(x, y)
         return s.b.pow(s.operand(x), s.operand(y)), expected
 

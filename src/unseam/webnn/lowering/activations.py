@@ -7,7 +7,7 @@ from unseam.rewrites.flex.terms import Term
 from unseam.webnn.lowering.data_types import is_float, limits
 from unseam.webnn.lowering.fusion import activated
 from unseam.webnn.lowering.held import Held
-from unseam.webnn.lowering.integers import filled, ordered, wrapped
+from unseam.webnn.lowering.integers import ordered, wrapped
 from unseam.webnn.lowering.scope import Scope, formula, lowers
 from unseam.webnn.nodes import Node
 
@@ -39,10 +39,9 @@ def clamp(node: Node, scope: Scope) -> Held:
 
 
 def clamped(x: Term, low: float, high: float) -> Term:
-    """A float between two limits. The kernels pass a NaN on only if it is the second operand."""
-    if low != -math.inf:
-        x = filled(x, low).op("MAXIMUM", x)
-    return x if high == math.inf else filled(x, high).op("MINIMUM", x)
+    """A float between two limits, either of which may be infinite."""
+    x = x if low == -math.inf else x.op("MAXIMUM", low)
+    return x if high == math.inf else x.op("MINIMUM", high)
 
 
 def _clamp_integers(x: Term, low: float, high: float, data_type: str) -> Term:

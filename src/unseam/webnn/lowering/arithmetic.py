@@ -2,6 +2,9 @@
 
 import inspect
 
+import numpy as np
+
+from unseam.ir.ranges import value_range
 from unseam.rewrites.flex.erf import flex_erf
 from unseam.rewrites.flex.node import Node as FlexNode
 from unseam.rewrites.flex.terms import Term
@@ -24,7 +27,6 @@ _BUILTINS = {
     "sin": "SIN",
     "sub": "SUB",
 }
-_LEAST_FLOAT16 = 2.0**-14
 
 
 def _type(node: Node) -> str:
@@ -61,14 +63,26 @@ def extreme(node: Node, x: Term, y: Term) -> Term:
 def power(node: Node, x: Term, y: Term) -> Term:
     known = y.tensor.value
     exponent = known.item() if known is not None and y.tensor.rank == 0 else None
-    # XNNPACK has no POW, and the GPU's gives NaN for a negative base.
-    if exponent == 2:
+    if exponent == 2:  # XNNPACK has no POW
         return wrapped(x * x, _type(node))
     if exponent == 3:
         return wrapped(x * x * x, _type(node))
     if is_float(_type(node)):
-        return x.op("POW", y)
+        return _real_power(x, y)
     return wrapped(integers.power(x, y, _type(node)), _type(node))
+
+
+def _real_power(x: Term, y: Term) -> Term:
+    """The GPU's POW gives NaN for a negative base, so the sign is worked out apart."""
+    exponents = y.tensor.value
+    never_whole = exponents is not None and np.isfinite(exponents).all() and (exponents % 1).all()
+    if never_whole or value_range(x.tensor)[0] >= 0:
+        return x.op("POW", y)
+    size = abs(x).op("POW", y)
+    odd = (y - (y * 0.5).op("FLOOR") * 2).op("EQUAL", 1)
+    not_a_number = x.op("SQRT")
+    of_negative = (-size).where(odd, size).where(y.op("FLOOR").op("EQUAL", y), not_a_number)
+    return of_negative.where(x.op("LESS", 0), size)
 
 
 @formula("abs")
@@ -103,10 +117,11 @@ def square_root(node: Node, x: Term) -> Term:
     root = x.op("SQRT")
     if _type(node) == "float16":
         return root
-    # The limits keep infinity out of the step, and the small term keeps zero out of its divisor.
+    # Infinity is kept out of the step, and zero out of its divisor.
     finite = root.op("MINIMUM", 2.0**63)
     residual = x.op("MINIMUM", 2.0**126) - finite * finite
-    return root + residual * 0.5 / (root + _LEAST_FLOAT16)
+    is_zero = 1 - root.op("MINIMUM", 1).op("CEIL")
+    return root + residual * 0.5 / (root + is_zero)
 
 
 @formula("erf")
