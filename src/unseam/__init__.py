@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from unseam.runtime.session import Session
     from unseam.workflows.arena.result import ArenaResult
     from unseam.workflows.arena.run import arena
+    from unseam.workflows.bench.result import BenchResult
+    from unseam.workflows.bench.run import bench
     from unseam.workflows.check import CheckResult, check
     from unseam.workflows.compile.result import CompileResult
     from unseam.workflows.compile.run import compile
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "VerifyResult": "workflows.verify.result",
     "ArenaResult": "workflows.arena.result",
+    "BenchResult": "workflows.bench.result",
     "CheckResult": "workflows.check",
     "CompileResult": "workflows.compile.result",
     "FixResult": "workflows.fix.result",
@@ -42,6 +45,7 @@ _HOMES = {
     "RunResult": "workflows.run",
     "Session": "runtime.session",
     "arena": "workflows.arena.run",
+    "bench": "workflows.bench.run",
     "check": "workflows.check",
     "compile": "workflows.compile.run",
     "decomposition": "rewrites.custom.registry",
@@ -56,6 +60,7 @@ _HOMES = {
 
 __all__ = [
     "ArenaResult",
+    "BenchResult",
     "CheckResult",
     "CompileResult",
     "FixResult",
@@ -68,6 +73,7 @@ __all__ = [
     "VerifyResult",
     "__version__",
     "arena",
+    "bench",
     "check",
     "compile",
     "decomposition",

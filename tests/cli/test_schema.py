@@ -24,6 +24,7 @@ RUNS = [
     ("fix model.tflite --verify cpu --require-whole", 0),
     ("profile -o mine.toml --model model.tflite --log device.log", 0),
     ("verify model.tflite --on xnnpack", 0),
+    ("bench model.tflite --min_secs 0 --warmup_min_secs 0 --profile --sweep --load 1", 0),
     ("compile model.tflite -b xnnpack --no-cache", 0),
     ("run model.tflite -b xnnpack --no-cache", 0),
     ("arena model.tflite --seconds 0", 0),

@@ -12,6 +12,7 @@ def test_the_public_names():
         *("check", "fix", "explain", "list_targets", "decomposition", "profile"),
         *("compile", "load", "run", "CompileResult", "RunResult", "Session"),
         *("verify", "VerifyResult"),
+        *("bench", "BenchResult"),
         *("arena", "ArenaResult"),
         *("CheckResult", "FixResult", "ProfileResult", "UnseamError", "ModelError"),
         "Gates",

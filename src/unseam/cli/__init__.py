@@ -10,6 +10,7 @@ import click
 
 from unseam._version import __version__
 from unseam.cli.arena import arena
+from unseam.cli.bench import bench
 from unseam.cli.check import check
 from unseam.cli.compile import compile
 from unseam.cli.completion import add_completions, completion
@@ -51,6 +52,7 @@ class _Commands(click.Group):
         check,
         fix,
         verify,
+        bench,
         compile,
         run,
         arena,

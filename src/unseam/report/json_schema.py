@@ -22,6 +22,7 @@ RESULTS = {
     "check": "workflows.check.result:CheckResult",
     "fix": "workflows.fix.result:FixResult",
     "verify": "workflows.verify.result:VerifyResult",
+    "bench": "workflows.bench.result:BenchResult",
     "compile": "workflows.compile.result:CompileResult",
     "run": "report.run_summary:RunSummary",
     "arena": "workflows.arena.result:ArenaResult",

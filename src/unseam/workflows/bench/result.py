@@ -52,6 +52,7 @@ class OpTime:
     backend: str
     ms: float  # for each call of the model
     share: float
+    partition: int = 0  # in a bundle, `index` counts within it
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,8 @@ class Measurement:
     ops: list[OpTime]
     op_method: OpMethod | None
     notes: list[str]
+    outcome: Literal["whole", "partial", "none", "unknown"] = "unknown"  # what the delegate took
+    placement: str = ""  # the same, in words
 
 
 @dataclass(frozen=True)
@@ -92,7 +95,7 @@ class Comparison:
 
 @dataclass(frozen=True)
 class SweepPoint:
-    cap: int | None  # None is no cap
+    cap: int | None  # 0 delegates nothing, and None is no cap
     partitions: int
     delegated_ops: int
     latency: Latency
