@@ -3,8 +3,11 @@
 import json
 import os
 from pathlib import Path
+from typing import Any
 
-from unseam.ir import Model
+import numpy as np
+
+from unseam.ir import Array, Model
 
 MODELS = (
     Path(os.environ.get("UNSEAM_CORPUS", Path(__file__).parents[2] / "shared/corpus")) / "models"
@@ -13,7 +16,21 @@ MODELS = (
 
 def manifest_shapes(path: Path, model: Model) -> dict[str, list[int]]:
     """Those that a manifest.json beside the model gives for its dynamic inputs, by position."""
-    manifest = path.with_name("manifest.json")
-    hints = json.loads(manifest.read_text()).get(path.name, {}) if manifest.exists() else {}
-    inputs = model.graphs[0].inputs
+    hints, inputs = _hints(path), model.graphs[0].inputs
     return {inputs[int(place)].name: shape for place, shape in hints.get("shapes", {}).items()}
+
+
+def manifest_pictures(path: Path, model: Model) -> dict[int, list[Array]]:
+    """Photographs for each 8-bit input that the manifest calls a picture, by position."""
+    found = {}
+    for position in _hints(path).get("pictures", ()):
+        tensor, pictures = model.graphs[0].inputs[position], np.load(MODELS.parent / "pictures.npy")
+        rows, columns = (np.arange(n) * pictures.shape[1] // n for n in tensor.shape[1:3])
+        pixels = pictures[:, None, rows][:, :, :, columns].astype(int) + tensor.dtype.limits[0]
+        found[position] = list(np.ascontiguousarray(pixels, tensor.dtype.numpy))
+    return found
+
+
+def _hints(path: Path) -> dict[str, Any]:
+    manifest = path.with_name("manifest.json")
+    return json.loads(manifest.read_text()).get(path.name, {}) if manifest.exists() else {}

@@ -11,7 +11,7 @@ from numpy import ndarray
 
 from unseam.backends.interface import Device
 from unseam.errors import UnseamError
-from unseam.ir import Array, Shape
+from unseam.ir import Array, Graph, Model, Shape
 from unseam.runtime.events import Event, PartitionInfo, Span
 from unseam.runtime.executor import Executor
 from unseam.runtime.padding import cropped, nearest_bucket, padded
@@ -147,6 +147,13 @@ class Session:
             for number, station in enumerate(self._stations)
         ]
 
+    def partitions_for(self, inputs: Inputs, signature: str | None = None) -> list[int]:
+        """The indexes of those that a call with these inputs uses."""
+        entry = self._entry(signature)
+        with self._lock:
+            executor, _ = self._route(entry, entry.interface.accept(inputs))
+        return [step.partition for step in executor.schedule.steps]
+
     @property
     def events(self) -> list[Event]:
         """The last thousand fallbacks and refused policies. Each is also logged, to `unseam`."""
@@ -192,6 +199,13 @@ class Session:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _entry_point(self, signature: str | None) -> tuple[Model, Graph, dict[str, Shape]]:
+        """For Unseam's own commands: the original graph, and the first shapes that have a plan."""
+        _, interface, executors = self._entry(signature)
+        first = next(iter(executors))
+        sizes = zip(interface.graph.inputs, first or (), strict=False)
+        return self._program.original.model, interface.graph, {t.name: s for t, s in sizes}
 
     def _start(self) -> None:
         program, conditions = self._program, self._conditions

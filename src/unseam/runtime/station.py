@@ -33,7 +33,7 @@ class Conditions:
     settings: Settings
     strict: bool = False
     trials: Trials | None = None
-    libraries: Collection[str] = ()  # the delegate libraries that the caller has named
+    named: Collection[str] = ()  # if any, the only back ends to use, beside the CPU's
     veto: Callable[[str, Device], str | None] = lambda backend, device: None
     log: EventLog = field(default_factory=EventLog)
 
@@ -205,8 +205,11 @@ class Station:
         return Prepared(name, backend, device, executable)
 
     def _create(self, name: str) -> tuple[Backend, Device]:
-        if name.lower().startswith("delegate:") and name not in self._conditions.libraries:
-            raise BackendError("a bundle cannot load a library; name it among the back ends")
+        if name not in (*FALLBACKS, *self._conditions.named):
+            if ":" in name:  # a path, which could lead to any code
+                raise BackendError("a bundle cannot load a library; name it among the back ends")
+            if self._conditions.named:
+                raise BackendError("it is not among the back ends that were named")
         backend = get_backend(name)
         device, planned = probe(backend), self.partition.device
         if device.software and not (planned and planned.software):

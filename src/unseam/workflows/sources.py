@@ -32,6 +32,14 @@ def load(source: ModelSource) -> Model:
     return read_model(Path(source))
 
 
+def one_source(given: ModelSource) -> Path | bytes:
+    if isinstance(given, bytes | bytearray | memoryview):
+        return bytes(given)
+    if not isinstance(given, str | os.PathLike):
+        raise UnseamError(f"a model is a path or bytes; this is a {type(given).__name__}.")
+    return Path(given)
+
+
 def model_sources(given: ModelSource | Iterable[ModelSource]) -> list[Path | bytes]:
     """A folder stands for the `.tflite` files in it."""
     if isinstance(given, str | os.PathLike | bytes | bytearray | memoryview):

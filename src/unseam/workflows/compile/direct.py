@@ -2,22 +2,21 @@
 
 import atexit
 import threading
-from collections import Counter
 from contextlib import ExitStack
-from functools import cache
+from functools import cache, partial
 
 from unseam.backends import LiteRT
 from unseam.backends.cache import Cache
 from unseam.backends.engines import get_backend
 from unseam.backends.interface import Part, Settings
-from unseam.ir import Model, Op
+from unseam.ir import Model
 from unseam.partition import Outcome, mirror
-from unseam.partition.planner import Piece
 from unseam.runtime.session import Session
 from unseam.runtime.station import Conditions
 from unseam.runtime.trial import Trials
 from unseam.targets import get_target
 from unseam.workflows.compile.eligibility import refusals
+from unseam.workflows.compile.explanation import why_here
 from unseam.workflows.compile.placing import preferring
 from unseam.workflows.compile.routes import (
     Job,
@@ -30,7 +29,6 @@ from unseam.workflows.compile.routes import (
 )
 
 _CPU = "xnnpack"
-_REASONS_SHOWN = 3
 _lock = threading.RLock()  # for the child processes, which are kept for the next graph
 
 
@@ -62,21 +60,13 @@ def session_on(model: Model, backend: str, threads: int | None = None) -> Sessio
         graph, wanted = fixed.graphs[0], get_backend(backend)
         pieces = preferring(fixed, graph, wanted, get_backend(_CPU)).pieces
         refused = refusals(fixed, graph, wanted)
-        route = split_route(variant, job, in_turn(pieces), lambda p: why_here(p, backend, refused))
+        route = split_route(variant, job, in_turn(pieces), partial(why_here, backend, refused, {}))
     original = variant.whole(backend).part if fixed is model else Part.of(model)
     program = link("graph", original, [route], threads or 1)
     with _lock:
-        return Session(program, Conditions(Settings(program.threads), trials=_helpers()[1]))
-
-
-def why_here(piece: Piece, wanted: str, refused: dict[Op, str]) -> str:
-    if piece.processor == wanted:
-        return "it was asked for, and takes these ops"
-    reasons = Counter(f"{op.label} ({refused[op]})" for op in piece.ops if op in refused)
-    if not reasons:
-        return f"a partition of these ops alone would not pay on {wanted}, or would be wrong there"
-    shown = ", ".join(reason for reason, _ in reasons.most_common(_REASONS_SHOWN))
-    return f"{wanted} refuses {shown}{' and more' * (len(reasons) > _REASONS_SHOWN)}"
+        return Session(
+            program, Conditions(Settings(program.threads), False, _helpers()[1], [backend])
+        )
 
 
 class _KeptTrials(Trials):

@@ -1,0 +1,101 @@
+"""Trying routes for real, in a child process: first whether each is right, then how fast."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+from unseam.backends import Sample
+from unseam.backends.interface import Part, Settings
+from unseam.backends.process import ChildProcess
+from unseam.compare.error import worst_error
+from unseam.workflows.compile import contest_jobs
+from unseam.workflows.compile.contest_jobs import Timing
+from unseam.workflows.compile.routes import Route, link
+
+_TIME_LIMIT = 300.0
+_SECONDS_EACH = 0.3
+
+
+class Contest:
+    """For one job. The first route to be entered is the reference for the others."""
+
+    def __init__(self, original: Part, settings: Settings) -> None:
+        self._original, self._settings = original, settings
+        self._scratch = tempfile.TemporaryDirectory(prefix="unseam-", ignore_cleanup_errors=True)
+        self._child = ChildProcess(Path(self._scratch.name), _TIME_LIMIT)
+        self._numbers: dict[Route, int] = {}
+        self._samples: list[Sample] = []
+        self._expected: list[Sample] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._child.stop()
+        self._scratch.cleanup()
+
+    def set_reference(self, route: Route, samples: list[Sample]) -> str | None:
+        """Begin a job, on those samples that the reference can run. Says why if there are none."""
+        self.keep_only([])
+        self._samples, self._expected = [], []
+        failure = None
+        for sample in samples:
+            if failure := self._enter(route):
+                break
+            reply = self._child.call(contest_jobs.answer, self._numbers[route], sample)
+            failure = reply.failure
+            if not failure:
+                self._samples.append(sample)
+                self._expected.append(reply.value)
+        return None if self._samples else failure
+
+    def fault(self, route: Route, limit: float | None) -> str | None:
+        """Why the route cannot be used. With no limit on its error, it need only run."""
+        if failure := self._enter(route):
+            return failure
+        answers = []
+        for sample in self._samples:
+            reply = self._child.call(contest_jobs.answer, self._numbers[route], sample)
+            if reply.failure:
+                return reply.failure
+            answers.append(reply.value)
+        model = self._original.model
+        error = worst_error(
+            self._expected, answers, model.entry_graphs[route.schedule.entry].outputs
+        )
+        shapes = [
+            [[array.shape for array in each] for each in s] for s in (self._expected, answers)
+        ]
+        if shapes[0] != shapes[1]:
+            return "its outputs have other shapes"
+        return None if limit is None or error <= limit else f"off by {error:.2g}, limit {limit:.2g}"
+
+    def race(self, routes: Sequence[Route]) -> dict[Route, Timing]:
+        """Empty if one of them fails after all."""
+        entered = {self._numbers[route]: route for route in routes if not self._enter(route)}
+        reply = self._child.call(contest_jobs.race, list(entered), self._samples[0], _SECONDS_EACH)
+        return {entered[number]: timing for number, timing in (reply.value or {}).items()}
+
+    def export(self, route: Route) -> None:
+        """Give the route's partitions the compiled code that their engines can hand out."""
+        if not self._enter(route):
+            artefacts = self._child.call(contest_jobs.export, self._numbers[route]).value or []
+            for partition, artefact in zip(route.partitions, artefacts, strict=False):
+                partition.artefact = artefact
+
+    def keep_only(self, routes: Sequence[Route]) -> None:
+        kept = {self._numbers.get(route) for route in routes}
+        for number in self._present() if self._numbers else ():
+            if number not in kept:
+                self._child.call(contest_jobs.leave, number)
+
+    def _enter(self, route: Route) -> str | None:
+        number = self._numbers.setdefault(route, len(self._numbers))
+        if number in self._present():  # a crash takes every entrant with it
+            return None
+        program = link("", self._original, [route], self._settings.threads)
+        return self._child.call(contest_jobs.enter, number, program, self._settings).failure
+
+    def _present(self) -> list[int]:
+        return self._child.call(contest_jobs.present).value or []

@@ -1,0 +1,96 @@
+"""The arguments that steer planning, which `compile` and `load` share."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+from unseam.backends.cache import Cache, default_folder
+from unseam.backends.interface import Settings
+from unseam.compare.samples import load_samples
+from unseam.errors import UnseamError
+from unseam.ir import Model
+from unseam.partition.planner import Objective
+from unseam.profiles import get_profile
+from unseam.workflows.compile.request import (
+    CPU,
+    Request,
+    canonical,
+    checked_threads,
+    choose_backends,
+    resolve_pins,
+)
+from unseam.workflows.fix.shapes import BucketSpec, resolve_buckets, resolve_shapes
+from unseam.workflows.sources import StrPath, Words, words
+
+CacheChoice: TypeAlias = bool | StrPath
+"""True for the user's cache folder, False for none, or a folder."""
+
+_PINNING = frozenset({"static-shapes"})  # no opt-in is needed: other shapes still run
+
+
+def open_cache(choice: CacheChoice) -> Cache:
+    if isinstance(choice, bool):
+        return Cache(default_folder() if choice else None)
+    return Cache(Path(choice))
+
+
+@dataclass(frozen=True)
+class PlanOptions:
+    threads: int = 1
+    backends: Words = ()
+    options: Mapping[str, str] | None = None
+    objective: str = "latency"
+    device: StrPath | None = None
+    max_partitions: int | None = None
+    min_size: int = 1
+    memory: Mapping[str, int] | None = None
+    pins: Mapping[str | int, str] | None = None
+    shapes: Mapping[str, Sequence[int]] | None = None
+    buckets: Sequence[BucketSpec] = ()
+    pad: bool = False
+    rewrite: bool = True
+    samples: StrPath | None = None
+    seconds: float = 3
+    random_split: int | None = None
+
+    @property
+    def backend_names(self) -> list[str]:
+        return list(dict.fromkeys(map(canonical, words(self.backends))))
+
+    def settings(self, threads: int, cache: Cache) -> Settings:
+        return Settings(checked_threads(threads), dict(self.options or {}), cache.folder)
+
+    def request(self, model: Model, cache: Cache, notes: list[str]) -> Request:
+        if self.objective not in tuple(Objective):
+            raise UnseamError(f"the objective is {self.objective!r}; give latency or energy.")
+        settings = self.settings(self.threads, cache)
+        profile = None if self.device is None else get_profile(self.device)
+        pins, named = resolve_pins(model, self.pins or {}), self.backend_names
+        pinned = resolve_shapes(model, self.shapes or {}, _PINNING)
+        buckets = resolve_buckets(model, self.buckets, pinned, _PINNING)
+        is_dynamic = any(t.is_dynamic for graph in model.entry_graphs for t in graph.inputs)
+        if self.buckets and not is_dynamic:
+            raise UnseamError("buckets need a dynamic dimension, and the model's inputs have none.")
+        samples = None if self.samples is None else load_samples(Path(self.samples), model)
+        wanted = list(dict.fromkeys([*(named or [CPU] * bool(pins)), *pins.values()]))
+        backends = choose_backends(wanted, model, profile is not None, notes)
+        for name in set(pins.values()) - backends.keys():
+            raise UnseamError(f"ops are pinned to {name}, which cannot be used. {' '.join(notes)}")
+        return Request(
+            backends,
+            settings,
+            bool(wanted),
+            Objective(self.objective),
+            profile,
+            self.max_partitions,
+            self.min_size,
+            {canonical(name): limit for name, limit in (self.memory or {}).items()},
+            pins,
+            buckets or [pinned] * bool(pinned and is_dynamic),
+            self.pad,
+            self.rewrite,
+            self.seconds,
+            self.random_split,
+            samples,
+        )

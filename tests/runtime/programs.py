@@ -1,0 +1,85 @@
+"""Programs with a placement of the test's choosing, and stock LiteRT's answers."""
+
+import numpy as np
+import pytest
+from ai_edge_litert.interpreter import Interpreter
+
+from unseam.backends.interface import Part, Settings
+from unseam.compare.inputs import draw_inputs
+from unseam.ir.text import parse
+from unseam.partition.planner import Piece
+from unseam.runtime.session import Session
+from unseam.runtime.station import Conditions
+from unseam.tflite import read_bytes, to_bytes
+from unseam.workflows.compile.routes import Job, Variant, link, split_route
+
+GPU = pytest.param("gpu", marks=pytest.mark.gpu)
+
+CHAIN = """
+    x = f32[1, 6, 6, 4]
+    a = CONV_2D(x, const(f32[4, 3, 3, 4]), const(f32[4]))
+    b = TANH(a)
+    c = ADD(b, x)
+    d = LOGISTIC(c)
+"""
+FORK = """
+    x = f32[1, 6, 6, 4]
+    a = ABS(x)
+    left = TANH(a)
+    right = LOGISTIC(a)
+    y = MUL(left, right)
+"""
+
+
+def stored(text):
+    return read_bytes(bytes(to_bytes(parse(text))))
+
+
+def placed(text, *stages):
+    """A stage is a back end's name for the next op, or a tuple of names for ops side by side."""
+    model = stored(text)
+    graph, ops = model.graphs[0], iter(model.graphs[0].ops)
+    pieces = [
+        [Piece(name, [next(ops)]) for name in ([stage] if isinstance(stage, str) else stage)]
+        for stage in stages
+    ]
+    job = Job(0, tuple(tensor.shape for tensor in graph.inputs))
+    route = split_route(Variant(model, {job: graph}), job, pieces)
+    return link("model.tflite", Part(bytes(model.source)), [route], threads=1)
+
+
+def session(program, policy=None, test=False, **conditions):
+    return Session(program, Conditions(Settings(), **conditions), policy, test)
+
+
+def sample(program, seed=0):
+    return draw_inputs(program.original.model.graphs[0], seed)
+
+
+def stock(content, *calls):
+    """The outputs of the last of some calls to one interpreter."""
+    interpreter = Interpreter(model_content=bytes(content))
+    for inputs in calls:
+        for detail, value in zip(interpreter.get_input_details(), inputs, strict=True):
+            if tuple(detail["shape"]) != value.shape:
+                interpreter.resize_tensor_input(detail["index"], value.shape)
+        interpreter.allocate_tensors()
+        for detail, value in zip(interpreter.get_input_details(), inputs, strict=True):
+            interpreter.set_tensor(detail["index"], value)
+        interpreter.invoke()
+    return [interpreter.get_tensor(each["index"]) for each in interpreter.get_output_details()]
+
+
+def assert_close(outputs, expected):
+    for actual, wanted in zip(outputs.values(), expected, strict=True):
+        assert (actual.shape, actual.dtype) == (wanted.shape, wanted.dtype)
+        np.testing.assert_allclose(actual, wanted, rtol=0, atol=1e-4 * np.abs(wanted).max())
+
+
+def assert_right(loaded, program, seed=0):
+    inputs = sample(program, seed)
+    assert_close(loaded.run(inputs), stock(program.original.data, inputs))
+
+
+def backends(loaded):
+    return [partition.backend for partition in loaded.partitions]
