@@ -89,7 +89,8 @@ def test_the_search_finds_a_perfect_packing_that_greedy_misses(seed):
 
 
 def test_the_search_gives_up_on_a_bound_that_cannot_be_reached():
-    rows = [(0, 1, 4), (0, 2, 3), (1, 3, 2), (1, 4, 2), (2, 3, 2), (2, 5, 1), (3, 8, 4), (4, 7, 1), (4, 8, 1), (5, 6, 1), (6, 7, 1), (7, 8, 2)]  # fmt: skip
+    rows = [(0, 1, 4), (0, 2, 3), (1, 3, 2), (1, 4, 2), (2, 3, 2), (2, 5, 1), (3, 8, 4)]
+    rows += [(4, 7, 1), (4, 8, 1), (5, 6, 1), (6, 7, 1), (7, 8, 2)]
     blocks = [Block(*row) for row in rows]
     packing = pack(blocks, seconds=PLENTY)
     assert packing.size == packing.lower_bound + 1

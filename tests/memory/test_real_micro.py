@@ -112,7 +112,8 @@ def test_tensors_that_nothing_uses_share_their_place(micro):
 
 
 def test_an_output_that_its_kernel_resizes_gets_its_real_size(micro):
-    result = checked(micro, parse("GATHER(f32[8, 16], [1, 2, 5], out=f32[1, 16])"))
+    text = "NEG(GATHER(f32[8, 16], [1, 2, 5], out=f32[1, 16]), out=f32[3, 16])"
+    result = checked(micro, parse(text))
     assert result.size == 4 * (8 + 3) * 16
 
 
