@@ -21,6 +21,7 @@ from unseam.partition.planner.segments import best_runs
 from unseam.partition.planner.split import NO_LIMITS, Limits, Objective, Processor, Split
 from unseam.partition.planner.ties import Ties
 
+_START_SECONDS = 1  # for the quick start, however short the limit
 _RESCUE_SECONDS = 2  # for the solver, however short the limit, when nothing else keeps the limits
 # Larger programs take longer to write down than a solver can repay.
 _MOST_RELAXED_CHOICES = 30_000
@@ -35,13 +36,14 @@ def plan_graph(
     objective: Objective = Objective.LATENCY,
     seconds: float = 3,
 ) -> Split:
-    """The cheapest split that is found in about `seconds`. With 0, the quick start's."""
+    """The cheapest split found in about `seconds`. With 0, the quick start's: always the same."""
     deadline = time.monotonic() + seconds
     ties, objective = Ties(graph), Objective(objective)
     problem = Problem(ties, processors, limits, objective)
     if not problem.units:
         return Split([])
-    search = _Search(problem, deadline if seconds else math.inf)
+    quick = max(deadline, time.monotonic() + _START_SECONDS) if seconds else math.inf
+    search = _Search(problem, quick)
     search.start()
     if search.best is None:
         deadline = max(deadline, time.monotonic() + _RESCUE_SECONDS)
