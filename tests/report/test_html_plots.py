@@ -69,3 +69,8 @@ def test_times_far_apart_get_a_logarithmic_axis():
     slow, fast, imitated = (each.latency for each in bench_result().measurements)
     assert isinstance(time_axis([slow, fast]), Linear)
     assert isinstance(time_axis([fast, imitated]), Logarithmic)
+
+
+def test_bench_writes_its_page(tmp_path):
+    page = run("bench", saved(tmp_path, graphs.SHUFFLE), "--runs", 20, "--format", "html").stdout
+    assert re.search("Steady state.*builtin.*xnnpack.*Cold start", Parsed(page).text)

@@ -16,7 +16,7 @@ from unseam._version import __version__
 from unseam.report import wording
 from unseam.report.html.states import STATES
 
-_STYLES = ("page.css", "placement.css", "plots.css")
+_STYLES = ("page.css", "placement.css", "graph.css", "plots.css", "adapting.css")
 _SCRIPTS = ("dom.js", "placement.js", "graph.js", "sidebar.js", "main.js")
 
 

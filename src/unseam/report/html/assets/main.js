@@ -41,7 +41,9 @@ class Explorer {
       const view = placement.views[at];
       const name = view.fold ? foldTitle(placement, view.fold) : "Whole graph";
       const goBack = () => this.open(at, this.view.start);
-      crumbs.unshift(...(at === number ? [element("b", "", name)] : [button("link", goBack, name), "›"]));
+      crumbs.unshift(
+        ...(at === number ? [element("b", "", name)] : [button("link", goBack, name), "›"]),
+      );
       if (!view.fold) byId("subgraph").value = at;
     }
     if (omitted) crumbs.push(element("span", "hint", `${counted(omitted, "long edge")} not drawn`));
@@ -58,7 +60,13 @@ class Explorer {
       return Object.assign(button("", go, arrow), { ariaLabel: label });
     };
     const words = `block ${grouped(position + 1)} of ${grouped(repeats)}`;
-    return element("span", "stepper", step(-1, "‹", "Previous block"), words, step(1, "›", "Next block"));
+    return element(
+      "span",
+      "stepper",
+      step(-1, "‹", "Previous block"),
+      words,
+      step(1, "›", "Next block"),
+    );
   }
 
   /** Make a box the one that Tab reaches, and bring it into sight. */
@@ -75,7 +83,8 @@ class Explorer {
 
   highlight() {
     this.view.boxes.forEach((box, i) => {
-      this.buttons[i].ariaCurrent = this.selected !== null && this.placement.holds(box, this.selected);
+      this.buttons[i].ariaCurrent =
+        this.selected !== null && this.placement.holds(box, this.selected);
     });
   }
 
@@ -119,7 +128,13 @@ class Explorer {
     const ops = Object.keys(placement.findings).map(Number);
     const found = ops.filter((op) => placement.findingsOf(op).some((each) => each.code === code));
     const heading = `${counted(found.length, "op")} with ${code}`;
-    this.showList(opList(this, heading, found.map((op) => ({ op }))));
+    this.showList(
+      opList(
+        this,
+        heading,
+        found.map((op) => ({ op })),
+      ),
+    );
   }
 
   showList(elements) {

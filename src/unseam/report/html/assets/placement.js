@@ -45,7 +45,14 @@ class Placement {
     return (this.findings[op] ?? []).map((number) => {
       const [code, state, message, cures] = data.findings[number];
       const [title, page] = data.rules[code];
-      return { code, message, cures, title, page, state: data.states.find((s) => s.name === state) };
+      return {
+        code,
+        message,
+        cures,
+        title,
+        page,
+        state: data.states.find((s) => s.name === state),
+      };
     });
   }
 

@@ -4,7 +4,12 @@ function opLink(explorer, op) {
   const { placement } = explorer;
   const { label, type } = placement.model.ops[op];
   const state = placement.state(op);
-  const link = button(`link ${state.name}`, () => explorer.select(op), mark(state), `${label} ${type}`);
+  const link = button(
+    `link ${state.name}`,
+    () => explorer.select(op),
+    mark(state),
+    `${label} ${type}`,
+  );
   link.ariaLabel = `${label} ${type}, ${state.label}`;
   return link;
 }
@@ -16,7 +21,8 @@ function tensorList(explorer, tensors, linkedOp) {
     return [
       element("p", "name", tensor.name || "unnamed"),
       element("p", "hint", `${tensor.type} ${tensor.shape}, ${tensor.size}`),
-      op !== null && element("p", "", linkedOp === "producer" ? "from " : "to ", opLink(explorer, op)),
+      op !== null &&
+        element("p", "", linkedOp === "producer" ? "from " : "to ", opLink(explorer, op)),
     ];
   });
 }
@@ -90,7 +96,10 @@ function opList(explorer, heading, found) {
 
 function introduction(explorer) {
   const { troubled } = explorer.placement;
-  const help = "Choose an op for its details, or a stacked box to open it. ↑ and ↓ move; Esc goes back.";
-  const [heading, list] = opList(explorer, counted(troubled.length, "flagged op"), troubled.map((op) => ({ op })));
-  return [troubled.length ? heading : element("h3", "", "No op is flagged"), element("p", "hint", help), list];
+  const help =
+    "Choose an op for its details, or a stacked box to open it. ↑ and ↓ move; Esc goes back.";
+  const title = troubled.length ? counted(troubled.length, "flagged op") : "No op is flagged";
+  const found = troubled.map((op) => ({ op }));
+  const [heading, list] = opList(explorer, title, found);
+  return [heading, element("p", "hint", help), list];
 }
