@@ -14,7 +14,12 @@ from unseam.runtime.session import Session
 from unseam.runtime.station import Conditions
 from unseam.runtime.trial import DEFAULT_SECONDS, Trials
 from unseam.workflows import sources
-from unseam.workflows.compile.options import CacheChoice, PlanOptions, open_cache
+from unseam.workflows.compile.settings import (
+    CacheChoice,
+    checked_settings,
+    named_backends,
+    open_cache,
+)
 from unseam.workflows.sources import ModelSource, StrPath, Words
 
 
@@ -38,24 +43,21 @@ def load(
     given. A model takes the planning arguments of `compile` too. A bundle's plan is fixed: it uses
     only those of its back ends that `backends` names, if any are, and a delegate library only then.
     """
-    unknown = planning.keys() - PlanOptions.__dataclass_fields__.keys()
-    if unknown:
-        raise TypeError(f"load() got an unexpected keyword argument {min(unknown)!r}")
     if not 0 < trial_seconds < math.inf:
         raise UnseamError(f"the time for a trial is {trial_seconds}; give some seconds.")
     source, stored = sources.one_source(model), open_cache(cache)
-    asked = PlanOptions(1 if threads is None else threads, backends, options, **planning)
-    log = EventLog()
+    named, log = named_backends(backends), EventLog()
     if is_bundle(source):
-        program, named = _from_bundle(source, planning), asked.backend_names
+        program = _from_bundle(source, planning)
     else:
-        program, left_out = _planned(source, asked, stored)
+        planning |= {"threads": 1 if threads is None else threads, "options": options}
+        program, left_out = _planned(source, named, planning, stored)
         named = [partition.backend for partition in program.partitions]
         for cause in left_out:
             if strict:
                 raise BackendError(f"{cause} strict forbids falling back.")
             log.add(Event("create", cause))
-    settings = asked.settings(program.threads if threads is None else threads, stored)
+    settings = checked_settings(program.threads if threads is None else threads, options, stored)
     conditions = Conditions(settings, strict, Trials(stored, trial_seconds), named, log=log)
     return Session(program, conditions, None if policy is None else Path(policy), self_test)
 
@@ -67,12 +69,15 @@ def _from_bundle(source: Path | bytes, planning: Mapping[str, Any]) -> Program:
     return replace(program, pad=planning.get("pad", program.pad))
 
 
-def _planned(source: Path | bytes, asked: PlanOptions, cache: Cache) -> tuple[Program, list[str]]:
+def _planned(
+    source: Path | bytes, named: list[str], planning: Mapping[str, Any], cache: Cache
+) -> tuple[Program, list[str]]:
     """The program, and how it falls short of the back ends that were named."""
-    from unseam.workflows.compile.planning import cached_program  # a bundle needs none of it
+    from unseam.workflows.compile.options import PlanOptions  # a bundle needs neither
+    from unseam.workflows.compile.planning import cached_program
 
-    model, notes, named = sources.load(source), list[str](), asked.backend_names
-    request = asked.request(model, cache, notes)
+    model, notes = sources.load(source), list[str]()
+    request = PlanOptions(backends=named, **planning).request(model, cache, notes)
     program = cached_program(model, request, cache)
     if absent := tuple(f"{name} " for name in named if name not in request.backends):
         return program, [note for note in notes if note.startswith(absent)]

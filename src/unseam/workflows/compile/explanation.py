@@ -38,7 +38,7 @@ def explain(candidates: list[Candidate]) -> list[str]:
         verdict = f"{ratio:.2f} times as much" if ratio > 1 else "too near to be worth a change"
         lines.append(f"Next is the model {priced[0].description}: {_priced(priced[0])}, {verdict}.")
     if winner.gap is not None:
-        lines.append(f"By the solver's prices, no split costs over {winner.gap:.1%} less.")
+        lines.append(f"By the solver's own prices, the gap to its lower bound is {winner.gap:.1%}.")
     return lines + rejections
 
 

@@ -3,36 +3,27 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
 
-from unseam.backends.cache import Cache, default_folder
-from unseam.backends.interface import Settings
+from unseam.backends.cache import Cache
+from unseam.backends.engines import get_backend
 from unseam.compare.samples import load_samples
 from unseam.errors import UnseamError
 from unseam.ir import Model
 from unseam.partition.planner import Objective
 from unseam.profiles import get_profile
+from unseam.workflows.compile.processors import has_figures
 from unseam.workflows.compile.request import (
     CPU,
     Request,
-    canonical,
-    checked_threads,
     choose_backends,
     resolve_pins,
 )
+from unseam.workflows.compile.routes import device_of
+from unseam.workflows.compile.settings import canonical, checked_settings, named_backends
 from unseam.workflows.fix.shapes import BucketSpec, resolve_buckets, resolve_shapes
-from unseam.workflows.sources import StrPath, Words, words
-
-CacheChoice: TypeAlias = bool | StrPath
-"""True for the user's cache folder, False for none, or a folder."""
+from unseam.workflows.sources import StrPath, Words
 
 _PINNING = frozenset({"static-shapes"})  # no opt-in is needed: other shapes still run
-
-
-def open_cache(choice: CacheChoice) -> Cache:
-    if isinstance(choice, bool):
-        return Cache(default_folder() if choice else None)
-    return Cache(Path(choice))
 
 
 @dataclass(frozen=True)
@@ -54,19 +45,12 @@ class PlanOptions:
     seconds: float = 3
     random_split: int | None = None
 
-    @property
-    def backend_names(self) -> list[str]:
-        return list(dict.fromkeys(map(canonical, words(self.backends))))
-
-    def settings(self, threads: int, cache: Cache) -> Settings:
-        return Settings(checked_threads(threads), dict(self.options or {}), cache.folder)
-
     def request(self, model: Model, cache: Cache, notes: list[str]) -> Request:
         if self.objective not in tuple(Objective):
             raise UnseamError(f"the objective is {self.objective!r}; give latency or energy.")
-        settings = self.settings(self.threads, cache)
+        settings = checked_settings(self.threads, self.options, cache)
         profile = None if self.device is None else get_profile(self.device)
-        pins, named = resolve_pins(model, self.pins or {}), self.backend_names
+        pins, named = resolve_pins(model, self.pins or {}), named_backends(self.backends)
         pinned = resolve_shapes(model, self.shapes or {}, _PINNING)
         buckets = resolve_buckets(model, self.buckets, pinned, _PINNING)
         is_dynamic = any(t.is_dynamic for graph in model.entry_graphs for t in graph.inputs)
@@ -75,10 +59,14 @@ class PlanOptions:
         samples = None if self.samples is None else load_samples(Path(self.samples), model)
         wanted = list(dict.fromkeys([*(named or [CPU] * bool(pins)), *pins.values()]))
         backends = choose_backends(wanted, model, profile is not None, notes)
+        for name in wanted if profile else ():
+            if name in backends and not has_figures(get_backend(name), backends[name], profile):
+                notes.append(f"{name} is left out: the profile has no figures for it.")
+                del backends[name]
         for name in set(pins.values()) - backends.keys():
             raise UnseamError(f"ops are pinned to {name}, which cannot be used. {' '.join(notes)}")
         return Request(
-            backends,
+            backends or {CPU: device_of(CPU)},
             settings,
             bool(wanted),
             Objective(self.objective),

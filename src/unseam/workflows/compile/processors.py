@@ -80,6 +80,11 @@ def relative_power(name: str, profile: Profile | None = None) -> float:
     return next((chip.relative_power for chip in chips if chip and chip.relative_power), 1)
 
 
+def has_figures(backend: Backend, device: Device | None, profile: Profile) -> bool:
+    on_cpu = backend.keeps_state or backend.name == "openvino" or (device and device.kind == "cpu")
+    return bool(on_cpu or profile.accelerator(backend.target or backend.name))
+
+
 def _estimate(
     workload: Workload, backend: Backend, device: Device | None, profile: Profile
 ) -> Processor | None:
@@ -89,7 +94,7 @@ def _estimate(
         copy = chip.copy_ms(1, 0 if target and get_target(target).integers else 1)
         power = relative_power(name, profile)
         return Processor(name, prices, 2 * chip.sync_ms, copy, copy, power, target=target)
-    if not (backend.keeps_state or name == "openvino" or (device and device.kind == "cpu")):
+    if not has_figures(backend, device, profile):
         return None
 
     def on_cpu(op: Op) -> float:

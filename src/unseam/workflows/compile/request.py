@@ -12,8 +12,8 @@ from unseam.errors import UnseamError
 from unseam.ir import Graph, Model, Op, Origin, Shape
 from unseam.partition.planner import Limits, Objective
 from unseam.profiles import Profile
-from unseam.runtime.program import MOST_THREADS
 from unseam.textfile.toml import nearest_hint
+from unseam.workflows.compile.settings import canonical
 
 CPU, PLAIN_CPU, FLEX = "xnnpack", "builtin", "flex"
 
@@ -62,16 +62,6 @@ class Request:
             if wanted:
                 pins[op] = wanted.pop()
         return Limits(self.max_partitions, self.min_size, pins, self.memory)
-
-
-def checked_threads(threads: int) -> int:
-    if not isinstance(threads, int) or not 1 <= threads <= MOST_THREADS:
-        raise UnseamError(f"threads is {threads!r}; give a whole number from 1 to {MOST_THREADS}.")
-    return threads
-
-
-def canonical(name: str) -> str:
-    return get_backend(name if ":" in name else name.strip().lower()).name
 
 
 def choose_backends(

@@ -4,9 +4,10 @@ from pathlib import Path
 from unseam.errors import UnseamError
 from unseam.runtime.bundle import SUFFIX, is_bundle, write_bundle
 from unseam.tflite import atomic_write
-from unseam.workflows.compile.options import CacheChoice, PlanOptions, open_cache
+from unseam.workflows.compile.options import PlanOptions
 from unseam.workflows.compile.planning import plan_program
 from unseam.workflows.compile.result import CompileResult, describe
+from unseam.workflows.compile.settings import CacheChoice, open_cache
 from unseam.workflows.fix.request import Progress
 from unseam.workflows.fix.shapes import BucketSpec
 from unseam.workflows.sources import (

@@ -1,0 +1,35 @@
+"""The arguments that a bundle needs too. Loading one imports nothing of the planner."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TypeAlias
+
+from unseam.backends.cache import Cache, default_folder
+from unseam.backends.engines import get_backend
+from unseam.backends.interface import Settings
+from unseam.errors import UnseamError
+from unseam.runtime.program import MOST_THREADS
+from unseam.workflows.sources import StrPath, Words, words
+
+CacheChoice: TypeAlias = bool | StrPath
+"""True for the user's cache folder, False for none, or a folder."""
+
+
+def open_cache(choice: CacheChoice) -> Cache:
+    if isinstance(choice, bool):
+        return Cache(default_folder() if choice else None)
+    return Cache(Path(choice))
+
+
+def checked_settings(threads: int, options: Mapping[str, str] | None, cache: Cache) -> Settings:
+    if not isinstance(threads, int) or not 1 <= threads <= MOST_THREADS:
+        raise UnseamError(f"threads is {threads!r}; give a whole number from 1 to {MOST_THREADS}.")
+    return Settings(threads, dict(options or {}), cache.folder)
+
+
+def canonical(name: str) -> str:
+    return get_backend(name if ":" in name else name.strip().lower()).name
+
+
+def named_backends(given: Words) -> list[str]:
+    return list(dict.fromkeys(map(canonical, words(given))))
