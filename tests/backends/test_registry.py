@@ -73,7 +73,7 @@ def test_a_probe_that_hangs_is_an_error_and_is_not_tried_again(plugins, monkeypa
 
 def test_the_list_survives_broken_back_ends(plugins, monkeypatch):
     monkeypatch.setattr(
-        "unseam.backends.engines.backend_names", lambda: ["broken", "crashes", "xnnpack"]
+        "unseam.workflows.list_backends.backend_names", lambda: ["broken", "crashes", "xnnpack"]
     )
     broken, crashes, working = found = list_backends()
     assert "cannot be loaded" in broken.problem

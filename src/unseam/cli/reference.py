@@ -15,7 +15,6 @@ from unseam.report.wording import command_word
 from unseam.workflows import explain as pages
 from unseam.workflows.check import check
 from unseam.workflows.fix.run import fix
-from unseam.workflows.list_backends import list_backends
 from unseam.workflows.list_targets import list_devices, list_targets
 
 
@@ -35,6 +34,8 @@ def explain(name: str | None, output_format: str) -> None:
 @options.output_format
 def targets(output_format: str) -> None:
     """List the targets and how their rules are known, the back ends that work here, and devices."""
+    from unseam.workflows.list_backends import list_backends  # no other command needs it at start
+
     found, backends, devices = list_targets(), list_backends(), list_devices()
     if output_format == "json":
         emit(as_json(targets=found, backends=backends, devices=devices))

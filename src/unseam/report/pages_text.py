@@ -1,13 +1,16 @@
 """`explain` pages and the list of targets, for a terminal."""
 
 import textwrap
+from typing import TYPE_CHECKING
 
 from click import style
 
 from unseam.report.wording import printable
 from unseam.workflows.explain import Page
-from unseam.workflows.list_backends import BackendInfo
 from unseam.workflows.list_targets import DeviceInfo, TargetInfo
+
+if TYPE_CHECKING:
+    from unseam.workflows.list_backends import BackendInfo
 
 _WIDTH = 100
 
@@ -29,7 +32,7 @@ def page_text(page: Page) -> str:
     return "\n\n".join(filter(None, [title, page.text, "\n".join(facts), *examples]))
 
 
-def backends_text(backends: list[BackendInfo]) -> str:
+def backends_text(backends: list["BackendInfo"]) -> str:
     width = max(len(backend.name) for backend in backends) + 2
     lines = ["Back ends, for `compile`, `run` and `bench`; `delegate:PATH` names any other:"]
     for backend in backends:

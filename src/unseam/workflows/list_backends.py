@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+from unseam.backends.engines import backend_names, get_backend, probe
 from unseam.backends.interface import BackendError, Device
 
 
@@ -16,8 +17,6 @@ class BackendInfo:
 
 def list_backends() -> list[BackendInfo]:
     """Each is tried in a child process, side by side."""
-    # No other command needs these at its start.
-    from unseam.backends.engines import backend_names, get_backend, probe
 
     def describe(name: str) -> BackendInfo:
         try:

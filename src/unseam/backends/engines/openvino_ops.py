@@ -47,6 +47,7 @@ _WRONG_IF_QUANTISED = opset.COMPARISONS | opset.names(
 _MUST_BE_STORED = {
     **dict.fromkeys(opset.REDUCTIONS, 1),
     **dict.fromkeys(("ARG_MAX", "ARG_MIN", "EXPAND_DIMS", "REVERSE_V2"), 1),
+    "PADV2": -1,
     "TRANSPOSE_CONV": 0,
 }
 
@@ -77,6 +78,8 @@ def _types(op: Op) -> Iterator[str]:
         is_stored = tensor.is_constant or op.type == "DENSIFY" or _is_densified(tensor)
         if tensor.dtype not in (_STORED_TYPES if is_stored else _TYPES):
             yield f"OpenVINO does not compute in {tensor.dtype}"
+        if tensor.dtype is DType.INT4 and tensor.rank > 3:
+            yield "OpenVINO does not read int4 of rank 4"
         if tensor.is_variable:
             yield "OpenVINO does not keep variables"
         if tensor.quantization and tensor.quantization.scheme:
@@ -111,6 +114,8 @@ def _quantisation(op: Op) -> Iterator[str]:
     quantised = [t for t in op.inputs if t.quantization and t.dtype.is_integer]
     if not quantised:
         return
+    if op.output.quantization and op.type != "DENSIFY" and _reads_only_constants(op):
+        yield "OpenVINO folds quantised constants wrongly"
     if op.type in _WRONG_IF_QUANTISED:
         yield "OpenVINO gets the quantised form wrong"
     if op.type == "RESIZE_BILINEAR" and op.output.dtype is DType.INT16:
@@ -119,6 +124,10 @@ def _quantisation(op: Op) -> Iterator[str]:
         yield "LiteRT quantises the input at each call, and OpenVINO does not"
     elif op.type in _WEIGHTED and any(t.dtype.bits > 16 and not t.is_constant for t in quantised):
         yield "OpenVINO gets a quantised bias wrong unless it is stored"
+
+
+def _reads_only_constants(op: Op) -> bool:
+    return all(tensor.is_constant for tensor in op.inputs if tensor is not ABSENT)
 
 
 def _activation(op: Op) -> Iterator[str]:
@@ -130,7 +139,9 @@ def _activation(op: Op) -> Iterator[str]:
 
 def _operands(op: Op) -> Iterator[str]:
     if op.type in _MUST_BE_STORED and op.inputs[_MUST_BE_STORED[op.type]].value is None:
-        yield f"OpenVINO needs operand {_MUST_BE_STORED[op.type]} to be a constant"
+        yield f"OpenVINO needs {op.inputs[_MUST_BE_STORED[op.type]].name} to be a constant"
+    if op.options.get("shrink_axis_mask") and op.inputs[1].value is None:
+        yield "OpenVINO drops an axis wrongly unless the start is a constant"
     if op.type == "PADV2" and op.inputs[-1] is not ABSENT and op.inputs[-1].rank:
         yield "OpenVINO needs the padding value to be a scalar"
     if op.type == "REVERSE_V2" and op.inputs[1].size > 1:
