@@ -122,7 +122,7 @@ def bench(
 
     if not (files := [*graph, *models]):
         raise UnseamError("no model was given; name one, or use --graph=FILE.")
-    arguments = _engines(flags) | _inputs(flags) | _caps(flags) | _counts(flags)
+    arguments = bench_arguments(flags)
     if output:
         _check_output(output, files, arguments)
     with progress_bar() as progress:
@@ -139,6 +139,11 @@ def bench(
     if require_full_delegation and (short := workflow.not_whole(result, arguments["backends"])):
         click.echo(f"unseam: not wholly delegated: {printable(', '.join(short))}.", err=True)
         raise SystemExit(GATE_FAILED)
+
+
+def bench_arguments(flags: dict[str, Any]) -> dict[str, Any]:
+    """From the command's flags to the keywords of `unseam.bench`."""
+    return _engines(flags) | _inputs(flags) | _caps(flags) | _counts(flags)
 
 
 def _engines(flags: dict[str, Any]) -> dict[str, Any]:

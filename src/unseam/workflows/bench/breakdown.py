@@ -73,7 +73,7 @@ def _ops(stand_in: Entrant, found: Breakdown) -> list[OpTime]:
     subgraph = subject.model.graphs.index(subject.graph) if rebuilt else 0
     total, ops = sum(op.ms for op in found.ops), []
     for op in found.ops:
-        index = op.index
+        index = op.position
         if rebuilt and index is not None:
             if op.partition >= len(rebuilt.op_indexes):
                 continue  # it only hands out constants

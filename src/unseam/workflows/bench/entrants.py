@@ -19,7 +19,7 @@ MOST_ENTRANTS = 32
 
 REBUILT = (
     "LiteRT's Python binding cannot set a delegate's partition cap, so the placement that the"
-    " rules predict runs through Unseam's runtime."
+    " rules predict runs through Unseam's runtime, which adds some microseconds a partition."
 )
 
 
@@ -143,7 +143,7 @@ def _launch(
     named: tuple[str, ...] = (),
 ) -> Launch:
     threads = choices.threads or (subject.bundle[1].threads if subject.bundle else 1)
-    entry = subject.entry, subject.signature, subject.samples
+    entry = subject.entry, subject.signature if subject.model.signatures else None, subject.samples
     return Launch(source, engine, *entry, threads, dict(options), choices.use_xnnpack, named)
 
 

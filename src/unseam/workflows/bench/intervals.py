@@ -18,6 +18,7 @@ No number of calls averages that out, so a smaller difference gets no verdict.
 """
 
 _SAMPLES_KEPT = 1000
+_MOST_ALIKE = 0.8
 # Student's t at 97.5%, by the number of batches.
 _T = {5: 2.776, 6: 2.571, 7: 2.447, 8: 2.365, 9: 2.306, 10: 2.262}
 
@@ -34,7 +35,7 @@ def paired_ratio(baseline: Blocks, candidate: Blocks) -> tuple[float, tuple[floa
     """The candidate's typical time over the baseline's, and its 95% interval.
 
     Each round gives one ratio, from which whatever slowed both has cancelled. Neighbouring rounds
-    are still alike, so the interval is from a few long batches of them, which nearly are not.
+    are still alike, so the interval is from a few long batches, and widens if those are alike too.
     """
     pairs = zip(baseline, candidate, strict=True)
     logs = np.log([np.median(second) / np.median(first) for first, second in pairs])
@@ -43,8 +44,19 @@ def paired_ratio(baseline: Blocks, candidate: Blocks) -> tuple[float, tuple[floa
     middle = float(batches.mean())
     if count not in _T:
         return math.exp(middle), None
-    margin = _T[count] * float(batches.std(ddof=1)) / math.sqrt(count)
+    margin = _T[count] * float(batches.std(ddof=1)) / math.sqrt(_independent(batches))
     return math.exp(middle), (math.exp(middle - margin), math.exp(middle + margin))
+
+
+def _independent(batches: Array) -> float:
+    """How many independent batches these are worth, given how far each resembles the next."""
+    deviations = batches - batches.mean()
+    if not (power := float(deviations @ deviations)):
+        return len(batches)
+    # So few batches understate a correlation, by about one over their number.
+    alike = float(deviations[1:] @ deviations[:-1]) / power + 1 / len(batches)
+    alike = min(max(alike, 0), _MOST_ALIKE)
+    return len(batches) * (1 - alike) / (1 + alike)
 
 
 def compare(

@@ -32,7 +32,7 @@ class Timed(NamedTuple):
 
     partition: int
     backend: str
-    index: int | None  # of the first, within the partition; None for the whole partition
+    position: int | None  # of the first, within the partition; None for the whole partition
     type: str
     name: str
     ms: float

@@ -60,7 +60,9 @@ def preferred_pieces(subject: Subject, backend: str, host: str) -> list[Piece]:
 def rebuild(subject: Subject, pieces: list[Piece]) -> Rebuilt:
     model, graph = subject.model, subject.graph
     job = Job(subject.entry, None if subject.is_dynamic else subject.shapes)
-    variant, indexes = Variant(model, {job: graph}), {op: i for i, op in enumerate(graph.ops)}
+    others = {Job(n, None): each for n, each in enumerate(model.entry_graphs) if each is not graph}
+    variant = Variant(model, {job: graph, **others})
+    indexes = {op: index for index, op in enumerate(graph.ops)}
     if not pieces or (len(pieces) == 1 and get_backend(pieces[0].processor).keeps_state):
         route = whole_route(variant, job, pieces[0].processor if pieces else "builtin")
         op_indexes = [list(indexes.values())]
@@ -68,7 +70,9 @@ def rebuild(subject: Subject, pieces: list[Piece]) -> Rebuilt:
         _check_seams(Ties(graph), pieces)
         route = split_route(variant, job, in_turn(pieces))
         op_indexes = [[indexes[op] for op in each.ops] for each in cut(model, graph, pieces)]
-    return Rebuilt(bundle_bytes(link(subject.name, Part.of(model), [route], 1)), op_indexes)
+    # A bundle has a plan for every entry point, though only one is called here.
+    routes = [route, *(whole_route(variant, other, "builtin") for other in others)]
+    return Rebuilt(bundle_bytes(link(subject.name, Part.of(model), routes, 1)), op_indexes)
 
 
 def _check_seams(ties: Ties, pieces: list[Piece]) -> None:

@@ -4,6 +4,7 @@ import math
 import random
 import statistics
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -14,10 +15,11 @@ from unseam.ir import Array
 
 Clock = Callable[[], int]  # nanoseconds
 
-MOST_RUNS = 10**8
+MOST_RUNS = 10**7
 MOST_SECONDS = 86_400
 
 _ROUNDS, _LEAST_ROUNDS = 40, 10
+_ROUNDS_REMEMBERED = 9
 _LONGEST_BLOCK = 0.05  # seconds
 _SLOW_CALL = 0.1  # seconds; beside this, what the last entrant left in the caches does not show
 _STARTS_KEPT = 2000
@@ -56,10 +58,7 @@ class Timings:
 
     blocks: list[Array] = field(default_factory=list)  # in milliseconds, one for each round
     starts_ns: list[int] = field(default_factory=list)  # of the first calls, for a trace
-
-    @property
-    def calls(self) -> int:
-        return sum(map(len, self.blocks))
+    calls: int = 0
 
 
 def race(
@@ -73,22 +72,25 @@ def race(
     A block opens with untimed calls for `settle_seconds`, and at least one: they refill the caches,
     and let the threads of the entrant before stop spinning.
     """
-    typical = [_warm_up(call, pace, clock) for call in entrants]
-    sizes = _block_sizes([seconds + pace.pause(seconds) for seconds in typical], pace)
+    # Each one's typical call in the latest rounds. A warm-up alone is too short to go by.
+    recent = [deque([_warm_up(call, pace, clock)], _ROUNDS_REMEMBERED) for call in entrants]
     timings = [Timings() for _ in entrants]
     order, rng = list(range(len(entrants))), random.Random(0)
     start, rounds = clock(), 0
     while True:
+        typical = list(map(statistics.median_low, recent))
+        sizes = _block_sizes([seconds + pace.pause(seconds) for seconds in typical], pace)
         rng.shuffle(order)  # a fixed order could fall into step with something periodic
         for number in order:
             if len(entrants) > 1 and typical[number] < _SLOW_CALL:
                 _repeat(entrants[number], 1, settle_seconds, math.inf, clock)
             _block(entrants[number], sizes[number], pace, timings[number], clock)
+            recent[number].append(float(np.median(timings[number].blocks[-1])) / 1e3)
         rounds += 1
         seconds_each = (clock() - start) / 1e9 / len(entrants)
-        has_enough = rounds * min(sizes) >= pace.runs and seconds_each >= pace.min_seconds
-        can_judge = rounds >= min(_LEAST_ROUNDS, pace.runs)
-        if (has_enough and can_judge) or seconds_each >= pace.max_seconds:
+        has_runs = all(each.calls >= pace.runs for each in timings)
+        has_enough = has_runs and rounds >= min(_LEAST_ROUNDS, pace.runs)
+        if (has_enough and seconds_each >= pace.min_seconds) or seconds_each >= pace.max_seconds:
             return timings
 
 
@@ -136,4 +138,5 @@ def _block(call: Callable[[], object], size: int, pace: Pace, into: Timings, clo
         if pauses:
             time.sleep(pace.pause((ends[-1] - start) / 1e9))
     into.blocks.append(np.maximum(np.subtract(ends, starts), 1) / 1e6)
+    into.calls += size
     into.starts_ns += starts[: _STARTS_KEPT - len(into.starts_ns)]

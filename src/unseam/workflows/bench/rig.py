@@ -38,7 +38,7 @@ class Rig:
         seconds = (_TIME_LIMIT + 2 * self.pace.max_seconds) * len(launches)
         reply = self.call(jobs.steady_state, launches, self.pace, self.cores, seconds=seconds)
         if reply.failure:
-            raise UnseamError(f"timing {', '.join(labels)} failed: {reply.failure.rstrip('.')}.")
+            raise UnseamError(f"the timing failed: {reply.failure.rstrip('.')}.")
         timings = [each for each, _ in reply.value]
         self.timeline.add_race(track, labels, timings)
         return timings, [seen for _, seen in reply.value]

@@ -75,7 +75,7 @@ class Subject:
         model = extract(graph.ops, graph.outputs, graph.inputs)
         note = "Its shapes were pinned first, as `fix --allow static-shapes` would pin them."
         notes = [*self.notes, note]
-        return replace(self, model=model, graph=model.graphs[0], signature=None, notes=notes)
+        return replace(self, model=model, graph=model.graphs[0], notes=notes)
 
 
 def read_subject(source: Path | bytes, feed: Feed) -> Subject:
