@@ -118,8 +118,8 @@ def _quantisation(op: Op) -> Iterator[str]:
         yield "OpenVINO folds quantised constants wrongly"
     if op.type in _WRONG_IF_QUANTISED:
         yield "OpenVINO gets the quantised form wrong"
-    if op.type == "RESIZE_BILINEAR" and op.output.dtype is DType.INT16:
-        yield "OpenVINO rounds the int16 form differently"
+    if op.type in ("DIV", "REDUCE_PROD", "RESIZE_BILINEAR") and op.output.dtype is DType.INT16:
+        yield "OpenVINO and LiteRT disagree on the int16 form"
     if op.type in _WEIGHTED and op.output.dtype.is_float:
         yield "LiteRT quantises the input at each call, and OpenVINO does not"
     elif op.type in _WEIGHTED and any(t.dtype.bits > 16 and not t.is_constant for t in quantised):
