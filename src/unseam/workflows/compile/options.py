@@ -59,8 +59,8 @@ class PlanOptions:
         samples = None if self.samples is None else load_samples(Path(self.samples), model)
         wanted = list(dict.fromkeys([*(named or [CPU] * bool(pins)), *pins.values()]))
         backends = choose_backends(wanted, model, profile is not None, notes)
-        for name in wanted if profile else ():
-            if name in backends and not has_figures(get_backend(name), backends[name], profile):
+        for name in [name for name in wanted if name in backends]:
+            if profile and not has_figures(get_backend(name), backends[name], profile):
                 notes.append(f"{name} is left out: the profile has no figures for it.")
                 del backends[name]
         for name in set(pins.values()) - backends.keys():
