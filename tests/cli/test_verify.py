@@ -191,3 +191,14 @@ def test_detections_against_the_reference_and_models_as_bytes(tmp_path):
 def test_bad_usage(unseam, tmp_path, arguments, message):
     saved(tmp_path, "TANH(f32[1, 8])", "other.tflite")
     assert message in unseam("verify", saved(tmp_path, graphs.WHOLE), *arguments, status=2).stderr
+
+
+def test_a_near_tie_is_judged_ahead_of_the_op_that_picks(unseam_json, tmp_path):
+    text = "{}(ADD(f32[1, 2], [0.0, {}]), [1], output_type=i32)"
+    first = saved(tmp_path, text.format("ARG_MAX", 0.0), "a.tflite")
+    nudged = saved(tmp_path, text.format("ARG_MAX", 1e-6), "b.tflite")
+    broken = saved(tmp_path, text.format("ARG_MIN", 0.0), "c.tflite")
+    np.save("tie.npy", np.ones((1, 2)))
+    found = only(unseam_json("verify", first, nudged, "--samples", "tie.npy"))
+    assert (found["judged_before"], found["outputs"][0]["error"]) == ("ARG_MAX", 1)
+    assert only(unseam_json("verify", first, broken, status=1))["fault"]["op"]["type"] == "ARG_MIN"

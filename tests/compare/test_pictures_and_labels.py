@@ -71,6 +71,7 @@ def labels(folder, content, names=NAMES):
     "content",
     [
         "7\n0\n12\n",
+        "7.000000000000000000e+00\n0.000000000000000000e+00\n1.200000000000000000e+01\n",
         "My labels\n\n7\r\n0\r\n12.0",
         "c.jpg,12\na cat.png,7\nb.png,0\nunused.png,1\n",
         "a cat 7\nb 0\nc 12\n",

@@ -29,6 +29,7 @@ def simulated(litert, text, value):
         ("NEG(ABS(f32[4]))", 70000, [(0, "input", 70000)]),
         ("MUL(f32[4], 100000.0)", 0.001, [(0, "constant", 100000)]),
         ("SOFTMAX(ADD(f32[1, 2], [0.0, -1e9]), beta=1.0)", 1, []),
+        ("SOFTMAX(ADD(f32[1, 2], [-3e38, -3e38]), beta=1.0)", 1, []),
         ("SQUARE(SQRT(SQUARE(f32[4])))", 300, [(0, "output", 90000), (2, "output", 90000)]),
     ],
 )

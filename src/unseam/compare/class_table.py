@@ -10,7 +10,7 @@ from unseam.compare import pictures
 from unseam.errors import UnseamError
 
 _T = TypeVar("_T")
-_NUMBER = re.compile(r"\+?(\d{1,9})(?:[.,]0+)?", re.A)
+_NUMBER = re.compile(r"\+?\d{1,9}(?:[.,]0+|(?:\.\d{1,30})?e\+?0?\d)?", re.A | re.I)
 _HEADING = re.compile(r"(label|class|category|target|y)s?([ _-]?(id|index|idx|number))?", re.I)
 _SUFFIXES = (*pictures.SUFFIXES, ".npy", ".npz")
 
@@ -116,10 +116,11 @@ def _counting_order(name: str) -> str:
 
 
 def _number(row: _Row, column: int, path: Path) -> int:
-    match = _NUMBER.fullmatch(row.cell(column))
-    if not match:
+    cell = row.cell(column)
+    number = float(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else None
+    if number is None or not number.is_integer():
         raise UnseamError(
-            f"{path}, line {row.line}: {row.cell(column)[:60]!r} is not a class number;"
+            f"{path}, line {row.line}: {cell[:60]!r} is not a class number;"
             " give the index of the model's score."
         )
-    return int(match[1])
+    return int(number)

@@ -19,7 +19,7 @@ VERDICTS = {
     "identical": "the same bits",
     "close": "within the limit",
     "rounding": "rounding that grows; no op is wrong",
-    "fault": "WRONG",
+    "fault": "WRONG, by more than rounding explains",
     "differs": "DIFFERENT, and no single op was found to be the cause",
     "not_run": "NOT VERIFIED",
 }
@@ -59,10 +59,7 @@ def _signature(found: SignatureResult, result: VerifyResult, verbose: bool) -> I
         yield f"Signature {printable(found.signature or '')}:"
     yield _line("verdict", VERDICTS[found.verdict])
     yield _line("ran", placed_words(found.placed, result.backend))
-    source = "drawn" if found.inputs == "drawn" else "of yours"
-    yield _line(
-        "inputs", f"{counted(found.samples, 'sample')} {source}".replace("s drawn", "s, drawn")
-    )
+    yield _line("inputs", f"{counted(found.samples, 'sample')}, {found.inputs}")
     if found.error is not None:
         ahead = f", judged before {found.judged_before}" if found.judged_before else ""
         yield _line("error", f"{found.error:.2g} (limit {found.limit:.2g}){ahead}")
@@ -88,7 +85,7 @@ def placed_words(placed: Placed, backend: str) -> str:
     if placed.delegated_ops is None:
         return f"on {backend}, which did not say how much of the model it took"
     if placed.outcome == "whole":
-        return f"all {counted(placed.total_ops, 'op')} on {backend}".replace("all 1 op", "1 op")
+        return f"the whole model on {backend}: {counted(placed.total_ops, 'op')}"
     rest = "the rest on LiteRT's own kernels" if backend == "xnnpack" else "the rest on the CPU"
     return f"{placed.delegated_ops:,} of {counted(placed.total_ops, 'op')} on {backend}, {rest}"
 
@@ -122,7 +119,7 @@ def fault_lines(fault: Fault, result: VerifyResult) -> Iterator[str]:
     yield style(f"The first op to go wrong is {op_name(fault.op)}", bold=True)
     if fault.layer:
         yield f"  in {printable(fault.layer, 120)}"
-    yield f"  off by {fault.error:.2g} on the right inputs (limit {fault.limit:.2g}): not rounding"
+    yield f"  off by {fault.error:.2g} on the right inputs (limit {fault.limit:.2g})"
     if fault.together_with:
         yield f"  together with {op_list(fault.together_with, 10)}"
     for code in fault.rules:

@@ -49,10 +49,10 @@ def _float16(result: SignatureResult) -> Iterator[str]:
     found = result.float16
     if found and found.overflows:
         first, more = found.overflows[0], len(found.overflows) - 1
-        yield (
-            f"float16 would overflow at {_named(first.op)}{f' and {more} more' * bool(more)}"
-            " (simulated)."
-        )
+        # A GPU may keep a running sum in float32.
+        verb = "could" if all(each.where == "accumulator" for each in found.overflows) else "would"
+        others = f" and {more} more" if more else ""
+        yield f"float16 {verb} overflow at {_named(first.op)}{others} (simulated)."
     elif found and found.error > HARMFUL_DRIFT:
         yield f"float16 would move the outputs by {found.error:.2g} (simulated)."
 

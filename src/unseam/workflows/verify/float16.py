@@ -1,7 +1,8 @@
 """What float16 would do to a model, simulated on the CPU.
 
 LiteRT's kernels compute in float32, and every input, weight and result is rounded to float16 on
-the way. Overflow is read from the float32 values, so that one overflow does not hide the next.
+the way. A weight past the range is clamped, as converters do. Overflow is read from the float32
+values, so that one overflow does not hide the next.
 """
 
 import heapq
@@ -32,6 +33,7 @@ _Where: TypeAlias = Literal["input", "constant", "accumulator", "output"]
 
 MOST_SAMPLES = 32
 HARMFUL_DRIFT = 0.1
+_MASK = -1e9  # and below: what attention adds to a score to rule it out
 
 
 def largest(samples: Iterator[Sample]) -> list[Sample]:
@@ -60,13 +62,13 @@ def simulate(side: Side, samples: list[Sample], cpu: Runner) -> Float16:
         batch = samples[start : start + step]
         exact = trace(cpu, graph, batch)
         coarse = [dict(zip(tensors, each, strict=True)) for each in outputs_of(cpu, rounded, batch)]
-        for op, error in errors_by_op(exact, coarse, tensors).items():
+        for op, error in errors_by_op(list(map(_with_small_masks, exact)), coarse, tensors).items():
             drift[op] = max(drift.get(op, 0.0), error)
         for values in exact:
             for op, where, size in _overflows(graph.ops, values, cpu):
                 peaks[op, where] = max(peaks.get((op, where), 0.0), size)
     error = max((drift.get(t.producer, 0.0) for t in graph.outputs if t.producer), default=0.0)
-    if error > HARMFUL_DRIFT:  # else a huge constant is a mask, for which an infinity does as well
+    if error > HARMFUL_DRIFT:  # else a huge constant is a mask, for which -65,504 does as well
         for tensor, op in stored.items():
             if tensor.value is not None and (size := peak(tensor.value)) > FLOAT16_MAX:
                 peaks[op, "constant"] = size
@@ -83,10 +85,19 @@ def _to_float16(builder: Builder, tensor: Tensor) -> Tensor:
     if tensor.is_constant:
         if (value := tensor.value) is None:
             return tensor
-        with np.errstate(over="ignore"):
-            return Tensor.constant(value.astype(np.float16).astype(np.float32))
+        stored = np.where(np.isinf(value), value, np.clip(value, -FLOAT16_MAX, FLOAT16_MAX))
+        return Tensor.constant(stored.astype(np.float16).astype(np.float32))
     half = Tensor("", DType.FLOAT16, tensor.shape, signature=tensor.signature)
     return builder.op("CAST", builder.op("CAST", tensor, out=half), out=tensor.like())
+
+
+def _with_small_masks(values: Values) -> Values:
+    return {
+        tensor: np.where(np.isfinite(value) & (value <= _MASK), -FLOAT16_MAX, value)
+        if tensor.dtype is DType.FLOAT32
+        else value
+        for tensor, value in values.items()
+    }
 
 
 def _overflows(ops: list[Op], values: Values, cpu: Runner) -> Iterator[tuple[Op, _Where, float]]:

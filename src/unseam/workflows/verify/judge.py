@@ -69,14 +69,13 @@ class Judge:
         pair = answers.pair
         result.outputs = _by_output(answers, data)
         result.repeatable = is_repeatable(answers, data, self.engine)
+        usual, quantised = result.limit, _is_quantised(pair)
+        wrong = answers.error > usual
+        cause = self._cause(answers, data, delegated, wrong) if self.look_inside else Cause()
         judged = answers
-        if answers.error > result.limit and self.limits.tolerance is None:
+        if wrong and cause.depth and not cause.fault and self.limits.tolerance is None:
             judged, result.judged_before = self._ahead_of_jumps(answers, data)
         error = result.error = judged.error
-        usual, quantised = result.limit, _is_quantised(pair)
-        cause = (
-            self._cause(answers, data, delegated, error > usual) if self.look_inside else Cause()
-        )
         result.depth, result.fault = cause.depth, cause.fault
         self.not_checked += cause.not_checked
         if quantised and error > usual and not cause.fault:
@@ -85,7 +84,7 @@ class Judge:
             gap = max(explained, self._gap_on_the_cpu(pair.reference, data))
             result.limit = self.limits.of_outputs(True, gap)
         if cause.fault:
-            result.verdict, result.error, result.judged_before = "fault", answers.error, None
+            result.verdict = "fault"
         elif error <= usual:
             result.verdict = "identical" if answers.identical else "close"
         elif cause.all_right and result.repeatable is not False:
@@ -97,10 +96,10 @@ class Judge:
     def _ahead_of_jumps(self, answers: Answers, data: Dataset) -> tuple[Answers, str | None]:
         """An op that picks a winner turns rounding into a jump, so what it reads is judged.
 
-        The op itself is still judged in the search, and so this needs the search.
+        The search has already found the op itself right.
         """
         pair = answers.pair
-        cut = heads(pair.reference.graph, pair.tested.graph) if self.look_inside else None
+        cut = heads(pair.reference.graph, pair.tested.graph)
         if cut is None:
             return answers, None
         early = Pair(*(Side(model, model.graphs[0]) for model in (cut.original, cut.other)))
@@ -111,7 +110,6 @@ class Judge:
         self.progress("Looking inside", 0, 1)
         pair = answers.pair
         cpu = self._cpu_to_trust()
-        wrong_at_the_end = wrong or answers.error > self.limits.of_outputs(_is_quantised(pair))
         try:
             room = min(samples_that_fit(side.graph) for side in (pair.reference, pair.tested))
             samples = [data.sample(n) for n in answers.worst_first()[: min(room, _TRACED_SAMPLES)]]
@@ -119,13 +117,11 @@ class Judge:
             if self.engine.name != cpu.name:
                 diagnosis = EngineDiagnosis(self.engine, cpu, self.limits, self.destination)
                 fed = list(map(pair.for_tested, samples))
-                cause = diagnosis.cause(pair.tested, delegated, fed, wrong_at_the_end)
+                cause = diagnosis.cause(pair.tested, delegated, fed, wrong)
             if pair.is_one_model or cause.fault:
                 return cause
             limits = replace(self.limits, off_the_cpu=False)
-            found = ModelDiagnosis(cpu, limits, self.destination).cause(
-                pair, samples, wrong_at_the_end
-            )
+            found = ModelDiagnosis(cpu, limits, self.destination).cause(pair, samples, wrong)
             return replace(found, all_right=cause.all_right, not_checked=cause.not_checked)
         except Untraceable as reason:
             return Cause(not_checked=[f"Inner tensors ({reason})."])

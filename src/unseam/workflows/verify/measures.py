@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 
-from unseam.backends import Sample
 from unseam.compare import detection, metrics
 from unseam.compare.labels import Boxes, Classes, Labels, Masks
 from unseam.compare.pictures import Layout, layout_of
@@ -16,6 +16,9 @@ from unseam.workflows.verify.answers import Answers
 from unseam.workflows.verify.pairing import real
 from unseam.workflows.verify.request import Task
 from unseam.workflows.verify.result import Metric
+
+_Side: TypeAlias = Callable[[int], list[Array]]
+"""One side's real values for every sample, by the output's position."""
 
 _PASSING_ON = opset.RESHAPES | opset.CONVERSIONS
 _NEEDS = {
@@ -38,9 +41,9 @@ class Measures:
     def measured(self) -> list[Metric]:
         """Those asked for, on the outputs that they suit, and those that the model plainly has."""
         found = []
-        wanted = dict.fromkeys([*self.task.metrics, *self.task.gates])
-        for name in dict.fromkeys([*wanted, *self._obvious()]):
-            for position in self._suited(name) if name in wanted else self._obvious()[name]:
+        wanted = {name: self._suited(name) for name in [*self.task.metrics, *self.task.gates]}
+        for name, positions in (self._obvious() | wanted).items():
+            for position in positions:
                 if metric := self._measure(name, position):
                     found.append(self._gated(metric))
         return found
@@ -54,15 +57,23 @@ class Measures:
         return self.answers.pair.reference.names(self._outputs)
 
     @cached_property
-    def _candidates(self) -> list[int]:
-        """Outputs that can be measured, of those that the user chose."""
+    def _comparable(self) -> set[int]:
         sides = list(zip(self.answers.expected, self.answers.actual, strict=True))
+        return {
+            position
+            for position in range(len(self._outputs))
+            if all(a[position].size == b[position].size > 0 for a, b in sides)
+            and self.answers.expected[0][position].dtype.kind in "biuf"
+        }
+
+    @cached_property
+    def _candidates(self) -> list[int]:
+        """Those of them that the user chose."""
         return [
             position
-            for position, tensor in enumerate(self._outputs)
-            if self.task.output in (None, self._names[position], tensor.name, str(position))
-            and all(a[position].size == b[position].size > 0 for a, b in sides)
-            and self.answers.expected[0][position].dtype.kind in "biuf"
+            for position in sorted(self._comparable)
+            if self.task.output
+            in (None, self._names[position], self._outputs[position].name, str(position))
         ]
 
     @cached_property
@@ -77,7 +88,8 @@ class Measures:
     def _suited(self, name: str) -> list[int]:
         kind = _kind(name)
         if kind == "map":
-            return self._detector[:1] if self._detector else []
+            outputs = self._detector or []
+            return outputs[:1] if self._comparable.issuperset(outputs) else []
         if kind == "iou":
             return [p for p in self._candidates if len(self._shape(p)) in (3, 4)]
         if kind == "top":
@@ -119,34 +131,41 @@ class Measures:
         return found
 
     def _measure(self, name: str, position: int) -> Metric | None:
-        kind, pair = _kind(name), self.answers.pair
-        expected = _real(self.answers.expected, self._outputs)
-        actual = _real(self.answers.actual, pair.outputs, like=self.answers.expected)
-        ours, theirs = (partial(side, position) for side in (expected, actual))
-        labelled = self.labels is not None and _FOR_LABELS[type(self.labels)] == kind
-        score: Callable[[Callable[[int], list[Array]]], float | None]
-        if kind == "cosine":
-            value: float | None = min(map(metrics.cosine, ours(), theirs()))
-        elif kind == "flips":
-            flat = (np.concatenate([each.ravel() for each in side()]) for side in (ours, theirs))
-            value = metrics.flip_rate(next(flat), next(flat), self.task.threshold)
-        else:
-            if kind == "map":
-                score = partial(self._map, expected)
-            elif kind == "iou":
-                score = lambda side: self._iou(ours(), side(position))  # noqa: E731
-            else:
-                score = lambda side: self._top(int(name[3:]), ours(), side(position))  # noqa: E731
-            value = score(actual)
-            if labelled and value is not None:
-                return Metric(name, self._names[position], "labels", value, score(expected))
-        return None if value is None else Metric(name, self._names[position], "reference", value)
+        value, output = self._score(name, position, self._actual), self._names[position]
+        if value is None:
+            return None
+        if self.labels and _FOR_LABELS[type(self.labels)] == _kind(name):
+            return Metric(
+                name, output, "labels", value, self._score(name, position, self._expected)
+            )
+        return Metric(name, output, "reference", value)
+
+    def _score(self, name: str, position: int, side: _Side) -> float | None:
+        if name == "map":
+            return self._map(side)
+        expected, judged = self._expected(position), side(position)
+        match name:
+            case "cosine":
+                return min(map(metrics.cosine, expected, judged))
+            case "flips":
+                return metrics.flip_rate(_flat(expected), _flat(judged), self.task.threshold)
+            case "iou":
+                return self._iou(expected, judged)
+        return self._top(int(name.removeprefix("top")), expected, judged)
+
+    def _expected(self, position: int) -> list[Array]:
+        return [real(answer[position], self._outputs[position]) for answer in self.answers.expected]
+
+    def _actual(self, position: int) -> list[Array]:
+        tensor = self.answers.pair.outputs[position]
+        return [
+            real(actual[position], tensor).reshape(expected[position].shape)
+            for expected, actual in zip(self.answers.expected, self.answers.actual, strict=True)
+        ]
 
     def _top(self, k: int, expected: list[Array], judged: list[Array]) -> float:
         if expected[0].dtype.kind != "f" or expected[0].shape[-1:] <= (1,):
-            truth, chosen = (
-                np.concatenate([x.ravel() for x in each]) for each in (expected, judged)
-            )
+            truth, chosen = _flat(expected), _flat(judged)
             if truth.dtype.kind == "f":  # one score, for the second of two classes
                 truth, chosen = truth > self.task.threshold, chosen > self.task.threshold
             if isinstance(self.labels, Classes):
@@ -191,12 +210,10 @@ class Measures:
             values = values.take(0, axis=axis)
         return values > self.task.threshold if values.dtype.kind == "f" else values
 
-    def _map(
-        self, expected: Callable[[int], list[Array]], judged: Callable[[int], list[Array]]
-    ) -> float | None:
+    def _map(self, judged: _Side) -> float | None:
         size = (self._picture.width, self._picture.height) if self._picture else (1, 1)
 
-        def read(side: Callable[[int], list[Array]]) -> list[detection.Detections]:
+        def read(side: _Side) -> list[detection.Detections]:
             by_sample = zip(*map(side, self._detector or ()), strict=True)
             return [detection.read_detections(outputs, size) for outputs in by_sample]
 
@@ -204,7 +221,7 @@ class Measures:
             offset = self.task.label_offset
             truths = [each._replace(classes=each.classes + offset) for each in self.labels.truths]
         else:
-            truths = [each.as_truth(self.task.threshold) for each in read(expected)]
+            truths = [each.as_truth(self.task.threshold) for each in read(self._expected)]
         return detection.mean_average_precision(truths, read(judged))
 
     def _gated(self, metric: Metric) -> Metric:
@@ -245,11 +262,5 @@ def _maker(tensor: Tensor) -> str | None:
     return tensor.producer.type if tensor.producer else None
 
 
-def _real(
-    answers: list[Sample], tensors: list[Tensor], like: list[Sample] | None = None
-) -> Callable[[int], list[Array]]:
-    """One output's real values for every sample, by the output's position."""
-    return lambda position: [
-        real(answer[position], tensors[position]).reshape(shaped[position].shape)
-        for answer, shaped in zip(answers, like or answers, strict=True)
-    ]
+def _flat(arrays: list[Array]) -> Array:
+    return np.concatenate([array.ravel() for array in arrays])
