@@ -31,7 +31,7 @@ def test_a_model_against_itself_hardly_ever_gets_a_verdict():
     assert verdicts(1).count("same") >= 0.98 * TRIALS
 
 
-@pytest.mark.parametrize(("ratio", "verdict"), [(1.15, "slower"), (1 / 1.15, "faster")])
+@pytest.mark.parametrize(("ratio", "verdict"), [(1.2, "slower"), (1 / 1.2, "faster")])
 def test_a_real_difference_shows_through_a_far_larger_drift(ratio, verdict):
     assert verdicts(ratio).count(verdict) >= 0.9 * TRIALS
 

@@ -1,6 +1,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from unseam.backends.cache import Cache
 from unseam.backends.engines import get_backend, host
 from unseam.errors import UnseamError
 from unseam.runtime.ports import Inputs
@@ -15,7 +16,7 @@ from unseam.workflows.bench.rig import Rig
 from unseam.workflows.bench.runners import BUNDLE
 from unseam.workflows.bench.subject import Feed, Subject, read_subject
 from unseam.workflows.bench.sweep import USUAL_CAPS, sweep_caps
-from unseam.workflows.compile.request import canonical, checked_threads
+from unseam.workflows.compile.settings import checked_settings, named_backends
 from unseam.workflows.fix.request import Progress
 from unseam.workflows.sources import ModelSource, StrPath, Words
 
@@ -137,13 +138,14 @@ def _choices(
     options: Mapping[str, str],
     cap: int | None,
 ) -> Choices:
-    names = list(dict.fromkeys(map(canonical, sources.words(backends))))
+    names = named_backends(backends)
     for name in names:
         if cause := get_backend(name).missing():
             raise UnseamError(f"{name} cannot be used: {cause.rstrip('.')}.")
     if options.get("precision", "fp16") not in ("fp16", "fp32"):
         raise UnseamError(f"precision is fp32 or fp16, not {options['precision']!r}.")
-    threads = None if threads is None else checked_threads(threads)
+    if threads is not None:
+        checked_settings(threads, options, Cache(None))
     return Choices(names, use_xnnpack, threads, options, cap)
 
 
@@ -179,7 +181,7 @@ def _sweeps(
 
 def not_whole(result: BenchResult, backends: Words) -> list[str]:
     """What falls short of running wholly on the back ends asked for, by default on XNNPACK."""
-    wanted = [canonical(name) for name in sources.words(backends)] or ["xnnpack"]
+    wanted = named_backends(backends) or ["xnnpack"]
     outcomes = {(each.model, each.backend): each.outcome for each in result.measurements}
     short = []
     for model in dict.fromkeys(each.model for each in result.measurements):
