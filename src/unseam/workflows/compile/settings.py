@@ -21,10 +21,14 @@ def open_cache(choice: CacheChoice) -> Cache:
     return Cache(Path(choice))
 
 
-def checked_settings(threads: int, options: Mapping[str, str] | None, cache: Cache) -> Settings:
+def checked_threads(threads: int) -> int:
     if not isinstance(threads, int) or not 1 <= threads <= MOST_THREADS:
         raise UnseamError(f"threads is {threads!r}; give a whole number from 1 to {MOST_THREADS}.")
-    return Settings(threads, dict(options or {}), cache.folder)
+    return threads
+
+
+def checked_settings(threads: int, options: Mapping[str, str] | None, cache: Cache) -> Settings:
+    return Settings(checked_threads(threads), dict(options or {}), cache.folder)
 
 
 def canonical(name: str) -> str:
