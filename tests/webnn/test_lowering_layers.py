@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.webnn.sketch import check
+from tests.webnn.sketch import Sketch, check
 from unseam.webnn.data import FLOATS, STANDARD_TYPES
 
 
@@ -82,6 +82,19 @@ def convolution(s, transposed):
 @pytest.mark.parametrize("transposed", [False, True])
 def test_convolutions(litert, transposed):
     check(litert, convolution, transposed)
+
+
+def test_strides_and_dilations_that_are_never_taken(litert):
+    s, huge = Sketch(), [2**32 - 1] * 2
+    image, pixel = (s.source(np.full((1, 1, n, n), 2, np.float32)) for n in (3, 1))
+    kernel = s.source(np.full((1, 1, 1, 1), 3, np.float32), constant=True)
+    outputs = (
+        s.b.conv2d(image, kernel, huge, huge),
+        s.b.conv_transpose2d(pixel, kernel, huge),
+        s.b.conv_transpose2d(pixel, kernel, huge, huge),
+        s.b.max_pool2d(image, [2, 2], huge),
+    )
+    assert [y.item() for y in s.run(litert, *outputs)] == [6, 6, 6, 2]
 
 
 POOLS = {

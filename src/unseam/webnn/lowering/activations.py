@@ -57,13 +57,13 @@ def _clamp_integers(x: Term, low: float, high: float, data_type: str) -> Term:
 
 @formula("elu")
 def elu(node: Node, x: Term) -> Term:
-    alpha = node.options["alpha"]
+    alpha: float = node.options["alpha"]
     return x.op("ELU") if alpha == 1 else x.op("RELU") + x.op("MINIMUM", 0).op("ELU") * alpha
 
 
 @formula("leakyRelu")
 def leaky_relu(node: Node, x: Term) -> Term:
-    alpha = node.options["alpha"]
+    alpha: float = node.options["alpha"]
     if 0 < alpha <= 1:  # the GPU's formula holds for no others
         return x.op("LEAKY_RELU", alpha=alpha)
     return x.op("RELU") + x.op("MINIMUM", 0) * alpha

@@ -40,6 +40,7 @@ def convolved(
         x,
         weights,
         np.zeros(channels, np.float32),
+        out=None,
         padding=mode or "VALID",
         stride_h=both[0].stride,
         stride_w=both[1].stride,
@@ -74,6 +75,7 @@ def _by_kernel(node: Node, scope: Scope, x: Tensor, shape: Shape) -> Tensor:
     b, weights = scope.b, scope.weights(node.inputs[1], _filter_order(node, "ohwi"))
     strides, before = np.array(node.options["strides"]), np.array(node.options["padding"][::2])
     sizes, window, wanted = (np.array(each[1:3]) for each in (x.shape, weights.shape, shape))
+    strides = np.where(sizes > 1, strides, np.minimum(strides, window))
     same = (wanted == sizes * strides) & (window >= strides) & (before == (window - strides) // 2)
     made = wanted if same.all() else (sizes - 1) * strides + window
     y = b.op(

@@ -16,7 +16,9 @@ def batch_normalisation(node: Node, scope: Scope) -> Held:
     axes = [node.options["axis"]]
     mean, variance = (_along(scope, value, axes, order) for value in node.inputs[1:])
     deviation = (variance + node.options["epsilon"]).op("SQRT")
-    return _scaled(node, scope, (Term(scope.b, tensor) - mean) / deviation, axes, order)
+    centred, scale = Term(scope.b, tensor) - mean, node.options["scale"]
+    x = centred * (_along(scope, scale, axes, order) / deviation) if scale else centred / deviation
+    return _shifted(node, scope, x, axes, order)
 
 
 @lowers("instanceNormalization")
@@ -36,12 +38,12 @@ def _standardised(node: Node, scope: Scope, axes: Sequence[int], scaled: Sequenc
     centred = x - reduced(x, "MEAN", places)
     variance = reduced(centred * centred, "MEAN", places)
     normal = centred * (variance + node.options["epsilon"]).op("RSQRT")
-    return _scaled(node, scope, normal, scaled, order)
-
-
-def _scaled(node: Node, scope: Scope, x: Term, axes: Sequence[int], order: Order) -> Held:
     if scale := node.options["scale"]:
-        x *= _along(scope, scale, axes, order)
+        normal *= _along(scope, scale, scaled, order)
+    return _shifted(node, scope, normal, scaled, order)
+
+
+def _shifted(node: Node, scope: Scope, x: Term, axes: Sequence[int], order: Order) -> Held:
     if bias := node.options["bias"]:
         x += _along(scope, bias, axes, order)
     return Held(x.tensor, order)

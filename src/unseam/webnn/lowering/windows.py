@@ -43,17 +43,13 @@ def sweeps(
 ) -> list[Sweep]:
     """The height's and the width's, given the shapes of the input and the output."""
     strides, dilations, padding = (node.options[n] for n in ("strides", "dilations", "padding"))
-    return [
-        Sweep(
-            image[i + 1],
-            window[i],
-            strides[i],
-            dilations[i] if window[i] > 1 else 1,
-            padding[2 * i],
-            result[i + 1],
-        )
-        for i in range(2)
-    ]
+    both = []
+    for i, (size, steps) in enumerate(zip(image[1:3], result[1:3], strict=True)):
+        # A stride or a dilation that is never taken may be too large for the file.
+        stride = strides[i] if steps > 1 else min(strides[i], size + padding[2 * i])
+        dilation = dilations[i] if window[i] > 1 else 1
+        both.append(Sweep(size, window[i], stride, dilation, padding[2 * i], steps))
+    return both
 
 
 def padding_mode(both: Sequence[Sweep]) -> str | None:
