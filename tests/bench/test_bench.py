@@ -1,6 +1,7 @@
 """Real runs. They assert on what ran where, and never on how long it took."""
 
 import json
+import os
 import subprocess
 import sys
 from itertools import groupby, pairwise
@@ -14,14 +15,17 @@ import unseam
 from tests import graphs
 from tests.backends.conftest import tiny_delegate  # noqa: F401 - a fixture
 from tests.graphs import saved
+from unseam.backends.process import ChildProcess
 from unseam.cli import main
 from unseam.ir import Signature
 from unseam.ir.text import parse
 from unseam.report.bench_text import bench_text
 from unseam.runtime.events import Span
 from unseam.tflite import write_model
-from unseam.workflows.bench import machine
+from unseam.workflows.bench import jobs, machine
+from unseam.workflows.bench.race import Pace
 from unseam.workflows.bench.run import not_whole
+from unseam.workflows.bench.runners import Launch
 from unseam.workflows.bench.subject import Feed, read_subject
 from unseam.workflows.bench.trace import Timeline
 
@@ -93,7 +97,7 @@ def test_the_sweep_keeps_the_largest_partitions_first(everything):
 def test_the_trace_has_every_phase(everything):
     with open(everything.trace) as file:  # noqa: PTH123
         tracks = slices_by_track(json.load(file)["traceEvents"])
-    assert tracks["xnnpack", "cold start"] == ["import", "load", "compile", "first call"]
+    assert tracks["xnnpack", "cold start"] == ["load", "compile", "first call"]
     assert tracks["builtin", "calls"] == tracks["xnnpack", "calls under load"] == ["call"] * 6
     assert set(tracks["xnnpack", "partitions on builtin"]) == {"partition 1", "partition 3"}
     assert tracks["xnnpack", "ops, each timed alone"][1] == "#1 CUMSUM"
@@ -220,6 +224,18 @@ def test_a_model_that_runs_nowhere_is_an_error(tmp_path):
     model = saved(tmp_path, "CUSTOM(f32[4], code='Mystery', out=f32[4])")
     with pytest.raises(unseam.UnseamError, match=r"does not run on xnnpack.*Mystery"):
         unseam.bench(model, **QUICK)
+
+
+@can_pin
+def test_the_process_that_times_is_pinned(tmp_path):
+    path, core = saved(tmp_path, "ABS(f32[4])"), psutil.Process().cpu_affinity()[-1]
+    launch = Launch(path, "xnnpack", 0, None, [[np.zeros(4, np.float32)]], 1, {})
+    child = ChildProcess(tmp_path, 120)
+    try:
+        assert not child.call(jobs.steady_state, [launch], Pace(**QUICK), [core]).failure
+        assert psutil.Process(child.call(os.getpid).value).cpu_affinity() == [core]
+    finally:
+        child.stop()
 
 
 @can_pin

@@ -89,7 +89,7 @@ def bench_result():
             threads=1,
             signature=None,
             input_shapes={},
-            cold_start=bench.ColdStart(50, 1, 5 * least, 2 * least, 60_000_000, 40_000_000),
+            cold_start=bench.ColdStart(1, 5 * least, 2 * least, 60_000_000, 40_000_000),
             latency=latency(least),
             under_load=None,
             partitions=[bench.PartitionTime(0, backend, 6, least)],

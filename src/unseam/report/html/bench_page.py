@@ -37,4 +37,4 @@ def dots(latency: Latency) -> list[float]:
 
 
 def start_ms(start: ColdStart) -> float:
-    return start.import_ms + start.load_ms + start.compile_ms + start.first_call_ms
+    return start.load_ms + start.compile_ms + start.first_call_ms

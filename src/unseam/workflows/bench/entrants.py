@@ -76,7 +76,8 @@ def through_runtime(
     subject: Subject, backend: str, pieces: list[Piece], choices: Choices
 ) -> Entrant:
     rebuilt = placement.rebuild(subject, pieces)
-    options = _with_litert_defaults(choices.options)
+    # Our runtime computes in float32 on a GPU, and stock LiteRT in float16.
+    options = {"precision": "fp16", **choices.options} if backend == "gpu" else choices.options
     launch = _launch(subject, rebuilt.bundle, BUNDLE, choices, options, (backend,))
     return Entrant(subject, backend, launch, rebuilt)
 
@@ -145,11 +146,6 @@ def _launch(
     threads = choices.threads or (subject.bundle[1].threads if subject.bundle else 1)
     entry = subject.entry, subject.signature if subject.model.signatures else None, subject.samples
     return Launch(source, engine, *entry, threads, dict(options), choices.use_xnnpack, named)
-
-
-def _with_litert_defaults(options: Mapping[str, str]) -> dict[str, str]:
-    """Our runtime computes in float32 on a GPU, and stock LiteRT in float16."""
-    return {"precision": "fp16", **options}
 
 
 def _label(entrants: Sequence[Entrant]) -> None:

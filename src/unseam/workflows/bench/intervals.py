@@ -12,9 +12,9 @@ Blocks = Sequence[Array]
 """The calls' times in milliseconds: one array for each round."""
 
 RESOLUTION = 0.02
-"""Two loads of one file differ by about this much, from where their memory happens to lie.
+"""A smaller difference gets no verdict.
 
-No number of calls averages that out, so a smaller difference gets no verdict.
+Two loads of one file differ by where their memory lies, and no number of calls averages that out.
 """
 
 _SAMPLES_KEPT = 1000

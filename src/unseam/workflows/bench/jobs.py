@@ -36,9 +36,7 @@ class Seen(NamedTuple):
 def cold_start(launch: Launch, cores: list[int] | None) -> tuple[ColdStart, Seen]:
     """The first job of a new process."""
     machine.pin(cores)
-    start = time.perf_counter()
     import_runtime(launch)
-    import_ms = (time.perf_counter() - start) * 1e3
     part, idle = _part(launch), machine.resident_bytes()
     runner = open_runner(launch, part)
     start = time.perf_counter()
@@ -48,7 +46,7 @@ def cold_start(launch: Launch, cores: list[int] | None) -> tuple[ColdStart, Seen
         runner.call(launch.samples[0])
     peak = max(machine.peak_resident_bytes(), idle)
     load_ms, compile_ms = runner.load_seconds * 1e3, runner.compile_seconds * 1e3
-    return ColdStart(import_ms, load_ms, compile_ms, first_ms, peak, idle), _seen(launch, runner)
+    return ColdStart(load_ms, compile_ms, first_ms, peak, idle), _seen(launch, runner)
 
 
 def steady_state(

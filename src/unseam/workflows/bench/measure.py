@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from unseam.backends import gpu_log
+from unseam.backends.engines import get_backend, probe
+from unseam.backends.engines.compiled_model import _cause
+from unseam.backends.interface import BackendError
 from unseam.errors import UnseamError
 from unseam.runtime.ports import Interface
 from unseam.workflows.bench import intervals, jobs, machine
@@ -46,9 +48,7 @@ def start_cold(rig: Rig, entrant: Entrant, warnings: list[str]) -> Record | str:
     if reply.failure:
         failure = reply.failure
         if launch.engine == "gpu":
-            failure = gpu_log.observe(reply.log, failure).failure or failure
-            if (adapter := gpu_log.adapter(reply.log) or "").endswith(gpu_log.SOFTWARE_MARK):
-                warnings.append(software_warning(adapter.removesuffix(gpu_log.SOFTWARE_MARK)))
+            failure = _why_not_on_gpu(failure, reply.log, warnings)
         how = "" if entrant.backend == BUNDLE else f" on {entrant.backend}"
         return f"{entrant.subject.name} does not run{how}: {failure.rstrip('.')}."
     cold, seen = reply.value
@@ -58,6 +58,17 @@ def start_cold(rig: Rig, entrant: Entrant, warnings: list[str]) -> Record | str:
         seen = Seen() if alone.failure else alone.value[1]
     rig.timeline.add_cold_start(entrant.label, cold)
     return Record(entrant, cold, whereabouts(entrant, seen, reply.log), seen)
+
+
+def _why_not_on_gpu(failure: str, log: str, warnings: list[str]) -> str:
+    """LiteRT's exception gives only a place in its source."""
+    try:
+        device = probe(get_backend("gpu"))
+    except BackendError as absence:
+        return str(absence)
+    if device.software:
+        warnings.append(software_warning(device.name))
+    return _cause(RuntimeError(failure), log) or failure
 
 
 def require_each_file(entrants: Sequence[Entrant], started: Sequence[Record | str]) -> None:

@@ -25,9 +25,8 @@ class Latency:
 
 @dataclass(frozen=True)
 class ColdStart:
-    """One start, in a process that had run nothing else."""
+    """One start, in a process that had only imported LiteRT."""
 
-    import_ms: float  # loading the runtime's own libraries
     load_ms: float  # reading the file
     compile_ms: float  # applying delegates and allocating
     first_call_ms: float

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from unseam.backends.engines import get_backend, probe
 from unseam.errors import UnseamError
 from unseam.partition.planner import Piece
 from unseam.workflows.bench import intervals, placement
@@ -24,6 +25,7 @@ def sweep_caps(
 ) -> Sweep | None:
     """From no partition to all of them. Where it cannot be done, a warning says so."""
     try:
+        probe(get_backend(backend))
         subject = static_for(backend, subject)
         splits = _splits(subject, backend, choices.without(backend), caps)
         launches = [through_runtime(subject, backend, s, choices).launch for s in splits.values()]

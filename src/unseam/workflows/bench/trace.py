@@ -26,8 +26,8 @@ class Timeline:
         self._end = 0.0
 
     def add_cold_start(self, label: str, cold: ColdStart) -> None:
-        names = ("import", "load", "compile", "first call")
-        times = (cold.import_ms, cold.load_ms, cold.compile_ms, cold.first_call_ms)
+        names = ("load", "compile", "first call")
+        times = (cold.load_ms, cold.compile_ms, cold.first_call_ms)
         self._phase([(label, "cold start", _end_to_end(zip(names, times, strict=True)))])
 
     def add_race(self, track: str, labels: Sequence[str], timings: Sequence[Timings]) -> None:
