@@ -202,3 +202,10 @@ def test_a_near_tie_is_judged_ahead_of_the_op_that_picks(unseam_json, tmp_path):
     found = only(unseam_json("verify", first, nudged, "--samples", "tie.npy"))
     assert (found["judged_before"], found["outputs"][0]["error"]) == ("ARG_MAX", 1)
     assert only(unseam_json("verify", first, broken, status=1))["fault"]["op"]["type"] == "ARG_MIN"
+
+
+@pytest.mark.gpu
+def test_a_difference_that_no_op_shows_is_not_called_rounding():
+    """The accelerator fills only one of two outputs that are the same tensor."""
+    result = api.verify(to_bytes(parse("y = ABS(f32[4]); return y, y")), on="gpu", reproducer=False)
+    assert (result.signatures[0].verdict, result.passed) == ("differs", False)

@@ -19,6 +19,7 @@ from unseam.workflows.verify.pairing import Pair, Side
 from unseam.workflows.verify.reproducer import Destination
 from unseam.workflows.verify.request import Limits, Task
 from unseam.workflows.verify.result import OutputError, Placed, SignatureResult
+from unseam.workflows.verify.rounding import MARGIN
 from unseam.workflows.verify.runner import Runner, stock_cpu
 from unseam.workflows.verify.trace import Untraceable, brief, samples_that_fit
 
@@ -76,18 +77,21 @@ class Judge:
         if wrong and cause.depth and not cause.fault and self.limits.tolerance is None:
             judged, result.judged_before = self._ahead_of_jumps(answers, data)
         error = result.error = judged.error
+        # Rounding is the cause only where it can be seen to grow about that far.
+        grown = max((point.error for point in cause.depth), default=0.0)
+        is_rounding = cause.all_right and MARGIN * grown >= error and result.repeatable is not False
         result.depth, result.fault = cause.depth, cause.fault
         self.not_checked += cause.not_checked
         if quantised and error > usual and not cause.fault:
             # A back end whose every op is right shows how far right answers can drift.
-            explained = error if cause.all_right and pair.is_one_model else 0.0
+            explained = error if is_rounding and pair.is_one_model else 0.0
             gap = max(explained, self._gap_on_the_cpu(pair.reference, data))
             result.limit = self.limits.of_outputs(True, gap)
         if cause.fault:
             result.verdict = "fault"
         elif error <= usual:
             result.verdict = "identical" if answers.identical else "close"
-        elif cause.all_right and result.repeatable is not False:
+        elif is_rounding:
             result.verdict = "rounding"
             result.grows_at = next((each.op for each in cause.depth if each.error > usual), None)
         else:
@@ -104,7 +108,9 @@ class Judge:
             return answers, None
         early = Pair(*(Side(model, model.graphs[0]) for model in (cut.original, cut.other)))
         found = run_both(early, data, self.reference, self.engine, self.progress)
-        return (answers, None) if isinstance(found, Run) else (found, cut.before)
+        if isinstance(found, Run) or found.error >= answers.error:  # so there was no jump
+            return answers, None
+        return found, cut.before
 
     def _cause(self, answers: Answers, data: Dataset, delegated: list[Op], wrong: bool) -> Cause:
         self.progress("Looking inside", 0, 1)
