@@ -41,6 +41,38 @@ def test_nchw_mobilenet_costs_one_transpose_more_than_a_native_one(litert, tmp_p
     assert litert.observe(model, "xnnpack").outcome == "whole"
 
 
+LAYERS = {
+    "conv2d": lambda b, x, w: b.conv2d(x, w(4, 4, 3, 3), bias=w(4)),
+    "depthwise": lambda b, x, w: b.conv2d(x, w(4, 1, 3, 3), groups=4),
+    "transposed": lambda b, x, w: b.conv_transpose2d(x, w(4, 4, 2, 2), [2, 2]),
+    "dense": lambda b, x, w: b.gemm(b.reshape(x, [4, 16]), w(16, 4), w(4)),
+}
+
+
+@pytest.mark.parametrize("axis", [1, 0])
+@pytest.mark.parametrize("layer", LAYERS)
+def test_batch_norm_folds_into_a_layer_only_along_its_channels(layer, axis):
+    context, x = webnn.ML().create_context(accelerated=False), networks.sample([1, 4, 4, 4])
+
+    def plain(b, x):
+        weights = networks.Weights()
+        return LAYERS[layer](b, x, lambda *shape: b.constant(weights.draw(*shape)))
+
+    y = context.compute(networks.build(context, plain, x.shape), {"x": x})["y"]
+    stats = np.random.default_rng(2).uniform(0.5, 2, (4, y.shape[axis])).astype("float32")
+
+    def normalized(b, x):
+        return b.batch_normalization(plain(b, x), *map(b.constant, stats), axis=axis)
+
+    graph = networks.build(context, normalized, x.shape)
+    mean, variance, scale, bias = stats.reshape(4, -1, *[1] * (y.ndim - 1 - axis))
+    expected = (y - mean) / np.sqrt(variance + 1e-5) * scale + bias
+    assert error(expected, context.compute(graph, {"x": x})["y"]) < 1e-5
+    (partition,) = graph.partitions
+    arithmetic = [op for op in partition.ops if op in ("ADD", "DIV", "MUL", "SQRT", "SUB")]
+    assert arithmetic == ([] if axis == 1 else ["SUB", "MUL", "ADD"])
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("device_type", ["cpu", "gpu"])
 @pytest.mark.parametrize("network", SHAPES)

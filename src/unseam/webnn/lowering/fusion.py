@@ -1,8 +1,9 @@
-"""Folding a bias or a clamp into the op before it, where nothing else reads that op."""
+"""Folding a scale, a bias or a clamp into the op before it, where nothing else reads that op."""
 
 import numpy as np
 
-from unseam.ir import Op, Tensor, opset
+from unseam.ir import Array, Op, Tensor, opset
+from unseam.rewrites.fusion.layers import by_output_channel
 from unseam.targets.xnnpack.kernels import LAYERS, bias_position
 from unseam.webnn.lowering.emitter import unreshaped
 from unseam.webnn.lowering.scope import Scope
@@ -28,6 +29,22 @@ def added(scope: Scope, x: Tensor, y: Tensor) -> Tensor:
             operands = host.inputs[: bias_position(host.type)]
             return b.reshape(b.again(host, *operands, b.reshape(bias, [bias.size])), result.shape)
     return b.op("ADD", x, y)
+
+
+def rescaled(scope: Scope, x: Tensor, scale: Tensor, shift: Array) -> Tensor | None:
+    """`x * scale + shift` by new weights for the layer that made `x`, if it can take them."""
+    b, host = scope.b, _host(scope, x)
+    if host is None or host.type not in LAYERS or not _is_per_channel(scale, x, host):
+        return None
+    position = bias_position(host.type)
+    weights, bias = host.inputs[1].value, host.inputs[position].value
+    factors = np.asarray(scale.value).ravel()
+    if weights is None or bias is None or not np.isfinite(factors).all():
+        return None
+    operands = list(host.inputs)
+    operands[1] = b.constant(weights * by_output_channel(host, factors))
+    operands[position] = b.constant(bias * factors + shift.ravel(), host.output.dtype)
+    return b.reshape(b.again(host, *operands), x.shape)
 
 
 def _host(scope: Scope, x: Tensor) -> Op | None:

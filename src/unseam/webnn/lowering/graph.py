@@ -26,7 +26,7 @@ from unseam.webnn.lowering.data_types import STORED
 from unseam.webnn.lowering.emitter import unreshaped
 from unseam.webnn.lowering.held import Held, plain
 from unseam.webnn.lowering.scope import LOWERINGS, Scope
-from unseam.webnn.nodes import Node, Value
+from unseam.webnn.nodes import Node, Value, in_order
 
 SIGNATURE = "serving_default"
 
@@ -38,8 +38,8 @@ class Lowered:
 
 def lower(inputs: Sequence[Value], outputs: Mapping[str, Value]) -> Lowered:
     """A model of one graph and one signature, with these inputs and outputs in this order."""
-    scope, nodes = Scope(), _in_order(outputs.values())
-    readers = Counter([*outputs.values(), *(v for node in nodes for v in _operands(node))])
+    scope, nodes = Scope(), in_order(outputs.values())
+    readers = Counter([*outputs.values(), *(v for node in nodes for v in node.operands)])
     _check_supported(nodes, [*inputs, *readers])
     sources = [Tensor(v.name or "", STORED[v.data_type], v.shape) for v in inputs]
     scope.values.update(zip(inputs, map(plain, sources), strict=True))
@@ -56,23 +56,6 @@ def lower(inputs: Sequence[Value], outputs: Mapping[str, Value]) -> Lowered:
     named = [[(tensor.name, tensor) for tensor in side] for side in (sources, sinks)]
     model.signatures.append(Signature(SIGNATURE, model.graphs[0], named[0], named[1]))
     return Lowered(model)
-
-
-def _operands(node: Node) -> list[Value]:
-    return [*node.inputs, *(value for value in node.options.values() if isinstance(value, Value))]
-
-
-def _in_order(outputs: Iterable[Value]) -> list[Node]:
-    """The nodes that the outputs need, each after those it reads. A graph may be very deep."""
-    ordered: dict[Node, None] = {}
-    pending = [value.producer for value in outputs if value.producer][::-1]
-    while pending:
-        makers = [value.producer for value in _operands(pending[-1])]
-        if waiting := [node for node in makers if node and node not in ordered]:
-            pending += reversed(waiting)
-        else:
-            ordered[pending.pop()] = None
-    return list(ordered)
 
 
 def _check_supported(nodes: Iterable[Node], values: Iterable[Value]) -> None:

@@ -2,8 +2,12 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
+from unseam.ir import Array
 from unseam.rewrites.flex.terms import Term
 from unseam.rewrites.layout.orders import Order
+from unseam.webnn.lowering.fusion import rescaled
 from unseam.webnn.lowering.held import CHANNELS_LAST, Held
 from unseam.webnn.lowering.reductions import reduced
 from unseam.webnn.lowering.scope import Scope, lowers
@@ -15,10 +19,30 @@ def batch_normalisation(node: Node, scope: Scope) -> Held:
     tensor, order = scope.as_held(node.inputs[0])
     axes = [node.options["axis"]]
     mean, variance = (_along(scope, value, axes, order) for value in node.inputs[1:])
-    deviation = (variance + node.options["epsilon"]).op("SQRT")
-    centred, scale = Term(scope.b, tensor) - mean, node.options["scale"]
-    x = centred * (_along(scope, scale, axes, order) / deviation) if scale else centred / deviation
-    return _shifted(node, scope, x, axes, order)
+    scale, bias = (
+        _along(scope, value, axes, order) if value else Term(scope.b, scope.b.constant(default))
+        for value, default in ((node.options["scale"], 1.0), (node.options["bias"], 0.0))
+    )
+    gain = _gain(scale, variance, node.options["epsilon"])
+    if all(term.tensor.is_constant for term in (gain, mean, bias)):
+        with np.errstate(all="ignore"):
+            shift = _value(bias) - _value(mean).astype(np.float64) * _value(gain)
+        if folded := rescaled(scope, tensor, gain.tensor, shift):
+            return Held(folded, order)
+    return _shifted(node, scope, (Term(scope.b, tensor) - mean) * gain, axes, order)
+
+
+def _gain(scale: Term, variance: Term, epsilon: float) -> Term:
+    """A constant where it can be: the GPU refuses an op that reads only constants."""
+    if not (scale.tensor.is_constant and variance.tensor.is_constant):
+        return scale / (variance + epsilon).op("SQRT")
+    with np.errstate(all="ignore"):
+        gain = _value(scale) / np.sqrt(_value(variance).astype(np.float64) + epsilon)
+        return Term(scale.builder, scale.builder.constant(gain.astype(np.float32)))
+
+
+def _value(constant: Term) -> Array:
+    return np.asarray(constant.tensor.value)
 
 
 @lowers("instanceNormalization")
