@@ -190,7 +190,8 @@ def test_the_gpu_is_named_and_a_software_one_gets_no_verdict(tmp_path, litert):
     gpu, is_software = result.measurements[1], not litert.gpu_is_real
     assert (gpu.outcome, gpu.placement) == ("partial", "the GPU took 2 of 6 ops")
     assert litert.gpu.startswith(gpu.device)
-    assert gpu.is_software == (result.comparisons[0].verdict == "withheld") == is_software
+    assert gpu.is_software == is_software
+    assert result.comparisons[0].verdict == "withheld" or not is_software
     assert ("is a software GPU" in bench_text(result, verbose=False)) == is_software
 
 

@@ -61,6 +61,11 @@ def test_too_few_rounds_or_a_doubt_withhold_the_verdict():
     )
 
 
+def test_noise_that_could_hide_anything_is_not_called_no_difference():
+    erratic = steady(0.1, 1) + steady(10, 1)
+    assert compare(("a", steady(1)), ("b", erratic * 5)).verdict == "withheld"
+
+
 def test_percentiles_are_calls_that_happened():
     found = latency(np.split(np.random.default_rng(0).permutation(5000) + 1.0, 10))
     assert (found.calls, found.min_ms, found.max_ms) == (5000, 1, 5000)

@@ -19,6 +19,7 @@ Two loads of one file differ by where their memory lies, and no number of calls 
 
 _SAMPLES_KEPT = 1000
 _MOST_ALIKE = 0.8
+_WIDEST_FOR_SAME = 2  # the interval's high end over its low one
 # Student's t at 97.5%, by the number of batches.
 _T = {5: 2.776, 6: 2.571, 7: 2.447, 8: 2.365, 9: 2.306, 10: 2.262}
 
@@ -83,4 +84,6 @@ def _judge(first: str, second: str, ratio: float, low: float, high: float) -> tu
     spread = f"{ratio:.2f} times the time (95% interval {low:.2f} to {high:.2f})."
     if low > 1 + RESOLUTION:
         return "slower", f"{second} is slower than {first}: {spread}"
+    if high / low > _WIDEST_FOR_SAME:
+        return "withheld", f"The times of {second} and {first} are too noisy to tell: {spread}"
     return "same", f"There is no measurable difference between {second} and {first}: {spread}"
