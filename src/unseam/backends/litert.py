@@ -25,9 +25,10 @@ class LiteRT:
 
     def __init__(self, time_limit: float = DEFAULT_TIME_LIMIT) -> None:
         self._scratch = tempfile.TemporaryDirectory(prefix="unseam-", ignore_cleanup_errors=True)
-        self._child = ChildProcess(Path(self._scratch.name), time_limit)
+        self._child = ChildProcess(Path(self._scratch.name), time_limit, "LiteRT")
         # A child of its own: importing some versions of TensorFlow gives LiteRT a Flex delegate.
-        self._tensorflow = ChildProcess(Path(tempfile.mkdtemp(dir=self._scratch.name)), time_limit)
+        own_folder = Path(tempfile.mkdtemp(dir=self._scratch.name))
+        self._tensorflow = ChildProcess(own_folder, time_limit, "TensorFlow")
         self._file_numbers = itertools.count()
         self._adapter: str | None = None
 

@@ -7,9 +7,11 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from unseam.backends.guard import guarded
 
 
 class Reply(NamedTuple):
@@ -21,10 +23,12 @@ class Reply(NamedTuple):
 class ChildProcess:
     """A job is a module-level function, or the name of one in `unseam.backends.jobs`.
 
-    The child starts at the first call.
+    The child starts at the first call. `subject` is what a failure says has crashed or hung.
     """
 
-    def __init__(self, folder: Path, time_limit: float) -> None:
+    def __init__(self, folder: Path, time_limit: float, subject: str = "it") -> None:
+        self._subject = subject
+        self._guard = ExitStack()
         self._log_path = folder / "log.txt"
         self._log_read = 0
         self._time_limit = time_limit
@@ -40,18 +44,19 @@ class ChildProcess:
             process.kill()
 
         timer = threading.Timer(self._time_limit, expire)
-        timer.start()
+        timer.daemon = True
         try:
+            timer.start()
             pickle.dump((job, arguments), process.stdin, pickle.HIGHEST_PROTOCOL)
             process.stdin.flush()
             value, failure = pickle.load(process.stdout)
         except (EOFError, OSError, pickle.UnpicklingError):
             status = process.wait()
             self.stop()
-            late = f"LiteRT gave no answer in {self._time_limit:g} s"
+            late = f"{self._subject} gave no answer in {self._time_limit:g} s"
             value, failure = (
                 None,
-                late if expired.is_set() else f"LiteRT crashed ({why_ended(status)})",
+                late if expired.is_set() else f"{self._subject} crashed ({why_ended(status)})",
             )
         except BaseException:
             self.stop()
@@ -64,6 +69,7 @@ class ChildProcess:
         process, self._process = self._process, None
         if process:
             process.kill()
+            self._guard.close()
             with suppress(OSError), process:  # closes the pipes, and waits
                 pass
 
@@ -78,6 +84,7 @@ class ChildProcess:
                 stderr=log,
                 env=os.environ | {"PYTHONPATH": paths},
             )
+        self._guard.enter_context(guarded(self._process))
         return self._process
 
     def _new_log(self) -> str:

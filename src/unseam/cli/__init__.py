@@ -15,16 +15,18 @@ from unseam.cli.check import check
 from unseam.cli.compile import compile
 from unseam.cli.completion import add_completions, completion
 from unseam.cli.fix import fix
-from unseam.cli.output import fail_on_input
+from unseam.cli.output import drop_unwritten_output, fail_on_input
 from unseam.cli.profile import profile
 from unseam.cli.reference import demo, explain, targets
 from unseam.cli.run import run
 from unseam.cli.schema import schema
+from unseam.cli.signals import Stopped, unwinding_on_signals
 from unseam.cli.verify import verify
 from unseam.errors import UnseamError
 from unseam.ir.collector import rare_collections
 
 INTERRUPTED = 130
+PIPE_CLOSED = 141
 
 
 class _Commands(click.Group):
@@ -36,14 +38,22 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with unwinding_on_signals():
+                return super().invoke(ctx)
         except UnseamError as error:
             fail_on_input([str(error)])
         except MemoryError:
             fail_on_input(["this machine has too little free memory for the model."])
-        except KeyboardInterrupt:
+        except BrokenPipeError:  # as with `| head`; 1 would say that a gate has failed
+            drop_unwritten_output()
+            ctx.exit(PIPE_CLOSED)
+        except OSError as error:  # a full disk, under a scratch file or under stdout
+            drop_unwritten_output()
+            place = f"{error.filename}: " if error.filename else ""
+            fail_on_input([f"{place}{str(error.strerror or error).lower()}."])
+        except KeyboardInterrupt as stop:
             click.echo("unseam: interrupted.", err=True)
-            ctx.exit(INTERRUPTED)
+            ctx.exit(stop.exit_status if isinstance(stop, Stopped) else INTERRUPTED)
 
 
 @click.group(

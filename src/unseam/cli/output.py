@@ -1,5 +1,6 @@
 """Results go to stdout or a file, and progress to stderr."""
 
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -28,6 +29,14 @@ def emit(text: str | bytes, path: Path | None = None) -> None:
             file.write(f"{click.unstyle(text)}\n".encode(errors="backslashreplace"))
 
 
+def drop_unwritten_output() -> None:
+    """Python would try to write it again at exit, and complain."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def fail_on_input(messages: Iterable[str]) -> NoReturn:
     for message in messages:
         click.echo(f"unseam: {printable(message)}", err=True)
@@ -44,12 +53,12 @@ def progress_bar() -> Iterator[Progress | None]:
 
     columns = [
         progress.SpinnerColumn(),
-        progress.TextColumn("{task.description}"),
+        progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
         progress.MofNCompleteColumn(),
     ]
     with progress.Progress(*columns, console=console.Console(stderr=True), transient=True) as bar:
         task = bar.add_task("Reading", total=None)
         yield lambda stage, done, total: bar.update(
-            task, description=stage, completed=done, total=total
+            task, description=printable(stage), completed=done, total=total
         )

@@ -30,7 +30,7 @@ class Trials:
             return None
         failure = self._child.call(_try, name, part, settings, artefact).failure
         if failure:
-            return failure.replace("LiteRT crashed", "it crashed").replace("LiteRT gave", "it gave")
+            return failure
         self._cache.put(key, b"passed")
         return None
 

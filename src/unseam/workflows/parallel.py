@@ -14,6 +14,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from typing import IO, Any, Generic, TypeAlias, TypeVar
 
+from unseam.backends.guard import guarded
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 OpenWork: TypeAlias = Callable[[], AbstractContextManager[Callable[[Item], Result]]]
@@ -100,6 +102,7 @@ class _Pool(Generic[Item, Result]):
                         return
                     worker = stack.enter_context(_start())
                     self._workers.append(worker)
+                    stack.enter_context(guarded(worker))
                 _ask(worker, open_work)  # it takes no item until it is ready
                 while (index := self.take()) is not None:
                     self.results[index] = _ask(worker, self._items[index])

@@ -101,8 +101,9 @@ def resolve_targets(given: Targets) -> list[Target]:
 
 def _target_names(given: Targets) -> Iterator[StrPath]:
     for item in [given] if isinstance(given, str | os.PathLike) else given:
-        if not isinstance(item, str) or os.path.isfile(item):  # noqa: PTH113 - it never raises
-            yield item  # a path can hold commas
+        # A path can hold commas. A bare word is a name, whatever files lie about.
+        if not isinstance(item, str) or ("," in item and os.path.isfile(item)):  # noqa: PTH113
+            yield item
             continue
         for word in words(item):
             yield from distinct_names() if word.lower() == "all" else [word]

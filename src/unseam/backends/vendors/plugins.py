@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from unseam.backends.guard import run_tool
 from unseam.backends.process import why_ended
 from unseam.backends.vendors import ToolVerdict
 from unseam.ir import Model
@@ -123,15 +124,11 @@ def _partition(
     search = "PATH" if os.name == "nt" else "LD_LIBRARY_PATH"
     folders = filter(None, [str(installed.libraries), os.environ.get(search)])
     try:
-        run = subprocess.run(
+        run = run_tool(
             [*installed.command, f"--model={given}", f"--o={result}"],
             env={**os.environ, search: os.pathsep.join(folders)},
             cwd=folder,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
             timeout=TIME_LIMIT,
-            check=False,
         )
     except subprocess.TimeoutExpired:
         raise _Failed(f"it gave no answer in {TIME_LIMIT:g} s") from None

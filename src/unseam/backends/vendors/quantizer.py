@@ -1,6 +1,5 @@
 """Google's ai-edge-quantizer, in a child process. It pins a LiteRT of its own."""
 
-import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -9,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from unseam.backends.guard import run_tool
 from unseam.backends.protocol import Sample
 from unseam.backends.vendors.quantizer_worker import NOT_INSTALLED
 from unseam.errors import UnseamError
@@ -43,7 +43,7 @@ def quantise(
 def _run(python: Path, arguments: list[str]) -> None:
     command = [str(python), "-P", str(_WORKER), *arguments]
     try:
-        ended = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        ended = run_tool(command)
     except OSError as error:
         raise UnseamError(f"cannot run {python}: {error.strerror}. See --tool-python.") from None
     if ended.returncode == NOT_INSTALLED:

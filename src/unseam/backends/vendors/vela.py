@@ -4,11 +4,11 @@ The verdict is read from the model that Vela writes: what is not an Ethos-U op t
 """
 
 import re
-import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from unseam.backends.guard import run_tool
 from unseam.backends.vendors import ToolVerdict
 from unseam.ir import Graph, Op
 from unseam.tflite import read_bytes, read_model, write_model
@@ -53,7 +53,7 @@ def _compile(folders: Sequence[Path], chip: str, python: Path) -> str:
     # Without -P, this module would be importable beside the worker and could hide Vela's own.
     command = [str(python), "-P", str(_WORKER), chip, *map(str, folders)]
     try:
-        status = subprocess.run(command, capture_output=True).returncode
+        status = run_tool(command).returncode
     except OSError as error:
         return str(error)
     return f"Vela crashed (exit status {status})"
