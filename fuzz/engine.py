@@ -10,12 +10,20 @@ from random import Random
 
 import atheris
 
-# These only build the seeds.
-_UNWATCHED = ["fuzz", "tests", "unseam.backends", "unseam.rewrites", "unseam.workflows.compile"]
+import unseam
+
+# No input reaches these, and instrumenting them would double the time that it takes to start.
+_UNWATCHED = ("backends", "rewrites", "workflows/compile", "workflows/fix", "partition/planner")
+
+
+def _unwatched_modules() -> list[str]:
+    root = Path(unseam.__file__).parent
+    files = (file for folder in _UNWATCHED for file in (root / folder).rglob("*.py"))
+    return [".".join(file.relative_to(root.parent).with_suffix("").parts) for file in files]
 
 
 def main(name: str, folder: Path, flags: list[str]) -> None:
-    with atheris.instrument_imports(include=["unseam"], exclude=_UNWATCHED):
+    with atheris.instrument_imports(include=["unseam"], exclude=_unwatched_modules()):
         from fuzz.readers import READERS, accepts, damaged
 
         reader, scratch = READERS[name], folder / "scratch"

@@ -7,3 +7,7 @@ class UnseamError(Exception):
 
 class ModelError(UnseamError):
     """The file is not a usable `.tflite` model."""
+
+
+class PastLimit(ModelError):
+    """The model may be sound, but is past a limit that `docs/limits.md` states."""

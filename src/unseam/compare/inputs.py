@@ -7,6 +7,7 @@ import numpy as np
 
 from unseam.ir import Array, DType, Graph, Op, Shape, Tensor, opset
 from unseam.ir.ranges import Interval
+from unseam.ir.runnable import require_drawable, require_runnable
 from unseam.ir.shapes import data_operand
 from unseam.ir.values import quantize
 
@@ -30,10 +31,13 @@ def draw_inputs(
     `bounds` gives the inclusive range of inputs for which more is known than the graph shows, and
     `shapes` the sizes of dynamic ones, by name.
     """
+    sizes = [(shapes or {}).get(x.name, x.shape) for x in graph.inputs]
+    require_runnable([graph])
+    require_drawable(sizes)
     rng = np.random.default_rng(seed)
     return [
-        _draw(x, (shapes or {}).get(x.name, x.shape), rng, seed % 3, (bounds or {}).get(x))
-        for x in graph.inputs
+        _draw(x, shape, rng, seed % 3, (bounds or {}).get(x))
+        for x, shape in zip(graph.inputs, sizes, strict=True)
     ]
 
 

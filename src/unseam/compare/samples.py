@@ -1,10 +1,8 @@
 """The user's own inputs: an `.npy` file, an `.npz` file, or a folder of them."""
 
 import zipfile
-import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from tokenize import TokenError
 
 import numpy as np
 
@@ -15,7 +13,7 @@ from unseam.ir.values import quantize
 LABELS_KEY = "labels"
 
 _SUFFIXES = (".npy", ".npz")
-_UNREADABLE = (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error, TokenError)
+MOST_UNPACKED_BYTES = 16 * 2**30  # of one .npz file
 
 
 def load_samples(path: Path, model: Model, graph: Graph | None = None) -> list[list[Array]]:
@@ -55,14 +53,26 @@ def read_arrays(file: Path) -> dict[str, Array]:
     try:
         with file.open("rb") as stream:
             loaded = np.load(stream, allow_pickle=False)
+            if not isinstance(loaded, np.ndarray):
+                _check_unpacked_size(loaded.zip, file)
             arrays = {"arr_0": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
     except OSError as error:
         raise UnseamError(f"cannot read {file}: {error.strerror}.") from None
-    except _UNREADABLE:
+    except UnseamError:
+        raise
+    except Exception:  # NumPy lets through whatever zipfile, a codec or Python's own parser raises
         arrays = {}
     if not arrays or not all(isinstance(array, np.ndarray) for array in arrays.values()):
         raise UnseamError(f"{file} does not hold arrays of numbers; write it with numpy.save.")
     return arrays
+
+
+def _check_unpacked_size(archive: zipfile.ZipFile, file: Path) -> None:
+    if sum(member.file_size for member in archive.infolist()) > MOST_UNPACKED_BYTES:
+        raise UnseamError(
+            f"{file} unpacks to over {MOST_UNPACKED_BYTES:,} bytes, the limit; split it into a"
+            " folder of files."
+        )
 
 
 def _in_input_order(

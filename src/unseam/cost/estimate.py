@@ -5,6 +5,7 @@ from enum import StrEnum
 from unseam.cost import builtin, xnnpack
 from unseam.cost.work import is_weight_unpacking, multiply_adds, traffic
 from unseam.ir import Op
+from unseam.ir.validate import OPERAND_ERRORS
 
 
 class Kernel(StrEnum):
@@ -32,7 +33,7 @@ def op_nanoseconds(op: Op, kernel: Kernel) -> int:
         return 1
     try:
         return round(_MODELS[kernel](op))
-    except (IndexError, KeyError, ValueError, ZeroDivisionError):
+    except OPERAND_ERRORS:
         return 1  # the IR holds invalid ops too, and those never run
 
 

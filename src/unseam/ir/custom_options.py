@@ -5,8 +5,18 @@ from typing import Any
 
 from unseam.ir.graph import Op
 
-FLEXBUFFER_ERRORS = (LookupError, RecursionError, TypeError, ValueError, struct.error)
+FLEXBUFFER_ERRORS = (
+    AssertionError,
+    LookupError,
+    OverflowError,
+    TypeError,
+    ValueError,
+    struct.error,
+)
 """What the FlexBuffer reader raises on bytes of another format."""
+
+MOST_FLEXBUFFER_DEPTH = 64
+_GROWTH_LIMIT = 16  # values may be shared, so a few bytes could describe an enormous tree
 
 
 def stored_options(op: Op) -> bytes:
@@ -15,11 +25,33 @@ def stored_options(op: Op) -> bytes:
 
 def named_options(op: Op) -> dict[str, Any]:
     """The op's FlexBuffer map; empty if it has no options. Raises `ValueError` for all else."""
+    return flexbuffer_map(stored) if (stored := stored_options(op)) else {}
+
+
+def flexbuffer_map(stored: bytes) -> dict[str, Any]:
+    """Raises `ValueError` if the bytes are anything else."""
     from flatbuffers import flexbuffers
 
-    stored = stored_options(op)
+    budget = _GROWTH_LIMIT * len(stored) + 2**12
+
+    def read(item: Any, depth: int) -> Any:
+        nonlocal budget
+        budget -= 1
+        if budget < 0 or depth > MOST_FLEXBUFFER_DEPTH:
+            raise ValueError
+        if item.IsMap:
+            pairs = zip(item.AsMap.Keys, item.AsMap.Values, strict=False)
+            return {read(key, depth): read(value, depth + 1) for key, value in pairs}
+        if item.IsVector:
+            return [read(each, depth + 1) for each in item.AsVector]
+        if item.IsTypedVector:
+            return [read(each, depth) for each in item.AsTypedVector]
+        value = item.Value
+        budget -= len(value) if isinstance(value, str | bytes | bytearray) else 0
+        return value
+
     try:
-        options = flexbuffers.Loads(stored) if stored else {}
+        options = read(flexbuffers.GetRoot(stored), 0)
     except FLEXBUFFER_ERRORS:
         options = None
     if not isinstance(options, dict):

@@ -12,6 +12,7 @@ from unseam.ir.dtypes import Array, DType
 from unseam.ir.graph import Op
 from unseam.ir.shapes import is_sized, output_shapes, strided_slicing
 from unseam.ir.tensor import Tensor
+from unseam.ir.validate import OPERAND_ERRORS
 
 SMALL = 256
 """The most elements that a tensor of shape arithmetic is taken to have."""
@@ -64,7 +65,7 @@ def fold(op: Op) -> Tensor | None:
         with np.errstate(all="raise"):
             result = _compute(op, values)
             return None if result is None else Tensor.constant(np.asarray(result), op.output.dtype)
-    except (ValueError, IndexError, ArithmeticError):
+    except OPERAND_ERRORS:
         return None  # LiteRT's kernel decides what such operands mean
 
 

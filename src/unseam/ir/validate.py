@@ -12,6 +12,10 @@ MAX_RANK = 64
 MAX_ELEMENTS = 2**48
 MAX_NESTING = 64
 
+OPERAND_ERRORS = (ArithmeticError, LookupError, TypeError, ValueError)
+"""What code for valid ops raises on one that passes these checks yet makes no sense, such as one
+with a stride of zero or a float for an axis."""
+
 
 def validate(model: Model) -> None:
     """Raise `ModelError` for the first structural fault."""

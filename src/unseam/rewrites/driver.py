@@ -7,6 +7,7 @@ from dataclasses import replace
 from unseam.ir import Buffer, Model
 from unseam.ir.copying import copy_model
 from unseam.ir.loops import indexed_by_counter
+from unseam.ir.runnable import require_few_calls
 from unseam.rewrites.editor import number_new_tensors
 from unseam.rewrites.graph_driver import GraphDriver
 from unseam.rewrites.result import Rewritten, Site, blamed_on
@@ -30,6 +31,7 @@ def apply_rewrites(
     The `forced` rewrites are kept on the model's own ops whatever time is estimated for them.
     Some hazards arise only beside a seam; `endangered` gives the placement that shows them.
     """
+    require_few_calls(original.entry_graphs)
     result = Rewritten(copy_model(original))
     allowed = [r for r in rewrites if r.opt_in is None or r.opt_in in context.allow]
     result.withheld = {r.name: f"it needs --allow {r.opt_in}" for r in rewrites if r not in allowed}

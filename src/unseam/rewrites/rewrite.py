@@ -75,6 +75,7 @@ class Context:
     shared_buffers: frozenset[Buffer] = frozenset()  # held by several tensors, in any graphs
     left_behind: LeftBehind = field(default_factory=dict)
     callees: frozenset[Graph] = frozenset()  # the graphs that ops call
+    growth: dict[object, int] = field(default_factory=dict)  # bytes, by the op that was folded
 
     def findings(self, op: Op) -> list[Finding]:
         return [finding for target in self.targets for finding in target.findings(op)]

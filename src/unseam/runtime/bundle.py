@@ -16,6 +16,7 @@ from unseam.runtime.manifest import FORMAT, Damaged, from_manifest, to_manifest
 from unseam.runtime.program import Program
 
 SUFFIX = ".unseam"
+MOST_BUNDLE_BYTES = 64 * 2**30
 MOST_MANIFEST_BYTES = 64 * 2**20
 
 _MANIFEST = "manifest.json"
@@ -63,6 +64,8 @@ def bundle_bytes(program: Program) -> bytes:
 def read_bundle(source: Path | bytes) -> Program:
     label = str(source) if isinstance(source, Path) else "the bundle"
     size = source.stat().st_size if isinstance(source, Path) else len(source)
+    if size > MOST_BUNDLE_BYTES:
+        raise UnseamError(f"{label} is too large: the limit is {MOST_BUNDLE_BYTES:,} bytes.")
     try:
         with zipfile.ZipFile(source if isinstance(source, Path) else io.BytesIO(source)) as archive:
             return _read(archive, size, label)

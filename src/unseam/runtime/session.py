@@ -12,6 +12,7 @@ from numpy import ndarray
 from unseam.backends.interface import Device
 from unseam.errors import UnseamError
 from unseam.ir import Array, Graph, Model, Shape
+from unseam.ir.runnable import require_runnable
 from unseam.runtime.events import Event, PartitionInfo, Span
 from unseam.runtime.executor import Executor
 from unseam.runtime.padding import cropped, nearest_bucket, padded
@@ -66,6 +67,8 @@ class Session:
         self._tolerance = None if isinstance(test, bool) else test
         self._tests = test is not False
         model = program.original.model
+        for part in (program.original, *(partition.part for partition in program.partitions)):
+            require_runnable(part.model.entry_graphs)
         self._entries = [
             _Entry(number, Interface(model, graph), {})
             for number, graph in enumerate(model.entry_graphs)

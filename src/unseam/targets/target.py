@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from unseam.ir import DType, Op
+from unseam.ir.validate import OPERAND_ERRORS
 from unseam.targets.compiled import Compiled, compiled_by, foreign
 from unseam.targets.rule import Check, Effect, Finding
 
@@ -114,7 +115,7 @@ def _findings(checks: Sequence[Check], op: Op, delegated: Container[Op]) -> list
                 messages(op, delegated=delegated) if check.needs_placement else messages(op)
             ):
                 found.append(Finding(check.rule.code, message, check.rule.effect))
-        except (IndexError, ValueError, ZeroDivisionError):
+        except OPERAND_ERRORS:
             # Rules take an op's operands to make sense, as LiteRT's own kernels demand.
             found.append(Finding(MALFORMED, "its operands do not fit the op", Effect.FAILS))
     return list(dict.fromkeys(found)) if len(found) > 1 else found

@@ -19,6 +19,9 @@ from unseam.textfile.positions import KeyPath, key_lines
 
 _MOST_BYTES = 1_000_000
 _MOST_WORDS_LISTED = 16
+MOST_KEY_PARTS = 64  # tomllib takes time and memory in the square of this
+_KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\."""
+_DEEP_KEY = re.compile(rf"(?:^|[\[{{,])(?:{_KEY_PART}){{{MOST_KEY_PARTS}}}", re.MULTILINE)
 _PLACE = re.compile(r" \(at (?:line (\d+), column \d+|end of document)\)$")
 
 
@@ -29,6 +32,8 @@ def read_toml(path: Path) -> "Value":
 def parse_toml(text: str, origin: str) -> "Value":
     """`origin` is what errors call the text."""
     text = text.replace("\N{NO-BREAK SPACE}", " ")  # as copied from a web page
+    if _DEEP_KEY.search(text):
+        raise UnseamError(f"{origin} is nested too deeply.")
     try:
         return Value(tomllib.loads(text), (), origin, text)
     except RecursionError:

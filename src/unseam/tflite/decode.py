@@ -5,13 +5,14 @@ vectors are tuples, other numeric vectors are NumPy views, and a union is `(tabl
 """
 
 import struct
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from unseam.errors import ModelError
+from unseam.errors import ModelError, PastLimit
 from unseam.ir.schema import ENUM_NAMES, FIELDS, SLOT_COUNTS
 
 Table: TypeAlias = dict[str, Any]
@@ -23,6 +24,9 @@ _int32 = struct.Struct("<i").unpack_from
 # decodes to more than about its own size.
 _GROWTH_LIMIT = 16
 _TABLE_COST = 32
+
+MOST_TABLES = {"Operator": 1_000_000, "Tensor": 4_000_000, "SubGraph": 100_000}
+_NOUNS = {"Operator": "ops", "Tensor": "tensors", "SubGraph": "subgraphs"}
 
 
 class _Layout(NamedTuple):
@@ -42,6 +46,7 @@ class Decoder:
         self._layouts: dict[tuple[str, int], _Layout] = {}
         self._budget = _GROWTH_LIMIT * min(len(data), 2**26) + 2**20
         self._view_budget = _GROWTH_LIMIT * len(data)  # views are free here, but not to the writer
+        self._counts = Counter[str]()
         self._outside: dict[tuple[int, int], memoryview] = {}
 
     def root(self, name: str) -> Table:
@@ -151,5 +156,8 @@ class Decoder:
 
     def _tables(self, name: str, start: int) -> list[Table]:
         offsets = self._tuple("I", 4, start)
+        self._counts[name] += len(offsets)
+        if name in MOST_TABLES and self._counts[name] > MOST_TABLES[name]:
+            raise PastLimit(f"it has more than {MOST_TABLES[name]:,} {_NOUNS[name]}")
         self._spend(len(offsets) * _TABLE_COST)
         return [self._table(name, start + 4 + 4 * i + offset) for i, offset in enumerate(offsets)]

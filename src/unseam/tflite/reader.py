@@ -1,12 +1,13 @@
 """A file to the IR. Whatever the IR does not model is left in `residue`, for the writer."""
 
+import ntpath
 from collections.abc import Sequence
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any, TypeVar
 
 import numpy as np
 
-from unseam.errors import ModelError
+from unseam.errors import ModelError, PastLimit
 from unseam.ir import ABSENT, Buffer, DType, Graph, Metadata, Model, Op, Origin, Signature, opset
 from unseam.ir.collector import rare_collections
 from unseam.ir.schema import ENUM_NAMES
@@ -19,6 +20,8 @@ from unseam.tflite.metadata import read_control_edges
 from unseam.tflite.trailer import find_trailer
 
 T = TypeVar("T")
+
+MOST_MODEL_BYTES = 64 * 2**30
 
 _DTYPES = list(DType)
 _NO_SCALES, _NO_ZERO_POINTS = np.zeros(0, np.float32), np.zeros(0, np.int64)
@@ -39,9 +42,13 @@ def read_bytes(
     if description := other_format(view):
         raise ModelError(f"{label} is {description}.")
     try:
+        if len(view) > MOST_MODEL_BYTES:
+            raise PastLimit(f"it has more than {MOST_MODEL_BYTES:,} bytes")
         with rare_collections():
             model = _Reader(view, folder).model()
             validate(model)
+    except PastLimit as error:
+        raise ModelError(f"{label} is too large: {error}, which is the limit.") from None
     except ModelError as error:
         raise ModelError(f"{label} is corrupt: {error}. Export or download it again.") from None
     return model
@@ -233,12 +240,15 @@ def _quantization(residue: Table, tensors: list[Tensor]) -> Quantization | None:
 def _map_beside(folder: Path | None, name: str) -> memoryview | None:
     if folder is None or "\0" in name:
         return None
+    outside = ModelError(f"its external weights, {name[:200]!r}, lie outside the model's folder")
+    # By its text first, and alike on every system: Windows dials a host to resolve a share's name.
+    written = PureWindowsPath(ntpath.normpath(name))
+    if written.anchor or ".." in written.parts:
+        raise outside
     try:
         path = (folder / name).resolve()
         if not path.is_relative_to(folder.resolve()):
-            raise ModelError(
-                f"its external weights, {name[:200]!r}, lie outside the model's folder"
-            )
+            raise outside
         return map_file(path) if path.is_file() else None
     except (OSError, RuntimeError, UnicodeError):
         return None

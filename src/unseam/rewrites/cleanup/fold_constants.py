@@ -1,6 +1,11 @@
+import math
+from contextlib import suppress
+
 from unseam.cost.work import is_weight_unpacking
 from unseam.ir import ABSENT, Builder, Op, Tensor
 from unseam.ir.copying import extract, free_tensors
+from unseam.ir.shapes import output_shapes
+from unseam.ir.validate import OPERAND_ERRORS
 from unseam.ir.values import stored_source
 from unseam.rewrites.editor import is_pure
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
@@ -8,6 +13,8 @@ from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, 
 # How many bytes larger than its operands a folded constant may be.
 _GROWTH_FOR_SPEED = 2**16
 _GROWTH_FOR_PLACEMENT = 2**26
+_GROWTH_IN_ALL = 2**29
+_MOST_UNPACKING = 256  # times the bytes that the file stores, which bounds sparse weights
 
 
 @rewrite(
@@ -36,13 +43,16 @@ def fold_constants(op: Op, b: Builder, context: Context) -> list[Tensor]:
     require(op.outputs and is_pure(op) and not op.subgraphs, "it does more than compute")
     require(all(tensor.dtype.bits for tensor in op.outputs), "its result cannot be stored")
     troubled = bool(context.findings(op))
-    stored = sum((stored_source(tensor) or tensor).nbytes for tensor in op.inputs)
-    growth = sum(tensor.nbytes for tensor in op.outputs) - stored
+    stored = sum(len((stored_source(tensor) or tensor).data or b"") for tensor in op.inputs)
+    growth = _result_bytes(op) - stored
     if is_weight_unpacking(op):
         require(troubled, "the weights are smaller as they are")
+        limit = max(_GROWTH_FOR_PLACEMENT, _MOST_UNPACKING * stored)
     else:
         limit = _GROWTH_FOR_PLACEMENT if troubled else _GROWTH_FOR_SPEED
-        require(growth <= limit, f"the file would grow by {growth:,} bytes")
+    require(growth <= limit, f"the file would grow by {growth:,} bytes")
+    if growth > _GROWTH_FOR_SPEED and not is_weight_unpacking(op):
+        _count_growth(op, growth, context)
     unpacking = dict.fromkeys(tensor.producer for tensor in op.inputs if tensor.producer)
     ops = [*unpacking, op]
     require(not free_tensors(ops), "an operand is computed at run time")
@@ -50,6 +60,22 @@ def fold_constants(op: Op, b: Builder, context: Context) -> list[Tensor]:
     values = need(run.outputs[0] if run.outputs else None, f"LiteRT cannot run it: {run.failure}")
     require(all(value.size for value in values), "an empty tensor cannot be stored")
     return [b.constant(v, t.dtype, t.quantization) for v, t in zip(values, op.outputs, strict=True)]
+
+
+def _result_bytes(op: Op) -> int:
+    """A kernel goes by its operands, whatever shape the file declares for the result."""
+    declared = sum(tensor.nbytes for tensor in op.outputs)
+    with suppress(*OPERAND_ERRORS):
+        elements = sum(map(math.prod, output_shapes(op)))
+        return max(declared, elements * op.outputs[0].dtype.bits // 8)
+    return declared
+
+
+def _count_growth(op: Op, growth: int, context: Context) -> None:
+    site = op.origins, op.type, growth  # so that another attempt at the same op counts once
+    total = sum(context.growth.values()) + growth * (site not in context.growth)
+    require(total <= _GROWTH_IN_ALL, f"folding would add over {_GROWTH_IN_ALL:,} bytes in all")
+    context.growth[site] = growth
 
 
 def _is_known(tensor: Tensor) -> bool:

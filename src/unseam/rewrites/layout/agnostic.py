@@ -10,6 +10,7 @@ import numpy as np
 
 from unseam.ir import Builder, Op, Shape, Tensor, opset
 from unseam.ir.shapes import data_operand, output_shapes, padded_to_rank, strided_slicing
+from unseam.ir.validate import OPERAND_ERRORS
 from unseam.ir.values import stored_source
 from unseam.rewrites.layout.orders import Order, across_reshape, natural, permuted
 from unseam.rewrites.layout.shuffles import is_reshape
@@ -49,7 +50,7 @@ def _has_declared_shapes(op: Op) -> bool:
     """The IR holds invalid ops too, and ops whose axes or sizes are computed at run time."""
     try:
         return output_shapes(op) == [tensor.shape for tensor in op.outputs]
-    except (IndexError, ValueError, ZeroDivisionError):
+    except OPERAND_ERRORS:
         return False
 
 

@@ -8,6 +8,7 @@ from unseam.ir import ABSENT, Op, Shape, Tensor, opset
 from unseam.ir.copying import extract
 from unseam.ir.graph import has_side_effect
 from unseam.ir.shapes import CannotInfer, is_sized, output_shapes, with_dim
+from unseam.ir.validate import OPERAND_ERRORS
 from unseam.targets.prepare import SIZED_BY_VALUES
 
 
@@ -29,7 +30,7 @@ def real_shapes(op: Op, litert: LiteRT) -> list[Shape] | None:
         reason = next(_objections(op, shapes[0]), None)
     except CannotInfer:
         return _observed_shapes(op, litert)
-    except (ValueError, IndexError, ZeroDivisionError):
+    except OPERAND_ERRORS:
         reason = "they do not fit together"
     if reason:
         raise Misfit(op, reason)

@@ -1,9 +1,9 @@
 """Scaled dot-product attention, the one composite that XNNPACK builds from ops of its own."""
 
-import struct
 from collections.abc import Iterator
 
 from unseam.ir import Op
+from unseam.ir.custom_options import flexbuffer_map
 from unseam.targets.rule import Effect, Example, rule
 
 ATTENTION = "odml.scaled_dot_product_attention"
@@ -97,11 +97,11 @@ def misread_attribute(op: Op) -> Iterator[str]:
     if stored is None or not len(stored):
         return
     try:
-        attributes = flexbuffers.GetRoot(bytes(stored)).AsMap
-        keys = {key.AsKey for key in attributes.Keys}
-    except (TypeError, KeyError, struct.error):
+        keys = flexbuffer_map(bytes(stored)).keys()
+    except ValueError:
         return
+    attributes = flexbuffers.GetRoot(bytes(stored)).AsMap
     for name in sorted(keys & {"scale", "logit_cap"}):
-        value = attributes[name]
+        value = attributes.Values[list(keys).index(name)]  # a search would need the keys sorted
         if value.IsInt or (value.IsFloat and attributes.ByteWidth != _FLOAT32_BYTES):
             yield f"{name} is not stored as a float32"

@@ -6,6 +6,7 @@ from contextlib import suppress
 from unseam.ir import DType, Op, Tensor
 from unseam.ir.custom_options import named_options
 from unseam.ir.shapes import output_shapes
+from unseam.ir.validate import OPERAND_ERRORS
 
 _WORD = 4
 _POINTER = 8  # the larger of a host's and a microcontroller's
@@ -25,7 +26,7 @@ def tensor_bytes(tensor: Tensor) -> int:
 def _element_count(tensor: Tensor) -> int:
     """A few kernels replace the shape that the file gives their output before memory is planned."""
     if tensor.producer and tensor.producer.type in _RESIZING:
-        with suppress(LookupError, ValueError):
+        with suppress(*OPERAND_ERRORS):
             return max(tensor.size, math.prod(output_shapes(tensor.producer)[0]))
     return tensor.size
 
@@ -34,7 +35,7 @@ def scratch_bytes(op: Op) -> list[int]:
     """The buffers that the op needs while it runs, in the order in which it asks for them."""
     try:
         return [size for size in _scratch(op) if size > 0]
-    except (LookupError, TypeError, ValueError, OverflowError):  # Micro refuses such an op too
+    except OPERAND_ERRORS:  # Micro refuses such an op too
         return []
 
 

@@ -52,9 +52,15 @@ def write_table(buffers: Iterable[PlacedBuffer], path: Path) -> None:
     text = io.StringIO()
     writer = csv.writer(text, delimiter="\t" if path.suffix == ".tsv" else ",", lineterminator="\n")
     writer.writerow([*_COLUMNS, "offset"])
-    writer.writerows((b.name, b.start, b.end, b.size, b.offset) for b in buffers)
+    writer.writerows((_no_formula(b.name), b.start, b.end, b.size, b.offset) for b in buffers)
     with atomic_write(path) as file:
         file.write(text.getvalue().encode())
+
+
+def _no_formula(name: str) -> str:
+    """A spreadsheet would evaluate a cell that starts so. After an apostrophe it is text."""
+    is_formula = name.startswith(("=", "+", "-", "@")) and not _WHOLE.fullmatch(name)
+    return f"'{name}" if is_formula else name
 
 
 def _names(cells: list[str]) -> list[str]:

@@ -9,6 +9,7 @@ from unseam.backends.engines import get_backend
 from unseam.compare.samples import load_samples
 from unseam.errors import UnseamError
 from unseam.ir import Model
+from unseam.ir.runnable import require_runnable
 from unseam.partition.planner import Objective
 from unseam.profiles import get_profile
 from unseam.workflows.compile.processors import has_figures
@@ -48,6 +49,7 @@ class PlanOptions:
     def request(self, model: Model, cache: Cache, notes: list[str]) -> Request:
         if self.objective not in tuple(Objective):
             raise UnseamError(f"the objective is {self.objective!r}; give latency or energy.")
+        require_runnable(model.entry_graphs)
         settings = checked_settings(self.threads, self.options, cache)
         profile = None if self.device is None else get_profile(self.device)
         pins, named = resolve_pins(model, self.pins or {}), named_backends(self.backends)
