@@ -171,6 +171,16 @@ def test_wide_integers_divide_exactly(litert, data_type):
     np.testing.assert_array_equal(actual, BINARY["div"](x, y))
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("data_type", ["int8", "uint8"])
+def test_bytes_wrap_on_the_gpu(litert, data_type):
+    s = Sketch()
+    x = s.values([1, 2, 8, 4], "int32")
+    run = litert.run(s.model(s.b.cast(s.source(x), data_type)), [[x]], "gpu")
+    assert run.observation.outcome == "whole"
+    np.testing.assert_array_equal(run.outputs[0][0], x.astype(data_type))
+
+
 def test_power(litert):
     def integer_power(base, exponent):
         return base**exponent if exponent >= 0 else base**-exponent * (abs(base) == 1)

@@ -18,6 +18,7 @@ from unseam.rewrites.rank.transpose import rank4_transpose
 from unseam.rewrites.rewrite import NotApplicable, Rewrite
 from unseam.webnn.lowering.data_types import WIDENED
 
+_MOST_PADDED = 2**20  # elements
 _TO_RANK_4 = {
     op_type: rewrite
     for rewrite in (
@@ -152,6 +153,8 @@ def _moved_constant(op: Op) -> Array | None:
             return np.flip(values[0], tuple(values[1]))
         case "CONCATENATION":
             return np.concatenate(values, op.options["axis"])
+        case "PADV2" if op.output.size <= _MOST_PADDED:  # the GPU fails to pad one with infinity
+            return np.pad(values[0], values[1], constant_values=values[2])
         case "GATHER" if op.output.size <= op.inputs[0].size:
             return np.take(values[0], values[1], op.options["axis"])
     return None

@@ -2,7 +2,6 @@
 
 from unseam.ir import DType
 from unseam.rewrites.flex.terms import Term
-from unseam.webnn.lowering.data_types import STORED
 
 _SIGN_BIT = -(2**63)
 _EXPONENT_BITS = 6  # a larger power of anything but 0, 1 and -1 overflows every type
@@ -21,7 +20,11 @@ def filled(like: Term, value: float) -> Term:
 
 def wrapped(x: Term, data_type: str) -> Term:
     """The low bits that an integer type keeps. Floats, and the widest integers, are unchanged."""
-    return cast(x, STORED[data_type]) if data_type in ("int8", "uint8", "uint32") else x
+    if data_type == "uint8":  # not by CAST, which saturates on the GPU
+        return x.op("FLOOR_MOD", 256)
+    if data_type == "int8":
+        return (x + 128).op("FLOOR_MOD", 256) - 128
+    return cast(x, DType.UINT32) if data_type == "uint32" else x
 
 
 def ordered(x: Term, data_type: str) -> Term:
