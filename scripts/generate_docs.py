@@ -11,14 +11,13 @@ from pathlib import Path
 import click
 
 from unseam.cli import main as cli
-from unseam.ir import opset
 from unseam.profiles import DEVICES, get_profile
 from unseam.rewrites import all_rewrites
 from unseam.rewrites.impossible import WHY_NO_REWRITE
 from unseam.rewrites.rewrite import Rewrite
 from unseam.targets import TARGETS, all_rules
 from unseam.workflows.explain import Page, explain
-from unseam.workflows.list_targets import TargetInfo, list_targets
+from unseam.workflows.list_targets import list_targets
 
 DOCS = Path(__file__).parents[1] / "docs"
 NOTICE = "<!-- Written by scripts/generate_docs.py. Change the source, and run it again. -->"
@@ -158,7 +157,12 @@ def entry(page: Page, lead: str) -> Iterator[str]:
 
 def fact(label: str, text: str) -> str:
     """One of a page's facts, with each name in it as a link."""
-    homes = {"Targets": "targets.md", "Rewrites": "rewrites.md", "Clears": "rules.md"}
+    homes = {
+        "Targets": "targets.md",
+        "Rewrites": "rewrites.md",
+        "Clears": "rules.md",
+        "Rules": "rules.md",
+    }
     if label == "Needs":
         return f"`{text}`"
     if label not in homes or text == "none":
@@ -168,7 +172,7 @@ def fact(label: str, text: str) -> str:
 
 def targets_page() -> Iterator[str]:
     yield "# Built-in targets"
-    yield "`unseam targets` lists these. [Targets](../targets.md) has what the rules do not know."
+    yield "`unseam explain NAME` prints each. [Targets](../targets.md) has their known limits."
     built_in = [info for info in list_targets(probe=False) if info.name in TARGETS]
     rows = [(linked([t.name]), t.title, t.keeps, t.upstream, t.evidence) for t in built_in]
     yield table(("Target", "Is", "Keeps", "Rules reflect", "How we know"), rows)
@@ -179,17 +183,9 @@ def targets_page() -> Iterator[str]:
         for name, profile in zip(DEVICES, map(get_profile, DEVICES), strict=True)
     ]
     yield table(("Profile", "Device", "Targets", "The default for"), profiles)
+    yield "## Ops and rules"
     for info in built_in:
-        yield from target_entry(info)
-
-
-def target_entry(info: TargetInfo) -> Iterator[str]:
-    target = TARGETS[info.name]
-    yield f"## {target.name}"
-    yield escaped(f"{target.title}. {target.note}".strip())
-    taken = [op for op in sorted(opset.BUILTINS) if not target.lacks(op)]
-    yield f"**Ops** that it does not refuse by type alone: {', '.join(taken)}"
-    yield f"**Rules:** {linked(sorted({check.rule.code for check in target.checks}), 'rules.md')}"
+        yield from entry(explain(info.name), f"{info.title}.")
 
 
 def linked(headings: Iterable[str], page: str = "") -> str:

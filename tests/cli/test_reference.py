@@ -1,5 +1,6 @@
 import pytest
 
+from tests.graphs import WHOLE, saved
 from unseam import explain
 from unseam.ir import opset
 from unseam.report.pages_text import page_text
@@ -18,6 +19,30 @@ def test_a_rule_s_page_names_its_rewrites_and_examples(unseam):
 def test_everything_has_a_page():
     for name in [*all_rules(), *(r.name for r in all_rewrites()), *OPT_INS, *opset.BUILTINS]:
         assert page_text(explain(name)).count(name) >= 1
+
+
+def test_the_flex_ops_that_have_a_builtin_form_are_listed():
+    listed = [op for r in all_rewrites() for op in explain(r.name).facts["Ops"].split(", ")]
+    assert "FlexErf" in listed
+
+
+def test_a_target_s_page_has_its_own_ops_and_rules():
+    facts = explain("Hexagon").facts
+    assert "CONV_2D" in facts["Ops"] and "GELU" not in facts["Ops"]
+    assert "ATTR601" in facts["Rules"] and "HAZ101" not in facts["Rules"]
+
+
+@pytest.mark.parametrize(
+    ("mistake", "hint"),
+    [
+        ("check model.tflite -t cpu", "Did you mean xnnpack?"),
+        ("verify model.tflite --on nnapi", "It is a target: `unseam check -t nnapi`"),
+        ("check model.unseam", "an Unseam bundle"),
+    ],
+)
+def test_a_new_user_s_mistake_is_named(unseam, tmp_path, mistake, hint):
+    unseam("compile", saved(tmp_path, WHOLE), "-b", "xnnpack", "--no-rewrite", "--no-cache")
+    assert hint in unseam(*mistake.split(), status=2).stderr
 
 
 def test_the_index_lists_every_rule(unseam_json):

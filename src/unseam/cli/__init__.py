@@ -30,6 +30,9 @@ PIPE_CLOSED = 141
 
 
 class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # in the order in which a new user needs them
+
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         command = super().get_command(ctx, cmd_name)
         if command and ctx.resilient_parsing:  # a shell is asking what may follow

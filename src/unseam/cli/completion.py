@@ -59,7 +59,9 @@ _WORDS = {
     "--backend": _Words(_backends, is_list=True),
     "--on": _Words(_backends, is_list=True),
     "--against": _Words(_backends),
-    "explain name": _Words(lambda: [*all_rules(), *_rewrites(), *OPT_INS, *opset.BUILTINS]),
+    "explain name": _Words(
+        lambda: [*all_rules(), *_rewrites(), *OPT_INS, *opset.BUILTINS, *TARGETS]
+    ),
     "schema command": _Words(lambda: import_module("unseam.report.json_schema").RESULTS),
 }
 

@@ -18,11 +18,11 @@ from unseam.workflows.fix.run import fix
 from unseam.workflows.list_targets import list_devices, list_targets
 
 
-@click.command(short_help="Show the page of a rule, a rewrite or an op.")
+@click.command(short_help="Show the page of a rule, a rewrite, an op or a target.")
 @click.argument("name", required=False, metavar="[CODE]")
 @options.output_format
 def explain(name: str | None, output_format: str) -> None:
-    """Show the page for CODE: a rule, a rewrite, a builtin op or an --allow word.
+    """Show the page for CODE: a rule, a rewrite, a builtin op, a target or an --allow word.
 
     Without CODE, list the rules and rewrites.
     """

@@ -63,7 +63,10 @@ def get_target(given: str | os.PathLike[str]) -> Target:
     if word in (installed := plugins.installed()):
         return loading.from_plugin(word, TARGETS)
     files = [path.name for path in Path().glob("*.toml") if path.stem == name]
-    nearest = files or difflib.get_close_matches(word[:100], [*TARGETS, *installed], n=1)
+    known_as = ["xnnpack"] if word == "cpu" else []  # in spelling, it is nearest to gpu
+    nearest = (
+        files or known_as or difflib.get_close_matches(word[:100], [*TARGETS, *installed], n=1)
+    )
     hint = f" Did you mean {nearest[0]}?" if nearest else ""
     names = ", ".join([*TARGETS, *installed])
     raise UnseamError(

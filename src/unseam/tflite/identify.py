@@ -52,6 +52,8 @@ def _describe_zip(data: memoryview) -> str:
         return f"a Keras archive. {_CONVERT}, with tf.lite.TFLiteConverter"
     if any(name.endswith((".pkl", ".pt")) for name in members):
         return f"a PyTorch archive. {_CONVERT}, with litert-torch"
+    if "manifest.json" in members and "parts/0.tflite" in members:
+        return "an Unseam bundle, for `run` and `bench`. Name the model that it was compiled from"
     models = [
         name[:80] for name in members if name.lower().endswith(".tflite") or "TF_LITE" in name
     ]

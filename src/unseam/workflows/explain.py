@@ -11,12 +11,12 @@ from unseam.ir import opset
 from unseam.rewrites import all_rewrites
 from unseam.rewrites.impossible import WHY_NO_REWRITE
 from unseam.rewrites.rewrite import OPT_INS, Rewrite
-from unseam.targets import TARGETS, Rule, all_rules
+from unseam.targets import TARGETS, Rule, Target, all_rules
 
 
 @dataclass(frozen=True)
 class Page:
-    kind: str  # rule, rewrite, op, opt-in or index
+    kind: str  # rule, rewrite, op, opt-in, target or index
     name: str
     title: str
     text: str = ""
@@ -25,7 +25,10 @@ class Page:
 
 
 def explain(name: str | None = None) -> Page:
-    """The page for a rule's code, a rewrite's name, a builtin op or an opt-in; or their index."""
+    """The page for a rule's code, a rewrite's name, a builtin op, an opt-in or a target.
+
+    Without a name, the index of rules and rewrites.
+    """
     if name is None:
         return _index()
     rewrites = {rewrite.name: rewrite for rewrite in all_rewrites()}
@@ -39,7 +42,10 @@ def explain(name: str | None = None) -> Page:
         return Page("opt-in", lower, f"permits {OPT_INS[lower]}", facts={"Rewrites": users})
     if upper in opset.BUILTINS:
         return _op(upper)
-    known = {known.upper(): known for known in [*all_rules(), *rewrites, *OPT_INS, *opset.BUILTINS]}
+    if lower in TARGETS:
+        return _target(TARGETS[lower])
+    names = [*all_rules(), *rewrites, *OPT_INS, *opset.BUILTINS, *TARGETS]
+    known = {known.upper(): known for known in names}
     nearest = difflib.get_close_matches(upper[:100], known, n=1)
     hint = f" Did you mean {known[nearest[0]]}?" if nearest else ""
     raise UnseamError(f"there is no page for {name!r}.{hint} `unseam explain` lists the pages.")
@@ -48,7 +54,9 @@ def explain(name: str | None = None) -> Page:
 def _index() -> Page:
     facts = {code: rule.title for code, rule in all_rules().items()}
     facts |= {r.name: r.summary for r in sorted(all_rewrites(), key=lambda r: r.name)}
-    text = "Each has a page: `unseam explain NAME`. So has each builtin op, and each --allow word."
+    text = (
+        "Each has a page: `unseam explain NAME`. So has each builtin op, target and --allow word."
+    )
     return Page("index", "", "Rules and rewrites", text, facts)
 
 
@@ -82,6 +90,8 @@ def _rewrite(rewrite: Rewrite) -> Page:
             c for c, rule in all_rules().items() if rewrite.names(c) and _meet(rewrite, rule)
         ),
     }
+    if isinstance(rewrite.custom_ops, Iterable):  # a user's decompositions cannot be listed
+        facts["Ops"] = _listed(sorted(rewrite.custom_ops))
     if rewrite.opt_in:
         facts["Needs"] = f"--allow {rewrite.opt_in}"
     examples = {f"Rewritten for {e.target}": e.graph for e in rewrite.examples[:1]}
@@ -100,6 +110,16 @@ def _op(op_type: str) -> Page:
     return Page(
         "op", op_type, "a builtin op", textwrap.fill(WHY_NO_REWRITE.get(op_type, ""), 100), facts
     )
+
+
+def _target(target: Target) -> Page:
+    facts = {
+        "Reflects": f"{target.upstream}, {target.evidence}",
+        "Ops": _listed(op for op in sorted(opset.BUILTINS) if not target.lacks(op)),
+        "Rules": _listed(sorted({check.rule.code for check in target.checks})),
+    }
+    text = f"{target.note} It may take the ops below, subject to its rules.".strip()
+    return Page("target", target.name, target.title, textwrap.fill(text, 100), facts)
 
 
 def _listed(names: Iterable[str]) -> str:

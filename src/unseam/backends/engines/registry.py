@@ -43,14 +43,18 @@ def _create(name: str) -> Backend:
     elif name in _registered():
         backend = _load(_registered()[name])
     else:
-        names = backend_names()
-        nearest = difflib.get_close_matches(name[:100].lower(), [*names, *_ALIASES], n=1)
-        hint = f" Did you mean {nearest[0]}?" if nearest else ""
-        raise UnseamError(
-            f"unknown back end {name[:100]!r}.{hint} "
-            f"There are {', '.join(names)} and delegate:PATH."
-        )
+        known = f"There are {', '.join(backend_names())} and delegate:PATH."
+        raise UnseamError(f"unknown back end {name[:100]!r}.{_hint(name)} {known}")
     return backend
+
+
+def _hint(name: str) -> str:
+    from unseam.targets import TARGETS  # the child process starts quicker without it
+
+    if name in TARGETS:
+        return f" It is a target: `unseam check -t {name}` predicts what it takes."
+    nearest = difflib.get_close_matches(name[:100].lower(), [*backend_names(), *_ALIASES], n=1)
+    return f" Did you mean {nearest[0]}?" if nearest else ""
 
 
 def _registered() -> dict[str, EntryPoint]:
