@@ -7,8 +7,12 @@ import numpy as np
 import pytest
 
 from fuzz.readers import READERS, accepts, damaged
+from tests.logs.samples import BENCHMARK
+from unseam import UnseamError
 from unseam.ir.text import parse
+from unseam.logs.parser import parse_log
 from unseam.tflite import to_bytes
+from unseam.workflows.settings import read_settings
 
 _CASES = {"model": 150, "log": 30}
 
@@ -55,3 +59,15 @@ def _encrypted_npz():
 def test_arrays_that_numpy_chokes_on_are_refused(tmp_path, data):
     assert accepts(READERS["samples"], _npy(4), tmp_path)
     assert not accepts(READERS["samples"], data, tmp_path)
+
+
+@pytest.mark.parametrize("filler", [" ", "\t", "1"])
+def test_a_log_with_an_endless_line_is_still_read(filler):
+    noisy = f"{BENCHMARK}\nRESHAPE{filler * 500_000}x\n"
+    assert parse_log(noisy) == parse_log(BENCHMARK) != []
+
+
+def test_a_pattern_too_deep_to_search_matches_nothing(tmp_path):
+    (tmp_path / "pyproject.toml").write_text(f'[tool.unseam]\nmodels = "{"**/" * 2000}x"')
+    with pytest.raises(UnseamError, match="no file matches"):
+        read_settings(tmp_path / "pyproject.toml").get("models")

@@ -7,7 +7,7 @@ from unseam.logs.records import ProfileRow
 from unseam.logs.transcript import Transcript
 
 _GAP, _DECIMAL = r"(?:,\s*|\s+)", r"\d{1,12}(?:\.\d+)?(?:e-\d+)?"
-_STARTS_ROW = re.compile(r"\s*[A-Za-z][^\[\]=]{0,120}?[\s,]\s*\d+\.\d*(?:[\s,]|$)")
+_STARTS_ROW = re.compile(r"\s*[A-Za-z][^\[\]=]{0,120}?[\s,]\s*\d{1,12}\.\d*+(?:[\s,]|$)")
 _ROW = re.compile(
     rf"(?P<type>[A-Za-z].{{0,120}}?){_GAP}(?:{_DECIMAL}{_GAP}){{1,2}}(?P<ms>{_DECIMAL}){_GAP}"
     rf"(?:{_DECIMAL}%{_GAP}){{2}}-?{_DECIMAL}{_GAP}(?P<calls>\d{{1,9}}){_GAP}"

@@ -17,7 +17,7 @@ _READERS: list[tuple[re.Pattern[str], Reader]] = []
 
 _COUNTS = ("subgraph", "delegated", "total", "partitions", "turns")
 _GPU_HEADING = phrase("operations are not supported by GPU delegate:")
-_GPU_ENDING = re.compile(r"(?:No|(?:First )?\d+) " + phrase("operations will run on").pattern)
+_GPU_ENDING = re.compile(r"(?:No|(?:First )?\d{1,9}) " + phrase("operations will run on").pattern)
 _GPU_REFUSAL = re.compile(r"\s*(?:CUSTOM ([^\s:]+)|([A-Z][A-Z0-9_]+)(?: \S+)?):(.*)")
 _EDGE_TPU_ROW = re.compile(r"\s*([A-Za-z]\w+)\s+(\d{1,9})\s+([A-Z].*)")
 _LONGEST_LIST = 20_000  # characters

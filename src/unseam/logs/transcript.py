@@ -5,6 +5,7 @@ from bisect import bisect_right
 from itertools import accumulate
 
 _COLOUR = re.compile(r"(?:\x1b|\^\[|\\033|\\x1b|␛|\ufffd)\[[0-9;]{0,20}[A-Za-z]")
+_LONG_BLANK = re.compile(r"[^\S\n]{200,}")  # which would make later patterns slow
 _QUOTE = re.compile(r"(?:> ?)+")
 _TIME = r"(?:\d{4}-)?(?:\d\d-\d\d[ T])?\d\d:\d\d:\d\d[.,]\d+(?:Z| ?[+-]\d{4})?"
 _TAG = r"(?P<tag>[^\s:(][^:(]{0,60}?)"
@@ -35,7 +36,8 @@ class Transcript:
     def __init__(self, log: str) -> None:
         by_tag: dict[str, list[tuple[int, str]]] = {}
         tag = ""
-        for number, line in enumerate(_COLOUR.sub("", log).replace("\xa0", " ").split("\n"), 1):
+        plain = _LONG_BLANK.sub("  ", _COLOUR.sub("", log).replace("\xa0", " "))
+        for number, line in enumerate(plain.split("\n"), 1):
             line = _without(_QUOTE, line)
             if prefix := next(filter(None, (console.match(line) for console in _CONSOLES)), None):
                 tag, line = prefix["tag"], line[prefix.end() :]

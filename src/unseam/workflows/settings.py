@@ -105,7 +105,7 @@ def _models(value: Value, folder: Path) -> tuple[str, ...]:
     for item in value.items():
         path = _path(item, folder)
         found = [path] if os.path.lexists(path) else []
-        with suppress(ValueError, NotImplementedError, OSError):  # no pattern that glob takes
+        with suppress(ValueError, RuntimeError, OSError):  # no pattern that glob takes
             found = found or sorted(folder.glob(item.text().replace("\\", "/")))
         if not found:
             raise item.error(f"no file matches {path}.")
