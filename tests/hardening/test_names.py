@@ -14,6 +14,7 @@ from tests.runtime.programs import FORK, placed
 from tests.tflite.samples import external
 from unseam.backends.interface import Part
 from unseam.cli import main
+from unseam.cli.output import progress_bar
 from unseam.ir import Signature
 from unseam.ir.text import parse
 from unseam.runtime.bundle import bundle_bytes
@@ -77,6 +78,16 @@ def test_names_are_no_markup_in_a_page(capfd):
     assert "<img src=x" not in page
 
 
+def test_a_progress_bar_shows_a_name_as_text(monkeypatch):
+    terminal = io.StringIO()
+    terminal.isatty = lambda: True
+    monkeypatch.setattr("sys.stderr", terminal)
+    monkeypatch.setenv("TERM", "xterm")
+    with progress_bar() as progress:
+        progress("[/x]\x1b[2J", 0, 1)
+    assert "[/x]\\x1b[2J" in terminal.getvalue()
+
+
 def test_an_id_is_no_formula(tmp_path):
     rows = "".join(f"{name},0,1,8\n" for name in ("=1+1", "@SUM(A1)", "-a", "-1", "b"))
     (tmp_path / "in.csv").write_text(f"id,lower,upper,size\n{rows}")
@@ -96,6 +107,12 @@ def test_a_path_of_any_system_cannot_leave_the_folder(tmp_path, name):
     (tmp_path / "m.tflite").write_bytes(external(name).bytes())
     with pytest.raises(unseam.ModelError, match="outside the model's folder"):
         read_model(tmp_path / "m.tflite")
+
+
+def test_a_full_path_into_the_folder_is_read(tmp_path):
+    (tmp_path / "w").write_bytes(bytes(24))
+    (tmp_path / "m.tflite").write_bytes(external(str(tmp_path / "w")).bytes())
+    assert read_model(tmp_path / "m.tflite").graphs[0].ops[0].inputs[1].data == bytes(16)
 
 
 def test_a_model_in_a_bundle_reads_no_file_beside_it(tmp_path):

@@ -41,6 +41,8 @@ def sandbox(tmp_path):
         ("verify m.tflite -o out.txt", "SIGHUP"),
         ("compile m.tflite -b xnnpack --no-cache -o out.unseam", "SIGINT"),
         ("bench m.tflite --min_secs 100 --max_secs 100 --load 1 -o out.txt", "SIGTERM"),
+        pytest.param(f"check {'m.tflite ' * 2000} --live -t xnnpack -j 2", "SIGTERM", id="check"),
+        ("run m.tflite -b xnnpack --no-cache -o out.npz", "SIGTERM"),
         ("profile -o out.toml", "SIGINT"),
     ],
 )
@@ -49,7 +51,9 @@ def test_a_signal_leaves_nothing(sandbox, words, name):
     # A shell starts a background job with Ctrl-C ignored.
     heeding = partial(signal.signal, number, signal.SIG_DFL)
     with sandbox.start(words, preexec_fn=heeding) as command:
-        children = eventually(lambda: len(found := descendants(command)) > 1 and found)
+        wanted = 6 if "-j 2" in words else 2  # each child has a guard, and a worker has a child
+        assert eventually(lambda: len(descendants(command)) >= wanted or command.poll() is not None)
+        children = descendants(command)
         command.send_signal(number)
         _, errors = command.communicate()
     assert (command.returncode, errors) == (128 + number, "unseam: interrupted.\n")

@@ -1,6 +1,7 @@
 """A file to the IR. Whatever the IR does not model is left in `residue`, for the writer."""
 
 import ntpath
+import os
 from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 from typing import Any, TypeVar
@@ -243,7 +244,8 @@ def _map_beside(folder: Path | None, name: str) -> memoryview | None:
     outside = ModelError(f"its external weights, {name[:200]!r}, lie outside the model's folder")
     # By its text first, and alike on every system: Windows dials a host to resolve a share's name.
     written = PureWindowsPath(ntpath.normpath(name))
-    if written.anchor or ".." in written.parts:
+    is_own_full_path = Path(os.path.normpath(name)).is_relative_to(folder.absolute())
+    if (written.anchor or ".." in written.parts) and not is_own_full_path:
         raise outside
     try:
         path = (folder / name).resolve()
