@@ -1,7 +1,7 @@
 """Find out why a `.tflite` model falls back from its accelerator, and rewrite it so it does not.
 
-The names below are the public API. Every module but `unseam.testing` and `unseam.backend_api` is
-internal, and may change in any release.
+The public API is the names below, and those of `unseam.webnn`, `unseam.testing` and
+`unseam.backend_api`. Every other module is internal, and may change in any release.
 """
 
 from importlib import import_module

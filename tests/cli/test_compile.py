@@ -118,7 +118,7 @@ def test_each_signature_has_its_own_plan(tmp_path):
         inputs = draw_inputs(alone.graphs[0], 0)
         assert_close(session.run(inputs, key), stock(alone.source, inputs))
         assert len(session.partitions_for(inputs, key)) > 1
-    with pytest.raises(api.UnseamError, match="no signature 'entry'. Did you mean"):
+    with pytest.raises(api.UnseamError, match=r"no signature 'entry'\. Did you mean"):
         session.run([], "entry")
 
 

@@ -18,10 +18,11 @@ def blocks(language):
 
 
 def test_the_manual_s_example(unseam, unseam_json):
-    first, second = blocks("toml")
+    first, second = blocks("toml")[:2]
     Path("acme.toml").write_text(first)
     model = write_example(Path("unseam-demo"))
-    check, fix = (line.split()[2:] for line in blocks("console")[0].splitlines())
+    lines = blocks("console")[0].splitlines()
+    check, fix = (line.split()[2:] for line in lines if line.startswith("$"))
     text = unseam(*check).stdout
     assert "on acme (Acme SDK 3.1): 2 partitions" in text
     assert text.endswith("-t acme.toml`.\n")

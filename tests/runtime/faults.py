@@ -62,6 +62,7 @@ def install_plugins(folder, monkeypatch):
     package.mkdir()
     (package / "METADATA").write_text("Metadata-Version: 2.1\nName: faulty\nVersion: 1.0\n")
     (package / "entry_points.txt").write_text(
-        f"[unseam.backends]\ncrashes = {__name__}:Crashes\nhangs = {__name__}:Hangs\n"
+        # A back end is made once for each name, so other tests' plugins must have other names.
+        f"[unseam.backends]\ndies = {__name__}:Crashes\nstalls = {__name__}:Hangs\n"
     )
     monkeypatch.syspath_prepend(folder)

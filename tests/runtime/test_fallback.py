@@ -78,11 +78,11 @@ def test_a_bad_input_is_not_blamed_on_the_back_end():
     assert (backends(loaded), loaded.events) == (["xnnpack"], [])
 
 
-@pytest.mark.parametrize(("plugin", "cause"), [("crashes", "crashed"), ("hangs", "no answer")])
+@pytest.mark.parametrize(("plugin", "cause"), [("dies", "crashed"), ("stalls", "no answer")])
 def test_a_crash_or_a_hang_is_met_in_a_child(plugin, cause, tmp_path, monkeypatch):
     install_plugins(tmp_path, monkeypatch)
     program = placed(CHAIN, "xnnpack", plugin, "xnnpack", "xnnpack")
-    loaded = session(program, trials=Trials(Cache(None), 2 if plugin == "hangs" else 60))
+    loaded = session(program, trials=Trials(Cache(None), 2 if plugin == "stalls" else 60))
     assert_right(loaded, program)
     (event,) = loaded.events
     assert (event.stage, event.backend) == ("trial", plugin)
