@@ -5,6 +5,7 @@ import time
 
 from unseam.backends.engines import get_backend, probing
 from unseam.backends.engines.cpu import Xnnpack
+from unseam.backends.engines.interpreter import InterpreterExecutable
 
 STAGES = ("create", "prepare", "first call", "later call", "close")
 
@@ -24,22 +25,32 @@ def inject(monkeypatch, name, stage, after=2):
         executable = real_prepare(*arguments)
         invoke, calls = executable.invoke, iter(range(after if stage == "later call" else 0))
 
-        def failing(inputs, outputs, entry=0):
-            results = invoke(inputs, outputs, entry)
+        def spoiling(work, buffers=()):
+            results = work()
             if next(calls, None) is not None:
                 return results
-            for buffer in outputs:
+            for buffer in buffers:
                 if buffer is not None:
                     buffer.fill(99)
             return fail()
+
+        def failing(inputs, outputs, entry=0):
+            return spoiling(lambda: invoke(inputs, outputs, entry), outputs)
+
+        def failing_natively(handles):
+            return handles._replace(run=lambda graph: spoiling(lambda: handles.run(graph)))
 
         def wrong(*call):
             return [array + 1 for array in invoke(*call)]
 
         if stage == "close":
             executable.close = fail
+        elif stage == "numbers":
+            executable.invoke = wrong
+        elif isinstance(executable, InterpreterExecutable):  # a session may call below `invoke`
+            executable.handles = list(map(failing_natively, executable.handles))
         else:
-            executable.invoke = wrong if stage == "numbers" else failing
+            executable.invoke = failing
         return executable
 
     monkeypatch.setattr(backend, "prepare", fail if stage == "prepare" else prepare)

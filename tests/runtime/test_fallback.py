@@ -59,6 +59,17 @@ def test_strict_raises_instead(stage, monkeypatch):
             loaded.run(sample(program))
 
 
+@pytest.mark.parametrize("name", ENGINES)
+def test_a_whole_model_moves_too(name, monkeypatch):
+    program = placed("TANH(f32[1, 8])", name)
+    inject(monkeypatch, name, "later call")
+    loaded = session(program)
+    inputs = [sample(program, seed) for seed in range(5)]
+    for given, outputs in zip(inputs, [*map(loaded.run, inputs)], strict=True):
+        assert_close(outputs, stock(program.original.data, given))
+    assert [(event.stage, event.backend) for event in loaded.events] == [("invoke", name)]
+
+
 def test_a_second_failure_moves_it_again(monkeypatch):
     program = placed(CHAIN, "builtin", "openvino", "builtin", "builtin")
     inject(monkeypatch, "openvino", "first call")

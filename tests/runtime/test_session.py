@@ -1,3 +1,4 @@
+import struct
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -57,6 +58,7 @@ def test_inputs_go_by_position_or_by_either_name(sub):
         ([ONES], r"1 inputs were given. The model takes 'in0' float32\[1, 4\]"),
         ([ONES, ONES.T], r"'in1' has the shape \[4, 1\], but the model takes \[1, 4\]"),
         ([ONES, ONES.astype(float)], "'in1' is float64, but the model takes float32"),
+        ([ONES, ONES.astype(">f4")], "'in1' is >f4, but the model takes float32"),
         ([ONES, [[1], [2, 3]]], "not an array"),
         ([ONES, None], "is object"),
         (None, "in a dict by name, or in a list"),
@@ -78,6 +80,32 @@ def test_outputs_are_the_callers_to_keep_and_inputs_stay_untouched():
     loaded.close()
     with pytest.raises(unseam.UnseamError, match="closed"):
         loaded.run(inputs[0])
+
+
+def test_a_whole_model_s_outputs_are_kept_too_even_if_empty_or_scalar():
+    text = "x = f32[4]; return WHERE(GREATER(x, 0.0), out=i64[-1, 1]), SUM(x, [0])"
+    content = bytes(stored(text).source)
+    loaded = unseam.load(content, backends="xnnpack", rewrite=False)
+    inputs = np.array([[1, -1, 1, 1], [-1, -1, -1, -1], [-1, 1, -1, -1]], np.float32)
+    answers = [list(loaded.run([row]).values()) for row in inputs]
+    assert [found.ravel().tolist() for found, _ in answers] == [[0, 2, 3], [], [1]]
+    assert [(type(total), total.item()) for _, total in answers] == [
+        (np.ndarray, total) for total in (2, -4, -2)
+    ]
+    loaded.close()
+    with pytest.raises(unseam.UnseamError, match="closed"):
+        loaded.run([inputs[0]])
+
+
+def test_a_custom_op_runs_where_only_xnnpack_has_its_kernel():
+    text = f"""
+        CUSTOM(f32[1, 4, 4, 2], const(f32[3, 2, 2, 2]), const(f32[3]), out=f32[1, 8, 8, 3],
+            code='Convolution2DTransposeBias', options={struct.pack("<3i", 1, 2, 2)!r})
+    """
+    content, inputs = bytes(stored(text).source), [np.ones((1, 4, 4, 2), np.float32)]
+    loaded = unseam.load(content, backends="xnnpack,builtin", rewrite=False, strict=True)
+    assert backends(loaded) == ["xnnpack"]
+    assert_close(loaded.run(inputs), stock(content, inputs))
 
 
 def test_outputs_that_are_inputs_constants_or_repeated():

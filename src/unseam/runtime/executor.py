@@ -41,14 +41,20 @@ class Executor:
                     number += 1
                 self.stages[-1].append(Call(station, step.inputs, buffers, step.entry))
 
+    def sole_call(self) -> Call | None:
+        """The one call, if it takes the schedule's inputs and gives its outputs, all in order."""
+        if len(self.schedule.steps) != 1:
+            return None
+        call, count = self.stages[0][0], self._input_count
+        slots = (*call.inputs, *self.schedule.outputs)
+        is_all = len(call.inputs) == count and slots == tuple(range(count + len(call.buffers)))
+        return call if is_all else None
+
     def shortest_call(self) -> tuple[Callable[[list[Array]], Sequence[Array]], Sequence[int]]:
         """A function of the inputs, and where each output is in its result."""
-        if len(self.schedule.steps) == 1:
-            station, inputs, buffers, entry = self.stages[0][0]
-            count = self._input_count
-            if inputs == tuple(range(count)) and min(self.schedule.outputs, default=0) >= count:
-                outputs = [slot - count for slot in self.schedule.outputs]
-                return partial(station.invoke, buffers, entry), outputs
+        if sole := self.sole_call():
+            station, _, buffers, entry = sole
+            return partial(station.invoke, buffers, entry), range(len(buffers))
         return self.run, self.schedule.outputs
 
     def run(self, given: list[Array]) -> list[Array]:

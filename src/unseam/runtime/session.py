@@ -1,13 +1,10 @@
 """A loaded model."""
 
-import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple, Self
-
-from numpy import ndarray
+from typing import NamedTuple, Self
 
 from unseam.backends.interface import Device
 from unseam.errors import UnseamError
@@ -19,6 +16,7 @@ from unseam.runtime.padding import cropped, nearest_bucket, padded
 from unseam.runtime.policy import ModelIdentity, Policy, PolicyFile
 from unseam.runtime.ports import Inputs, Interface, Outputs, Port
 from unseam.runtime.program import Partition, Program, whole_schedule
+from unseam.runtime.repeats import Repeat, Turns, repeat_of
 from unseam.runtime.self_test import self_test
 from unseam.runtime.station import Conditions, Station
 from unseam.textfile.toml import nearest_hint
@@ -28,23 +26,6 @@ class _Entry(NamedTuple):
     number: int
     interface: Interface
     executors: dict[tuple[Shape, ...] | None, Executor]  # by the inputs' shapes; None is any
-
-
-class _LastCall(NamedTuple):
-    """What it takes to repeat a call with other values."""
-
-    pick: Callable[[dict[str, Any]], list[Any]]
-    expected: list[tuple[int, object, Shape]]  # each input's position, type and shape
-    call: Callable[[list[Array]], Sequence[Array]]
-    wanted: list[tuple[int, str]]  # each output's position in the call's result, and its name
-    aliases: dict[str, str]
-
-    @staticmethod
-    def of(interface: Interface, executor: Executor, arrays: list[Array]) -> "_LastCall":
-        expected = [(i, array.dtype, array.shape) for i, array in enumerate(arrays)]
-        call, positions = executor.shortest_call()
-        wanted = list(zip(positions, interface.output_names, strict=True))
-        return _LastCall(interface.picker(), [*expected], call, wanted, interface.output_aliases)
 
 
 class Session:
@@ -58,11 +39,11 @@ class Session:
         test: bool | float = False,
     ) -> None:
         self._program, self._conditions = program, conditions
-        self._lock = threading.RLock()
+        self._turns = Turns()
+        self._lock = self._turns.lock
         self._stations: list[Station] = []
         self._spare: Station | None = None
-        self._closed = False
-        self._last_calls: dict[str | None, _LastCall] = {}
+        self._repeats: dict[str | None, Repeat] = {}
         self._policy = PolicyFile(policy) if policy else None
         self._tolerance = None if isinstance(test, bool) else test
         self._tests = test is not False
@@ -80,28 +61,12 @@ class Session:
 
     def run(self, inputs: Inputs, signature: str | None = None) -> dict[str, Array]:
         """Inputs go by name, or as a list in the model's order. The outputs are yours to keep."""
-        # This is all the overhead that a small model sees, so a call like the last is written out.
-        last = self._last_calls.get(signature)
-        if last is None or (self._policy and self._policy.has_changed()):
-            return self._run_checked(inputs, signature)
-        pick, expected, call, wanted, aliases = last
-        arrays: Any = pick(inputs) if type(inputs) is dict else inputs
-        if type(arrays) is not list or len(inputs) != len(expected):
-            return self._run_checked(inputs, signature)
-        for position, dtype, shape in expected:
-            array = arrays[position]
-            is_alike = type(array) is ndarray and array.dtype is dtype and array.shape == shape
-            if not (is_alike and array.flags.c_contiguous):
-                return self._run_checked(inputs, signature)
-        outputs = Outputs()
-        outputs.aliases = aliases
-        with self._lock:
-            if self._closed:
-                self._check_open()
-            results = call(arrays)
-            for position, name in wanted:
-                outputs[name] = results[position].copy()
-        return outputs
+        repeat = self._repeats.get(signature)
+        if repeat and not (self._policy and self._policy.has_changed()):
+            outputs = repeat(inputs)
+            if outputs is not None:
+                return outputs
+        return self._run_checked(inputs, signature)
 
     def trace(self, inputs: Inputs, signature: str | None = None) -> list[Span]:
         """Make a call, and tell when each partition ran."""
@@ -192,7 +157,8 @@ class Session:
 
     def close(self) -> None:
         with self._lock:
-            self._closed = True
+            self._turns.are_over = True
+            self._repeats.clear()
             self._end_trials()
             for station in self._stations:
                 station.close()
@@ -236,7 +202,7 @@ class Session:
                     value = cropped(value, port, _shapes(given), _shapes(arrays))
                 outputs[port.name] = value.copy()
             if arrays is given:
-                self._last_calls[signature] = _LastCall.of(interface, executor, arrays)
+                self._repeats[signature] = repeat_of(interface, executor, arrays, self._turns)
         return outputs
 
     def _route(self, entry: _Entry, arrays: list[Array]) -> tuple[Executor, list[Array]]:
@@ -290,7 +256,7 @@ class Session:
             self._conditions.trials.close()
 
     def _check_open(self) -> None:
-        if self._closed:
+        if self._turns.are_over:
             raise UnseamError("the session is closed; load the model again.")
 
 

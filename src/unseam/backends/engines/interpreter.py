@@ -18,7 +18,7 @@ from unseam.backends.interface import BackendError, Executable, Part, cause_of
 from unseam.backends.nodes import running_nodes
 from unseam.ir import Array, Model, opset
 
-_LITERT_ERRORS = (RuntimeError, ValueError, MemoryError)
+LITERT_ERRORS = (RuntimeError, ValueError, MemoryError)
 _NO_FLEX = "Select TensorFlow op"
 
 
@@ -34,8 +34,15 @@ class _Entry(NamedTuple):
     outputs: list[int]
 
 
-# All that a call needs, looked up once. A plain tuple is the quickest thing to unpack.
-_Call = tuple[Callable[..., None], Callable[[int], None], int, list[int], list[Callable[[], Array]]]
+class Handles(NamedTuple):
+    """All that a call of one entry needs, looked up once."""
+
+    write: Callable[[int, Array, int], None]  # raises ValueError for another type or shape
+    run: Callable[[int], None]
+    graph: int
+    sources: list[int]
+    views: list[Callable[[], Array]]  # these two raise ValueError for an empty output
+    copies: list[Callable[[], Array]]
 
 
 class InterpreterExecutable(Executable):
@@ -44,7 +51,7 @@ class InterpreterExecutable(Executable):
     _announced = False  # XNNPACK prints a line, once in a process
     _interpreter: Any
     _native: Any
-    _calls: list[_Call]
+    handles: list[Handles]  # replaced when the interpreter is, and empty once it is closed
 
     def __init__(
         self, part: Part, threads: int, xnnpack: bool, delegates: Callable[[], list[Any]] = list
@@ -59,9 +66,9 @@ class InterpreterExecutable(Executable):
     def invoke(
         self, inputs: Sequence[Array], outputs: Sequence[Array | None], entry: int = 0
     ) -> Sequence[Array]:
-        if not self._calls:
+        if not self.handles:
             raise BackendError("the partition is closed")
-        write, run, graph, sources, readers = self._calls[entry]
+        write, run, graph, sources, views, _ = self.handles[entry]
         try:
             try:
                 if len(sources) == 1:  # setting up a loop costs as much as the copy
@@ -73,11 +80,16 @@ class InterpreterExecutable(Executable):
                 self._resize(self._entries[entry], inputs)
             run(graph)
             try:
-                return [readers[0]()] if len(readers) == 1 else [read() for read in readers]
+                return [views[0]()] if len(views) == 1 else [view() for view in views]
             except ValueError:
-                return [_copy_out(self._native, i, graph) for i in self._entries[entry].outputs]
-        except _LITERT_ERRORS as error:
-            raise self._failure("run", error) from None
+                return self.copied_outputs(entry)
+        except LITERT_ERRORS as error:
+            raise self.failure("run", error) from None
+
+    def copied_outputs(self, entry: int) -> list[Array]:
+        """The slow way to read them, which works for every type and shape."""
+        graph, _, outputs = self._entries[entry]
+        return [_copy_out(self._native, index, graph) for index in outputs]
 
     def nodes(self) -> tuple[int, list[int]]:
         """How many nodes of the first graph are delegates', and which of its ops remain."""
@@ -106,9 +118,9 @@ class InterpreterExecutable(Executable):
 
     def close(self) -> None:
         super().close()
-        self._interpreter, self._native, self._calls = None, None, []
+        self._interpreter, self._native, self.handles = None, None, []
 
-    def _failure(self, verb: str, error: Exception) -> BackendError:
+    def failure(self, verb: str, error: Exception) -> BackendError:
         if _NO_FLEX in str(error):
             return NoFlexDelegate(flex_advice(self._part.model))
         return BackendError(f"LiteRT cannot {verb} it: {cause_of(error)}")
@@ -123,8 +135,8 @@ class InterpreterExecutable(Executable):
                 if not self._is_dynamic() or _lacks_a_kernel(error):
                     raise
                 self._open()  # the declared shapes are placeholders, so wait for real ones
-        except _LITERT_ERRORS as error:
-            raise self._failure("prepare", error) from None
+        except LITERT_ERRORS as error:
+            raise self.failure("prepare", error) from None
 
     def _open(self) -> None:
         from ai_edge_litert.interpreter import Interpreter, OpResolverType
@@ -143,14 +155,20 @@ class InterpreterExecutable(Executable):
         # We hold the wrapper directly, so it can outlive the object that keeps these for it.
         weakref.finalize(self._native, delegates.clear).atexit = False
         self._entries = _entries(self._native, self._part)
-        self._calls = list(map(self._call, self._entries))
+        self.handles = list(map(self._handles, self._entries))
 
-    def _call(self, entry: _Entry) -> _Call:
-        readers = [self._reader(index, entry.graph) for index in entry.outputs]
-        return self._native.SetTensor, self._native.Invoke, entry.graph, entry.inputs, readers
+    def _handles(self, entry: _Entry) -> Handles:
+        native, (graph, inputs, outputs) = self._native, entry
+        # A view is made anew at each call, since a tensor of data-dependent shape moves others.
+        view = partial(native.tensor, self._interpreter)
+        careful = partial(_copy_out, native)
+        views, copies = (
+            [partial(read if self._is_plain(i, graph) else careful, i, graph) for i in outputs]
+            for read in (view, native.GetTensor)
+        )
+        return Handles(native.SetTensor, native.Invoke, graph, inputs, [*views], [*copies])
 
-    def _reader(self, index: int, graph: int) -> Callable[[], Array]:
-        """A view is made anew at each call, since a tensor of data-dependent shape moves others."""
+    def _is_plain(self, index: int, graph: int) -> bool:
         native = self._native
         dtype = np.dtype(native.TensorType(index, graph))
         is_packed = (
@@ -158,9 +176,7 @@ class InterpreterExecutable(Executable):
             and dtype.itemsize == 1
             and self._part.model.graphs[graph].declared[index].dtype.bits < 8
         )
-        if dtype.kind not in "fiubc" or is_packed or not len(native.TensorSize(index, graph)):
-            return partial(_copy_out, native, index, graph)
-        return partial(native.tensor, self._interpreter, index, graph)
+        return dtype.kind in "fiubc" and not is_packed and len(native.TensorSize(index, graph)) > 0
 
     def _is_dynamic(self) -> bool:
         return any(t.is_dynamic for graph in self._part.model.entry_graphs for t in graph.inputs)

@@ -75,7 +75,7 @@ def _unfit(op: Op, ties: Ties, backend: Backend) -> Iterator[str]:
         if each.is_flex and not is_flex:
             yield f"FLEX001: only TensorFlow's runtime can run {each.label}"
         unknown = each.type == "CUSTOM" and not each.is_flex and each.label not in STOCK_CUSTOM_OPS
-        if unknown and (backend.trusted or is_flex):
+        if unknown and (backend.trusted or is_flex) and not _has_own_kernel(backend, each):
             yield f"CUSTOM002: stock LiteRT has no kernel for {each.label}"
     if not backend.keeps_state:
         if has_state(op) or any(each.type in opset.RANDOM for each in ops):
@@ -84,6 +84,11 @@ def _unfit(op: Op, ties: Ties, backend: Backend) -> Iterator[str]:
             yield "only LiteRT's interpreter holds strings and lists"
     if not backend.resizes and any(t.is_dynamic or t in ties.misdeclared for t in op.tensors):
         yield "a shape is known only at run time"
+
+
+def _has_own_kernel(backend: Backend, custom: Op) -> bool:
+    """XNNPACK runs some of MediaPipe's ops, for which LiteRT itself has no kernel."""
+    return backend.target is not None and not get_target(backend.target).findings(custom)
 
 
 def _judged(ops: Iterable[Op], target: Target) -> dict[Op, str]:
