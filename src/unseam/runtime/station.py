@@ -54,12 +54,11 @@ class Station:
     def __init__(self, number: int | None, partition: Partition, conditions: Conditions) -> None:
         self.number, self.partition, self._conditions = number, partition, conditions
         model = partition.part.model
-        self._output_counts = [len(graph.outputs) for graph in model.entry_graphs]
-        self._lent: list[Buffers] = [[None] * count for count in self._output_counts]
+        self._lent: list[Buffers] = [[None] * len(graph.outputs) for graph in model.entry_graphs]
         needs_flex = any(op.is_flex for op in model.ops())
         self._chain = list(dict.fromkeys([partition.backend, *(() if needs_flex else FALLBACKS)]))
         self._failed: set[str] = set()
-        self.journal = Journal() if model.has_state else None
+        self.journal = Journal(model.entry_graphs) if model.has_state else None
         self.why = partition.why
         self.now, _ = self._first_that_works(self._chain, [], lambda prepared: None)
         self._use(self.now)
@@ -224,7 +223,7 @@ class Station:
 
     def _carry_state(self, prepared: Prepared) -> None:
         if self.journal:
-            self.journal.replay(prepared.executable, self._output_counts)
+            self.journal.replay(prepared.executable)
 
     def _move(self, prepared: Prepared) -> None:
         _close(self.now)

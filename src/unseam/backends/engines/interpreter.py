@@ -6,7 +6,7 @@ Calls go straight to the native wrapper: the public methods cost more than a sma
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -100,14 +100,15 @@ class InterpreterExecutable(Executable):
             self._load()  # nothing less resets a resource variable
 
     def save_state(self) -> list[Array] | None:
-        if any(op.type == "ASSIGN_VARIABLE" for op in self._part.model.ops()):
+        if self._assigns_resources:
             return None  # the binding cannot read a resource variable
-        return [_copy_out(self._native, index, graph) for graph, index in self._variables()]
+        return [_copy_out(self._native, index, graph) for graph, index in self._variables]
 
     def restore_state(self, state: Sequence[Array]) -> None:
-        for (graph, index), value in zip(self._variables(), state, strict=True):
+        for (graph, index), value in zip(self._variables, state, strict=True):
             self._native.SetTensor(index, value, graph)
 
+    @cached_property
     def _variables(self) -> list[tuple[int, int]]:
         return [
             (number, index)
@@ -115,6 +116,10 @@ class InterpreterExecutable(Executable):
             for index, tensor in enumerate(graph.declared)
             if tensor.is_variable and tensor.consumers
         ]
+
+    @cached_property
+    def _assigns_resources(self) -> bool:
+        return any(op.type == "ASSIGN_VARIABLE" for op in self._part.model.ops())
 
     def close(self) -> None:
         super().close()
