@@ -15,13 +15,14 @@ from corpus import MODELS
 from peers import Call, paired_seconds, stock_call
 
 import unseam
-from unseam.backends import LiteRT
+from unseam.backends import LiteRT, Sample
 from unseam.compare.inputs import draw_inputs
 from unseam.ir.text import parse
 from unseam.tflite import read_model, to_bytes
 
 _LINKS = 12
 _THREADS = 4
+_LOADS = 5  # where a model's memory happens to lie moves its time by a percent or two
 
 
 def _chain(backends: list[str]) -> tuple[unseam.Session, bytes]:
@@ -45,25 +46,33 @@ def per_partition() -> None:
 
 
 def per_model(paths: list[Path]) -> None:
-    """The same file on the same engine, so that all of the difference is ours."""
-    shares = {}
+    """The same file on the same engine, so that all of the difference is ours, or noise."""
+    shares: dict[str, float] = {}
+    noise: list[float] = []
     with LiteRT() as litert:
         models = {p: m for p in paths if not litert.observe(m := read_model(p), "xnnpack").failure}
     for path, model in models.items():
         sample = draw_inputs(model.graphs[0], 0)
-        with unseam.load(path, backends="xnnpack", rewrite=False, cache=False) as session:
-            calls: list[Call] = [partial(session.run, sample), stock_call(path, sample, 1)]
-            ours, stock = paired_seconds(calls, 1.5)
-        if statistics.median(stock) >= 1e-3:
-            shares[path.stem] = statistics.median(
-                a / b - 1 for a, b in zip(ours, stock, strict=True)
-            )
+        if statistics.median(paired_seconds([stock_call(path, sample, 1)], 0)[0]) >= 1e-3:
+            ours, twins = zip(*(_over_stock(path, sample) for _ in range(_LOADS)), strict=True)
+            shares[path.stem] = statistics.median(ours)
+            noise.append(abs(statistics.median(twins)))
     if shares:
         worst = max(shares, key=shares.__getitem__)
         median, most = statistics.median(shares.values()), shares[worst]
         print(
             f"{len(shares)} models of 1 ms or more: {median:+.1%}, at most {most:+.1%} ({worst})."
+            f" Two stock interpreters differ by up to {max(noise):.1%}."
         )
+
+
+def _over_stock(path: Path, sample: Sample) -> tuple[float, float]:
+    """How much longer than a stock interpreter a session takes, and a second stock interpreter."""
+    with unseam.load(path, backends="xnnpack", rewrite=False, cache=False) as session:
+        twins = [stock_call(path, sample, 1) for _ in range(2)]
+        ours, stock, twin = paired_seconds([partial(session.run, sample), *twins], 1)
+    ratios = [(a / b, c / b) for a, b, c in zip(ours, stock, twin, strict=True)]
+    return statistics.median(r[0] for r in ratios) - 1, statistics.median(r[1] for r in ratios) - 1
 
 
 def soak(calls: int) -> None:
