@@ -93,6 +93,8 @@ CASES = {
     "SUM(DIV(f32[5, 6], f32[5, 1]), [1])": "",
     conv(f"PAD({STANDARDISED}, {BORDER})", "f32[8, 3, 3, 3]"): "HAZ130",
     conv(f"RELU({STANDARDISED})", "f32[8, 3, 3, 3]"): "",
+    f"{HALVES}; return a, b, a": "HAZ154",
+    "REDUCE_MAX(ABS(ADD(f32[1, 2048, 1, 1], f32[1, 1, 4100, 1])), [2])": "",
     f"{HALVES}; SUB(a, b)": "HAZ129",
     f"{HALVES}; SUB(b, a)": "",
     f"{HALVES}; MUL(a, b)": "",

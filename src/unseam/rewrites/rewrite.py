@@ -13,7 +13,7 @@ from unseam.targets import Finding, Target
 T = TypeVar("T")
 
 OPT_INS = {
-    "io": "a narrower type or lower rank for an input or output",
+    "io": "a narrower type or lower rank for an input or output, or a name for a repeated one",
     "static-shapes": "pinning dynamic dimensions",
     "stateless": "starting recurrent ops from zero state at every call",
     "explicit-state": "turning recurrent state into further inputs and outputs",

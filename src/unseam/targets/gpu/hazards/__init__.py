@@ -1,7 +1,7 @@
 """Graphs that the GPU accelerator accepts and computes wrongly, with no error."""
 
 from unseam.ir.opset import names
-from unseam.targets.gpu.hazards import elementwise, fusions, layers, movement, overflow
+from unseam.targets.gpu.hazards import buffers, elementwise, fusions, layers, movement, overflow
 from unseam.targets.gpu.kinds import BINARY, PADS, SELECTS, SUPPORTED
 
 CHECKS = [
@@ -45,4 +45,6 @@ CHECKS = [
     fusions.merged_padding.on("CONCATENATION PAD PADV2"),
     fusions.unwritten_part.on(BINARY),
     fusions.merged_factor.on("ADD MUL"),
+    buffers.oversized_buffer.on(SUPPORTED),
+    buffers.repeated_output.on(SUPPORTED),
 ]
