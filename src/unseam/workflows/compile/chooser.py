@@ -219,8 +219,9 @@ class Chooser:
         limit *= 1 if self.request.named else _MARGIN
         for done, route in enumerate(routes):
             self.variants.progress("Checking each candidate", done, len(routes))
-            # `fix` has verified this one, and knows to judge ahead of an ARG_MAX.
+            # `fix` has measured this one, and knows to judge ahead of an ARG_MAX.
             verified = route.variant.fixed_for == CPU and route.backends == [CPU]
+            verified &= route.variant.error <= limit
             verified &= self.variants.jobs[self.job] is self.variants.given
             self.candidates[route].rejected = self.contest.fault(route, None if verified else limit)
 

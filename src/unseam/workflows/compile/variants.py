@@ -98,7 +98,8 @@ class Variants:
             self.notes.append(f"The model fixed for {target} is left out: it was not verified.")
             return None
         twins = dict(zip(base.model.entry_graphs, fixed.entry_graphs, strict=True))
-        return Variant(fixed, {job: twins[graph] for job, graph in base.graphs.items()}, target)
+        graphs = {job: twins[graph] for job, graph in base.graphs.items()}
+        return Variant(fixed, graphs, target, max(m.error for m in verification.measurements))
 
 
 def _own_shapes(graph: Graph) -> tuple[Shape, ...] | None:
