@@ -75,6 +75,7 @@ def labels(folder, content, names=NAMES):
         "My labels\n\n7\r\n0\r\n12.0",
         "c.jpg,12\na cat.png,7\nb.png,0\nunused.png,1\n",
         "a cat 7\nb 0\nc 12\n",
+        "7\n\xa0\n0\n\f\n12\n",
         'Exported today\n\nFile;Label;\n"A CAT.PNG";7;\n;;\nb.png;0;\nval\\c.jpg;12;\n',
         ",label,file,fold\n0,7,a cat.png,1\n1,0,b.png,1\n2,12,c.jpg,2\n",
         "file\tclass\na cat.png\t7\nb.png\t0\nc.jpg\t12\n".encode("utf-16"),

@@ -8,7 +8,8 @@ import pytest
 
 from fuzz.readers import READERS, accepts, damaged
 from tests.logs.samples import BENCHMARK
-from unseam import UnseamError
+from tests.tflite.samples import adder
+from unseam import UnseamError, check
 from unseam.ir.text import parse
 from unseam.logs.parser import parse_log
 from unseam.tflite import to_bytes
@@ -71,3 +72,10 @@ def test_a_pattern_too_deep_to_search_matches_nothing(tmp_path):
     (tmp_path / "pyproject.toml").write_text(f'[tool.unseam]\nmodels = "{"**/" * 2000}x"')
     with pytest.raises(UnseamError, match="no file matches"):
         read_settings(tmp_path / "pyproject.toml").get("models")
+
+
+@pytest.mark.parametrize("argument", ["models", "targets", "device", "log"])
+def test_a_name_too_long_for_the_system_is_refused(argument):
+    arguments = {"models": adder().bytes(), "targets": "gpu", argument: "x" * 300 + ".toml"}
+    with pytest.raises(UnseamError, match="xxx"):
+        check(**arguments)

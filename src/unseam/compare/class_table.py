@@ -12,6 +12,7 @@ from unseam.errors import UnseamError
 _T = TypeVar("_T")
 _NUMBER = re.compile(r"\+?\d{1,9}(?:[.,]0+|(?:\.\d{1,30})?e\+?0?\d)?", re.A | re.I)
 _HEADING = re.compile(r"(label|class|category|target|y)s?([ _-]?(id|index|idx|number))?", re.I)
+_FILLED = re.compile(r'[^\s,;"\x1a]')
 _SUFFIXES = (*pictures.SUFFIXES, ".npy", ".npz")
 
 
@@ -63,7 +64,7 @@ def _naming(cells: list[str], stems: set[str]) -> tuple[int, int]:
 
 
 def _rows(text: str, path: Path) -> list[_Row]:
-    lines = [(n, line) for n, line in enumerate(text.split("\n"), 1) if line.strip(' \t,;"\x1a')]
+    lines = [(n, line) for n, line in enumerate(text.split("\n"), 1) if _FILLED.search(line)]
     lines = [(n, line) for n, line in lines if not line.lstrip().startswith("#")]
     delimiter = next((d for d in "\t;,|" if 2 * sum(d in x for _, x in lines) > len(lines)), None)
     rows = []

@@ -1,6 +1,7 @@
 """Text as editors, consoles and PowerShell save it."""
 
 import codecs
+import os
 from pathlib import Path
 
 from unseam.errors import UnseamError
@@ -18,7 +19,8 @@ def read_text(path: Path, most_bytes: int) -> str:
         with path.open("rb") as file:
             data = file.read(most_bytes + 1)
     except (OSError, ValueError) as error:
-        cause = "it is a folder" if path.is_dir() else getattr(error, "strerror", error)
+        is_folder = os.path.isdir(path)  # noqa: PTH112 - Path's own raises for a name too long
+        cause = "it is a folder" if is_folder else getattr(error, "strerror", error)
         raise UnseamError(f"cannot read {path}: {cause}.") from None
     if len(data) > most_bytes:
         raise UnseamError(f"{path} is too large: the limit for this file is {most_bytes:,} bytes.")
