@@ -144,7 +144,8 @@ def _offers(model: Model, ties: Ties, backends: Sequence[Backend]) -> list[Proce
     for op in ties.ops:
         if refused and all(op in found for found in refused.values()):
             reasons = " ".join(f"{name}: {found[op]}." for name, found in refused.items())
-            raise UnseamError(f"no back end can run {describe(op)}. {reasons}")
+            cure = "`unseam check` says whether `unseam fix` can replace it."
+            raise UnseamError(f"no back end can run {describe(op)}. {reasons} {cure}")
     return [_free(b, [op for op in ties.ops if op not in refused[b.name]]) for b in backends]
 
 
