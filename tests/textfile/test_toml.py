@@ -80,3 +80,10 @@ def test_unreadable_files_are_refused(tmp_path):
             read_text(tmp_path / name, 10)
     with pytest.raises(UnseamError, match="nested too deeply"):
         parse_toml("a = " + "[" * 5000, "a.toml")
+
+
+def test_a_whole_number_fits_64_bits():
+    values = parse_toml(f"most = {2**63 - 1}\nmore = {10**400}", "chip.toml").entries()
+    assert values["most"].integer() == 2**63 - 1
+    with pytest.raises(UnseamError, match="line 2: more must be a whole number that fits 64 bits"):
+        values["more"].integer()

@@ -19,6 +19,7 @@ from unseam.textfile.positions import KeyPath, key_lines
 
 _MOST_BYTES = 1_000_000
 _MOST_WORDS_LISTED = 16
+_INTEGERS = range(-(2**63), 2**63)  # TOML's own, which tomllib does not enforce
 MOST_KEY_PARTS = 64  # tomllib takes time and memory in the square of this
 _KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\."""
 _DEEP_KEY = re.compile(rf"(?:^|[\[{{,])(?:{_KEY_PART}){{{MOST_KEY_PARTS}}}", re.MULTILINE)
@@ -140,6 +141,8 @@ class Value:
     def integer(self, least: int | None = 0) -> int:
         if type(self.data) is not int or (least is not None and self.data < least):
             raise self.expected("a whole number" + (f", {least} or more" * (least is not None)))
+        if self.data not in _INTEGERS:
+            raise self.expected("a whole number that fits 64 bits")
         return self.data
 
     def number(self, least: float | None = 0) -> float:

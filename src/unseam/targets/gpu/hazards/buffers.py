@@ -8,7 +8,6 @@ from unseam.targets.gpu import merging, view
 from unseam.targets.rule import Effect, Example, rule
 
 _LARGEST_BINDING = 128 * 2**20
-_GROUP_BYTES = 16  # four channels of 32 bits
 
 
 @rule(
@@ -21,24 +20,27 @@ def oversized_buffer(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
     """The GPU gives zeros if an input, an output or an embedding table is past its buffer limit.
 
     WebGPU and Vulkan promise 128 MiB, in which the last axis counts as a multiple of four. Some
-    devices allow more, and float16 takes half the room, so try `unseam verify` on yours. No rewrite
-    cures this. Split the tensor, or give it a last axis that is a multiple of four.
+    devices allow more, and float16 takes half the room, so try `unseam verify` on yours. An inner
+    tensor of that size is sometimes wrong too, which is not predicted. No rewrite cures this. Split
+    the tensor, or give it a last axis that is a multiple of four.
     """
-    entering = [t for t in op.inputs if _is_oversized(t) and view.is_computed(t)]
+    entering = [t for t in op.inputs if is_oversized(t) and view.is_computed(t)]
     if any(t.producer is None or t.producer not in delegated for t in entering):
         yield "an input takes over 128 MiB on the GPU"
-    if any(_is_oversized(t) and merging.leaves_gpu(t, delegated) for t in op.outputs):
+    if any(is_oversized(t) and merging.leaves_gpu(t, delegated) for t in op.outputs):
         yield "an output takes over 128 MiB on the GPU"
-    if op.type == "EMBEDDING_LOOKUP" and _is_oversized(op.inputs[1]):
+    table = op.inputs[1] if op.type == "EMBEDDING_LOOKUP" else None
+    if table and table.dtype is DType.FLOAT32 and is_oversized(table):
         yield "the table takes over 128 MiB on the GPU"
 
 
-def _is_oversized(tensor: Tensor) -> bool:
-    if tensor.size <= _LARGEST_BINDING // _GROUP_BYTES:
+def is_oversized(tensor: Tensor) -> bool:
+    """Whether it would not fit one buffer. Quantised values are held as float32."""
+    if tensor.size <= _LARGEST_BINDING // 32:
         return False
     *places, channels = view.bhwc(tensor.shape)
-    stored = math.prod(places) * math.ceil(channels / 4) * _GROUP_BYTES
-    return tensor.dtype in (DType.FLOAT32, DType.INT32) and stored > _LARGEST_BINDING
+    width = 4 if view.is_emulated(tensor) else tensor.dtype.bits // 8
+    return math.prod(places) * math.ceil(channels / 4) * 4 * width > _LARGEST_BINDING
 
 
 @rule(
