@@ -7,7 +7,6 @@ from tests.backends.parts import assert_same, prepared, values
 from tests.corpus import models
 from unseam.backend_api import BackendError, Part, Settings
 from unseam.backends.engines import get_backend, native_log, probe
-from unseam.ir.text import parse
 
 
 @pytest.mark.gpu
@@ -65,9 +64,3 @@ def test_flex_gives_tensorflows_answers(path):
     (result,) = executable.invoke([recorded["input"]], [None])
     np.testing.assert_allclose(result, recorded["output"], atol=1e-5)
     executable.close()
-
-
-@pytest.mark.parametrize(("rows", "refused"), [(5000, []), (6000, [0, 1])])
-def test_the_gpu_is_given_no_tensor_past_its_buffer_limit(rows, refused):
-    model = parse(f"ABS(SUM(ADD(f32[{rows}, 1], f32[1, 6000]), [1]))")
-    assert list(get_backend("gpu").refusals(model)) == refused

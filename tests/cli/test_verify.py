@@ -25,6 +25,20 @@ def values(signature):
 
 
 @pytest.mark.gpu
+def test_a_detector_whose_results_have_no_declared_shape(tmp_path):
+    options = {"max_detections": 3, "max_classes_per_detection": 1, "num_classes": 5}
+    options |= {"nms_score_threshold": 0.0, "nms_iou_threshold": 0.5}
+    options |= dict.fromkeys(["y_scale", "x_scale", "h_scale", "w_scale"], 5.0)
+    text = f"""
+        CUSTOM(TANH(f32[1, 20, 4]), ABS(f32[1, 20, 6]), const(f32[20, 4], {[[0.5] * 4] * 20}),
+            code='TFLite_Detection_PostProcess', options={options}, out=[{"f32[()], " * 4}])
+    """
+    result = api.verify(saved(tmp_path, text), on="gpu", require={"map": 1.0})
+    assert result.passed, result.failures
+    assert result.signatures[0].placed.outcome == "partial"
+
+
+@pytest.mark.gpu
 def test_a_fault_on_the_gpu_and_its_reproducer(unseam, unseam_json, tmp_path):
     model = saved(tmp_path, f"TANH(NEG({graphs.WRONG_ON_GPU}))")
     text = unseam("verify", model, "--on", "gpu", status=1).stdout

@@ -49,7 +49,10 @@ class LiteRT:
             runs = [self.run(model, [sample], engine, graph) for sample in samples]
             whole = Run([each for run in runs for each in run.outputs], None, runs[0].observation)
             return next((run for run in runs if run.failure), whole)
-        call = _call(model, graph or model.graphs[0], samples)
+        graph = graph or model.graphs[0]
+        if engine == "gpu" and samples:
+            model, graph = self._with_output_shapes(model, graph, samples[0])
+        call = _call(model, graph, samples)
         with self.as_file(model) as path:
             if engine != "gpu":
                 reply = self._child.call("run_cpu", path, engine == "xnnpack", call)
@@ -60,6 +63,27 @@ class LiteRT:
         if reply.failure and observation.outcome != "fails":
             self._child.stop()  # a failed run can leave the shared GPU device unusable
         return Run(reply.value or [], observation.failure or reply.failure, observation)
+
+    def _with_output_shapes(
+        self, model: Model, graph: Graph, sample: Sample
+    ) -> tuple[Model, Graph]:
+        """CompiledModel sizes an output's buffer from the file, and cuts a larger result short.
+
+        Converters leave out the shapes of a custom op's results, such as a detector's boxes.
+        """
+        makers = [None if tensor.rank else tensor.producer for tensor in graph.outputs]
+        unshaped = [place for place, op in enumerate(makers) if op and op.type == "CUSTOM"]
+        if not unshaped or model.unknown_fields:
+            return model, graph
+        on_cpu = self.run(model, [sample], "xnnpack", graph)
+        if on_cpu.failure:
+            return model, graph
+        copy = copy_model(model)
+        twin = copy.graphs[model.graphs.index(graph)]
+        twin.edited = True
+        for place in unshaped:
+            twin.outputs[place].shape = on_cpu.outputs[0][place].shape
+        return copy, twin
 
     def run_reference(
         self,

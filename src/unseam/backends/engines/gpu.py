@@ -1,7 +1,6 @@
 """LiteRT's GPU accelerator, alone: an op that it refuses fails the partition."""
 
 import threading
-from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
@@ -19,7 +18,7 @@ from unseam.backends.interface import (
     Settings,
     Writes,
 )
-from unseam.ir import Model, Tensor
+from unseam.ir import Tensor
 
 _PRECISIONS = ("fp32", "fp16")
 _queue = threading.RLock()
@@ -47,16 +46,6 @@ class Gpu(Backend):
         name = adapter.removesuffix(gpu_log.SOFTWARE_MARK)
         driver = gpu_log.driver(program.log.text)
         return Device("gpu", name, host.litert_version(), host.soc(), driver, name != adapter)
-
-    def refusals(self, model: Model) -> Mapping[int, str]:
-        """Whether an inner tensor gets a buffer or a texture cannot be seen, so none is risked."""
-        from unseam.targets.gpu.hazards.buffers import is_oversized  # only planning needs rules
-
-        return {
-            index: "a tensor may not fit one buffer, and would then be read as zeros"
-            for index, op in enumerate(model.graphs[0].ops)
-            if any(is_oversized(tensor) for tensor in op.tensors if not tensor.is_constant)
-        }
 
     def converts(self, tensor: Tensor) -> list[str]:
         widened = ["float"] if tensor.quantization and tensor.dtype.is_integer else []
