@@ -64,3 +64,13 @@ def test_flex_gives_tensorflows_answers(path):
     (result,) = executable.invoke([recorded["input"]], [None])
     np.testing.assert_allclose(result, recorded["output"], atol=1e-5)
     executable.close()
+
+
+@pytest.mark.gpu
+def test_work_that_the_driver_drops_is_an_error_and_not_zeros(litert, capfd):
+    if litert.gpu_is_real:
+        pytest.skip("a real GPU may allow larger buffers")
+    executable = prepared("gpu", "TILE(f32[1, 2048, 4, 1], [1, 1, 1025, 1])")
+    with pytest.raises(BackendError, match="drops its work: Binding size"):
+        executable.invoke([np.ones((1, 2048, 4, 1), np.float32)], [None])
+    assert capfd.readouterr().err == ""

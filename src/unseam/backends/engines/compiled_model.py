@@ -17,6 +17,7 @@ from unseam.ir.text import parse
 
 _PLACE_IN_SOURCE = re.compile(r"(?:ERROR: )?\[[\w./]+:\d+\]|└|: Exception from \S+")
 _MOST_REASONS = 3
+_INVALID = re.compile(r"\] Validation error: (.*?)\.?$", re.M)
 _REFUSED = re.compile(r"not supported by GPU delegate:\n(.*?)\n(?:\d+|No) operations", re.S)
 
 
@@ -29,6 +30,7 @@ class CompiledProgram:
         from ai_edge_litert.compiled_model import CompiledModel
 
         self._wiring, self._lock = wiring, lock
+        self._has_run = False
         source = wiring.part.source
         load = CompiledModel.from_file if isinstance(source, Path) else CompiledModel.from_buffer
         try:
@@ -50,6 +52,17 @@ class CompiledProgram:
             raise BackendError("it leaves some ops to the CPU")
 
     def run(self, inputs: Sequence[Array], outputs: Sequence[Array | None]) -> Sequence[Array]:
+        if self._has_run:
+            return self._run(inputs, outputs)
+        # WebGPU drops work that is past a limit of the device. LiteRT logs that, and gives zeros.
+        with self._lock, native_log.diverted() as log:
+            results = self._run(inputs, outputs)
+        if invalid := _INVALID.search(log.text):
+            raise BackendError(f"the driver drops its work: {invalid[1]}")
+        self._has_run = True
+        return results
+
+    def _run(self, inputs: Sequence[Array], outputs: Sequence[Array | None]) -> Sequence[Array]:
         for tensor, value in zip(self._wiring.inputs, inputs, strict=True):
             if value.shape != tensor.shape:
                 raise ValueError(f"it was compiled for {tensor.shape}, not {value.shape}")

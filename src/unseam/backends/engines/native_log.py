@@ -20,6 +20,7 @@ _NATIVE = re.compile(
       | Warning:\ max\w+\ artificially\ reduced
       | [IWE]\d{4}\ [\d:.]+\ +\d+\ \S+\]
       | \xe2\x94\x94\  # the corner that continues a message
+      | \ -\ While\   # and WebGPU's way
     ).*\n?""",
     re.MULTILINE | re.VERBOSE,
 )
@@ -34,7 +35,7 @@ class NativeLog:
 def diverted() -> Iterator[NativeLog]:
     """LiteRT's lines go to the logger `unseam.native`. What others wrote meanwhile follows after.
 
-    The descriptor is the whole process's, so this is for loading and never for calls.
+    The descriptor is the whole process's, so this is for loading and a first call, not for serving.
     """
     log = NativeLog()
     with _lock, ExitStack() as stack:

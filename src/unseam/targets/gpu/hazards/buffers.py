@@ -20,21 +20,20 @@ def oversized_buffer(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
     """The GPU gives zeros if an input, an output or an embedding table is past its buffer limit.
 
     WebGPU and Vulkan promise 128 MiB, in which the last axis counts as a multiple of four. Some
-    devices allow more, and float16 takes half the room, so try `unseam verify` on yours. An inner
-    tensor of that size is sometimes wrong too, which is not predicted. No rewrite cures this. Split
-    the tensor, or give it a last axis that is a multiple of four.
+    devices allow more, and float16 takes half the room, so try `unseam verify` on yours. No rewrite
+    cures this. Split the tensor, or give it a last axis that is a multiple of four.
     """
-    entering = [t for t in op.inputs if is_oversized(t) and view.is_computed(t)]
+    entering = [t for t in op.inputs if _is_oversized(t) and view.is_computed(t)]
     if any(t.producer is None or t.producer not in delegated for t in entering):
         yield "an input takes over 128 MiB on the GPU"
-    if any(is_oversized(t) and merging.leaves_gpu(t, delegated) for t in op.outputs):
+    if any(_is_oversized(t) and merging.leaves_gpu(t, delegated) for t in op.outputs):
         yield "an output takes over 128 MiB on the GPU"
     table = op.inputs[1] if op.type == "EMBEDDING_LOOKUP" else None
-    if table and table.dtype is DType.FLOAT32 and is_oversized(table):
+    if table and table.dtype is DType.FLOAT32 and _is_oversized(table):
         yield "the table takes over 128 MiB on the GPU"
 
 
-def is_oversized(tensor: Tensor) -> bool:
+def _is_oversized(tensor: Tensor) -> bool:
     """Whether it would not fit one buffer. Quantised values are held as float32."""
     if tensor.size <= _LARGEST_BINDING // 32:
         return False
