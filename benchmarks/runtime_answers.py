@@ -67,7 +67,7 @@ class Trial:
         if outcome.error > outcome.limit and (cut := heads(graph, graph)):
             write_model(cut.original, self.folder / "head.tflite")
             outcome = self._compare(cut.original, self.folder / "head.tflite", loader)
-            return outcome._replace(note=f", before {cut.before}")
+            return outcome._replace(note=f"{outcome.note}, before {cut.before}")
         return outcome
 
     def _compare(self, model: Model, path: Path, loader: Loader) -> Outcome:
@@ -82,7 +82,9 @@ class Trial:
                 error = worst_error(entry.run("xnnpack").outputs, answers, graph.outputs)
                 used = session.partitions_for(entry.samples[0], entry.signature)
                 backends = [session.partitions[index].backend for index in used]
-                outcomes.append(Outcome(error, _limit(entry, error), backends))
+                outcomes.append(Outcome(error, limit := _limit(entry, error), backends))
+                if error > limit and (gap := entry.distance("xnnpack", entry, "builtin")):
+                    outcomes[-1] = outcomes[-1]._replace(note=f", builtin is off by {gap:.1g}")
         return max(outcomes, key=lambda each: each.error / each.limit)
 
     def _samples(self, graph: Graph) -> list[Sample]:
