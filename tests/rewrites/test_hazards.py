@@ -15,7 +15,9 @@ INCURABLE = {
     "HAZ902": "the axes are computed at run time",
     "HAZ133": "the GPU has no other op that reads the bits of a float",
     "HAZ128": "the GPU has no int16 tensors, so the op can only stay on the CPU",
+    "HAZ153": "an input or output would have to become several",
 }
+OPT_INS = {"HAZ154": ["io"]}
 FAULTS = [
     pytest.param(rule, id=code, marks=[pytest.mark.gpu] * (rule.example.target == "gpu"))
     for code, rule in all_rules().items()
@@ -26,7 +28,7 @@ FAULTS = [
 @pytest.mark.parametrize("rule", FAULTS)
 def test_the_rule_s_own_example_is_cured(litert, rule):
     original, target = parse(rule.example.refused), rule.example.target
-    model = fixed(litert, original, target).model
+    model = fixed(litert, original, target, OPT_INS.get(rule.code, [])).model
     if engine := TARGETS[target].engine:
         assert_whole_and_right(litert, original, model, engine)
     else:
