@@ -48,14 +48,7 @@ from unseam.workflows.sources import check_destination, model_sources
     "--compare/--no-compare", default=True, help="Time a lone model with its delegate off."
 )
 @click.option("--signature", "--signature_to_run_for", metavar="KEY", help="[default: the first]")
-@click.option(
-    "-i",
-    "--input",
-    "--inputs",
-    "inputs",
-    metavar="PATH",
-    help="An .npy or .npz file, or a folder of them.  [default: drawn inputs]",
-)
+@options.inputs
 @click.option(
     "--shape", "shapes", multiple=True, metavar="[NAME=]1,16,16,3", help="A dynamic input's size."
 )

@@ -36,6 +36,14 @@ shape = click.option(
     metavar="[NAME=]1,16,16,3",
     help="The size at which static-shapes pins an input.",
 )
+inputs = click.option(
+    "-i",
+    "--input",
+    "--inputs",
+    "inputs",
+    metavar="PATH",
+    help="An .npy or .npz file, or a folder of them.  [default: drawn inputs]",
+)
 
 _SIZES = re.compile(r"[\[(]?\s*(\d{1,15}(?:\s*[,x]\s*\d{1,15})*)\s*,?\s*[\])]?", re.I | re.A)
 

@@ -10,14 +10,7 @@ from unseam.report.as_json import as_json, plain_fields
 
 @click.command(short_help="Run a model or a bundle, and tell where each part ran.")
 @click.argument("model", metavar="MODEL_OR_BUNDLE")
-@click.option(
-    "-i",
-    "--input",
-    "--inputs",
-    "inputs",
-    metavar="PATH",
-    help="An .npy or .npz file, or a folder of them.  [default: drawn inputs]",
-)
+@options.inputs
 @click.option("-o", "--output", metavar="FILE", help="Write the outputs to an .npz or .npy file.")
 @click.option("--signature", metavar="KEY", help="[default: the model's first]")
 @click.option("--strict", is_flag=True, help="Fail where a part would fall back.")
