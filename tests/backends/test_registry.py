@@ -3,6 +3,7 @@ import os
 import pytest
 
 from tests.backends.parts import prepared
+from tests.packages import declare
 from unseam import UnseamError
 from unseam.backend_api import BackendError
 from unseam.backends import tensorflow
@@ -41,9 +42,7 @@ gpu = acme_backends:Good
 @pytest.fixture
 def plugins(tmp_path, monkeypatch):
     (tmp_path / "acme_backends.py").write_text(PLUGIN)
-    (metadata := tmp_path / "acme-1.dist-info").mkdir()
-    (metadata / "METADATA").write_text("Name: acme\nVersion: 1\n")
-    (metadata / "entry_points.txt").write_text(POINTS)
+    declare(tmp_path, "acme", POINTS)
     monkeypatch.syspath_prepend(tmp_path)
 
 

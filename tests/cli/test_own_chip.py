@@ -5,6 +5,7 @@ import pytest
 
 from tests import graphs
 from tests.graphs import saved
+from tests.packages import declare
 from unseam import list_targets
 from unseam.example import write_example
 from unseam.report.pages_text import targets_text
@@ -47,12 +48,12 @@ def test_the_manual_has_every_key():
 def installed(tmp_path, monkeypatch):
     """A package with entry points, good and bad."""
     site = tmp_path / "site"
-    (info := site / "chips-1.dist-info").mkdir(parents=True)
-    (info / "METADATA").write_text("Name: chips\nVersion: 1\n")
-    (info / "entry_points.txt").write_text(
+    declare(
+        site,
+        "chips",
         "[unseam.targets]\nas-text = test_chips:TEXT\nas-path = test_chips:path\n"
         "absent = no_such_chips:TEXT\nnumber = test_chips:NUMBER\ntypo = test_chips:TYPO\n"
-        "gpu = test_chips:TEXT\n"
+        "gpu = test_chips:TEXT\n",
     )
     (site / "chip.toml").write_text('format = 1\nextends = "as-text"\nops.add = "TANH"')
     (site / "test_chips.py").write_text(

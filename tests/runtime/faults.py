@@ -3,6 +3,7 @@
 import os
 import time
 
+from tests.packages import declare
 from unseam.backends.engines import get_backend, probing
 from unseam.backends.engines.cpu import Xnnpack
 from unseam.backends.engines.interpreter import InterpreterExecutable
@@ -69,11 +70,10 @@ class Hangs(Crashes):
 
 
 def install_plugins(folder, monkeypatch):
-    package = folder / "faulty-1.0.dist-info"
-    package.mkdir()
-    (package / "METADATA").write_text("Metadata-Version: 2.1\nName: faulty\nVersion: 1.0\n")
-    (package / "entry_points.txt").write_text(
+    declare(
+        folder,
+        "faulty",
         # A back end is made once for each name, so other tests' plugins must have other names.
-        f"[unseam.backends]\ndies = {__name__}:Crashes\nstalls = {__name__}:Hangs\n"
+        f"[unseam.backends]\ndies = {__name__}:Crashes\nstalls = {__name__}:Hangs\n",
     )
     monkeypatch.syspath_prepend(folder)

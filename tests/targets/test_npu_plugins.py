@@ -9,6 +9,7 @@ from conformance.cases import GENERATORS, generate
 from conformance.vendors import Trial, agreement
 from tests.corpus import CORPUS
 from tests.npu_plugins import PYTHONS
+from tests.packages import declare
 from tests.rewrites.harness import assert_right, fixed
 from tests.targets.judging import finding_codes
 from unseam.backends.vendors import ask_tool_about, plugins
@@ -136,8 +137,7 @@ def test_a_missing_interpreter_is_unavailable(name, tmp_path):
 )
 def test_a_tool_that_goes_wrong_is_reported(script, field, words, tmp_path, monkeypatch):
     for package in ("ai_edge_litert", "openvino"):
-        (tmp_path / f"{package}-1.dist-info").mkdir()
-        (tmp_path / f"{package}-1.dist-info/METADATA").write_text(f"Name: {package}\nVersion: 1\n")
+        declare(tmp_path, package)
     (tmp_path / "ai_edge_litert/vendors/intel_openvino/compiler").mkdir(parents=True)
     tool = tmp_path / "ai_edge_litert/tools/apply_plugin_main"
     tool.parent.mkdir()

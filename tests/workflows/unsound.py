@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tests.packages import declare
 from unseam.backends.engines.cpu import Xnnpack
 from unseam.backends.interface import Part
 from unseam.ir.copying import copy_model
@@ -36,10 +37,9 @@ class Unsteady(Xnnpack):
 
 
 def install(folder, monkeypatch):
-    package = folder / "unsound-1.0.dist-info"
-    package.mkdir()
-    (package / "METADATA").write_text("Metadata-Version: 2.1\nName: unsound\nVersion: 1.0\n")
-    (package / "entry_points.txt").write_text(
-        f"[unseam.backends]\ncos-for-sin = {__name__}:CosForSin\nunsteady = {__name__}:Unsteady\n"
+    declare(
+        folder,
+        "unsound",
+        f"[unseam.backends]\ncos-for-sin = {__name__}:CosForSin\nunsteady = {__name__}:Unsteady\n",
     )
     monkeypatch.syspath_prepend(folder)

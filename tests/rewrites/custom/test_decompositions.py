@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from tests.packages import declare
 from tests.rewrites.flex.case import noise
 from tests.rewrites.flex.support import assert_same, outputs
 from tests.rewrites.harness import context, fixed, op_types
@@ -104,9 +105,7 @@ def test_the_decorator_needs_a_name():
 def install(tmp_path, monkeypatch):
     def install(package, source):
         (tmp_path / f"{package}.py").write_text(source)
-        (info := tmp_path / f"{package}-1.dist-info").mkdir()
-        (info / "METADATA").write_text(f"Name: {package}\nVersion: 1\n")
-        (info / "entry_points.txt").write_text(f"[unseam.decompositions]\nMine = {package}:mine\n")
+        declare(tmp_path, package, f"[unseam.decompositions]\nMine = {package}:mine\n")
         monkeypatch.syspath_prepend(tmp_path)
 
     return install
