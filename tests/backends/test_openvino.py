@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ import pytest
 from conformance.openvino import trials
 from tests.backends.parts import assert_same, part, prepared, values
 from unseam.backend_api import BackendError, Settings
-from unseam.backends.engines import get_backend, openvino_program
+from unseam.backends.engines import get_backend, openvino, openvino_program
 from unseam.ir.text import parse
 
 DENSE = "FULLY_CONNECTED(f32[4, 256], const(f32[64, 256]), None)"
@@ -74,6 +75,43 @@ def test_a_residual_sum_rounds_as_litert_does():
     (expected,), (actual,) = both(text, [x])
     assert actual.dtype == np.int8
     assert np.mean(actual != expected) < 0.05
+
+
+PRODUCTS = [
+    "CONV_2D(i8[1, 8, 8, 16](0.05, 0), const(i8[8, 3, 3, 16](0.002)), const(i32[8](0.0001)), "
+    "out=i8[1, 8, 8, 8](0.15, 0))",
+    "FULLY_CONNECTED(u8[4, 64](0.05, 128), const(u8[16, 64](0.002, 128)), None, "
+    "out=u8[4, 16](0.15, 128))",
+    "BATCH_MATMUL(i8[2, 8, 64](0.05, 0), i8[2, 64, 8](0.002, 0), out=i8[2, 8, 8](0.15, 0))",
+    "TRANSPOSE_CONV([1, 8, 8, 8], const(i8[8, 2, 2, 16](0.004)), i8[1, 4, 4, 16](0.05, -128), "
+    "stride_h=2, stride_w=2, out=i8[1, 8, 8, 8](0.15, -128))",
+]
+
+
+def assert_products_agree():
+    rng = np.random.default_rng(0)
+    for text in PRODUCTS:
+        tensors = parse(text).graphs[0].inputs
+        inputs = [rng.integers(*t.dtype.limits, t.shape, t.dtype.numpy) for t in tensors]
+        (expected,), (actual,) = both(text, inputs)
+        assert np.abs(actual.astype(int) - expected).max() <= 1, text
+
+
+@pytest.mark.parametrize("instructions", ["ALL", "AVX2"])  # AVX2 stands in for a CPU without VNNI
+def test_products_of_large_bytes_do_not_saturate(instructions):
+    code = f"from {__name__} import assert_products_agree; assert_products_agree()"
+    environment = os.environ | {"ONEDNN_MAX_CPU_ISA": instructions}
+    root = Path(__file__).parents[2]
+    subprocess.run([sys.executable, "-c", code], cwd=root, env=environment, check=True)
+
+
+def test_integer_code_from_a_cpu_that_does_not_saturate_is_compiled_again(monkeypatch):
+    backend, whole = get_backend("openvino"), part(PRODUCTS[0])
+    monkeypatch.setattr(openvino, "_products_saturate", lambda: False)
+    artefact = backend.prepare(whole, Settings()).export()
+    assert openvino._blobs(artefact, whole)
+    monkeypatch.setattr(openvino, "_products_saturate", lambda: True)
+    assert not openvino._blobs(artefact, whole)
 
 
 def test_shapes_that_depend_on_the_data():

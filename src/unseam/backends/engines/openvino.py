@@ -5,7 +5,11 @@ import logging
 import re
 import struct
 from collections.abc import Mapping, Sequence
+from contextlib import closing
+from functools import cache
 from importlib.util import find_spec
+
+import numpy as np
 
 from unseam.backends.engines import host, openvino_ops
 from unseam.backends.engines.compiled_model import run_trial, trial_part
@@ -23,7 +27,9 @@ from unseam.backends.interface import (
     Writes,
     cause_of,
 )
+from unseam.compare.limits import is_quantised
 from unseam.ir import Model
+from unseam.ir.text import parse
 
 _logger = logging.getLogger("unseam")
 _ARTEFACT_VERSION = 1
@@ -65,7 +71,7 @@ class OpenVino(Backend):
 class _Compiled(Programs):
     def __init__(self, part: Part, threads: int, blobs: Mapping[int, bytes]) -> None:
         def compile_entry(entry: int, wiring: Wiring) -> OpenVinoProgram:
-            return OpenVinoProgram(wiring, threads, blobs.get(entry))
+            return OpenVinoProgram(wiring, threads, blobs.get(entry), _uses_integer_kernels(part))
 
         self._part = part
         super().__init__("OpenVINO", part, compile_entry)
@@ -85,11 +91,32 @@ class _Compiled(Programs):
         return _PLACE_IN_SOURCE.sub("", cause_of(error))[:500]
 
 
+def _uses_integer_kernels(part: Part) -> bool:
+    return not (is_quantised(part.model) and _products_saturate())
+
+
+@cache
+def _products_saturate() -> bool:
+    """Without VNNI, an x86 CPU adds each pair of 8-bit products in 16 bits, which clips them."""
+    part = Part.of(
+        parse(f"""
+            w = const(i8[1, 1, 1, 16](1.0), {[[[[127] * 16]]]})
+            x = i8[1, 1, 1, 16](1.0, -128)
+            return CONV_2D(x, w, const(i32[1](1.0), [0]), out=i8[1, 1, 1, 1]({16 * 255.0}, -64))
+        """)
+    )
+    wiring = Wiring(part, part.model.graphs[0])
+    with closing(OpenVinoProgram(wiring, 1, None, integer_kernels=True)) as program:
+        (total,) = program.run([np.full((1, 1, 1, 16), 127, np.int8)], [None])
+        return bool(total.item() != 127 - 64)
+
+
 def _seal(part: Part, pieces: Sequence[bytes | memoryview]) -> bytes:
     """OpenVINO trusts a blob, and one that is damaged or for another CPU can crash it."""
     abilities = core().get_property(DEVICE, "OPTIMIZATION_CAPABILITIES")
     name = core().get_property(DEVICE, "FULL_DEVICE_NAME")
-    context = (_ARTEFACT_VERSION, part.digest, library().__version__, name, abilities)
+    machine = (name, abilities, _uses_integer_kernels(part))
+    context = (_ARTEFACT_VERSION, part.digest, library().__version__, *machine)
     digest = hashlib.sha256(repr(context).encode())
     for piece in pieces:
         digest.update(piece)

@@ -37,8 +37,12 @@ def _front_ends() -> Any:
 class OpenVinoProgram:
     """Compiled for the declared shapes, which is quicker. Others get a second, general form."""
 
-    def __init__(self, wiring: Wiring, threads: int, blob: bytes | None) -> None:
+    def __init__(
+        self, wiring: Wiring, threads: int, blob: bytes | None, integer_kernels: bool
+    ) -> None:
         self._wiring, self._properties = wiring, _properties(threads)
+        if not integer_kernels:  # results are still rounded to their steps
+            self._properties["LP_TRANSFORMS_MODE"] = "NO"
         self._shapes = [tensor.shape for tensor in wiring.inputs]
         is_dynamic = any(tensor.is_dynamic for tensor in wiring.inputs)
         if blob:
