@@ -100,8 +100,11 @@ def softsign(node: Node, x: Term) -> Term:
 @formula("softplus")
 def softplus(node: Node, x: Term) -> Term:
     """max(x, 0) + log(1 + exp(-|x|)), by a series, as LOG would lose a small term beside the 1."""
-    tail = (-abs(x)).op("LOGISTIC")
-    s = tail / (2 - tail)
+    # LOGISTIC keeps more digits than EXP, but with AVX2 only down to -77, so it gets half of x.
+    chance = (abs(x) * -0.5).op("LOGISTIC")
+    root = chance / (1 - chance)
+    tail = root * root
+    s = tail / (tail + 2)
     return x.op("RELU") + s * (s * s).polynomial(_LOG1P)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from unseam.ir.ranges import value_range
 from unseam.rewrites.flex.erf import flex_erf
 from unseam.rewrites.flex.node import Node as FlexNode
-from unseam.rewrites.flex.terms import Term
+from unseam.rewrites.flex.terms import LARGEST, Term
 from unseam.webnn.lowering import integers
 from unseam.webnn.lowering.data_types import is_float
 from unseam.webnn.lowering.fusion import added
@@ -20,7 +20,6 @@ _BUILTINS = {
     "ceil": "CEIL",
     "cos": "COS",
     "floor": "FLOOR",
-    "log": "LOG",
     "mul": "MUL",
     "neg": "NEG",
     "roundEven": "ROUND",
@@ -109,6 +108,16 @@ def tangent(node: Node, x: Term) -> Term:
 def exponential(node: Node, x: Term) -> Term:
     # XNNPACK's EXP turns NaN into 0. MAXIMUM brings it back, and changes nothing else.
     return x.op("EXP").op("MAXIMUM", x)
+
+
+@formula("log")
+def log(node: Node, x: Term) -> Term:
+    return logarithm(x)
+
+
+def logarithm(x: Term) -> Term:
+    """Without AVX-512, XNNPACK's LOG of infinity or NaN is about 88, so they are added back."""
+    return x.op("LOG") + (x - x.op("MINIMUM", LARGEST))
 
 
 @formula("sqrt")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from unseam.ir import DType
 from unseam.rewrites.flex.terms import LARGEST, Term
 from unseam.webnn.lowering.activations import clamped
+from unseam.webnn.lowering.arithmetic import logarithm
 from unseam.webnn.lowering.held import Held
 from unseam.webnn.lowering.integers import cast, magnitude, ordered, wrapped
 from unseam.webnn.lowering.scope import Scope, lowers
@@ -40,7 +41,7 @@ def _reduction(operation: str, x: Term, axes: list[int], data_type: str) -> Term
         case "reduceL2":
             return reduced(x * x, "SUM", axes).op("SQRT")
         case "reduceLogSum":
-            return reduced(x, "SUM", axes).op("LOG")
+            return logarithm(reduced(x, "SUM", axes))
         case "reduceLogSumExp":
             return _log_sum_exp(x, axes)
     return wrapped(reduced(x, _PLAIN[operation], axes), data_type)
@@ -54,7 +55,7 @@ def _log_sum_exp(x: Term, axes: list[int]) -> Term:
     shift = clamped(largest, -LARGEST, LARGEST)  # infinity less itself would be NaN
     shifted = x - shift
     powers = shifted.op("EXP").op("MAXIMUM", shifted)  # as for `exp`, this keeps a NaN
-    return reduced(powers, "SUM", axes).op("LOG") + shift
+    return logarithm(reduced(powers, "SUM", axes)) + shift
 
 
 def _shaped(node: Node, scope: Scope, held: Held, axes: Sequence[int]) -> Held:
