@@ -1,5 +1,7 @@
 """Fixing a small graph, and putting the result to stock LiteRT."""
 
+import numpy as np
+
 from unseam.compare.error import worst_error
 from unseam.compare.inputs import adapted, draw_inputs
 from unseam.compare.limits import Tolerance, is_quantised
@@ -80,3 +82,32 @@ def assert_right(litert, original, model, engine, same_function=True):
     )
     limit = Tolerance().end_to_end(is_quantised(original), on_gpu=engine == "gpu")
     assert error <= limit, format_graph(model.graphs[0])
+
+
+def assert_answers_kept(litert, text, inputs, target="gpu", on=("xnnpack",), allow=()):
+    """Rewrite a graph with no testing to lean on, and hold it to the original on these inputs.
+
+    Wherever the original is finite on the CPU, each element must agree on each engine. Returns the
+    rewritten model's outputs on the last engine, so that a test can also state the right values.
+    """
+    original = parse(text) if isinstance(text, str) else text
+    model = apply_rewrites(original, all_rewrites(), context(litert, target, allow)).model
+    sample = [
+        np.asarray(value, tensor.dtype.numpy)
+        for value, tensor in zip(inputs, original.graphs[0].inputs, strict=True)
+    ]
+    expected = litert.run(original, [sample], "builtin")
+    assert not expected.failure, expected.failure
+    for engine in on:
+        actual = litert.run(model, [sample], engine)
+        where = f"on {engine}:\n{format_graph(model.graphs[0])}"
+        assert not actual.failure, f"{actual.failure} {where}"
+        limit = 3e-2 if engine == "gpu16" else 1e-3
+        for want, got in zip(expected.outputs[0], actual.outputs[0], strict=True):
+            assert got.shape == want.shape, where
+            if want.dtype.kind != "f":
+                np.testing.assert_array_equal(got, want, err_msg=where)
+            elif (finite := np.isfinite(want)).any():
+                slack = limit * np.median(np.abs(want[finite])) + 1e-6
+                np.testing.assert_allclose(got[finite], want[finite], limit, slack, err_msg=where)
+    return actual.outputs[0]

@@ -117,20 +117,19 @@ def _environment() -> Any:
     return Environment.create()
 
 
-def run_gpu(path: str, call: Call) -> list[Sample]:
-    model = _compile_for_gpu(path)
+def run_gpu(path: str, call: Call, float32: bool) -> list[Sample]:
+    model = _compile_for_gpu(path, float32)
     print(COMPILED_MARK, file=sys.stderr, flush=True)
     return list(map(_gpu_runner(model, call), call.samples)) if call.samples else []
 
 
-def _compile_for_gpu(path: str) -> Any:
+def _compile_for_gpu(path: str, float32: bool = True) -> Any:
     from ai_edge_litert.compiled_model import CompiledModel
     from ai_edge_litert.hardware_accelerator import HardwareAccelerator
     from ai_edge_litert.options import GpuOptions, Options
 
-    # float32, so that a difference means a fault and not float16 rounding.
     accelerators = HardwareAccelerator.GPU | HardwareAccelerator.CPU
-    options = Options(accelerators, gpu_options=GpuOptions(enforce_f32=True))
+    options = Options(accelerators, gpu_options=GpuOptions(enforce_f32=float32))
     return CompiledModel.from_file(path, environment=_environment(), options=options)
 
 

@@ -10,7 +10,7 @@ from typing import Self
 
 from unseam.backends import gpu_log, tensorflow
 from unseam.backends.process import ChildProcess
-from unseam.backends.protocol import Call, Engine, Entry, Observation, Run, Sample
+from unseam.backends.protocol import ON_GPU, Call, Engine, Entry, Observation, Run, Sample
 from unseam.errors import UnseamError
 from unseam.ir import Buffer, Graph, Model
 from unseam.ir.copying import copy_model
@@ -50,14 +50,14 @@ class LiteRT:
             whole = Run([each for run in runs for each in run.outputs], None, runs[0].observation)
             return next((run for run in runs if run.failure), whole)
         graph = graph or model.graphs[0]
-        if engine == "gpu" and samples:
+        if engine in ON_GPU and samples:
             model, graph = self._with_output_shapes(model, graph, samples[0])
         call = _call(model, graph, samples)
         with self.as_file(model) as path:
-            if engine != "gpu":
+            if engine not in ON_GPU:
                 reply = self._child.call("run_cpu", path, engine == "xnnpack", call)
                 return Run(reply.value or [], reply.failure)
-            reply = self._child.call("run_gpu", path, call)
+            reply = self._child.call("run_gpu", path, call, engine == "gpu")
         self._adapter = self._adapter or gpu_log.adapter(reply.log)
         observation = gpu_log.observe(reply.log, reply.failure)
         if reply.failure and observation.outcome != "fails":
@@ -94,7 +94,7 @@ class LiteRT:
     ) -> Run:
         """Like `run`, but on the CPU any Select TF ops get TensorFlow's kernels."""
         graph = graph or model.graphs[0]
-        if engine == "gpu" or not tensorflow.is_needed(graph):
+        if engine in ON_GPU or not tensorflow.is_needed(graph):
             return self.run(model, samples, engine, graph)
         if not tensorflow.is_installed():
             return Run(failure=tensorflow.NOT_INSTALLED)

@@ -5,8 +5,11 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from unseam.ir import Array
 
-Engine: TypeAlias = Literal["builtin", "xnnpack", "gpu"]
-"""LiteRT's own CPU kernels alone; with XNNPACK, its default; or with the GPU accelerator."""
+Engine: TypeAlias = Literal["builtin", "xnnpack", "gpu", "gpu16"]
+"""LiteRT's own CPU kernels alone; with XNNPACK, its default; or with the GPU accelerator, held to
+float32 or at its default precision, which is float16 wherever the device has it."""
+
+ON_GPU = ("gpu", "gpu16")
 
 Sample: TypeAlias = list[Array]
 """One array per input, or per output, in the graph's order."""

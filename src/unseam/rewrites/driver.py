@@ -8,6 +8,7 @@ from unseam.ir import Buffer, Model
 from unseam.ir.copying import copy_model
 from unseam.ir.loops import indexed_by_counter
 from unseam.ir.runnable import require_few_calls
+from unseam.ir.steps import before_steps
 from unseam.rewrites.editor import number_new_tensors
 from unseam.rewrites.graph_driver import GraphDriver
 from unseam.rewrites.result import Rewritten, Site, blamed_on
@@ -47,7 +48,8 @@ def apply_rewrites(
             break
         result.model_changes += changes
         shared, callees = _shared_buffers(result.model), result.model.callees()
-        context = replace(context, shared_buffers=shared, callees=callees)
+        exact = before_steps(result.model)
+        context = replace(context, shared_buffers=shared, callees=callees, before_steps=exact)
         # Callees first, so that a body is already in the target's vocabulary when it is inlined.
         # Ops that index by a loop's counter wait: unrolling makes plain slices of them.
         waiting = {inner for op in result.model.ops() for inner in indexed_by_counter(op)}

@@ -10,14 +10,16 @@ from contextlib import suppress
 from functools import partial
 
 from unseam.ir import Builder, Graph, Op, Tensor
+from unseam.ir.steps import is_plain, mark_before_steps
 from unseam.rewrites.any_batch import DYNAMIC, Built, at_any_size
 from unseam.rewrites.editor import Editor, check_results
 from unseam.rewrites.patch import Patch
 from unseam.rewrites.result import Rewritten, Site, blamed_on
-from unseam.rewrites.rewrite import TIDYING, Context, NotApplicable, Rewrite, require
+from unseam.rewrites.rewrite import TIDYING, Context, Exactness, NotApplicable, Rewrite, require
 from unseam.rewrites.score import Score, Verdict, judge
 
 UNEXPECTED_OPERANDS = "its operands are not of a form that the rewrite knows"
+BEFORE_A_STEP = "it would round differently ahead of a step, such as FLOOR or a comparison"
 
 _MAX_DEPTH = 6
 _MAX_PASSES = 32
@@ -131,15 +133,25 @@ class GraphDriver:
         """Patch one op, whether or not that pays. Returns the ops that were added."""
         require((rewrite.name, op.origins) not in self.banned, "its result failed verification")
         built, results = propose(rewrite, op, self.context)
+        require(self.may_round(rewrite, op), BEFORE_A_STEP)
         patch = Patch.record(rewrite, op, built, results)
         self.result.patches.append(patch)
         self.editor.on_rollback(self.result.patches.pop)
         added = self.editor.replace(op, built, results, rewrite.name)
+        mark_before_steps(added, self.context.before_steps)
         absorbed = op.origins.union(*(old.origins for old in patch.before))
         self.rescore()
         for new in added:
             new.origins = op.origins if len(absorbed) > _MAX_ORIGINS else absorbed
         return added
+
+    def may_round(self, rewrite: Rewrite, op: Op) -> bool:
+        """Ahead of a step, only an op that engines round differently anyway, and not for speed."""
+        exact = rewrite.exactness_on(op) is Exactness.EXACT
+        if exact or self.context.before_steps.isdisjoint(op.outputs):
+            return True
+        score = self.verdicts[op].score
+        return bool(score.faults or (score.refusals and not is_plain(op)))
 
     def why_not(self, added: list[Op]) -> str:
         for op in added:

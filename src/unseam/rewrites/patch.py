@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from unseam.ir import Model, Op, Origin, Tensor
 from unseam.ir.copying import extract, free_tensors
 from unseam.ir.ranges import Interval, type_range, value_range
-from unseam.rewrites.rewrite import MODEST_INPUT, Rewrite
+from unseam.rewrites.rewrite import MODEST_INPUT, Exactness, Rewrite
 
 _PATTERN_LIMIT = 256  # ops searched between a patch's inputs and its root
 
@@ -16,6 +16,7 @@ class Patch:
     """Snapshots of the ops before and after. Later edits do not disturb them."""
 
     rewrite: Rewrite
+    exactness: Exactness
     origins: frozenset[Origin]
     before: list[Op]
     after: list[Op]
@@ -36,7 +37,8 @@ class Patch:
         for tensor in free_tensors(before):
             if (proved := value_range(tensor, assumed)) != type_range(tensor):
                 bounds[tensor] = proved
-        return Patch(rewrite, op.origins, before, built, results, bounds, _scratch_outputs(op))
+        exactness, ignored = rewrite.exactness_on(op), _scratch_outputs(op)
+        return Patch(rewrite, exactness, op.origins, before, built, results, bounds, ignored)
 
     @property
     def root(self) -> Op:

@@ -37,7 +37,7 @@ def prove(patch: Patch, litert: LiteRT, tolerance: Tolerance) -> Proof:
     if actual.failure:
         return Proof(fault=f"its ops do not run: {actual.failure}")
     proofs = [
-        _compare(old, new, tensor, before, patch.rewrite.exactness, tolerance)
+        _compare(old, new, tensor, before, patch.exactness, tolerance)
         for answers in zip(expected.outputs, actual.outputs, strict=True)
         for old, new, tensor in zip(*answers, graph.outputs, strict=True)
     ]

@@ -75,6 +75,7 @@ class Context:
     shared_buffers: frozenset[Buffer] = frozenset()  # held by several tensors, in any graphs
     left_behind: LeftBehind = field(default_factory=dict)
     callees: frozenset[Graph] = frozenset()  # the graphs that ops call
+    before_steps: set[Tensor] = field(default_factory=set)  # whose last bit counts; see `ir.steps`
     growth: dict[object, int] = field(default_factory=dict)  # bytes, by the op that was folded
 
     def findings(self, op: Op) -> list[Finding]:
@@ -111,6 +112,7 @@ class Rewrite:
     together: Callable[[Op], Sequence[Op]] | None = None
     enables: Callable[[Op], bool] | None = None
     custom_ops: Container[str] | None = None  # of all the CUSTOM ops, the ones that it knows
+    exact_if: Callable[[Op], bool] | None = None
 
     @property
     def page(self) -> str:
@@ -119,6 +121,9 @@ class Rewrite:
     @property
     def summary(self) -> str:
         return " ".join(self.page.split("\n\n")[0].split())
+
+    def exactness_on(self, op: Op) -> Exactness:
+        return Exactness.EXACT if self.exact_if and self.exact_if(op) else self.exactness
 
     def covers(self, op_type: str) -> bool:
         return self.op_types is None or op_type in self.op_types
@@ -168,6 +173,7 @@ def rewrite(
     custom_ops: Container[str] | None = None,
     early: bool = False,
     enables: Callable[[Op], bool] | None = None,
+    exact_if: Callable[[Op], bool] | None = None,
 ) -> Callable[[OpFunction], Rewrite]:
     """Declare a rewrite of one op. Its docstring is its page.
 
@@ -183,10 +189,12 @@ def rewrite(
     An `early` one also gets a pass of its own, before others can replace the start of its pattern.
     Where `enables` holds of the op, it need not pay by itself, as it lets later ops be rewritten.
     `custom_ops` narrows a rewrite of CUSTOM to the ops of those names.
+    Where `exact_if` holds of the op, a rewrite that can round gives the same bits. Only then may it
+    change plain arithmetic that ends in a step.
     """
     traits = {"always": always or not clears, "opt_in": opt_in, "dynamic": dynamic, "order": order}
     scope = {"together": together, "custom_ops": custom_ops, "early": early, "enables": enables}
-    return _register(name, exactness, on, clears, examples, **traits, **scope)
+    return _register(name, exactness, on, clears, examples, exact_if=exact_if, **traits, **scope)
 
 
 def model_rewrite(

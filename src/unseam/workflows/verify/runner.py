@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import cast, get_args
+from typing import cast
 
 from unseam.backends import Engine, LiteRT, Run, Sample
 from unseam.backends.litert import DEFAULT_TIME_LIMIT
@@ -19,7 +19,7 @@ from unseam.targets import TARGETS, Target
 from unseam.workflows.verify.job import run_on_backend
 from unseam.workflows.verify.result import Placed
 
-_STOCK = get_args(Engine)
+_STOCK = ("builtin", "xnnpack", "gpu")
 
 
 @dataclass
