@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from tests.rewrites.harness import assert_whole_and_right, fixed, op_types
+from tests.rewrites.harness import assert_answers_kept, assert_whole_and_right, fixed, op_types
 from unseam.compare.inputs import draw_inputs
+from unseam.ir.open_size import SizeIsOpen, broadcast_size, open_size
 from unseam.ir.text import parse
 
 GRAPHS = {
@@ -51,3 +52,64 @@ def test_whole_on_the_gpu_and_the_same_at_another_batch(litert, body):
 )
 def test_what_depends_on_the_size_is_left_alone(litert, text):
     assert op_types(fixed(litert, text, "gpu").model) == op_types(parse(text))
+
+
+@pytest.mark.parametrize(
+    ("begin", "end", "stride", "masks", "taken"),
+    [
+        (0, 128, 1, (3, 1), np.s_[:128]),
+        (-16, 0, 1, (1, 3), np.s_[-16:]),
+        (-500, 500, 1, (1, 1), np.s_[-500:500]),
+        (0, 0, 77, (3, 3), np.s_[::77]),
+        (0, 0, -1, (3, 3), np.s_[::-1]),
+        (0, 2**31 - 1, 1, (1, 1), np.s_[:]),
+    ],
+)
+@pytest.mark.parametrize("size", [1, 7, 600])
+def test_a_slice_of_the_open_axis_holds_at_any_size(litert, begin, end, stride, masks, taken, size):
+    text = f"""STRIDED_SLICE(f32[1, -1], [0, {begin}], [0, {end}], [1, {stride}],
+        begin_mask={masks[0]}, end_mask={masks[1]}, out=f32[1, -1])"""
+    x = np.arange(size)[None]
+    (answer,) = assert_answers_kept(litert, text, [x])
+    assert answer.tolist() == x[:, taken].tolist()
+
+
+SHUFFLED = "[-1, 3, 2, 2, 4]"
+
+
+@pytest.mark.parametrize("sizes", [(1, 5), (5, 1), (5, 5)])
+def test_two_open_dimensions_may_broadcast(litert, sizes):
+    text = f"y: f32{SHUFFLED} = SUB(f32{SHUFFLED}, f32{SHUFFLED})"
+    inputs = [np.random.default_rng(n).normal(size=(n, 3, 2, 2, 4)) for n in sizes]
+    assert_answers_kept(litert, text, inputs)
+
+
+def test_open_dimensions_from_one_source_are_one(litert):
+    text = f"""
+        x: f32{SHUFFLED} = RESHAPE(f32[-1, 3, 4, 4], {SHUFFLED})
+        y: f32{SHUFFLED} = SUB(TANH(x, out=f32{SHUFFLED}), x)
+        z: f32[-1, 3, 4, 4] = RESHAPE(y, [-1, 3, 4, 4])"""
+    assert max(op.output.rank for op in fixed(litert, text, "gpu").model.ops()) == 4
+    assert_answers_kept(litert, text, [np.random.default_rng(0).normal(size=(5, 3, 4, 4))])
+
+
+def test_an_open_size_answers_only_what_holds_at_every_size():
+    n, m = open_size(1), open_size(1)
+    assert (n * 12 // 4, n * 12 // (n * 3), (n - 3) // 1 + 3, n * 8 % 4) == (3 * n, 4, n, 0)
+    assert n != 1 and 2 * n > n > 0
+    assert broadcast_size(n, broadcast_size(n, m)) == broadcast_size(m, n)
+    questions = [
+        *(lambda: n == 7, lambda: n < 128, lambda: n == m, lambda: n * m, lambda: n // 2),
+        *(lambda: range(n), lambda: n in {7}, lambda: np.array([n], np.int32), lambda: n - 1 > 1),
+    ]
+    for question in questions:
+        with pytest.raises(SizeIsOpen):
+            question()
+
+
+@pytest.mark.parametrize(("begin", "length"), [(-3, 3), (-3, 2), (2, 3), (-20, 4)])
+def test_an_offset_counts_from_the_start_of_the_slice(litert, begin, length):
+    text = f"STRIDED_SLICE(f32[8], [{begin}], [{length}], [1], offset=True)"
+    assert parse(text).graphs[0].outputs[0].shape == (length,)
+    (answer,) = assert_answers_kept(litert, text, [np.arange(8)])
+    assert answer.tolist() == list(range(8))[begin:][:length]

@@ -10,7 +10,7 @@ from unseam.ir import opset
 from unseam.ir.dtypes import Array, DType
 from unseam.ir.graph import ABSENT, Graph, Model, Op, called_graphs
 from unseam.ir.ranges import ACTIVATION_RANGES
-from unseam.ir.shapes import infer_outputs
+from unseam.ir.shapes import infer_outputs, reshaped
 from unseam.ir.tensor import Quantization, Tensor
 from unseam.ir.values import quantize
 from unseam.ir.versions import required_version
@@ -87,8 +87,8 @@ class Builder:
     def reshape(self, x: Tensor, shape: Sequence[int]) -> Tensor:
         shape = tuple(shape)
         if -1 in shape:
-            shape = np.broadcast_to(0, x.shape).reshape(shape).shape
-        if shape == x.shape:
+            shape = reshaped(x.shape, shape)
+        if len(shape) == x.rank and shape == x.shape:
             return x
         if _is_plain_constant(x):
             return Tensor("", x.dtype, shape, x.quantization, buffer=x.buffer)
@@ -109,13 +109,15 @@ class Builder:
         begin[axis], size[axis] = start, length
         return self.slice(x, begin, size)
 
-    def strided(self, x: Tensor, ranges: Sequence[range]) -> Tensor:
-        """The elements in one ascending range per axis."""
-        begin = [span.start for span in ranges]
-        strides = [span.step if len(span) > 1 else 1 for span in ranges]
+    def strided(self, x: Tensor, spans: Sequence[range | None]) -> Tensor:
+        """The elements in one ascending range per axis. None takes them all."""
+        begin = [0 if span is None else span.start for span in spans]
+        strides = [span.step if span and len(span) > 1 else 1 for span in spans]
+        axes = list(zip(spans, x.shape, strict=True))
         if set(strides) <= {1}:
-            return self.slice(x, begin, [len(span) for span in ranges])
-        return self.op("STRIDED_SLICE", x, begin, [span[-1] + 1 for span in ranges], strides)
+            return self.slice(x, begin, [n if span is None else len(span) for span, n in axes])
+        end = [n if span is None else span[-1] + 1 for span, n in axes]
+        return self.op("STRIDED_SLICE", x, begin, end, strides)
 
     def concat(self, parts: Sequence[Tensor], axis: int) -> Tensor:
         if len(parts) == 1:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,10 @@ import numpy as np
 from unseam.ir import opset
 from unseam.ir.dtypes import DType, Shape
 from unseam.ir.graph import Op
+from unseam.ir.open_size import broadcast_size
 from unseam.ir.tensor import Tensor
+
+_LARGEST_SIZE = 2**31 - 1  # which converters write for "to the end"
 
 
 class CannotInfer(ValueError):
@@ -63,6 +67,18 @@ def same_padding(size: int, window: int, stride: int, dilation: int = 1) -> tupl
     return total // 2, total - total // 2
 
 
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    rank = max(map(len, shapes))
+    axes = zip(*(padded_to_rank(shape, rank) for shape in shapes), strict=True)
+    return tuple(reduce(broadcast_size, sizes) for sizes in axes)
+
+
+def reshaped(old: Shape, new: Sequence[int]) -> Shape:
+    """`new`, with its -1 worked out."""
+    known = math.prod(size for size in new if size != -1)
+    return tuple(math.prod(old) // known if size == -1 else size for size in new)
+
+
 class Slicing(NamedTuple):
     """A STRIDED_SLICE with its masks resolved: the elements taken from each input axis."""
 
@@ -71,47 +87,55 @@ class Slicing(NamedTuple):
 
 
 def strided_slicing(op: Op) -> Slicing:
+    spans, shape = strided_spans(op)
+    sizes = zip(spans, op.inputs[0].shape, strict=True)
+    return Slicing([range(size) if span is None else span for span, size in sizes], shape)
+
+
+def strided_spans(op: Op) -> tuple[list[range | None], Shape]:
+    """As `strided_slicing`, but with None for an axis that is kept as it is at any size."""
     shape = op.inputs[0].shape
     begins, ends, strides = map(_ints, op.inputs[1:4])
 
     def flagged(mask: str, position: int) -> bool:
         return bool(op.options[mask + "_mask"] >> position & 1)
 
-    ranges: list[range] = []
+    spans: list[range | None] = []
     result: list[int] = []
 
     def keep_whole(count: int) -> None:
-        for size in shape[len(ranges) : len(ranges) + count]:
-            ranges.append(range(size))
+        for size in shape[len(spans) : len(spans) + count]:
+            spans.append(None)
             result.append(size)
 
     for i, (begin, end, stride) in enumerate(zip(begins, ends, strides, strict=True)):
+        start = None if flagged("begin", i) else begin
         if flagged("ellipsis", i):
             later = sum(not flagged("new_axis", j) for j in range(i + 1, len(begins)))
-            keep_whole(len(shape) - len(ranges) - later)
+            keep_whole(len(shape) - len(spans) - later)
         elif flagged("new_axis", i):
             result.append(1)
+        elif flagged("shrink_axis", i):
+            spans.append(range(shape[len(spans)])[start::stride][:1])
+        elif not start and stride == 1 and (flagged("end", i) or end == _LARGEST_SIZE):
+            result.append(shape[len(spans)])
+            spans.append(None)
         else:
-            start = None if flagged("begin", i) else begin
-            stop = None if flagged("end", i) else end + begin * op.options["offset"]
-            whole = range(shape[len(ranges)])
-            if flagged("shrink_axis", i):
-                ranges.append(whole[start::stride][:1])
-            else:
-                ranges.append(whole[start:stop:stride])
-                result.append(len(ranges[-1]))
+            rest = range(shape[len(spans)])[start::stride]
+            # An offset counts from where the slice starts, once that is within the axis.
+            stop = None if flagged("end", i) else end + rest.start * op.options["offset"]
+            spans.append(span := range(shape[len(spans)])[start:stop:stride])
+            result.append(len(span))
     keep_whole(len(shape))
-    return Slicing(ranges, tuple(result))
+    return spans, tuple(result)
 
 
 def _broadcast(op: Op) -> Shape:
-    return np.broadcast_shapes(*(tensor.shape for tensor in op.inputs))
+    return broadcast_shapes(*(tensor.shape for tensor in op.inputs))
 
 
 def _reshape(op: Op) -> Shape:
-    shape = _ints(op.inputs[1]) if op.optional(1) else op.options["new_shape"]
-    known = math.prod(size for size in shape if size != -1)
-    return tuple(op.inputs[0].size // known if size == -1 else size for size in shape)
+    return reshaped(_shape(op), _ints(op.inputs[1]) if op.optional(1) else op.options["new_shape"])
 
 
 def _squeeze(op: Op) -> Shape:
@@ -166,7 +190,7 @@ def _fully_connected(op: Op) -> Shape:
 def _batch_matmul(op: Op) -> Shape:
     a, b = (tensor.shape for tensor in op.inputs)
     rows, columns = a[-1 if op.options["adj_x"] else -2], b[-2 if op.options["adj_y"] else -1]
-    return (*np.broadcast_shapes(a[:-2], b[:-2]), rows, columns)
+    return (*broadcast_shapes(a[:-2], b[:-2]), rows, columns)
 
 
 def _gather(op: Op) -> Shape:
@@ -257,7 +281,7 @@ _SHAPES |= {
     "SHAPE": lambda op: (op.inputs[0].rank,),
     "SLICE": _slice,
     "SQUEEZE": _squeeze,
-    "STRIDED_SLICE": lambda op: strided_slicing(op).shape,
+    "STRIDED_SLICE": lambda op: strided_spans(op)[1],
     "TILE": lambda op: tuple(n * k for n, k in zip(_shape(op), _ints(op.inputs[1]), strict=True)),
     "TOPK_V2": lambda op: [with_dim(_shape(op), -1, _ints(op.inputs[1])[0])] * 2,
     "TRANSPOSE": lambda op: tuple(_shape(op)[axis] for axis in _ints(op.inputs[1])),

@@ -86,7 +86,7 @@ def _per_axis(op: Op, position: int) -> bool:
 
 def _wide_broadcast(op: Op) -> bool:
     a, b = op.inputs
-    return a.shape != b.shape and max(a.rank, b.rank) > 4
+    return max(a.rank, b.rank) > 4 and a.shape != b.shape
 
 
 def _plain_int16(op: Op) -> bool:

@@ -1,14 +1,18 @@
 """Applying a rewrite for static shapes to an op with one open dimension, such as a Keras batch.
 
-The rewrite is run at two sizes. If it builds the same ops both times, and the size shows only where
-an op can say "whatever is there", then those ops hold at every size.
+The rewrite sees that dimension as a symbol; see `ir.open_size`. It declines if it needs the number,
+or would store it anywhere but where an op can say "whatever is there".
 """
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from contextlib import suppress
+from typing import Any, TypeAlias
 
-from unseam.ir import Builder, Op, Tensor
+from unseam.ir import Builder, Op, Shape, Tensor
+from unseam.ir.builder import Operand
+from unseam.ir.open_size import SizeIsOpen, declared_tensor, is_open, open_size, signature_of
 from unseam.ir.shapes import output_shapes
+from unseam.ir.validate import OPERAND_ERRORS
 from unseam.rewrites.rewrite import NotApplicable, require
 
 Built: TypeAlias = tuple[list[Op], list[Tensor]]
@@ -16,93 +20,94 @@ Built: TypeAlias = tuple[list[Op], list[Tensor]]
 
 DYNAMIC = "its shape is dynamic; --allow static-shapes pins it"
 
-_SMALL, _LARGE = 7, 11  # primes, so that no rewrite finds a shortcut for both
+_MOST_TRACED = 128  # ops searched for the common source of two open dimensions
 
 
-def at_any_size(op: Op, build: Callable[[Op], Built]) -> Built:
+def at_any_size(op: Op, build: Callable[[Op, Builder], Built]) -> Built:
     dynamic = [tensor for tensor in op.inputs if tensor.is_dynamic]
     require(dynamic and all(tensor.is_dynamic for tensor in op.outputs), DYNAMIC)
     require(all((tensor.signature or ()).count(-1) <= 1 for tensor in op.tensors), DYNAMIC)
-    small, large = _pinned(op, _SMALL), _pinned(op, _LARGE)
-    (ops, results), (other_ops, other_results) = build(small), build(large)
-    require(list(map(_form, ops)) == list(map(_form, other_ops)), DYNAMIC)
-    require(all(map(_same_data, results, other_results)), DYNAMIC)
-    first = dynamic[0]
-    declared = first.shape[(first.signature or ()).index(-1)]
-    b, real = Builder(), dict(zip(small.inputs, op.inputs, strict=True))
-    for new, twin in zip(ops, other_ops, strict=True):
-        for tensor, other in zip(new.outputs, twin.outputs, strict=True):
-            real[tensor] = _opened(tensor, other, declared)
-        _add_opened(
-            b, new, twin, [real.get(t, t) for t in new.inputs], [real[t] for t in new.outputs]
-        )
+    symbolic = _with_open_sizes(op, _traced(dynamic))
+    if symbolic is None:
+        raise NotApplicable(DYNAMIC)
+    try:
+        ops, results = build(symbolic, _OpenBuilder())
+        require([y.shape for y in results] == [y.shape for y in symbolic.outputs], DYNAMIC)
+    except (SizeIsOpen, AttributeError, TypeError):  # the last two, for what only an int can do
+        raise NotApplicable(DYNAMIC) from None
+    b, real = Builder(), dict(zip(symbolic.inputs, op.inputs, strict=True))
+    for new in ops:
+        require(not _holds_open_size(list(new.options.values())), DYNAMIC)
+        real |= {tensor: declared_tensor(tensor.like(tensor.shape)) for tensor in new.outputs}
+        b.add(new.copy((real.get(t, t) for t in new.inputs), map(real.__getitem__, new.outputs)))
     for result, old in zip(results, op.outputs, strict=True):
-        if result.producer in ops and real[result].signature == old.signature:
+        if result.producer in ops:
             real[result].shape = old.shape  # what a file declares there is only a placeholder
     return b.ops, [real.get(result, result) for result in results]
 
 
-def _pinned(op: Op, size: int) -> Op:
-    """A copy of the op outside its graph, so that a rewrite sees no dynamic neighbour."""
-    static = {
-        x: x.like(tuple(size if n < 0 else n for n in x.signature or ()))
-        for x in op.inputs
-        if x.is_dynamic
-    }
-    copy = op.copy((static.get(x, x) for x in op.inputs), op.outputs)
-    try:
-        shapes = output_shapes(copy)
-    except ValueError:
-        raise NotApplicable(DYNAMIC) from None
-    copy.outputs = tuple(y.like(shape) for y, shape in zip(op.outputs, shapes, strict=True))
-    copy.graph = op.graph
-    return copy
+def _traced(tensors: Sequence[Tensor]) -> dict[Tensor, Shape]:
+    """Shapes in which the open dimensions that come from one source share a symbol."""
+    ops: list[Op] = []
+    sources = set(tensors)
+    while len(sources) > 1 and len(ops) < _MOST_TRACED:
+        makers = [tensor.producer for tensor in sources if tensor.producer]
+        if not makers:
+            break
+        ops.append(max(makers, key=lambda maker: maker.position))
+        sources = sources - set(ops[-1].outputs) | {t for t in ops[-1].inputs if t.is_dynamic}
+    shapes = {tensor: _unrelated(tensor) for tensor in sources}
+    for op in reversed(ops):
+        inferred = _with_open_sizes(op, shapes)
+        known = [y.shape for y in inferred.outputs] if inferred else map(_unrelated, op.outputs)
+        shapes.update(zip(op.outputs, known, strict=True))
+    return shapes
 
 
-def _form(op: Op) -> object:
-    return op.type, op.options, [tensor.rank for tensor in op.inputs + op.outputs]
+def _unrelated(tensor: Tensor) -> Shape:
+    sizes = zip(tensor.shape, tensor.signature or tensor.shape, strict=False)
+    return tuple(open_size(size) if mark < 0 else size for size, mark in sizes)
 
 
-def _same_data(small: Tensor, large: Tensor) -> bool:
-    """Computed tensors have none."""
-    return small is large or small.data == large.data
+def _with_open_sizes(op: Op, shapes: dict[Tensor, Shape]) -> Op | None:
+    """A copy of the op outside its graph, so that a rewrite sees no dynamic neighbour.
+
+    None if the shapes of its results do not follow, or are not those that the file declares.
+    """
+    operands = {x: x.like(shapes[x]) for x in op.inputs if x.is_dynamic}
+    copy = op.copy((operands.get(x, x) for x in op.inputs), op.outputs)
+    with suppress(SizeIsOpen, *OPERAND_ERRORS):
+        found = output_shapes(copy)
+        if list(map(signature_of, found)) == [y.signature or y.shape for y in op.outputs]:
+            copy.outputs = tuple(map(Tensor.like, op.outputs, found))
+            copy.graph = op.graph
+            return copy
+    return None
 
 
-def _opened(small: Tensor, large: Tensor, declared: int) -> Tensor:
-    sizes = list(zip(small.shape, large.shape, strict=True))
-    require(all(a == b or a * _LARGE == b * _SMALL for a, b in sizes), DYNAMIC)
-    opened = small.like(tuple(a if a == b else a // _SMALL * declared for a, b in sizes))
-    if small.shape != large.shape:
-        opened.signature = tuple(a if a == b else -1 for a, b in sizes)
-    return opened
+def _holds_open_size(value: object) -> bool:
+    return any(map(_holds_open_size, value)) if isinstance(value, list | tuple) else is_open(value)
 
 
-def _add_opened(
-    b: Builder, new: Op, twin: Op, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
-) -> None:
-    x, y = inputs[0], outputs[0]
-    if new.type == "RESHAPE" and y.signature:
-        require(y.signature.count(-1) == 1, DYNAMIC)
-        b.op("RESHAPE", x, y.signature, out=y)
-    elif new.type in ("SLICE", "STRIDED_SLICE") and x.is_dynamic:
-        _add_slice(b, new, twin, x, y)
-    else:
-        require(all(map(_same_data, new.inputs, twin.inputs)), DYNAMIC)
-        b.add(new.copy(inputs, outputs))
+class _OpenBuilder(Builder):
+    """Writes reshapes and slices so that they leave the open dimension to LiteRT."""
 
-
-def _add_slice(b: Builder, new: Op, twin: Op, x: Tensor, y: Tensor) -> None:
-    """A slice that takes all of the open axis. Unlike SLICE, STRIDED_SLICE is sized on loading."""
-    axis = (x.signature or ()).index(-1)
-    is_whole = all(
-        op.output.shape[axis : axis + 1] == op.inputs[0].shape[axis : axis + 1]
-        for op in (new, twin)
-    )
-    starts, other_starts = new.inputs[1].ints(), twin.inputs[1].ints()
-    strides = new.inputs[3].ints() if new.type == "STRIDED_SLICE" else [1] * x.rank
-    require(is_whole and starts == other_starts and not any(new.options.values()), DYNAMIC)
-    require(starts and strides and min(starts) >= 0 and min(strides) > 0, DYNAMIC)
-    assert starts and strides
-    spans = zip(starts, y.shape, strides, strict=True)
-    ends = [start + (count - 1) * stride + 1 for start, count, stride in spans]
-    b.op("STRIDED_SLICE", x, starts, ends, strides, out=y, end_mask=1 << axis)
+    def multi(
+        self, op_type: str, *inputs: Operand, out: Sequence[Tensor] | None = None, **options: Any
+    ) -> list[Tensor]:
+        match op_type, inputs:
+            case "RESHAPE", (Tensor() as x, [*shape]) if _holds_open_size(x.shape):
+                # LiteRT divides by the other sizes to find the open one.
+                require(sum(map(is_open, shape)) == 1 and 0 not in shape, DYNAMIC)
+                require(x.like(tuple(shape)).size == x.size, DYNAMIC)
+                inputs = x, signature_of(tuple(shape))
+            case "SLICE", (Tensor() as x, [*begin], [*sizes]) if _holds_open_size(sizes):
+                # Unlike SLICE, STRIDED_SLICE is sized on loading.
+                end = [start + size for start, size in zip(begin, sizes, strict=True)]
+                return self.multi("STRIDED_SLICE", x, begin, end, [1] * x.rank, out=out)
+            case "STRIDED_SLICE", (Tensor() as x, begin, [*end], strides) if _holds_open_size(end):
+                axes = [axis for axis, stop in enumerate(end) if is_open(stop)]
+                require(not options and all(end[axis] == x.shape[axis] for axis in axes), DYNAMIC)
+                inputs = x, begin, [1 if is_open(stop) else stop for stop in end], strides
+                options = {"end_mask": sum(1 << axis for axis in axes)}
+        return super().multi(op_type, *inputs, out=out, **options)

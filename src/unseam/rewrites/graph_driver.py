@@ -179,9 +179,9 @@ def propose(rewrite: Rewrite, op: Op, context: Context) -> Built:
     """The ops that `rewrite` would put in the place of `op`, and the tensors for its outputs."""
     build = partial(_build, rewrite, context)
     if rewrite.dynamic or not any(tensor.is_dynamic for tensor in op.inputs + op.outputs):
-        built, results = build(op)
+        built, results = build(op, Builder())
     else:
-        # Worth the two trials only where the rewrite has a finding to clear.
+        # Its cost at the file's placeholder says little, so it needs a finding to clear.
         require(rewrite.clears and context.findings(op), DYNAMIC)
         try:
             built, results = at_any_size(op, build)
@@ -191,8 +191,7 @@ def propose(rewrite: Rewrite, op: Op, context: Context) -> Built:
     return built, results
 
 
-def _build(rewrite: Rewrite, context: Context, op: Op) -> Built:
-    builder = Builder()
+def _build(rewrite: Rewrite, context: Context, op: Op, builder: Builder) -> Built:
     try:
         returned = rewrite.function(op, builder, context)
     except (IndexError, ValueError, ZeroDivisionError) as error:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from unseam.ir import DType, Op
+from unseam.ir.open_size import declared_op
 from unseam.ir.validate import OPERAND_ERRORS
 from unseam.targets.compiled import Compiled, compiled_by, foreign
 from unseam.targets.rule import Check, Effect, Finding
@@ -77,7 +78,7 @@ class Target:
         """Every reason, not the first. By default, as if all the op's neighbours were delegated."""
         if self.has_compiled(op):
             return []
-        found = _findings(self.checks_for(op.type), op, delegated)
+        found = _findings(self.checks_for(op.type), declared_op(op), delegated)
         if op.custom_code and found and (tool := compiled_by(op)):
             return foreign(tool)
         return found

@@ -26,7 +26,8 @@ def stride_before_pointwise(op: Op, b: Builder, context: Context) -> Tensor:
     x, weights = op.inputs[:2]
     steps = (1, op.options["stride_h"], op.options["stride_w"], 1)
     require(weights.shape[1:3] == (1, 1) and max(steps) > 1, "it is not 1x1 with a stride")
-    taken = b.strided(x, [range(0, size, step) for size, step in zip(x.shape, steps, strict=True)])
+    axes = zip(x.shape, steps, strict=True)
+    taken = b.strided(x, [range(0, size, step) if step > 1 else None for size, step in axes])
     return b.again(op, taken, *op.inputs[1:], stride_h=1, stride_w=1)
 
 

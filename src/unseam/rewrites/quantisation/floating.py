@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from unseam.ir import Builder, DType, Op, Quantization, Tensor, opset, same_quantization
+from unseam.ir.open_size import is_open
 from unseam.ir.ranges import Interval, type_range, value_range
 from unseam.ir.shapes import data_operand
 from unseam.ir.values import real_value
@@ -117,7 +118,8 @@ def _largest_result(op: Op, data: list[Tensor]) -> float:
     if op.type in _UNBOUNDED:
         return math.inf
     sizes = [max(map(abs, value_range(tensor))) for tensor in data]
-    terms = 1 if op.type in opset.ELEMENTWISE else max(tensor.size for tensor in data)
+    counts = (math.inf if is_open(tensor.size) else tensor.size for tensor in data)
+    terms = 1 if op.type in opset.ELEMENTWISE else max(counts)
     if op.type in LAYERS:
         terms = op.inputs[1].size // op.output.shape[-1]
     if op.type in LAYERS or op.type in ("BATCH_MATMUL", "MUL"):

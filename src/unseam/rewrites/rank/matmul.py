@@ -45,6 +45,7 @@ def rank4_matmul(op: Op, b: Builder, context: Context) -> Tensor:
             not (operand.quantization and operand.quantization.per_axis), "it is quantised per axis"
         )
         full = b.reshape(operand, padded_to_rank(operand.shape, op.output.rank))
-        full = tiled(b, full, batch + operand.shape[-2:])
-        operands.append(lifted(b, full, (math.prod(batch), *operand.shape[-2:])))
+        own = [wanted if n == 1 else n for n, wanted in zip(full.shape, batch, strict=False)]
+        full = tiled(b, full, (*own, *operand.shape[-2:]))
+        operands.append(lifted(b, full, (math.prod(own), *operand.shape[-2:])))
     return b.reshape(b.again(op, *operands), op.output.shape)

@@ -3,7 +3,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from unseam.ir import Builder, Op, Tensor
-from unseam.ir.shapes import strided_slicing
+from unseam.ir.shapes import strided_spans
 from unseam.rewrites.rank.axes import RANK, lifted
 from unseam.rewrites.rewrite import Context, Exactness, Example, constant_ints, require, rewrite
 
@@ -101,7 +101,7 @@ def _passes(op: Op, b: Builder) -> list[Pass]:
         return b.op("TILE", x, [step[0] if step else 1 for step in steps])
 
     def take(x: Tensor, steps: list[Step]) -> Tensor:
-        return b.strided(x, [range(*(s or (n,))) for s, n in zip(steps, x.shape, strict=True)])
+        return b.strided(x, [range(*step) if step else None for step in steps])
 
     def reverse(x: Tensor, steps: list[Step]) -> Tensor:
         for axis in (axis for axis, step in enumerate(steps) if step):
@@ -117,23 +117,30 @@ def _passes(op: Op, b: Builder) -> list[Pass]:
     if "PAD" in op.type:
         pairs = zip(given[::2], given[1::2], strict=True)
         return [([pair if any(pair) else None for pair in pairs], pad)]
-    spans = slice_ranges(op)
-    rising = [span if span.step > 0 else span[::-1] for span in spans]
+    spans = _spans(op)
+    rising = [span[::-1] if span and span.step < 0 else span for span in spans]
     return [
         (
             [
-                None if len(s) == n else (s[0], s[-1] + 1, s.step)
+                (s[0], s[-1] + 1, s.step) if s and len(s) != n else None
                 for s, n in zip(rising, shape, strict=True)
             ],
             take,
         ),
-        ([(1,) if span.step < 0 and len(span) > 1 else None for span in spans], reverse),
+        ([(1,) if s and s.step < 0 and len(s) > 1 else None for s in spans], reverse),
     ]
 
 
 def slice_ranges(op: Op) -> list[range]:
     """The elements that a SLICE or STRIDED_SLICE takes from each axis."""
+    sizes = zip(_spans(op), op.inputs[0].shape, strict=True)
+    return [range(size) if span is None else span for span, size in sizes]
+
+
+def _spans(op: Op) -> list[range | None]:
+    """None for an axis that is taken whole, and so may be of open size."""
     begin, *_ = (constant_ints(tensor, "extent") for tensor in op.inputs[1:])
     if op.type == "STRIDED_SLICE":
-        return strided_slicing(op).ranges
-    return [range(start, start + size) for start, size in zip(begin, op.output.shape, strict=True)]
+        return strided_spans(op)[0]
+    axes = zip(begin, op.output.shape, op.inputs[0].shape, strict=True)
+    return [None if size == whole else range(at, at + size) for at, size, whole in axes]
