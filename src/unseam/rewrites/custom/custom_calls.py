@@ -7,7 +7,9 @@ from unseam.ir.custom_options import stored_options
 from unseam.rewrites.custom.declare import count, custom_rewrite, number
 from unseam.rewrites.custom.registry import SHIPPED, DecompositionBuilder, Value
 from unseam.rewrites.flex.terms import Term
-from unseam.rewrites.rewrite import Exactness, Example, require
+from unseam.rewrites.lowering.precision import may_use_float16
+from unseam.rewrites.lowering.squares import reduced, standardised
+from unseam.rewrites.rewrite import Context, Exactness, Example, require
 
 _USUAL_GROUPS, _USUAL_EPSILON = 32, 1e-6  # of a GroupNorm without options
 
@@ -26,10 +28,12 @@ _USUAL_GROUPS, _USUAL_EPSILON = 32, 1e-6  # of a GroupNorm without options
         )
     ],
 )
-def custom_norm(op: Op, b: Builder) -> Tensor:
+def custom_norm(op: Op, b: Builder, context: Context) -> Tensor:
     """Write out a group, layer or RMS normalisation, for engines other than the GPU.
 
-    custom_call.RmsNorm(x, scale)  ->  x * RSQRT(MEAN(x * x) + epsilon) * scale
+        custom_call.RmsNorm(x, scale)  ->  x * RSQRT(MEAN(x * x) + epsilon) * scale
+
+    For an accelerator the input is scaled first, so that its squares fit float16.
     """
     source, kind = op.inputs[0], op.label.removeprefix("custom_call.")
     x, axes = Term(b, source), [source.rank - 1]
@@ -39,14 +43,13 @@ def custom_norm(op: Op, b: Builder) -> Tensor:
             source.rank > 1 and channels % groups == 0, "its channels do not divide into groups"
         )
         x, axes = x.reshaped(source.shape[0], -1, groups, channels // groups), [1, 3]
-
-    def mean(term: Term) -> Term:
-        return Term(b, b.op("MEAN", term.tensor, axes, keep_dims=True))
-
-    if kind != "RmsNorm":
-        x = x - mean(x)
     epsilon = number(op, "epsilon", 0 if stored_options(op) else _USUAL_EPSILON)
-    y = (x * (mean(x * x) + epsilon).op("RSQRT")).reshaped(*source.shape)
+    if may_use_float16(context):
+        y = standardised(x, axes, epsilon, centre=kind != "RmsNorm")
+    else:
+        x = x if kind == "RmsNorm" else x - reduced(x, "MEAN", axes)
+        y = x * (reduced(x * x, "MEAN", axes) + epsilon).op("RSQRT")
+    y = y.reshaped(*source.shape)
     if scale := op.optional(1):
         y = y * Term(b, scale)
     if kind != "RmsNorm" and (shift := op.optional(2)) and shift.size:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from unseam.ir import Builder, DType, Op, Tensor
 from unseam.ir.custom_options import named_options
@@ -14,12 +14,11 @@ from unseam.rewrites.rewrite import (
     Exactness,
     Example,
     NotApplicable,
+    OpFunction,
     Rewrite,
     require,
     rewrite,
 )
-
-Lowering: TypeAlias = Callable[[Op, Builder], Tensor | Sequence[Tensor]]
 
 
 def custom_rewrite(
@@ -29,16 +28,16 @@ def custom_rewrite(
     on: str,
     examples: Sequence[Example],
     together: Callable[[Op], Sequence[Op]] | None = None,
-) -> Callable[[Lowering], Rewrite]:
+) -> Callable[[OpFunction], Rewrite]:
     """For the custom ops named in `on`, on float32 inputs of static shape."""
 
-    def declare(lower: Lowering) -> Rewrite:
+    def declare(lower: OpFunction) -> Rewrite:
         @functools.wraps(lower)
         def function(op: Op, b: Builder, context: Context) -> list[Tensor]:
             require_static(op)
             require(all(t.dtype is DType.FLOAT32 for t in op.tensors), "its data is not float32")
             draft = Builder()
-            returned = lower(op, draft)
+            returned = lower(op, draft, context)
             results = [returned] if isinstance(returned, Tensor) else returned
             return assemble(op, draft, results, b, context)
 

@@ -6,11 +6,19 @@ from unseam.ir import Builder, Op, Tensor
 from unseam.rewrites.custom.declare import count, custom_rewrite, number, option
 from unseam.rewrites.flex.sampling import Sampler
 from unseam.rewrites.flex.terms import Term
-from unseam.rewrites.rewrite import Exactness, Example, require
+from unseam.rewrites.lowering.precision import may_use_float16
+from unseam.rewrites.rewrite import Context, Exactness, Example, require
 
 _VERSION = 2  # of the transforms; the first had other conventions
 _MATRIX_SIZE = 16
 _AFFINE_ENTRIES = (0, 1, 3, 4, 5, 7)  # where a 4 by 4 matrix holds a transform of the plane
+
+
+def _sampler(b: Builder, image: Tensor, batch: Tensor, context: Context) -> Sampler:
+    sampler = Sampler(b, image, batch)
+    if may_use_float16(context):
+        sampler.require_fits_float16()
+    return sampler
 
 
 @custom_rewrite(
@@ -27,7 +35,7 @@ _AFFINE_ENTRIES = (0, 1, 3, 4, 5, 7)  # where a 4 by 4 matrix holds a transform 
         )
     ],
 )
-def custom_resampler(op: Op, b: Builder) -> Tensor:
+def custom_resampler(op: Op, b: Builder, context: Context) -> Tensor:
     """Warp an image by gathering the pixels around each position and blending them.
 
         Resampler(image, positions)  ->  four GATHERs, weighted and added
@@ -38,7 +46,7 @@ def custom_resampler(op: Op, b: Builder) -> Tensor:
     require(warp.rank == 4 and warp.shape[::3] == (image.shape[0], 2), "its positions are no grid")
     x, y = (Term(b, b.narrow(warp, 3, i, 1)) for i in range(2))
     batch = b.constant(np.arange(image.shape[0], dtype=np.int32).reshape(-1, 1, 1, 1))
-    return Sampler(b, image, batch).bilinear(y, x, fade=True).tensor
+    return _sampler(b, image, batch, context).bilinear(y, x, fade=True).tensor
 
 
 @custom_rewrite(
@@ -62,7 +70,7 @@ def custom_resampler(op: Op, b: Builder) -> Tensor:
         ),
     ],
 )
-def custom_affine_transform(op: Op, b: Builder) -> Tensor:
+def custom_affine_transform(op: Op, b: Builder, context: Context) -> Tensor:
     """Apply MediaPipe's 4 by 4 matrix to landmarks, or to the pixel grid of a crop.
 
     TransformLandmarks(points, m)  ->  x * m[:, 0] + y * m[:, 1] + m[:, 3]
@@ -84,7 +92,7 @@ def custom_affine_transform(op: Op, b: Builder) -> Tensor:
     rows, columns = np.indices((height, width)).reshape(2, 1, height, width, 1)
     # The matrix maps the centres of pixels, which lie half a step from their numbers.
     u, v = (p * columns + q * rows + (shift + ((p + q) * 0.5 - 0.5)) for p, q, shift in matrix_rows)
-    sampler = Sampler(b, source, b.constant(0))
+    sampler = _sampler(b, source, b.constant(0), context)
     return sampler.bilinear(v, u).where(sampler.within(v, u), 0).tensor
 
 
@@ -104,7 +112,7 @@ def custom_affine_transform(op: Op, b: Builder) -> Tensor:
         )
     ],
 )
-def custom_landmarks_to_matrix(op: Op, b: Builder) -> Tensor:
+def custom_landmarks_to_matrix(op: Op, b: Builder, context: Context) -> Tensor:
     """Compute with builtins the matrix that maps a crop onto the turned box around some landmarks.
 
     Landmarks2TransformMatrix(points)  ->  ATAN2 for the angle, REDUCE_MIN and MAX for the box

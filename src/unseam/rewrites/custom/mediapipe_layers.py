@@ -12,7 +12,7 @@ from unseam.ir.shapes import same_padding, window_count
 from unseam.ir.values import stored_source
 from unseam.rewrites.custom.declare import custom_rewrite
 from unseam.rewrites.flex.terms import LARGEST, Term
-from unseam.rewrites.rewrite import Exactness, Example, require
+from unseam.rewrites.rewrite import Context, Exactness, Example, require
 
 _POOL, _UNPOOL = "MaxPoolingWithArgmax2D", "MaxUnpooling2D"
 _PADDINGS = {1: "SAME", 2: "VALID"}
@@ -44,7 +44,7 @@ def _fields(op: Op, count: int) -> tuple[str, list[int]]:
         )
     ],
 )
-def custom_transposed_convolution(op: Op, b: Builder) -> Tensor:
+def custom_transposed_convolution(op: Op, b: Builder, context: Context) -> Tensor:
     """Use TRANSPOSE_CONV, which takes a bias, for MediaPipe's transposed convolution.
 
     Convolution2DTransposeBias(x, w, bias)  ->  TRANSPOSE_CONV(shape, w, x, bias)
@@ -87,7 +87,7 @@ def _sharing_indexes(op: Op) -> list[Op]:
         )
     ],
 )
-def custom_argmax_pool(op: Op, b: Builder) -> list[Tensor]:
+def custom_argmax_pool(op: Op, b: Builder, context: Context) -> list[Tensor]:
     """Write MediaPipe's pool that remembers where each maximum was, and its inverse, with builtins.
 
         MaxPoolingWithArgmax2D(x)  ->  MAX_POOL_2D(x), and a comparison with each place in a window

@@ -2,9 +2,11 @@
 
 from functools import reduce
 
-from unseam.ir import Builder, Tensor
+from unseam.ir import Builder, DType, Tensor
 from unseam.ir.shapes import with_dim
 from unseam.rewrites.flex.node import Node, flex_rewrite, index_operand
+from unseam.rewrites.flex.terms import Term
+from unseam.rewrites.lowering.squares import reciprocal_root
 from unseam.rewrites.rewrite import Exactness, Example, require
 
 _ELEMENTWISE = {
@@ -65,6 +67,11 @@ def flex_elementwise(node: Node, b: Builder) -> Tensor:
         case "Cast":
             require(not node.get("Truncate", False), "it truncates where LiteRT's CAST rounds")
             return b.cast(x, node.outputs[0].dtype)
+        case "FloorDiv" if x.dtype is DType.FLOAT32:
+            # TensorFlow floors the rounded quotient, so 1 // 0.1 is 10. LiteRT's FLOOR_DIV gives 9.
+            return b.op("FLOOR", b.op("DIV", *node.inputs))
+        case "Rsqrt":
+            return reciprocal_root(Term(b, x)).tensor
         case "LeakyRelu":
             return b.op("LEAKY_RELU", x, alpha=node.get("alpha", 0.2))
         case "Atan2":

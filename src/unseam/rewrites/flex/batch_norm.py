@@ -4,6 +4,7 @@ from unseam.ir import Builder, Tensor
 from unseam.ir.shapes import with_dim
 from unseam.rewrites.flex.node import Node, flex_rewrite
 from unseam.rewrites.flex.terms import Term
+from unseam.rewrites.lowering.squares import standardised
 from unseam.rewrites.rewrite import Exactness, Example, require
 
 
@@ -26,7 +27,7 @@ from unseam.rewrites.rewrite import Exactness, Example, require
     ],
 )
 def flex_batch_norm(node: Node, b: Builder) -> list[Tensor]:
-    """Write batch normalisation as arithmetic, which folds to a MUL and an ADD for stored moments.
+    """Write batch normalisation as arithmetic.
 
         FlexFusedBatchNormV3(x, ...)  ->  (x - mean) * scale * RSQRT(variance + epsilon) + offset
 
@@ -41,18 +42,23 @@ def flex_batch_norm(node: Node, b: Builder) -> list[Tensor]:
     def spread(vector: Term) -> Term:
         return Term(b, b.op("RESHAPE", vector.tensor, with_dim((1,) * rank, channels, -1)))
 
+    epsilon = node.get("epsilon", 1e-4)
+
     def factor(variance: Term) -> Term:
-        return scale * (variance + node.get("epsilon", 1e-4)).op("RSQRT")
+        return scale * (variance + epsilon).op("RSQRT")
 
     if node.get("is_training", True):
         own_mean = Term(b, b.op("MEAN", x.tensor, others))
         centred = x - spread(own_mean)
         own_variance = Term(b, b.op("MEAN", (centred * centred).tensor, others))
-        y = centred * spread(factor(own_variance)) + spread(offset)
+        if node.may_use_float16:
+            y = standardised(x, others, epsilon, centre=True) * spread(scale) + spread(offset)
+        else:
+            y = centred * spread(factor(own_variance)) + spread(offset)
         moments = [*_running(node, own_mean, own_variance, channels), own_mean, own_variance]
     else:
-        gain = factor(variance)
-        y = x * spread(gain) + spread(offset - mean * gain)
+        # Folding the mean into the offset would cancel where the mean is far from zero.
+        y = (x - spread(mean)) * spread(factor(variance)) + spread(offset)
         moments = [mean, variance, mean, variance]
     reserved = b.constant(0.0)
     return [y.tensor, *(moment.tensor for moment in moments), reserved][: len(node.outputs)]

@@ -30,6 +30,7 @@ def flex_crop_and_resize(node: Node, b: Builder) -> Tensor:
         FlexCropAndResize(image, boxes)  ->  four GATHERs, weighted and added
 
     The boxes may be computed at run time. If they are stored, the indexes and weights fold.
+    Computed boxes stay off an accelerator if a side of the image is longer than 1,024.
     """
     image, boxes, sources, size = node.inputs
     method, (height, width) = node.get("method", "bilinear"), constant_ints(size, "size of a crop")
@@ -44,6 +45,10 @@ def flex_crop_and_resize(node: Node, b: Builder) -> Tensor:
     rows, columns = np.indices((height, width)).reshape(2, 1, 1, -1, 1)
     y = _positions(top, bottom, sampler.height, rows)
     x = _positions(left, right, sampler.width, columns)
+    if node.may_use_float16 and not boxes.is_constant:
+        sampler.require_fits_float16()
+        y = _kept_inside(y, top, bottom, sampler.height)
+        x = _kept_inside(x, left, right, sampler.width)
     crops = sampler.bilinear(y, x) if method == "bilinear" else sampler.nearest(y, x)
     filled = crops.where(sampler.within(y, x), node.get("extrapolation_value", 0.0))
     return b.reshape(filled.tensor, [count, height, width, sampler.channels])
@@ -54,3 +59,16 @@ def _positions(start: Term, end: Term, size: int, steps: Array) -> Term:
     if not steps.any():
         return (start + end) * 0.5 * np.full(steps.shape, size - 1)
     return start * (size - 1) + (end - start) * (size - 1) / float(steps.max()) * steps
+
+
+def _kept_inside(position: Term, start: Term, end: Term, size: int) -> Term:
+    """Undo float16's rounding where it takes the last sample of a box over the image's edge.
+
+    TensorFlow's own rounding does that too, by far less, and that must stay as it is.
+    """
+    low, high = start.op("MINIMUM", end), start.op("MAXIMUM", end)
+    inside = low.op("GREATER_EQUAL", 0).op("LOGICAL_AND", high.op("LESS_EQUAL", 1))
+    clipped = position.clipped(0, size - 1)
+    # Float32 is off by less than 2**-19 of the largest position. Float16 holds that in two factors.
+    far = (abs(position - clipped) * 2**10).op("GREATER", high * ((size - 1) * 2**-9))
+    return clipped.where(far.op("LOGICAL_AND", inside), position)

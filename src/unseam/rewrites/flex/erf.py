@@ -1,6 +1,7 @@
 """The error function, alone and as part of a GELU."""
 
 import math
+from fractions import Fraction
 from typing import NamedTuple
 
 from unseam.ir import Builder, DType, Op, Tensor
@@ -50,7 +51,9 @@ def flex_erf(node: Node, b: Builder) -> Tensor:
     """
     (tensor,) = node.inputs
     require(tensor.dtype is DType.FLOAT32, "the polynomials are accurate to float32 only")
-    require(not any(map(_gelu_around, tensor.consumers)), "it is part of a GELU")
+    gelus = filter(None, map(_gelu_around, tensor.consumers))
+    # Ahead of a step the product keeps its rounding, so `flex-gelu` leaves it.
+    require(all(gelu.last.output in node.before_steps for gelu in gelus), "it is part of a GELU")
     x = Term(b, tensor)
     if node.name == "Erf":
         t = x.op("MUL", 0.25, fused_activation_function="RELU_N1_TO_1")
@@ -110,15 +113,18 @@ def _gelu_around(erf: Op) -> _Gelu | None:
         return None
     if any(tensor.dtype is not DType.FLOAT32 for tensor in erf.tensors):
         return None
-    # Follow the value, as slope * erf + offset, down to its product with x.
-    value, (slope, offset) = erf.output, (1.0, 0.0) if erf.label == "FlexErf" else (-1.0, 1.0)
+    # Follow the value, as slope * erf + offset, down to its product with x. In fractions, since the
+    # least difference between the two is a guard against zero.
+    value = erf.output
+    slope, offset = map(Fraction, (1, 0) if erf.label == "FlexErf" else (-1, 1))
     for _ in range(_MAX_STEPS):
         if (product := _only_reader(value)) is None or (step := _affine(product)) is None:
             break
-        value, slope, offset = product.output, slope * step.scale, offset * step.scale + step.shift
+        scale, shift = Fraction(step.scale), Fraction(step.shift)
+        value, slope, offset = product.output, slope * scale, offset * scale + shift
     if not (product and product.type == "MUL" and product.activation == "NONE"):
         return None
-    if not (offset and math.isclose(abs(slope), abs(offset), rel_tol=_CLOSE)):
+    if abs(slope) != abs(offset):
         return None
     arguments = _multiples(erf.inputs[0])
     factors = _multiples(product.inputs[product.inputs[0] is value])

@@ -10,6 +10,7 @@ from unseam.rewrites.rewrite import Exactness, Example, require
 
 _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 _SERIES_LIMIT = 0.25
+_FAR = 4096  # from here on, asinh(x) and acosh(x) round to log(2x)
 
 
 def _log1p_series(x: Term, terms: int) -> Term:
@@ -28,15 +29,21 @@ def _cosh(x: Term) -> Term:
     return root * 0.5 * root + 0.5 / (root * root)
 
 
+def _logarithm_when_far(near: Term, size: Term) -> Term:
+    """The forms for small arguments double them, which would overflow."""
+    return near.where(size.op("LESS", _FAR), size.op("LOG") + math.log(2))
+
+
 def _asinh(x: Term) -> Term:
     size = abs(x)
     inverse = 1 / size  # x * x would overflow
-    return _log1p(size + size / (inverse + (inverse * inverse + 1).op("SQRT"))) * x.op("SIGN")
+    near = _log1p(size + size / (inverse + (inverse * inverse + 1).op("SQRT")))
+    return _logarithm_when_far(near, size) * x.op("SIGN")
 
 
 def _acosh(x: Term) -> Term:
     excess = x - 1
-    return _log1p(excess + excess.op("SQRT") * (x + 1).op("SQRT"))
+    return _logarithm_when_far(_log1p(excess + excess.op("SQRT") * (x + 1).op("SQRT")), x)
 
 
 def _other_leg(x: Term) -> Term:
@@ -62,7 +69,7 @@ _FORMULAS: dict[str, Callable[..., Term]] = {
     "ClipByValue": Term.clipped,
     "Cosh": _cosh,
     "DivNoNan": lambda x, y: _unless_zero(x / y, y),
-    "Expm1": lambda x: (x * 0.5).op("TANH") * (x.op("EXP") + 1),
+    "Expm1": Term.expm1,
     "Inv": lambda x: 1 / x,
     "IsFinite": lambda x: abs(x).op("LESS", math.inf),
     "IsInf": lambda x: abs(x).op("EQUAL", math.inf),

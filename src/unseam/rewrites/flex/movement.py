@@ -6,7 +6,7 @@ import numpy as np
 
 from unseam.ir import Builder, DType, Tensor
 from unseam.ir.shapes import padded_to_rank
-from unseam.rewrites.flex.node import Node, flex_rewrite, index_operand
+from unseam.rewrites.flex.node import Node, flex_rewrite, index_operand, unbounded_index
 from unseam.rewrites.rewrite import Exactness, Example, constant_ints, require
 
 _MAX_MASK = 2**22  # elements
@@ -82,7 +82,8 @@ def flex_movement(node: Node, b: Builder) -> list[Tensor]:
         return _with_other_operands(node, b)
     require(node.get("data_format", "NHWC") == "NHWC", "its channels do not come last")
     builtin = _SAME_OPERANDS[node.name]
-    inputs = [index_operand(b, x) if i in builtin.indexes else x for i, x in enumerate(node.inputs)]
+    index = unbounded_index if node.name in ("OneHot", "StridedSlice") else index_operand
+    inputs = [index(b, x) if i in builtin.indexes else x for i, x in enumerate(node.inputs)]
     options = {name: node.get(name, default) for name, default in builtin.options}
     require(options.get("mode", "REFLECT") in ("REFLECT", "SYMMETRIC"), "its mode is unknown")
     return node.as_builtin(b, builtin.type, *inputs, **options)
@@ -138,7 +139,8 @@ def flex_roll(node: Node, b: Builder) -> Tensor:
     for position, axis in enumerate(constant_ints(axes, "axis")):
         axis, size = axis % x.rank, x.shape[axis]
         if known is None:
-            shift = b.narrow(b.reshape(index_operand(b, shifts), [shifts.size]), 0, position, 1)
+            shift = b.narrow(b.reshape(shifts, [shifts.size]), 0, position, 1)
+            shift = index_operand(b, b.op("FLOOR_MOD", shift, b.constant(size, shift.dtype)))
             sources = b.op("FLOOR_MOD", b.op("SUB", list(range(size)), shift), size)
             x = b.op("GATHER", x, sources, axis=axis)
         elif moved := known[position] % size:

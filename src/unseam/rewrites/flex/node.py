@@ -1,16 +1,19 @@
 """A Flex op as a lowering sees it, and how to declare a lowering."""
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from unseam.ir import ABSENT, Builder, DType, Op, Tensor, flex
+from unseam.ir.ranges import value_range, within
 from unseam.ir.shapes import CannotInfer, is_sized
 from unseam.rewrites.any_batch import DYNAMIC
 from unseam.rewrites.flex.assembly import assemble, is_ordinary, require_kernels
+from unseam.rewrites.flex.terms import Term
+from unseam.rewrites.lowering.precision import may_use_float16
 from unseam.rewrites.rewrite import (
     Context,
     Exactness,
@@ -36,6 +39,8 @@ class Node:
     inputs: list[Tensor]
     outputs: list[Tensor]
     attributes: dict[str, Any]
+    may_use_float16: bool = False
+    before_steps: Container[Tensor] = frozenset()
 
     @property
     def is_static(self) -> bool:
@@ -86,7 +91,7 @@ def flex_rewrite(
         @functools.wraps(lower)
         def function(op: Op, b: Builder, context: Context) -> list[Tensor]:
             draft = Builder()
-            node = _read(op, draft)
+            node = _read(op, draft, context)
             if not dynamic:
                 node.require_static()
             returned = lower(node, draft)
@@ -129,7 +134,14 @@ def index_operand(b: Builder, tensor: Tensor) -> Tensor:
     return b.constant(np.clip(value, *DType.INT32.limits), DType.INT32)
 
 
-def _read(op: Op, b: Builder) -> Node:
+def unbounded_index(b: Builder, tensor: Tensor) -> Tensor:
+    """For a position that may lie far outside the data, as the end of a slice often does."""
+    if tensor.value is None and not within(value_range(tensor), DType.INT32.limits):
+        tensor = Term(b, tensor).clipped(*DType.INT32.limits).tensor
+    return index_operand(b, tensor)
+
+
+def _read(op: Op, b: Builder, context: Context) -> Node:
     require(op.outputs and ABSENT not in op.inputs + op.outputs, "it lacks an operand")
     require(not any(tensor.quantization for tensor in op.tensors), "it has a quantised operand")
     opaque = (DType.RESOURCE, DType.VARIANT)
@@ -138,7 +150,8 @@ def _read(op: Op, b: Builder) -> Node:
     for tensor in outputs:
         tensor.name, tensor.dtype = "", _WIDER.get(tensor.dtype, tensor.dtype)
     inputs = [_widened(b, tensor) for tensor in op.inputs]
-    return Node(op.label.removeprefix(flex.PREFIX), inputs, outputs, read_attributes(op))
+    name, attributes = op.label.removeprefix(flex.PREFIX), read_attributes(op)
+    return Node(name, inputs, outputs, attributes, may_use_float16(context), context.before_steps)
 
 
 def _widened(b: Builder, tensor: Tensor) -> Tensor:

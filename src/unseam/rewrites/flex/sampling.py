@@ -2,6 +2,7 @@
 
 from unseam.ir import Builder, DType, Tensor
 from unseam.rewrites.flex.terms import Term
+from unseam.rewrites.lowering.precision import HALF_WHOLE, NEARLY_HALF
 from unseam.rewrites.rewrite import require
 
 
@@ -19,9 +20,14 @@ class Sampler:
         self.pixels = b.reshape(image, [1, 1, count * self.height * self.width, self.channels])
         self.first_row = Term(b, batch) * self.height
 
+    def require_fits_float16(self) -> None:
+        fits = max(self.height, self.width) <= HALF_WHOLE / 2
+        require(fits, "float16 cannot hold positions between the pixels of so large an image")
+
     def nearest(self, y: Term, x: Term) -> Term:
-        rows, columns = y.clipped(0, self.height) + 0.5, x.clipped(0, self.width) + 0.5
-        return self._read(self._row_start(rows), self._index(columns, self.width))
+        rows, columns = y.clipped(0, self.height), x.clipped(0, self.width)
+        row_start = self._row_start(rows + NEARLY_HALF)
+        return self._read(row_start, self._index(columns + NEARLY_HALF, self.width))
 
     def bilinear(self, y: Term, x: Term, fade: bool = False) -> Term:
         """With `fade`, the pixels around the image count as zero, not as copies of its edge."""

@@ -38,6 +38,9 @@ class Term:
             total = total * self + coefficient
         return total
 
+    def expm1(self) -> Term:
+        return (self * 0.5).op("TANH") * (self.op("EXP") + 1)
+
     def reshaped(self, *shape: int) -> Term:
         return Term(self.builder, self.builder.reshape(self.tensor, shape))
 

@@ -7,7 +7,7 @@ from unseam.ir.ranges import ACTIVATION_RANGES
 from unseam.ir.shapes import padded_to_rank
 from unseam.ir.values import real_value
 from unseam.rewrites.lowering.any_size import any_size, require_static_channels
-from unseam.rewrites.lowering.blocks import as_float32, stored_like
+from unseam.rewrites.lowering.blocks import as_float32, is_float32, stored_like
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
 
 
@@ -17,6 +17,7 @@ from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, 
     on="RELU6 RELU_0_TO_1 RELU_N1_TO_1",
     clears="OP",
     dynamic=True,
+    exact_if=is_float32,
     examples=[
         Example("gpu", "RELU_0_TO_1(f32[1, 2, 3, 4])"),
         Example("gpu", "RELU_0_TO_1(i8[1, 2, 3, 4](0.02), out=i8[1, 2, 3, 4](0.004, -128))"),
@@ -66,6 +67,7 @@ def prelu_per_channel(op: Op, b: Builder, context: Context) -> Tensor:
     clears="OP SIZE CONST RANK",
     order=55,
     dynamic=True,
+    exact_if=is_float32,
     examples=[
         Example("gpu", "PRELU(f32[1, 2, 3, 4], const(f32[3, 1]))"),
         Example("gpu", "PRELU(f32[1, 2, 3, 4], f32[1, 1, 1, 4])"),
@@ -95,6 +97,7 @@ def prelu_as_arithmetic(op: Op, b: Builder, context: Context) -> Tensor:
     clears="VER ATTR",
     order=55,
     dynamic=True,
+    exact_if=lambda op: op.output.dtype is DType.FLOAT32,
     examples=[
         Example(
             "gpu",

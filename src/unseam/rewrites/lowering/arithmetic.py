@@ -1,16 +1,26 @@
 """Elementwise arithmetic that a target lacks."""
 
+from bisect import bisect_left
 from functools import reduce
 
 import numpy as np
 
-from unseam.ir import Builder, DType, Op, Tensor, opset
+from unseam.ir import Array, Builder, DType, Op, Tensor, opset
 from unseam.ir.values import real_value
+from unseam.rewrites.flex.terms import Term
 from unseam.rewrites.lowering.any_size import any_size
-from unseam.rewrites.lowering.blocks import as_float32, require_modest
+from unseam.rewrites.lowering.blocks import require_modest
+from unseam.rewrites.lowering.precision import (
+    HALF_WHOLE,
+    NEARLY_HALF,
+    may_use_float16,
+    require_constants_fit,
+)
+from unseam.rewrites.lowering.squares import is_positive
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
 
 _LARGEST_EXPONENT = 16
+_MOST_IN_ORDER = 3  # LiteRT may share a longer ADD_N out among threads
 
 
 @rewrite(
@@ -19,6 +29,7 @@ _LARGEST_EXPONENT = 16
     on="ADD_N",
     clears="OP TYPE",
     dynamic=True,
+    exact_if=lambda op: len(op.inputs) <= _MOST_IN_ORDER or not op.output.dtype.is_float,
     examples=[
         Example("gpu", "ADD_N(f32[1, 4, 4, 8], f32[1, 4, 4, 8], f32[1, 4, 4, 8])"),
         Example("xnnpack", "ADD_N(f32[1, 16, 16, 8], f32[1, 16, 16, 8])"),
@@ -39,6 +50,7 @@ def sum_as_adds(op: Op, b: Builder, context: Context) -> Tensor:
     on="POW",
     clears="OP TYPE HAZ",
     dynamic=True,
+    exact_if=lambda op: _is_multiplied_out(op),
     examples=[
         Example("gpu", "POW(i32[1, 2, 3, 4], 3)"),
         Example("xnnpack", "POW(f32[1, 16, 16, 8], 3.0)"),
@@ -57,22 +69,38 @@ def power_as_products(op: Op, b: Builder, context: Context) -> Tensor:
     require(op.inputs[1].size == 1 or not x.is_dynamic, "the exponent may broadcast the base")
     exponent = float(exponents[0])
     if abs(exponent) == 0.5:
-        return b.reshape(b.op("SQRT" if exponent > 0 else "RSQRT", x), op.output.shape)
+        return b.reshape(_root(Term(b, x), inverse=exponent < 0).tensor, op.output.shape)
     small = exponent.is_integer() and 0 < abs(exponent) <= _LARGEST_EXPONENT
     require(small and (exponent > 0 or x.dtype.is_float), "the exponent is not a small integer")
+    if exponent < 0:  # first, so that no step leaves the range between `1 / x` and the result
+        x = b.op("DIV", b.constant_like(x, 1), x)
     power = x
     for bit in f"{int(abs(exponent)):b}"[1:]:
         power = b.op("MUL", power, power)
         if bit == "1":
             power = b.op("MUL", power, x)
-    if exponent < 0:
-        power = b.op("DIV", b.constant_like(x, 1), power)
     return b.reshape(power, op.output.shape)
+
+
+def _root(x: Term, inverse: bool) -> Term:
+    if is_positive(x):
+        return x.op("RSQRT" if inverse else "SQRT")
+    # POW drops the sign of a zero, where SQRT keeps it. XNNPACK's RSQRT of zero is NaN.
+    root = abs(x.op("SQRT"))
+    return 1 / root if inverse else root
+
+
+def _is_multiplied_out(op: Op) -> bool:
+    """Whether LiteRT's kernel forms the same products, as it does to broadcast a whole exponent."""
+    base, exponent = op.inputs
+    value = real_value(exponent)
+    whole = value is not None and value.size == 1 and value.item() >= 1
+    return base.dtype.is_integer or (whole and base.shape != exponent.shape)
 
 
 @rewrite(
     "squared-difference-as-product",
-    Exactness.ROUNDING,
+    Exactness.EXACT,
     on="SQUARED_DIFFERENCE",
     clears="OP TYPE",
     dynamic=True,
@@ -160,20 +188,26 @@ def repeat_scalar(op: Op, b: Builder, context: Context) -> Tensor:
 def fake_quant_as_arithmetic(op: Op, b: Builder, context: Context) -> Tensor:
     """Clamp and round with plain arithmetic.
 
-    FAKE_QUANT(x)  ->  FLOOR((clamp(x) - low) / step + 0.5) * step + low
+        FAKE_QUANT(x)  ->  FLOOR((clamp(x) - low) / step + 0.5) * step + low
+
+    An op with more steps or finer ones than float16 can count stays off an accelerator.
     """
     require(not op.options["narrow_range"], "LiteRT has no kernel for a narrow range")
     least, most = np.float32(op.options["min"]), np.float32(op.options["max"])
     require(least < most and 2 <= op.options["num_bits"] <= 16, "its range is not valid")
     levels = np.float32(2 ** op.options["num_bits"] - 1)
+    countable = levels < HALF_WHOLE / 2 or not may_use_float16(context)
+    require(countable, "float16 cannot count its steps")
     # The range shifts so that zero falls on a step. Float32 throughout, as in the kernel.
     step = (most - least) / levels
     zero = np.float32(np.floor(np.clip(-least / step, 0, levels).astype(np.float64) + 0.5))
     low, high = -zero * step, (levels - zero) * step
     clamped = b.op("MINIMUM", b.op("MAXIMUM", op.inputs[0], float(low)), float(high))
     steps = b.op("MUL", b.op("SUB", clamped, float(low)), float(np.float32(1) / step))
-    rounded = b.op("FLOOR", b.op("ADD", steps, 0.5))
-    return b.op("ADD", b.op("MUL", rounded, float(step)), float(low))
+    rounded = b.op("FLOOR", b.op("ADD", steps, NEARLY_HALF))
+    result = b.op("ADD", b.op("MUL", rounded, float(step)), float(low))
+    require_constants_fit(b, context)
+    return result
 
 
 @rewrite(
@@ -186,13 +220,31 @@ def fake_quant_as_arithmetic(op: Op, b: Builder, context: Context) -> Tensor:
 def bucketize_as_comparisons(op: Op, b: Builder, context: Context) -> Tensor:
     """Find each value's bucket by counting the boundaries above it.
 
-    BUCKETIZE(x, edges)  ->  count - SUM(x < edges)
+        BUCKETIZE(x, edges)  ->  count - SUM(x < edges)
+
+    Integers are compared as integers. Floats stay off an accelerator unless float16 holds every
+    boundary, and the whole numbers beside it.
     """
     x, edges = op.inputs[0], need(op.options["boundaries"] or None, "it has no boundaries")
-    require(x.dtype in (DType.FLOAT32, DType.INT32), f"{x.dtype} does not fit float32")
+    require(x.dtype in (DType.FLOAT32, DType.INT32), f"it compares {x.dtype}")
     require_modest(x.size * len(edges))
-    column = b.reshape(as_float32(b, x), (1, 1, x.size, 1))
-    limits = np.array(edges, np.float32).reshape(1, 1, 1, -1)
-    below = b.op("LESS", b.op("TILE", column, [1, 1, 1, len(edges)]), limits)
+    limits = np.array(edges, np.float32)
+    if x.dtype is DType.INT32:
+        limits = np.array(_least_integers(limits), np.int32)
+        require(limits.size, "no integer reaches a boundary")
+    elif may_use_float16(context):
+        finite = limits[np.isfinite(limits)]
+        held = np.all(np.abs(finite) < HALF_WHOLE) and np.all(finite.astype(np.float16) == finite)
+        require(held, "float16 would move a boundary")
+    column = b.reshape(x, (1, 1, x.size, 1))
+    below = b.op("LESS", b.op("TILE", column, [1, 1, 1, limits.size]), limits.reshape(1, 1, 1, -1))
     above = b.op("SUM", b.cast(below, DType.INT32), [3], keep_dims=True)
-    return b.reshape(b.op("SUB", len(edges), above), x.shape)
+    return b.reshape(b.op("SUB", limits.size, above), x.shape)
+
+
+def _least_integers(edges: Array) -> list[int]:
+    """The first int32 to reach each edge that any does. LiteRT rounds it to float32 to compare."""
+    low, high = DType.INT32.limits
+    integers = range(low, high + 1)
+    firsts = (low + bisect_left(integers, edge, key=np.float32) for edge in edges)
+    return [first for first in firsts if first <= high]

@@ -35,6 +35,10 @@ def require_usable_type(op: Op, context: Context) -> None:
     require(not hopeless, "its element type is refused in any form")
 
 
+def is_float32(op: Op) -> bool:
+    return all(x.dtype is DType.FLOAT32 for x in (op.inputs[0], op.output))
+
+
 def as_float32(b: Builder, x: Tensor) -> Tensor:
     """The real values of a quantised or float tensor."""
     if x.is_constant and x.dtype is not DType.FLOAT32 and (value := real_value(x)) is not None:

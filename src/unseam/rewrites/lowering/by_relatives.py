@@ -1,6 +1,7 @@
 """Float functions that a target lacks, though it has their close relatives."""
 
 from unseam.ir import Builder, DType, Op, Tensor
+from unseam.rewrites.flex.terms import Term
 from unseam.rewrites.lowering.any_size import any_size
 from unseam.rewrites.rewrite import Context, Exactness, Example, require, rewrite
 
@@ -17,12 +18,13 @@ from unseam.rewrites.rewrite import Context, Exactness, Example, require, rewrit
 def elu_as_exponential(op: Op, b: Builder, context: Context) -> Tensor:
     """Add the two halves of the function.
 
-    ELU(x)  ->  RELU(x) + (EXP(MINIMUM(x, 0)) - 1)
+        ELU(x)  ->  RELU(x) + TANH(m / 2) * (EXP(m) + 1), where m = MINIMUM(x, 0)
+
+    That product is `EXP(m) - 1`, without its cancellation near zero.
     """
     x = op.inputs[0]
     require(x.dtype is DType.FLOAT32, "its data is not float32")
-    negative = b.op("SUB", b.op("EXP", b.op("MINIMUM", x, 0.0)), 1.0)
-    return b.op("ADD", b.op("RELU", x), negative)
+    return b.op("ADD", b.op("RELU", x), Term(b, x).op("MINIMUM", 0).expm1().tensor)
 
 
 @rewrite(

@@ -9,6 +9,7 @@ from unseam.rewrites.rewrite import Context, Exactness, Example, constant_ints, 
     on="CUMSUM",
     clears="OP TYPE",
     order=55,
+    exact_if=lambda op: op.output.dtype.is_integer,
     examples=[
         Example("gpu", "CUMSUM(i32[2, 11], 1)"),
         Example("gpu", "CUMSUM(i32[2, 5, 3], -2, exclusive=True, reverse=True)"),

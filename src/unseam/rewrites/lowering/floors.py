@@ -20,7 +20,7 @@ from unseam.rewrites.rewrite import Context, Exactness, Example, require, rewrit
 def floor_division_by_remainder(op: Op, b: Builder, context: Context) -> Tensor:
     """Divide integers, and correct the quotient by the remainder that flooring leaves.
 
-        FLOOR_DIV(a, b)  ->  q = DIV(a, b); q + DIV(a - q * b - FLOOR_MOD(a, b), b)
+        FLOOR_DIV(a, b)  ->  q = DIV(a, b); q - DIV(FLOOR_MOD(a, b) - (a - q * b), b)
 
     The second division is exact, so it does not matter which way the target's DIV rounds.
     """
@@ -28,8 +28,9 @@ def floor_division_by_remainder(op: Op, b: Builder, context: Context) -> Tensor:
     require(op.output.dtype is DType.INT32, "it does not divide int32")
     quotient = b.op("DIV", dividend, divisor)
     remainder = b.op("SUB", dividend, b.op("MUL", quotient, divisor))
-    excess = b.op("SUB", remainder, b.op("FLOOR_MOD", dividend, divisor))
-    return b.op("ADD", quotient, b.op("DIV", excess, divisor))
+    # This is 0 or the divisor. The other way round, it would overflow for the least divisor.
+    excess = b.op("SUB", b.op("FLOOR_MOD", dividend, divisor), remainder)
+    return b.op("SUB", quotient, b.op("DIV", excess, divisor))
 
 
 @rewrite(

@@ -3,7 +3,10 @@
 import numpy as np
 
 from unseam.ir import Array, Builder, DType, Op, Tensor, opset
+from unseam.rewrites.flex.terms import Term
 from unseam.rewrites.lowering.blocks import require_modest
+from unseam.rewrites.lowering.precision import may_use_float16
+from unseam.rewrites.lowering.squares import hypotenuse
 from unseam.rewrites.rewrite import (
     Context,
     Exactness,
@@ -49,7 +52,8 @@ def fourier_as_products(op: Op, b: Builder, context: Context) -> Tensor:
 
         COMPLEX_ABS(RFFT2D(x))  ->  SQRT((x @ cos)^2 + (x @ sin)^2)
 
-    The matrices are stored: about 4 n^2 bytes for frames of n samples, so 1 MB at 512.
+    The matrices are stored: about 4 n^2 bytes for frames of n samples, so 1 MB at 512. For an
+    accelerator the two parts are divided by the larger first, so that their squares fit float16.
     """
     transform = _transform_behind(op)
     x, (height, width) = transform.inputs[0], constant_ints(transform.inputs[1], "length")
@@ -70,8 +74,12 @@ def fourier_as_products(op: Op, b: Builder, context: Context) -> Tensor:
         return b.transpose(_product(b, stacked, np.hstack([waves.real, -waves.imag])), [0, 1, 3, 2])
 
     if op.type == "COMPLEX_ABS":
-        power = b.op("ADD", b.op("SQUARE", part(False)), b.op("SQUARE", part(True)))
-        return b.reshape(b.op("SQRT", power), op.output.shape)
+        real, imaginary = Term(b, part(False)), Term(b, part(True))
+        if may_use_float16(context):
+            size = hypotenuse(real, imaginary)
+        else:
+            size = (real.op("SQUARE") + imaginary.op("SQUARE")).op("SQRT")
+        return b.reshape(size.tensor, op.output.shape)
     return b.reshape(part(op.type == "IMAG"), op.output.shape)
 
 

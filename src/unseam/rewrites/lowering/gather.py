@@ -152,6 +152,13 @@ def _is_lacked(op: Op, context: Context) -> bool:
     )
 
 
+def _has_no_zero_point(op: Op) -> bool:
+    """With one, DEQUANTIZE rounds an element differently according to its place."""
+    widening = produced_by(op.inputs[op.type != "GATHER"], "DEQUANTIZE")
+    scales = widening.inputs[0].quantization
+    return not (scales and scales.zero_point.any())
+
+
 @rewrite(
     "look-up-before-widening",
     Exactness.ROUNDING,
@@ -161,6 +168,7 @@ def _is_lacked(op: Op, context: Context) -> bool:
     early=True,
     order=40,
     dynamic=True,
+    exact_if=_has_no_zero_point,
     examples=[
         Example("gpu", "EMBEDDING_LOOKUP(i32[3], DEQUANTIZE(const(f16[5, 4])))"),
         Example("gpu", "GATHER(DEQUANTIZE(const(i8[5, 4](0.1, 3))), i32[1, 3])"),

@@ -78,7 +78,7 @@ def bias_as_add(op: Op, b: Builder, context: Context) -> Tensor:
 
 @rewrite(
     "explicit-zero-bias",
-    Exactness.ROUNDING,
+    Exactness.EXACT,
     on="DEPTHWISE_CONV_2D",
     clears="CONST050 CONST202",
     dynamic=True,
@@ -122,7 +122,7 @@ def true_depth_multiplier(op: Op, b: Builder, context: Context) -> Tensor:
 
 @rewrite(
     "widen-packed-weights",
-    Exactness.ROUNDING,
+    Exactness.EXACT,
     on="CONV_2D DEPTHWISE_CONV_2D",
     clears="VER TYPE QUANT",
     order=58,

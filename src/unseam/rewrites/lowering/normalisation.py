@@ -1,17 +1,22 @@
 """Ops that scale each element by a statistic of its neighbours."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from unseam.ir import Builder, Op, Tensor
+from unseam.ir import Builder, DType, Op, Tensor
 from unseam.ir.ranges import ACTIVATION_RANGES
+from unseam.rewrites.flex.terms import Term
 from unseam.rewrites.lowering.any_size import any_size, require_static_channels
 from unseam.rewrites.lowering.blocks import as_float32, require_modest, stored_like
+from unseam.rewrites.lowering.precision import HALF_LEAST, may_use_float16, require_constants_fit
+from unseam.rewrites.lowering.squares import hypotenuse, reduced, windowed_root
 from unseam.rewrites.rank.axes import RANK, around, lifted
 from unseam.rewrites.rewrite import Context, Exactness, Example, require, rewrite
 
 _LEAST_NORM = 1e-6  # LiteRT's guard against dividing by zero
+_LEAST_LOGIT = -1e4  # its exponential is zero, and float16 holds it
 
 
 def _rows(b: Builder, x: Tensor) -> Tensor:
@@ -64,12 +69,22 @@ def log_softmax_as_arithmetic(op: Op, b: Builder, context: Context) -> Tensor:
 def scale_before_softmax(op: Op, b: Builder, context: Context) -> Tensor:
     """Apply the temperature with a MUL.
 
-    SOFTMAX(x, beta)  ->  SOFTMAX(x * beta)
+        SOFTMAX(x, beta)  ->  SOFTMAX((x - max(x)) * beta)
+
+    Large logits would otherwise overflow, or lose the digits in which they differ. A beta of 1/2,
+    1/4 and so on does neither, and needs only the MUL.
     """
-    require(op.options["beta"] != 1, "its beta is 1 already")
+    beta = float(op.options["beta"])
+    require(beta != 1, "its beta is 1 already")
     require(op.output.dtype.bits != 16, "LiteRT's 16-bit kernels round differently")
-    scaled = b.op("MUL", as_float32(b, op.inputs[0]), float(op.options["beta"]))
-    return stored_like(b, b.op("SOFTMAX", scaled), op.output)
+    x = Term(b, as_float32(b, op.inputs[0]))
+    if beta < 1 and math.frexp(beta)[0] == 0.5:
+        scaled = x * beta
+    else:
+        largest = reduced(x, "REDUCE_MAX", [x.tensor.rank - 1])
+        scaled = ((x - largest) * beta).op("MAXIMUM", _LEAST_LOGIT)
+    require_constants_fit(b, context)
+    return stored_like(b, scaled.op("SOFTMAX").tensor, op.output)
 
 
 @rewrite(
@@ -87,11 +102,18 @@ def scale_before_softmax(op: Op, b: Builder, context: Context) -> Tensor:
 def l2_norm_as_arithmetic(op: Op, b: Builder, context: Context) -> Tensor:
     """Divide by the root of the sum of squares.
 
-    L2_NORMALIZATION(x)  ->  x / MAXIMUM(SQRT(SUM(x * x)), 1e-6)
+        L2_NORMALIZATION(x)  ->  x / MAXIMUM(SQRT(SUM(x * x)), 1e-6)
+
+    For an accelerator each row is first divided by its largest magnitude, so that the squares fit
+    float16.
     """
-    x = _rows(b, op.inputs[0])
-    norm = b.op("SQRT", b.op("SUM", b.op("SQUARE", x), [x.rank - 1], keep_dims=True))
-    return _as_output(b, b.op("DIV", x, b.op("MAXIMUM", norm, _LEAST_NORM)), op)
+    x, least = Term(b, _rows(b, op.inputs[0])), _LEAST_NORM
+    if may_use_float16(context):
+        # The guard counts only in rows that are divided by the floor: others reach a norm of 1.
+        x = x / reduced(abs(x), "REDUCE_MAX", [x.tensor.rank - 1]).op("MAXIMUM", HALF_LEAST)
+        least /= HALF_LEAST
+    norm = reduced(x.op("SQUARE"), "SUM", [x.tensor.rank - 1]).op("SQRT")
+    return _as_output(b, (x / norm.op("MAXIMUM", least)).tensor, op)
 
 
 @rewrite(
@@ -106,10 +128,20 @@ def l2_norm_as_arithmetic(op: Op, b: Builder, context: Context) -> Tensor:
 def l2_pool_as_average(op: Op, b: Builder, context: Context) -> Tensor:
     """Take the root of the average of the squares.
 
-    L2_POOL_2D(x)  ->  SQRT(AVERAGE_POOL_2D(SQUARE(x)))
+        L2_POOL_2D(x)  ->  SQRT(AVERAGE_POOL_2D(SQUARE(x)))
+
+    For an accelerator this is done at three scales, and each window takes one that fits float16.
     """
     options: dict[str, Any] = op.options | {"fused_activation_function": "NONE"}
-    root = b.op("SQRT", b.op("AVERAGE_POOL_2D", b.op("SQUARE", op.inputs[0]), **options))
+    x, window = Term(b, op.inputs[0]), options["filter_height"] * options["filter_width"]
+
+    def average(squares: Term) -> Term:
+        return squares.op("AVERAGE_POOL_2D", **options)
+
+    if may_use_float16(context):
+        root = windowed_root(x, average, window).tensor
+    else:
+        root = average(x.op("SQUARE")).op("SQRT").tensor
     # LiteRT's kernel ignores any fused activation that is not a clamp.
     return b.activate(root, op.activation) if op.activation in ACTIVATION_RANGES else root
 
@@ -132,14 +164,28 @@ def l2_pool_as_average(op: Op, b: Builder, context: Context) -> Tensor:
 def local_response_as_convolution(op: Op, b: Builder, context: Context) -> Tensor:
     """Sum the squares of neighbouring channels with a banded 1x1 convolution.
 
-    LOCAL_RESPONSE_NORMALIZATION(x)  ->  x * POW(CONV_2D(x * x, alpha * band, bias), -beta)
+        LOCAL_RESPONSE_NORMALIZATION(x)  ->  x * POW(CONV_2D(x * x, alpha * band, bias), -beta)
+
+    For an accelerator the sum is taken at three scales, and only its root is kept, since the sum
+    itself may not fit float16.
     """
-    x, options = op.inputs[0], op.options
-    require_static_channels(x)
-    channels = np.arange(x.shape[3])
+    x = Term(b, op.inputs[0])
+    alpha, beta, bias = (float(op.options[name]) for name in ("alpha", "beta", "bias"))
+    require_static_channels(x.tensor)
+    channels = np.arange(x.tensor.shape[3])
     require_modest(channels.size**2)
-    band = np.abs(channels[:, None] - channels) <= options["radius"]
-    weights = (band * options["alpha"]).astype(np.float32)[:, None, None]
-    bias = np.full(channels.size, options["bias"], np.float32)
-    energy = b.op("CONV_2D", b.op("SQUARE", x), weights, bias)
-    return b.op("MUL", x, b.op("POW", energy, -float(options["beta"])))
+    band = (np.abs(channels[:, None] - channels) <= op.options["radius"])[:, None, None]
+    if not may_use_float16(context):
+        energy = x.op("SQUARE").op("CONV_2D", band * alpha, np.full(channels.size, bias))
+        return (x * energy.op("POW", -beta)).tensor
+    require(alpha > 0 and bias >= 0, "its alpha or its bias is not positive")
+    window = 2 ** math.ceil(math.log2(band.sum(axis=3).max()))  # so that the weights are exact
+    weights, zeros = Term(b, b.constant(band / window, DType.FLOAT32)), np.zeros(channels.size)
+    # `root` is that of the sum with the bias, over an `excess` that keeps it in range.
+    gain = math.sqrt(alpha * window)
+    excess = max(2 * gain, 1)
+    root = windowed_root(x, lambda x2: x2.op("CONV_2D", weights, zeros), window) * (gain / excess)
+    half_way = hypotenuse(root, math.sqrt(bias) / excess).op("POW", -beta)
+    half_way = half_way * excess**-beta if excess > 1 else half_way
+    require_constants_fit(b, context)
+    return (x * half_way * half_way).tensor

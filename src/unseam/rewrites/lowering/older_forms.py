@@ -6,6 +6,7 @@ from unseam.ir import Builder, DType, Op, Quantization, Tensor, same_quantizatio
 from unseam.ir.shapes import with_dim
 from unseam.ir.values import stored_source
 from unseam.rewrites.lowering.blocks import require_modest, require_one_scale, spread
+from unseam.rewrites.lowering.precision import may_be_infinite
 from unseam.rewrites.rewrite import (
     Context,
     Exactness,
@@ -191,7 +192,7 @@ def patches_as_channels(op: Op, b: Builder, context: Context) -> Tensor:
 
 @rewrite(
     "channels-as-convolution",
-    Exactness.ROUNDING,
+    Exactness.EXACT,
     on="PAD SLICE",
     clears="ATTR501 OP001",
     order=60,
@@ -205,12 +206,14 @@ def channels_as_convolution(op: Op, b: Builder, context: Context) -> Tensor:
 
         PAD(x[1,h,w,3], 2 more channels)  ->  CONV_2D(x, identity[5,1,1,3])
 
-    As in any convolution, an infinity or a NaN then reaches every channel of its pixel.
+    A convolution would turn an infinity into NaN in every channel of its pixel. So the op stays
+    where one may come from a mask, a logarithm or a quotient since the last layer.
     """
     x, y = op.inputs[0], op.output
     require(x.dtype is DType.FLOAT32 and x.rank == 4 and y.size, "it is not on a float32 image")
     require(x.shape[0] == y.shape[0] and x.shape[3] != y.shape[3], "it does not change channels")
     require(max(x.shape[3], y.shape[3]) <= _MOST_CHANNELS, "it has too many channels")
+    require(not may_be_infinite(x), "its input may hold an infinity")
     amounts = constant_ints(op.inputs[1], "start" if op.type == "SLICE" else "padding")
     if op.type == "PAD":
         x, shift = b.pad(x, [(0, 0), amounts[2:4], amounts[4:6], (0, 0)]), -amounts[6]

@@ -16,6 +16,7 @@ from unseam.rewrites.rewrite import Context, Exactness, Example, produced_by, re
 from unseam.targets import Effect
 
 _MOST_MATRICES = 64
+_FLATTENERS = ("MEAN", *sorted(opset.RESHAPES))
 
 
 @rewrite(
@@ -82,6 +83,7 @@ def product_as_dense_layers(op: Op, b: Builder, context: Context) -> Tensor:
     on="FULLY_CONNECTED",
     clears="ATTR001 VER001 CONST050",
     order=45,
+    exact_if=lambda op: op.optional(2) is not None,
     examples=[
         Example("nnapi-29", "FULLY_CONNECTED(f32[1, 3, 4], const(f32[2, 4]), keep_num_dims=True)"),
         Example(
@@ -112,6 +114,7 @@ def plain_dense_layer(op: Op, b: Builder, context: Context) -> Tensor:
     Exactness.ROUNDING,
     on="FULLY_CONNECTED",
     dynamic=True,
+    exact_if=lambda op: produced_by(op.inputs[0], *_FLATTENERS).type != "MEAN",
     examples=[
         Example(
             "coreml",
@@ -127,7 +130,7 @@ def dense_flattens_its_input(op: Op, b: Builder, context: Context) -> Tensor:
     FULLY_CONNECTED(RESHAPE(x[1,1,1,k], [1,k]), w)  ->  FULLY_CONNECTED(x, w)
     """
     rows = op.inputs[0]
-    before = produced_by(rows, "MEAN", *sorted(opset.RESHAPES))
+    before = produced_by(rows, *_FLATTENERS)
     refused = any(finding.effect is Effect.REFUSED for finding in context.findings(before))
     require(refused, "the op before it is taken")
     require(op.output.rank == 2 and len(op.outputs) == 1, "its result is not a matrix")

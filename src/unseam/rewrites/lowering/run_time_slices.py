@@ -102,7 +102,8 @@ def subscript_as_gather(op: Op, b: Builder, context: Context) -> Tensor:
         stop = None if options["end_mask"] >> axis & 1 else end
         shrinks, size = options["shrink_axis_mask"] >> axis & 1, x.shape[axis]
         if shrinks and isinstance(start, Tensor):
-            x = take(b, x, axis, b.op("FLOOR_MOD", start, size))
+            # LiteRT reads the first element for any subscript that lies before it.
+            x = take(b, x, axis, b.op("FLOOR_MOD", b.op("MAXIMUM", start, -size), size))
             continue
         known = not isinstance(start, Tensor) and (shrinks or not isinstance(stop, Tensor))
         require(known, "the size of its result depends on values computed at run time")

@@ -7,8 +7,10 @@ import numpy as np
 from unseam.ir import Array, Builder, DType, Op, Tensor
 from unseam.rewrites.lowering.blocks import counting, require_modest, spread, take
 from unseam.rewrites.lowering.coordinates import flat_index
+from unseam.rewrites.lowering.precision import may_use_float16
 from unseam.rewrites.rewrite import Context, Exactness, Example, constant_ints, require, rewrite
 
+EXTREMES = ("REDUCE_MAX", "REDUCE_MIN")
 _SEGMENT_REDUCTIONS = {
     "SEGMENT_SUM": "SUM",
     "UNSORTED_SEGMENT_MAX": "REDUCE_MAX",
@@ -19,9 +21,17 @@ _SEGMENT_REDUCTIONS = {
 
 
 def combine_rows(
-    b: Builder, x: Tensor, destinations: Tensor | Array, count: int, reduction: str
+    b: Builder,
+    x: Tensor,
+    destinations: Tensor | Array,
+    count: int,
+    reduction: str,
+    spare: Tensor | None = None,
 ) -> Tensor:
-    """Reduce the rows of `x` that share a destination. The result is [1, 1, count, row]."""
+    """Reduce the rows of `x` that share a destination, in order. The result is [1, 1, count, row].
+
+    Gaps are filled with a neutral value, or from `spare`, which has the shape of the result.
+    """
     require(x.size and count and not x.quantization, "it is empty or quantised")
     rows = b.reshape(x, (1, 1, destinations.size, -1))
     reduction = "REDUCE_ANY" if x.dtype is DType.BOOL else reduction
@@ -32,19 +42,25 @@ def combine_rows(
         own = spread(b, b.reshape(destinations, (1, grid[1], 1, 1)), (*grid[:3], 1))
         candidates = spread(b, b.reshape(rows, (1, grid[1], 1, grid[3])), grid)
         matches = b.op("EQUAL", own, b.constant(counting(grid, 2), own.dtype))
-        layers = b.op("SELECT_V2", matches, candidates, b.constant(neutral, x.dtype))
+        layers = b.op("SELECT_V2", matches, candidates, spare or b.constant(neutral, x.dtype))
     else:
         sources = _sources(destinations.ravel(), count)
         require_modest((len(sources) - 1) * count * rows.shape[3])
-        if (sources == destinations.size).any():
-            spare = b.constant(np.full((1, 1, 1, rows.shape[3]), neutral), x.dtype)
-            rows = b.concat([rows, spare], 2)
+        if reduction in EXTREMES:  # a row that comes twice changes nothing
+            sources = np.where(sources == destinations.size, sources[0], sources)
+        if (gaps := sources == destinations.size).any():
+            sources = sources + gaps * np.arange(count) if spare else sources
+            neutrals = b.constant(np.full((1, 1, 1, rows.shape[3]), neutral), x.dtype)
+            rows = b.concat([rows, spare or neutrals], 2)
         layers = b.reshape(take(b, rows, 2, sources.ravel()), (1, *sources.shape, -1))
-    return layers if layers.shape[1] == 1 else b.op(reduction, layers, [1], keep_dims=True)
+    if layers.shape[1] == 1:
+        return layers
+    require(x.dtype.bits > 16 or not x.dtype.is_integer, f"LiteRT does not reduce plain {x.dtype}")
+    return b.op(reduction, layers, [1], keep_dims=True)
 
 
 def _neutral(reduction: str, dtype: DType) -> float:
-    if reduction not in ("REDUCE_MAX", "REDUCE_MIN"):
+    if reduction not in EXTREMES:
         return int(reduction == "REDUCE_PROD")
     largest = float(np.finfo(dtype.numpy).max) if dtype.is_float else 0
     limits = (-largest, largest) if dtype.is_float else dtype.limits
@@ -65,7 +81,7 @@ def _sources(destinations: Array, count: int) -> Array:
 
 @rewrite(
     "scatter-as-gather",
-    Exactness.ROUNDING,
+    Exactness.EXACT,
     on="SCATTER_ND",
     clears="OP",
     examples=[
@@ -90,7 +106,7 @@ def scatter_as_gather(op: Op, b: Builder, context: Context) -> Tensor:
 
 @rewrite(
     "segments-as-reduction",
-    Exactness.ROUNDING,
+    Exactness.EXACT,
     on=_SEGMENT_REDUCTIONS,
     clears="OP",
     examples=[
@@ -105,13 +121,17 @@ def segments_as_reduction(op: Op, b: Builder, context: Context) -> Tensor:
         SEGMENT_SUM(x, [0,0,1])  ->  SUM(GATHER(x with a row of zeros, [[0,2],[1,3]]), axis 0)
 
     Ids that are computed at run time are compared with every segment, which is done only when rows
-    times segments is small.
+    times segments is small. The maximum or minimum of an empty segment is the end of float32's
+    range, so an op that may have one stays off an accelerator.
     """
     x, ids = op.inputs[:2]
     constant_ints(op.inputs[-1], "number of segments")
     destinations = ids if ids.value is None else ids.value
-    combined = combine_rows(b, x, destinations, op.output.shape[0], _SEGMENT_REDUCTIONS[op.type])
-    return b.reshape(combined, op.output.shape)
+    count, reduction = op.output.shape[0], _SEGMENT_REDUCTIONS[op.type]
+    if reduction in EXTREMES and x.dtype.is_float and may_use_float16(context):
+        full = set(ids.ints() or ()).issuperset(range(count))
+        require(full, "float16 cannot hold the result for an empty segment")
+    return b.reshape(combine_rows(b, x, destinations, count, reduction), op.output.shape)
 
 
 @rewrite(

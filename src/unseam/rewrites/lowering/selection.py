@@ -93,12 +93,19 @@ def one_hot_as_comparison(op: Op, b: Builder, context: Context) -> Tensor:
 )
 @any_size
 def arg_min_as_arg_max(op: Op, b: Builder, context: Context) -> Tensor:
-    """Find the largest of the negated values. The first of equals still wins.
+    """Find the largest of the negated values.
 
-    ARG_MIN(x)  ->  ARG_MAX(NEG(x))
+        ARG_MIN(x)  ->  ARG_MAX(NEG(x))
+
+    The first of equals must still win. Where a target's ARG_MAX may give a later one, the values
+    are compared with their minimum instead, as in `integer-arg-extreme`.
     """
     x, axis = op.inputs[0], constant_ints(op.inputs[1], "axis")
     require(x.dtype.is_float or x.quantization, "it compares integers")
+    trial = Builder()  # the rule on ties speaks of integers, but floats tie too
+    trial.op("ARG_MAX", Tensor("", I32, x.shape), axis, output_type=I32)
+    if any(finding.code == "HAZ152" for finding in context.findings(trial.ops[0])):
+        return _first_extreme(op, b, as_float32(b, x))
     return b.op("ARG_MAX", b.op("NEG", as_float32(b, x)), axis, **op.options)
 
 
@@ -123,9 +130,13 @@ def integer_arg_extreme(op: Op, b: Builder, context: Context) -> Tensor:
     """
     x = op.inputs[0]
     require(x.dtype in (I32, DType.BOOL) and x.size, "it does not compare plain int32 or bool")
+    return _first_extreme(op, b, as_int32(b, x))
+
+
+def _first_extreme(op: Op, b: Builder, x: Tensor) -> Tensor:
     (axis,) = constant_ints(op.inputs[1], "axis")
     view, along = (1, math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis:][1:])), 2
-    values = b.reshape(as_int32(b, x), view)
+    values = b.reshape(x, view)
     extreme = b.op(op.type.replace("ARG", "REDUCE"), values, [along], keep_dims=True)
     found = b.cast(b.op("EQUAL", values, extreme), I32)
     # Counting from -n makes every position that was found less than every one that was not.

@@ -50,7 +50,7 @@ def _is_combiner(op: Op) -> bool:
 
 @rewrite(
     "stablehlo-as-builtin",
-    Exactness.ROUNDING,
+    Exactness.EXACT,
     on=_BUILTIN_FORMS,
     clears="OP",
     examples=[

@@ -10,7 +10,7 @@ from unseam.rewrites.lowering.blocks import (
     take_rows,
 )
 from unseam.rewrites.lowering.coordinates import flat_index
-from unseam.rewrites.lowering.scatter import combine_rows, last_writer
+from unseam.rewrites.lowering.scatter import EXTREMES, combine_rows, last_writer
 from unseam.rewrites.lowering.stablehlo import combiner
 from unseam.rewrites.rewrite import (
     Context,
@@ -138,7 +138,8 @@ def stablehlo_scatter_as_gather(op: Op, b: Builder, context: Context) -> Tensor:
     else:
         builtin = combiner(body, x)
         reduction = need(_REDUCTIONS.get(builtin), f"it combines with {builtin}")
-        result = b.op(builtin, rows, combine_rows(b, updates, places, count, reduction))
+        spare = rows if reduction in EXTREMES else None  # float16 holds no neutral value for these
+        result = b.op(builtin, rows, combine_rows(b, updates, places, count, reduction, spare))
     return b.transpose(b.reshape(result, moved.shape), np.argsort(order).tolist())
 
 

@@ -3,6 +3,7 @@
 import math
 
 from unseam.ir import Builder, DType, Op, Quantization, Tensor
+from unseam.ir.ranges import value_range
 from unseam.ir.values import real_value
 from unseam.rewrites.flex.terms import Term
 from unseam.rewrites.lowering.any_size import any_size
@@ -12,6 +13,7 @@ from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, 
 
 # GELU(x) = x * LOGISTIC(t * P(t²)), where t is x / 6 clipped to [-1, 1].
 _GELU_REACH = 6
+_GELU_FAR = 1000  # down to minus this, x times the least LOGISTIC is still within the error
 _GELU_EXACT = (23.64929, -17.878163, -1.7781534, 15.741788, 9.5742243)  # minimax, to 4e-6
 _GELU_TANH = tuple(math.sqrt(8 / math.pi) * c for c in (0.044715 * _GELU_REACH**3, _GELU_REACH))
 
@@ -27,7 +29,7 @@ def _negated(b: Builder, x: Tensor) -> Tensor:
 
 @rewrite(
     "square-as-product",
-    Exactness.ROUNDING,
+    Exactness.EXACT,
     on="SQUARE",
     clears="OP",
     dynamic=True,
@@ -45,7 +47,7 @@ def square_as_product(op: Op, b: Builder, context: Context) -> Tensor:
 
 @rewrite(
     "negation-as-product",
-    Exactness.ROUNDING,
+    Exactness.EXACT,
     on="ABS NEG SUB",
     clears="OP",
     dynamic=True,
@@ -76,7 +78,7 @@ def negation_as_product(op: Op, b: Builder, context: Context) -> Tensor:
 
 @rewrite(
     "zero-bound-as-relu",
-    Exactness.ROUNDING,
+    Exactness.EXACT,
     on="MAXIMUM MINIMUM",
     clears="OP001 OP301",
     dynamic=True,
@@ -116,12 +118,14 @@ def zero_bound_as_relu(op: Op, b: Builder, context: Context) -> Tensor:
 def gelu_as_logistic(op: Op, b: Builder, context: Context) -> Tensor:
     """Compute GELU from a polynomial and a LOGISTIC, to within 4e-6.
 
-    GELU(x)  ->  x * LOGISTIC(t * P(t * t)), where t is x / 6 clipped to [-1, 1]
+    GELU(x)  ->  max(x, -6) * LOGISTIC(t * P(t * t)), where t is x / 6 clipped to [-1, 1]
     """
     require(op.output.dtype.bits != 16, "its 16-bit kernel rounds more coarsely")
     x = Term(b, as_float32(b, op.inputs[0]))
     t = x.op("MUL", 1 / _GELU_REACH, fused_activation_function="RELU_N1_TO_1")
     logit = (t * t).polynomial(_GELU_TANH if op.options["approximate"] else _GELU_EXACT) * t
+    if value_range(op.inputs[0])[0] < -_GELU_FAR:
+        x = x.op("RELU") - x.op("MUL", -1, fused_activation_function="RELU6")
     return stored_like(b, (logit.op("LOGISTIC") * x).tensor, op.output)
 
 

@@ -1,0 +1,55 @@
+"""What float16 can hold. A refused op ran in float32, and what replaces it may run in float16."""
+
+import numpy as np
+
+from unseam.ir import Builder, Tensor, opset
+from unseam.ir.ranges import value_range, within
+from unseam.ir.values import real_value
+from unseam.rewrites.rewrite import Context, require
+
+HALF_LARGEST = 65504.0
+HALF_LEAST = 2.0**-14
+"""Below this, float16 loses digits, and some processors round to zero."""
+HALF_WHOLE = 2048
+"""Above this, float16 skips whole numbers."""
+
+NEARLY_HALF = float(np.nextafter(np.float32(0.5), np.float32(0)))
+"""Added before FLOOR, it rounds halves up. Adding 0.5 would also round 0.49999997 up."""
+
+_POLES = opset.names("DIV EXP FLOOR_DIV LOG LOG_SOFTMAX POW RSQRT")
+_MOST_SEARCHED = 200  # tensors; keeps the cost independent of the graph's size
+
+
+def may_use_float16(context: Context) -> bool:
+    return not all(target.on_cpu for target in context.targets)
+
+
+def require_constants_fit(b: Builder, context: Context) -> None:
+    """Of the ops built so far, wherever they may run in float16."""
+    floats = (x for op in b.ops for x in op.inputs if x.dtype.is_float)
+    for value in map(real_value, floats) if may_use_float16(context) else ():
+        if value is not None and value.any():
+            sizes = np.abs(value[value != 0])
+            fits = sizes.min() >= HALF_LEAST and sizes.max() <= HALF_LARGEST
+            require(fits, "it would need a constant that float16 cannot hold")
+
+
+def may_be_infinite(x: Tensor) -> bool:
+    """Whether a pole, or a constant past float16, leads to `x` with no layer or bound between."""
+    found = [x]
+    for tensor in found:
+        op = tensor.producer
+        if not tensor.dtype.is_float or within(value_range(tensor), (-HALF_LARGEST, HALF_LARGEST)):
+            continue
+        if real_value(tensor) is not None or len(found) > _MOST_SEARCHED:
+            return True
+        if op and op.type in _POLES and not (op.type == "DIV" and _is_nonzero(op.inputs[1])):
+            return True
+        if op and op.type not in opset.PRODUCTS:
+            found += [source for source in dict.fromkeys(op.inputs) if source not in found]
+    return False
+
+
+def _is_nonzero(x: Tensor) -> bool:
+    low, high = value_range(x)
+    return low >= HALF_LEAST or high <= -HALF_LEAST
