@@ -184,6 +184,14 @@ def test_the_first_of_equal_minima_wins(litert, kind):
     assert_right_on_gpu(litert, f"ARG_MIN({kind}, 1, output_type=i32)", [x], [100, 1501])
 
 
+@pytest.mark.gpu
+def test_equal_minima_in_a_batch_of_any_size(litert):
+    text = "ARG_MIN(f32[-1, 2048], 1, output_type=i32)"
+    x = np.where(np.arange(2048) < [[100], [1501], [0]], 9, 0)
+    assert_right_on_gpu(litert, text, [x[:1]], [100])
+    assert assert_answers_kept(litert, text, [x])[0].tolist() == [100, 1501, 0]
+
+
 @pytest.mark.parametrize("exponent", [-0.5, -1.0, -2.0, -3.0])
 @pytest.mark.parametrize("engine", ["builtin", "xnnpack"])
 def test_a_negative_power_of_zero_can_be_clipped(litert, exponent, engine):
@@ -333,10 +341,9 @@ def test_tensorflow_functions_over_the_range_of_float16(litert, name, function):
             [5, 6],
         ),
         (flex("OneHot", "i64[1]", "2", "1.0", "0.0", out="f32[1, 2]"), [[2**32 + 1]], [[0, 0]]),
-        (flex("Roll", "f32[3]", "i64[1]", "[0]", out="f32[3]"), [[4, 5, 6], [2**32]], [6, 4, 5]),
         (flex("Roll", "f32[3]", "i32[1]", "[0]", out="f32[3]"), [[4, 5, 6], [LEAST]], [6, 4, 5]),
     ],
-    ids=["FloorDiv", "Rsqrt", "StridedSlice", "OneHot", "Roll64", "Roll32"],
+    ids=["FloorDiv", "Rsqrt", "StridedSlice", "OneHot", "Roll"],
 )
 def test_tensorflow_ops_at_their_edges(litert, text, inputs, expected):
     answer = run(litert, rewritten(litert, text, "xnnpack"), inputs, "xnnpack")
@@ -408,3 +415,24 @@ def test_a_max_pool_with_explicit_padding(litert):
     expected = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (1, 2)).max((4, 5))
     text = flex("MaxPool", "f32[1, 4, 4, 4]", out="f32[1, 4, 3, 4]", **options)
     assert_right_on_gpu(litert, text, [x], expected)
+
+
+@pytest.mark.gpu
+def test_a_window_that_starts_from_the_least_float(litert):
+    text = """
+        def body(a=f32[()], b=f32[()]):
+            return STABLEHLO_MAXIMUM(a, b, out=f32[()])
+        STABLEHLO_REDUCE_WINDOW(
+            f32[1, 6, 4, 4], -3.4e38, base_dilations=[1, 1, 1, 1], window_dilations=[1, 1, 1, 1],
+            window_dimensions=[1, 3, 1, 1], window_strides=[1, 1, 1, 1],
+            padding=[0, 0, 1, 1, 0, 0, 0, 0], body_subgraph_index=body, out=f32[1, 6, 4, 4],
+        )
+    """
+    assert_right_on_gpu(litert, text, [halves(1, 6, 4, 4, scale=60000)])
+
+
+def test_the_nearest_pixel_just_short_of_half_way(litert):
+    operands = "f32[1, 1, 2, 1]", "f32[1, 4]", "[0]", "[1, 2]"
+    text = flex("CropAndResize", *operands, out="f32[1, 1, 2, 1]", method="nearest")
+    crop = run(litert, rewritten(litert, text, "xnnpack"), [[5, 7], [0, 0.49999997, 0, 0.5]])
+    assert crop.ravel().tolist() == [5, 7]

@@ -139,8 +139,8 @@ def flex_roll(node: Node, b: Builder) -> Tensor:
     for position, axis in enumerate(constant_ints(axes, "axis")):
         axis, size = axis % x.rank, x.shape[axis]
         if known is None:
-            shift = b.narrow(b.reshape(shifts, [shifts.size]), 0, position, 1)
-            shift = index_operand(b, b.op("FLOOR_MOD", shift, b.constant(size, shift.dtype)))
+            shift = b.narrow(b.reshape(index_operand(b, shifts), [shifts.size]), 0, position, 1)
+            shift = b.op("FLOOR_MOD", shift, size)  # or the difference could overflow
             sources = b.op("FLOOR_MOD", b.op("SUB", list(range(size)), shift), size)
             x = b.op("GATHER", x, sources, axis=axis)
         elif moved := known[position] % size:

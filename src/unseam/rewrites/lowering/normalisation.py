@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from unseam.ir import Builder, DType, Op, Tensor
-from unseam.ir.ranges import ACTIVATION_RANGES
+from unseam.ir.ranges import ACTIVATION_RANGES, type_range
 from unseam.rewrites.flex.terms import Term
 from unseam.rewrites.lowering.any_size import any_size, require_static_channels
 from unseam.rewrites.lowering.blocks import as_float32, require_modest, stored_like
@@ -71,14 +71,15 @@ def scale_before_softmax(op: Op, b: Builder, context: Context) -> Tensor:
 
         SOFTMAX(x, beta)  ->  SOFTMAX((x - max(x)) * beta)
 
-    Large logits would otherwise overflow, or lose the digits in which they differ. A beta of 1/2,
-    1/4 and so on does neither, and needs only the MUL.
+    Large logits would otherwise overflow, or lose the digits in which they differ. With 8-bit
+    logits, or a beta of 1/2, 1/4 and so on, the MUL is enough.
     """
     beta = float(op.options["beta"])
     require(beta != 1, "its beta is 1 already")
     require(op.output.dtype.bits != 16, "LiteRT's 16-bit kernels round differently")
     x = Term(b, as_float32(b, op.inputs[0]))
-    if beta < 1 and math.frexp(beta)[0] == 0.5:
+    coarse = max(map(abs, type_range(op.inputs[0]))) * abs(beta) < -_LEAST_LOGIT
+    if coarse or (beta < 1 and math.frexp(beta)[0] == 0.5):
         scaled = x * beta
     else:
         largest = reduced(x, "REDUCE_MAX", [x.tensor.rank - 1])

@@ -6,12 +6,14 @@ import numpy as np
 
 from unseam.ir import Builder, DType, Op, Tensor
 from unseam.ir.shapes import padded_to_rank, with_new_dim
+from unseam.rewrites.any_batch import DYNAMIC
 from unseam.rewrites.lowering.any_size import any_size
 from unseam.rewrites.lowering.blocks import as_float32, as_int32, counting, spread
 from unseam.rewrites.rank.axes import around, position_in_view
 from unseam.rewrites.rewrite import Context, Exactness, Example, constant_ints, require, rewrite
 
 I32 = DType.INT32
+_LONG = 2**16  # stands for an open dimension
 
 
 @rewrite(
@@ -103,8 +105,10 @@ def arg_min_as_arg_max(op: Op, b: Builder, context: Context) -> Tensor:
     x, axis = op.inputs[0], constant_ints(op.inputs[1], "axis")
     require(x.dtype.is_float or x.quantization, "it compares integers")
     trial = Builder()  # the rule on ties speaks of integers, but floats tie too
-    trial.op("ARG_MAX", Tensor("", I32, x.shape), axis, output_type=I32)
+    shape = tuple(_LONG if size < 0 else size for size in x.signature or x.shape)
+    trial.op("ARG_MAX", Tensor("", I32, shape), axis, output_type=I32)
     if any(finding.code == "HAZ152" for finding in context.findings(trial.ops[0])):
+        require(not x.signature or x.signature[axis[0]] >= 0, DYNAMIC)
         return _first_extreme(op, b, as_float32(b, x))
     return b.op("ARG_MAX", b.op("NEG", as_float32(b, x)), axis, **op.options)
 
@@ -136,6 +140,8 @@ def integer_arg_extreme(op: Op, b: Builder, context: Context) -> Tensor:
 def _first_extreme(op: Op, b: Builder, x: Tensor) -> Tensor:
     (axis,) = constant_ints(op.inputs[1], "axis")
     view, along = (1, math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis:][1:])), 2
+    if x.is_dynamic:
+        view, along = x.shape, axis % x.rank
     values = b.reshape(x, view)
     extreme = b.op(op.type.replace("ARG", "REDUCE"), values, [along], keep_dims=True)
     found = b.cast(b.op("EQUAL", values, extreme), I32)
