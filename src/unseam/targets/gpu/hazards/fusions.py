@@ -133,16 +133,16 @@ def unwritten_part(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
     "HAZ131",
     "padding with an infinity",
     Effect.HAZARD,
-    example=Example("gpu", _FILLED.format("-3e38"), _FILLED.format("-1e999")),
+    example=Example("gpu", _FILLED.format("-6e4"), _FILLED.format("-1e999")),
 )
 def infinite_padding(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
     """Given an infinity to pad with, the GPU writes zeros to the whole result.
 
-    PyTorch's padded max pools use one, and are right where the pool takes the padding over. Use
-    CONCATENATION with a constant.
+    In float16 any number past 65,504 is one. PyTorch's padded max pools use one, and are right
+    where the pool takes the padding over. Use CONCATENATION with a constant.
     """
     filler, reader = real_value(op.inputs[2]), merging.sole_reader(op.output, delegated)
-    if filler is not None and not np.isfinite(filler).all():
+    if filler is not None and not np.all(np.abs(filler) <= np.finfo(np.float16).max):
         taken_over = reader and merging.absorbs_padding(op, reader)
         if not taken_over:
-            yield "the padding value is not finite"
+            yield "the padding value is not finite in float16"
