@@ -139,9 +139,8 @@ def integer_arg_extreme(op: Op, b: Builder, context: Context) -> Tensor:
 
 def _first_extreme(op: Op, b: Builder, x: Tensor) -> Tensor:
     (axis,) = constant_ints(op.inputs[1], "axis")
-    view, along = (1, math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis:][1:])), 2
-    if x.is_dynamic:
-        view, along = x.shape, axis % x.rank
+    flat = 1, math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis:][1:])
+    view, along = (x.shape, axis % x.rank) if x.is_dynamic else (flat, 2)
     values = b.reshape(x, view)
     extreme = b.op(op.type.replace("ARG", "REDUCE"), values, [along], keep_dims=True)
     found = b.cast(b.op("EQUAL", values, extreme), I32)
