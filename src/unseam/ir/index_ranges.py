@@ -14,6 +14,8 @@ _LOOK_AHEAD = 8  # ops
 def index_range(tensor: Tensor, budget: int = _LOOK_AHEAD) -> Interval | None:
     """Bounds that hold whenever the model runs, if every element is used as an index."""
     for op in tensor.consumers if budget else ():
+        if not all(y.size for y in op.outputs):  # nothing is looked up
+            continue
         if op.type in _INDEX_INPUT:
             position = _INDEX_INPUT[op.type]
             table = op.inputs[1 - position]

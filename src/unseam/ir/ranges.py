@@ -22,17 +22,23 @@ ACTIVATION_RANGES: dict[str, Interval] = {
     "RELU_0_TO_1": (0, 1),
     "RELU_N1_TO_1": (-1, 1),
 }
+_LAST_BIT = 2.0**-23  # of a float32, relative to its size
+_ABOUT_ONE = 1 + 4 * _LAST_BIT  # XNNPACK's sine reaches 1.0000001
 _FIXED: dict[str, Interval] = {
     **dict.fromkeys(("LOGISTIC", "SOFTMAX"), (0, 1)),
-    **dict.fromkeys(("COS", "L2_NORMALIZATION", "SIGN", "SIN", "TANH"), (-1, 1)),
+    **dict.fromkeys(("SIGN", "TANH"), (-1, 1)),
+    **dict.fromkeys(("COS", "L2_NORMALIZATION", "SIN"), (-_ABOUT_ONE, _ABOUT_ONE)),
     **dict.fromkeys(("EXP", "RSQRT", "SQRT", "SQUARE", "SQUARED_DIFFERENCE"), (0, math.inf)),
 }
 # Each output lies between the least and the greatest element of the data operand.
 _WITHIN_INPUT = opset.RESHAPES | opset.names(
-    """AVERAGE_POOL_2D BROADCAST_TO DEPTH_TO_SPACE DEQUANTIZE EMBEDDING_LOOKUP FILL GATHER GATHER_ND
-    MAX_POOL_2D MEAN MIRROR_PAD REDUCE_MAX REDUCE_MIN RESIZE_NEAREST_NEIGHBOR REVERSE_V2 SLICE
-    SPACE_TO_DEPTH SPLIT SPLIT_V STRIDED_SLICE TILE TRANSPOSE UNPACK"""
+    """BROADCAST_TO DEPTH_TO_SPACE DEQUANTIZE EMBEDDING_LOOKUP FILL GATHER GATHER_ND MAX_POOL_2D
+    MIRROR_PAD REDUCE_MAX REDUCE_MIN RESIZE_NEAREST_NEIGHBOR REVERSE_V2 SLICE SPACE_TO_DEPTH SPLIT
+    SPLIT_V STRIDED_SLICE TILE TRANSPOSE UNPACK"""
 )
+# The activation of these acts inside the cell, and a projection may follow it.
+_CELLS = opset.names("BIDIRECTIONAL_SEQUENCE_LSTM LSTM UNIDIRECTIONAL_SEQUENCE_LSTM")
+_READ_SCALES = opset.names("ARG_MAX ARG_MIN DEQUANTIZE EMBEDDING_LOOKUP SHAPE TOPK_V2")
 _CORNERS: dict[str, Callable[[float, float], float]] = {
     "ADD": lambda a, b: a + b,
     "SUB": lambda a, b: a - b,
@@ -74,6 +80,22 @@ def _clamp(interval: Interval, limits: Interval) -> Interval:
     return low, high
 
 
+def _as_stored(interval: Interval, dtype: DType) -> Interval:
+    """Rounding keeps order, so the rounded bounds hold for the rounded results."""
+    with np.errstate(over="ignore"):
+        low, high = np.array(interval, np.float64).astype(dtype.numpy).tolist()
+    return low, high
+
+
+def _summed(interval: Interval, terms: Tensor) -> Interval:
+    """Each addition can round a float past the true bound, but not past zero."""
+    if not terms.dtype.is_float:
+        return interval
+    growth = 2 if terms.is_dynamic else 1 + min((terms.size + 2) * _LAST_BIT, 1)
+    low, high = interval
+    return min(low * growth, low / growth), max(high * growth, high / growth)
+
+
 class _Prover:
     def __init__(self, int32_inputs: Interval | None) -> None:
         self.int32_inputs = int32_inputs
@@ -96,11 +118,17 @@ class _Prover:
             return self.int32_inputs
         if op is None or len(self.known) > _OP_BUDGET:
             return None
-        if op.activation not in ACTIVATION_RANGES:
+        if op.activation not in ACTIVATION_RANGES or op.type in _CELLS:
             return None
         if tensor.quantization:
             return self._quantised_sum(op, tensor)
-        found = self._result(op, tensor) or ACTIVATION_RANGES["NONE"]
+        # Other ops, such as CAST, take the stored integers of a quantised operand as they are.
+        is_real = op.type in _READ_SCALES or not any(x.quantization for x in op.inputs)
+        found = self._result(op, tensor) if is_real else None
+        if found and tensor.dtype.is_float:
+            found = _as_stored(found, tensor.dtype)
+        if not (found and within(found, type_range(tensor))):  # it wraps before it is clamped
+            found = type_range(tensor)
         return _clamp(found, ACTIVATION_RANGES[op.activation])
 
     def _quantised_sum(self, op: Op, output: Tensor) -> Interval | None:
@@ -152,10 +180,13 @@ class _Prover:
                 return -self.of(x)[1], -self.of(x)[0]
             case "ABS":
                 return 0, max(map(abs, self.of(x)))
+            case "AVERAGE_POOL_2D" | "MEAN":
+                return _summed(self.of(x), x)
             case "SUM" | "CUMSUM" if not x.is_dynamic and x.size:
                 axes = op.inputs[1].ints() or list(range(x.rank))
                 count = math.prod(x.shape[axis] for axis in axes) if x.rank else 1
-                return _hull((0, 0), (self.of(x)[0] * count, self.of(x)[1] * count))
+                total = _hull((0, 0), (self.of(x)[0] * count, self.of(x)[1] * count))
+                return _summed(total, x)
             case "FLOOR_MOD" if self.of(op.inputs[1])[0] > 0:
                 return 0, self.of(op.inputs[1])[1] - op.output.dtype.is_integer
             case "FLOOR_DIV" | "DIV" if (divisor := self.of(op.inputs[1]))[0] > 0:
