@@ -46,7 +46,7 @@ ARITHMETIC = [
 
 def declines(litert, rewrite, text, reason):
     with pytest.raises(NotApplicable, match=reason):
-        forced(litert, rewrite, text)
+        forced(litert, rewrite, text, "xnnpack")
 
 
 def product_of(weights, x=ROWS):
@@ -64,19 +64,20 @@ def test_arithmetic_folds_into_the_layer_on_either_side(litert, name, arithmetic
     channels = f"const(f32[{8 if name == 'multiplier' else 4}])"
     after = arithmetic.format(x=layer.format(x=x), c=channels)
     assert len(forced(litert, fold_output_scale, after).after) == 1
-    before = layer.format(x=arithmetic.format(x=x, c=BIAS))
+    before = layer.format(x=arithmetic.format(x=f"TANH({x})", c=BIAS))
     if name == "transposed" and "SUB" in arithmetic:
         declines(litert, fold_input_scale, before, "padding")
     else:
-        assert len(forced(litert, fold_input_scale, before).after) == 1
+        assert len(forced(litert, fold_input_scale, before, "xnnpack").after) == 1
 
 
 def test_a_scale_is_followed_through_reshapes_and_transposes(litert):
     heads = f"TRANSPOSE(RESHAPE({product_of('const(f32[4, 4])')}, [3, 2, 2]), [1, 2, 0])"
     forced(litert, fold_output_scale, f"MUL({heads}, const(f32[1, 2, 2, 1]))")
     declines(litert, fold_output_scale, f"MUL({heads}, const(f32[3]))", "by position")
-    rows = "RESHAPE(TRANSPOSE(ADD(f32[2, 2, 3], const(f32[1, 2, 2, 1])), [0, 3, 2, 1]), [3, 4])"
-    forced(litert, fold_input_scale, product_of("const(f32[4, 4])", rows))
+    rows = "RESHAPE(TRANSPOSE(ADD(x, const(f32[1, 2, 2, 1])), [0, 3, 2, 1]), [3, 4])"
+    text = "x = TANH(f32[2, 2, 3]); " + product_of("const(f32[4, 4])", rows)
+    forced(litert, fold_input_scale, text, "xnnpack")
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -113,7 +114,9 @@ def test_compressed_weights_lose_no_accuracy(litert, weights, factor):
 
 def test_a_shift_folds_past_weights_that_cannot_take_a_scale(litert):
     x = f"ADD(MUL({ROWS}, {BIAS}), {BIAS})"
-    patch = forced(litert, fold_input_scale, product_of("DEQUANTIZE(const(f16[4, 4]))", x))
+    patch = forced(
+        litert, fold_input_scale, product_of("DEQUANTIZE(const(f16[4, 4]))", x), "xnnpack"
+    )
     assert [op.type for op in patch.before] == ["ADD", "DEQUANTIZE", "FULLY_CONNECTED"]
 
 
@@ -160,7 +163,7 @@ def test_a_norm_folds_into_all_of_its_readers_or_none(litert):
 def test_only_a_scale_passes_a_padding_convolution(litert):
     layer = "CONV_2D({}, const(f32[4, 3, 3, 4]), " + BIAS + ")"
     forced(litert, fold_input_scale, layer.format(f"MUL({IMAGE}, {BIAS})"))
-    declines(litert, fold_input_scale, layer.format(f"ADD({IMAGE}, {BIAS})"), "padding")
+    declines(litert, fold_input_scale, layer.format(f"ADD(TANH({IMAGE}), {BIAS})"), "padding")
 
 
 def test_only_a_positive_scale_passes_a_relu(litert):
@@ -178,7 +181,7 @@ def test_a_layer_that_quantises_its_input_takes_nothing_before_it(litert):
 @pytest.mark.parametrize(
     ("text", "reason"),
     [
-        (f"ADD(MUL(SUB(1.0, {ROWS}), -1e4), 0.001)", "too large"),
+        (f"ADD(MUL(SUB(1.0, TANH({ROWS})), -1e4), 0.001)", "too large"),
         (f"MUL(MUL({ROWS}, const(f32[3, 1])), {BIAS})", "different axes"),
         (f"MUL(DIV(2.0, {ROWS}), 3.0)", "alone"),
         (f"MUL(MUL({ROWS}, -2.0, fused_activation_function='RELU'), 3.0)", "alone"),
@@ -193,7 +196,8 @@ def test_padding_folds_exactly_where_it_is_same(litert):
     for case in product((6, 7), (1, 2), (1, 2), (0, 1, 2), (0, 1, 2)):
         size, stride, dilation, *pads = case
         text = f"""
-            x = PAD(i8[1, {size}, 4, 2](0.1, 5), [[0, 0], {pads}, [0, 0], [0, 0]])
+            x = RESHAPE(i8[{size}, 8](0.1, 5), [1, {size}, 4, 2])
+            x = PAD(x, [[0, 0], {pads}, [0, 0], [0, 0]])
             CONV_2D(x, const(i8[2, 3, 1, 2](0.002)), const(i32[2](0.0002)), padding="VALID",
                     stride_h={stride}, dilation_h_factor={dilation})"""
         try:
@@ -243,12 +247,15 @@ def test_other_limits_do_not_fuse(litert):
 @pytest.mark.parametrize(
     ("spelling", "op_type"),
     [
-        ("MUL(MUL(ADD(x, 3.0, fused_activation_function='RELU6'), 0.166667), x)", "HARD_SWISH"),
+        ("MUL(MUL(ADD(x, 3.0, fused_activation_function='RELU6'), 0.16666667), x)", "HARD_SWISH"),
         ("MUL(x, MAXIMUM(MINIMUM(ADD(DIV(x, 6.0), 0.5), 1.0), 0.0))", "HARD_SWISH"),
         ("MUL(x, LOGISTIC(MUL(x, ADD(MUL(SQUARE(x), 0.0713548), 1.5957691))))", "GELU"),
         ("DIV(1.0, ADD(EXP(NEG(x)), 1.0))", "LOGISTIC"),
         ("SUB(MUL(LOGISTIC(ADD(x, x)), 2.0), 1.0)", "TANH"),
+        ("ADD(MUL(TANH(MUL(x, 0.5)), 0.5), 0.5)", "LOGISTIC"),
+        ("e = EXP(MUL(x, -2.0)); DIV(SUB(1.0, e), ADD(e, 1.0))", "TANH"),
         ("MAXIMUM(x, MUL(x, 0.1))", "LEAKY_RELU"),
+        ("ADD(MUL(x, 0.6), MUL(ABS(x), 0.4))", "LEAKY_RELU"),
         ("SUB(RELU(x), MUL(RELU(NEG(x)), 0.2))", "LEAKY_RELU"),
     ],
 )
@@ -261,7 +268,12 @@ def test_an_activation_is_known_however_it_is_spelt(litert, spelling, op_type):
     "spelling",
     [
         "MUL(x, LOGISTIC(MUL(x, 1.702)))",
-        "MUL(MUL(x, RELU6(ADD(x, 3.0))), 0.1666)",
+        "MUL(MUL(x, RELU6(ADD(x, 3.0))), 0.16667)",
+        "ADD(TANH(x), 1e-30)",
+        "MAXIMUM(LOGISTIC(x), 1e-30)",
+        "MUL(LOGISTIC(x), 0.99999994)",
+        "DIV(MUL(x, RELU6(SUB(ADD(x, 12582912.0), 12582909.0))), 6.0)",
+        "ADD(MAXIMUM(x, MUL(x, 0.1)), MUL(RELU(SUB(1e-3, ABS(SUB(x, 20.0)))), 1e-3))",
         f"DIV(MUL({IMAGE}, RELU6(ADD(x, 3.0))), 6.0)",
         "MINIMUM(MAXIMUM(x, MUL(x, 0.1)), 1e6)",
     ],

@@ -176,7 +176,8 @@ def naive_network(blocks, channels=32):
         weights = f"const(f32[{channels}, 3, 3, {depth}]), const(f32[{channels}])"
         y = f"CONV_2D(TRANSPOSE({padded}, {NHWC}), {weights}, padding='VALID')"
         norm = f"const(f32[{channels}, 1, 1])"
-        return f"ADD(MUL(MUL(TRANSPOSE({y}, {NCHW}), {norm}), 0.2), {norm})"
+        scale = [[[(-1) ** c * (c + 4) / channels]] for c in range(channels)]
+        return f"ADD(MUL(MUL(TRANSPOSE({y}, {NCHW}), {scale}), 0.2), {norm})"
 
     block = f"""
 y = RELU({convolve("x", channels)})

@@ -252,7 +252,7 @@ def test_repeat_last_declines(litert, text):
 @pytest.mark.parametrize("exponent", [0.3, -0.75, 2.2])
 def test_power_by_logarithm_holds_on_xnnpack_from_zero_up(litert, exponent):
     model = fixed(litert, f"POW(f32[512], {exponent})", "xnnpack").model
-    assert op_types(model) == ["LOG", "MUL", "EXP"]
+    assert op_types(model) == ["LOG", "SUB", "MAXIMUM", "MUL", "EXP"]
     x = np.resize(np.float32([0, 1, 1e-12, 1e12, 0.37]), 512)
     with np.errstate(all="ignore"):
         expected = x ** np.float32(exponent)

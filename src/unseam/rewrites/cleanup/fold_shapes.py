@@ -1,5 +1,6 @@
 from unseam.ir import Builder, Op, Tensor
-from unseam.rewrites.rewrite import Context, Exactness, Example, rewrite
+from unseam.ir.shapes import is_sized
+from unseam.rewrites.rewrite import Context, Exactness, Example, require, rewrite
 
 
 @rewrite(
@@ -29,6 +30,7 @@ def fold_shapes(op: Op, b: Builder, context: Context) -> Tensor:
     The shape arithmetic that follows then folds too.
     """
     x = op.inputs[0]
+    require(is_sized(x), "the file does not give its rank")
     if op.type == "ZEROS_LIKE":
         zero = b.constant(0, x.dtype, op.output.quantization)
         return b.op("FILL", x.shape, zero) if x.rank else zero

@@ -23,7 +23,11 @@ def merge_casts(op: Op, b: Builder, context: Context) -> Tensor:
     """
     middle = op.inputs[0]
     x = produced_by(middle, "CAST").inputs[0]
-    require(_holds(middle, x) and not x.quantization, "the first cast can change a value")
+    plain = not (x.quantization or middle.quantization)
+    require(plain and _holds(middle, x), "the first cast can change a value")
+    # A float saturates where an integer wraps.
+    if middle.dtype.is_float and op.output.dtype.is_integer and not x.dtype.is_float:
+        require(within(value_range(x), op.output.dtype.limits), "the second cast can saturate")
     return b.cast(x, op.output.dtype)
 
 

@@ -1,5 +1,7 @@
 from unseam.ir import Builder, Op, Tensor, opset
+from unseam.ir.shapes import is_sized
 from unseam.rewrites.rewrite import Context, Exactness, Example, require, rewrite
+from unseam.rewrites.shapes.fixed_size import fixes_size, has_fixed_size, stored_shape
 
 
 @rewrite(
@@ -20,11 +22,20 @@ def merge_reshapes(op: Op, b: Builder, context: Context) -> Tensor:
         RESHAPE(RESHAPE(x, a), b)  ->  RESHAPE(x, b)
 
     SQUEEZE and EXPAND_DIMS are reshapes too. This is also what removes the high-rank tensors
-    between two ops whose rank was reduced.
+    between two ops whose rank was reduced. A RESHAPE that changes nothing stays if it would change
+    or refuse a resized input.
     """
-    x = op.inputs[0]
-    while x.producer and x.producer.type in opset.RESHAPES and not x.producer.inputs[0].is_dynamic:
-        x = x.producer.inputs[0]
-    plain = op.type == "RESHAPE" and (len(op.inputs) == 1 or op.inputs[1].is_constant)
-    require(x is not op.inputs[0] or x.shape == op.output.shape or not plain, "it stands alone")
-    return b.reshape(x, op.output.shape)
+    chain = [op]
+    while (earlier := chain[0].inputs[0].producer) and earlier.type in opset.RESHAPES:
+        if not is_sized(earlier.inputs[0]):
+            break
+        chain.insert(0, earlier)
+    x, y = chain[0].inputs[0], op.output
+    require(is_sized(x) and (is_sized(y) or stored_shape(op) == []), "its rank is not known")
+    if x.shape == y.shape and (has_fixed_size(x) or all(link.type != "RESHAPE" for link in chain)):
+        return x
+    own = stored_shape(op)
+    require(len(chain) > 1 or own is None, "it stands alone")
+    if own and not any(map(fixes_size, chain)):
+        return b.op("RESHAPE", x, own)
+    return b.op("RESHAPE", x, y.shape) if x.shape == y.shape else b.reshape(x, y.shape)

@@ -1,23 +1,32 @@
+import math
+
 import numpy as np
 
-from unseam.ir import Builder, Op, Tensor, same_quantization
+from unseam.ir import Builder, Op, Tensor, opset, same_quantization
 from unseam.ir.ranges import ACTIVATION_RANGES, value_range, within
-from unseam.ir.shapes import data_operand, strided_slicing
+from unseam.ir.shapes import data_operand, is_sized, strided_slicing, strided_spans
 from unseam.ir.values import real_value
+from unseam.rewrites.fusion.regrouping import leads_to_pole
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
+from unseam.rewrites.shapes.fixed_size import has_fixed_size
 
 _NEUTRAL = {"ADD": 0, "SUB": 0, "MUL": 1, "DIV": 1, "LOGICAL_AND": 1, "LOGICAL_OR": 0}
-_SAME_SIZE_MOVES_NOTHING = """BROADCAST_TO CAST CONCATENATION MEAN MIRROR_PAD PACK PAD PADV2
-    QUANTIZE REDUCE_MAX REDUCE_MIN SLICE SPLIT SPLIT_V SUM TILE UNPACK RESIZE_NEAREST_NEIGHBOR"""
+_SELECTS = opset.names("SELECT SELECT_V2")
+# These change nothing if the result is as large as the input.
+_BY_OPERANDS = opset.names("CAST CONCATENATION MIRROR_PAD PACK PAD PADV2 QUANTIZE SPLIT TILE")
+_BY_SIZE = opset.names(
+    """BROADCAST_TO MEAN REDUCE_MAX REDUCE_MIN RESIZE_NEAREST_NEIGHBOR SLICE SPLIT_V STRIDED_SLICE
+    SUM UNPACK"""
+)
 
 
 @rewrite(
     "remove-identities",
     Exactness.EXACT,
-    on=f"{' '.join(_NEUTRAL)} {_SAME_SIZE_MOVES_NOTHING} STRIDED_SLICE SELECT SELECT_V2 RELU RELU6",
+    on={*_NEUTRAL, *_SELECTS, *_BY_OPERANDS, *_BY_SIZE, "RELU", "RELU6"},
     order=2,
     examples=[
-        Example("gpu", "TANH(ADD(f32[1, 2, 3, 4], const(f32[3, 4], 0)))"),
+        Example("gpu", "TANH(ADD(f32[1, 2, 3, 4], const(f32[4], 0)))"),
         Example("gpu", "TANH(BROADCAST_TO(f32[3, 4], [1, 1, 3, 4]))"),
         Example("xnnpack", "TANH(SELECT_V2([True], f32[3, 4], 0.0))"),
     ],
@@ -25,12 +34,35 @@ _SAME_SIZE_MOVES_NOTHING = """BROADCAST_TO CAST CONCATENATION MEAN MIRROR_PAD PA
 def remove_identities(op: Op, b: Builder, context: Context) -> Tensor:
     """Remove an op that changes no element, or leave a reshape in its place.
 
-    x + 0,  x * 1,  a slice of everything,  a mask that hides nothing  ->  x
+        x + 0,  x * 1,  a slice of everything,  a mask that hides nothing  ->  x
+
+    An op that does nothing only at the declared size stays if an app could resize its input. Where
+    a target refuses it, a RESHAPE takes its place, so that another size is refused.
     """
     x = need(_unchanged_operand(op), "it changes its input")
     alike = x.dtype is op.output.dtype and same_quantization(x.quantization, op.output.quantization)
     require(alike and x.size == op.output.size and len(op.outputs) == 1, "it changes its input")
-    return b.reshape(b.activate(x, op.activation), op.output.shape)
+    require(op.activation in ACTIVATION_RANGES, f"it has a fused {op.activation}")
+    require(all(map(is_sized, op.tensors)), "its rank is not known")
+    # Adding zero makes -0 into 0, and a quotient or an angle tells them apart.
+    clears_sign = op.type == "ADD" and x.dtype.is_float
+    require(not (clears_sign and leads_to_pole(op.output, context)), "it clears the sign of zero")
+    y = b.activate(x, op.activation)
+    if x.shape != op.output.shape or not _depends_on_size(op, x) or has_fixed_size(x):
+        return b.reshape(y, op.output.shape)
+    require(context.findings(op), "it would change or refuse an input of another size")
+    return b.op("RESHAPE", y, y.shape)
+
+
+def _depends_on_size(op: Op, x: Tensor) -> bool:
+    """A vector of channels does not count, as weights fix their number."""
+    if op.type in _NEUTRAL or op.type in _SELECTS:
+        return any(math.prod(t.shape[:-1]) > 1 for t in op.inputs if t is not x)
+    if op.type == "STRIDED_SLICE":
+        return any(span is not None for span in strided_spans(op)[0])
+    if op.type == "SLICE":
+        return set(op.inputs[2].ints() or ()) != {-1}
+    return op.type in _BY_SIZE
 
 
 def _unchanged_operand(op: Op) -> Tensor | None:
@@ -40,7 +72,7 @@ def _unchanged_operand(op: Op) -> Tensor | None:
         if _is_all(right, _NEUTRAL[op.type]):
             return left
         return right if op.type not in ("SUB", "DIV") and _is_all(left, _NEUTRAL[op.type]) else None
-    if op.type in ("SELECT", "SELECT_V2"):
+    if op.type in _SELECTS:
         condition, if_true, if_false = op.inputs
         return if_true if _is_all(condition, 1) else if_false if _is_all(condition, 0) else None
     x = data_operand(op)

@@ -32,12 +32,17 @@ def share_duplicates(op: Op, b: Builder, context: Context) -> list[Tensor]:
 def _is_earlier_twin(other: Op, op: Op) -> bool:
     return (
         other is not op
-        and (other.type, other.options) == (op.type, op.options)
+        and (other.label, other.options) == (op.label, op.options)
+        and _custom_options(other) == _custom_options(op)
         and (len(other.inputs), len(other.outputs)) == (len(op.inputs), len(op.outputs))
         and all(map(_same_value, other.inputs, op.inputs))
         and all(map(_same_type, other.outputs, op.outputs))
         and other.position < op.position
     )
+
+
+def _custom_options(op: Op) -> memoryview | None:
+    return op.custom_options.data if op.custom_options else None
 
 
 def _same_type(a: Tensor, b: Tensor) -> bool:

@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from unseam.ir import Array, Builder, DType, Op, Tensor, opset
+from unseam.ir.ranges import ACTIVATION_RANGES
 from unseam.ir.values import real_value, stored_source
+from unseam.rewrites.fusion.regrouping import is_rounded
 from unseam.rewrites.rewrite import need, require
 
 ARITHMETIC = opset.names("ADD DIV MUL SUB")
@@ -15,7 +17,8 @@ CHAIN_LIMIT = 12  # ops that one pattern may span, which keeps rewriting linear
 
 FLOAT16_MAX = 65504.0
 # Regrouping a sum around a larger constant, such as an attention mask's, loses the small terms.
-_LARGEST_SHIFT = 1024.0
+LARGEST_SHIFT = 1024.0
+_LEAST_SHARE = 2**-10  # of a sum, that float16 still holds
 
 
 class Affine(NamedTuple):
@@ -32,15 +35,19 @@ class Affine(NamedTuple):
     def shifts(self) -> bool:
         return bool(np.any(self.shift))
 
+    @property
+    def is_moderate(self) -> bool:
+        scale, shift = map(np.abs, self)
+        return bool(np.all(scale <= FLOAT16_MAX) and np.all(shift <= LARGEST_SHIFT))
+
     def then(self, later: "Affine") -> "Affine":
-        both = Affine(self.scale * later.scale, self.shift * later.scale + later.shift)
-        require(_is_moderate(both), "its constants are too large to regroup")
+        carried = self.shift * later.scale
+        both = Affine(self.scale * later.scale, carried + later.shift)
+        require(both.is_moderate, "its constants are too large to regroup")
+        # Where the rest cancels, as in (1 - p) + 1e-8, the small addend is all that is left.
+        is_lost = 0 < np.abs(later.shift).max() < _LEAST_SHARE * np.abs(carried).max()
+        require(not is_lost, "a small addend would be lost in a larger one")
         return both
-
-
-def _is_moderate(affine: Affine) -> bool:
-    scale, shift = map(np.abs, affine)
-    return bool(np.all(scale <= FLOAT16_MAX) and np.all(shift <= _LARGEST_SHIFT))
 
 
 def variable_operand(op: Op) -> Tensor:
@@ -51,6 +58,8 @@ def variable_operand(op: Op) -> Tensor:
 def as_affine(op: Op) -> Affine | None:
     """What an op does before its fused activation, if that is to scale or shift float32 values."""
     if op.type not in ARITHMETIC or op.output.dtype is not DType.FLOAT32 or not is_static(op):
+        return None
+    if op.activation not in ACTIVATION_RANGES:  # engines disagree on what the others do
         return None
     x = variable_operand(op)
     reversed_operands = x is not op.inputs[0]
@@ -92,6 +101,12 @@ def links_before(op: Op) -> list[Op]:
             break
         chain.insert(0, source)
     return chain
+
+
+def require_movable_shifts(chain: Sequence[Op]) -> None:
+    """For the ops of a chain that something is to be regrouped across."""
+    shifted = [variable_operand(op) for op in chain if (affine := as_affine(op)) and affine.shifts]
+    require(all(map(is_rounded, shifted)), "a shift that can be exact would lose digits")
 
 
 def is_output(tensor: Tensor) -> bool:

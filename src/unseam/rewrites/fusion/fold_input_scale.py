@@ -13,8 +13,10 @@ from unseam.rewrites.fusion.affine import (
     is_link,
     is_output,
     moved_again,
+    require_movable_shifts,
     variable_operand,
 )
+from unseam.rewrites.fusion.regrouping import may_use_float16, require_no_pole
 from unseam.rewrites.rewrite import (
     Context,
     Exactness,
@@ -26,6 +28,7 @@ from unseam.rewrites.rewrite import (
 )
 
 _READER_LIMIT = 32  # ops searched below one scale
+_LARGEST_OFFSET = 16
 
 _LAYER_NORM = """
 x = ADD(MUL(f32[1, 1, 6, 16], const(f32[16])), const(f32[16]))
@@ -52,9 +55,9 @@ def _other_layers(layer: Op) -> list[Op]:
     order=60,
     together=_other_layers,
     examples=[
-        Example(target, graph)
-        for graph in (_LAYER_NORM, _IMAGE_SCALING)
-        for target in ("xnnpack", "gpu")
+        Example("xnnpack", _LAYER_NORM),
+        Example("xnnpack", _IMAGE_SCALING),
+        Example("gpu", _IMAGE_SCALING),
     ],
 )
 def fold_input_scale(op: Op, b: Builder, context: Context) -> Tensor:
@@ -62,29 +65,37 @@ def fold_input_scale(op: Op, b: Builder, context: Context) -> Tensor:
 
         FULLY_CONNECTED(x * s + t, w, bias)  ->  FULLY_CONNECTED(x, w * s, bias + w @ t)
 
-    This covers the end of a layer norm, and the scaling of an image. A shift is not folded into a
-    convolution that pads, since the padding would be shifted too. Nothing is folded into a layer
-    that quantises its input, which would then be rounded differently.
+    This covers the end of a layer norm, and the scaling of an image. Nothing is folded into a layer
+    that quantises its input, or that leads to a logarithm, a root, a power or a quotient.
+
+    With a shift folded in, the layer adds up large terms that then cancel. So only a small shift of
+    values that are already rounded is folded, and none for a target that may compute in float16.
+    Nor is one folded into a convolution that pads, since the padding would be shifted too.
     """
     chains = _chains(op)
     require(chains, "it does not follow a constant scale or shift that only such layers read")
     layers.require_float(op)
     require(op.inputs[1].dtype.is_float, "the layer quantises its input")
     stored = layers.unshared_weights(op, context)
+    require_no_pole(op.output, context)
     for chain in chains[:-1]:
         with suppress(NotApplicable):
-            return _folded(b, op, stored, chain)
-    return _folded(b, op, stored, chains[-1])
+            return _folded(b, op, stored, chain, context)
+    return _folded(b, op, stored, chains[-1], context)
 
 
-def _folded(b: Builder, layer: Op, stored: Tensor, chain: list[Op]) -> Tensor:
+def _folded(b: Builder, layer: Op, stored: Tensor, chain: list[Op], context: Context) -> Tensor:
     affine = channel_affine(chain, at_end=True)
     bias = layers.bias_of(layer)
+    require_movable_shifts(chain)
     if affine.shifts:
         require(not layers.reads_zeros(layer), "the shift would reach the layer's padding")
+        require(not may_use_float16(context), "the layer's sums would cancel in float16")
+        require(np.abs(affine.shift).max() <= _LARGEST_OFFSET, "the layer's sums would cancel")
         bias = bias + _response(layer, affine.shift)
     if affine.scales:
-        stored = layers.scaled_weights(layer, stored, layers.by_input_channel(layer, affine.scale))
+        factors = layers.by_input_channel(layer, affine.scale)
+        stored = layers.scaled_weights(layer, stored, factors, context)
     x = moved_again(b, variable_operand(chain[0]), chain)
     return layers.rebuilt(b, layer, x, layers.as_operand(b, layer, stored), bias, layer.activation)
 

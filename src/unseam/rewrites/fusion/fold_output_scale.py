@@ -3,7 +3,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unseam.ir import Builder, Op, Tensor
+from unseam.ir import Array, Builder, Op, Tensor
 from unseam.ir.shapes import data_operand
 from unseam.rewrites.fusion import layers
 from unseam.rewrites.fusion.affine import (
@@ -18,6 +18,7 @@ from unseam.rewrites.fusion.affine import (
     sole_reader,
     variable_operand,
 )
+from unseam.rewrites.fusion.regrouping import is_rounded, require_no_pole
 from unseam.rewrites.rewrite import (
     Context,
     Exactness,
@@ -46,6 +47,7 @@ class _Fold(NamedTuple):
     layer: Op
     chain: list[Op]
     affine: Affine
+    bias: Array
 
 
 @rewrite(
@@ -69,21 +71,24 @@ def fold_output_scale(op: Op, b: Builder, context: Context) -> Tensor:
     transposes may lie between. Compressed weights stay compressed and lose nothing: integers are
     folded through their scales, and float16 only where each product is a float16 too, as with a
     power of two. Weights that several ops share, and layers that compute in integers, are left.
+    So are weights that float16 could not hold afterwards, a layer whose result can be exact, and
+    one that leads to a logarithm, a root, a power or a quotient.
     """
-    layer, chain, affine = _find(op)
+    layer, chain, affine, bias = _find(op, context)
     weights = layer.inputs[1]
     if affine.scales:
         stored = layers.unshared_weights(layer, context)
-        require(not _folds_later(op), "it is folded together with the scale after it")
+        require(not _folds_later(op, context), "it is folded together with the scale after it")
         factors = layers.by_output_channel(layer, affine.scale)
-        weights = layers.as_operand(b, layer, layers.scaled_weights(layer, stored, factors))
-    bias = layers.bias_of(layer) * affine.scale + affine.shift
+        weights = layers.as_operand(
+            b, layer, layers.scaled_weights(layer, stored, factors, context)
+        )
     activation = layer.activation if op.activation == "NONE" else op.activation
     y = layers.rebuilt(b, layer, data_operand(layer), weights, bias, activation)
     return moved_again(b, y, chain)
 
 
-def _find(op: Op) -> _Fold:
+def _find(op: Op, context: Context) -> _Fold:
     need(as_affine(op), "it does not scale or shift floats by a constant")
     chain = links_before(op)
     source = variable_operand(chain[0]).producer
@@ -97,10 +102,12 @@ def _find(op: Op) -> _Fold:
     commutes = source.activation == "RELU" and np.all(affine.scale > 0) and not affine.shifts
     unhindered = source.activation == "NONE" or (commutes and op.activation == "NONE")
     require(unhindered, "an activation lies between it and the layer")
-    return _Fold(source, chain, affine)
+    require(is_rounded(source.output), "the layer's result can be exact, and would lose digits")
+    require_no_pole(op.output, context)
+    return _Fold(source, chain, affine, Affine(shift=layers.bias_of(source)).then(affine).shift)
 
 
-def _folds_later(op: Op) -> bool:
+def _folds_later(op: Op, context: Context) -> bool:
     """Whether a later scale will take this one with it, so that the weights are copied once."""
     for _ in range(CHAIN_LIMIT):
         if not is_link(op) or (reader := sole_reader(op.output)) is None:
@@ -108,5 +115,5 @@ def _folds_later(op: Op) -> bool:
         op = reader
         if (affine := as_affine(op)) and affine.scales:
             with suppress(NotApplicable):
-                return bool(_find(op))
+                return bool(_find(op, context))
     return False

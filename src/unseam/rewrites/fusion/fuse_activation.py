@@ -32,6 +32,7 @@ MAXIMUM(MINIMUM(y, 6.0), 0.0)
     on=_CLAMPS,
     order=55,
     early=True,
+    exact_if=lambda op: op.output.dtype.is_float,
     examples=[
         Example("xnnpack", _CLIPPED),
         Example("gpu", _CLIPPED),

@@ -8,11 +8,13 @@ from unseam.ir import Array, Builder, DType, Op, Quantization, Tensor, opset
 from unseam.ir.shapes import data_operand, same_padding
 from unseam.ir.values import real_value, stored_source
 from unseam.rewrites.fusion.affine import FLOAT16_MAX, is_static
+from unseam.rewrites.fusion.regrouping import least_normal
 from unseam.rewrites.rewrite import Context, need, require
 
 LAYERS = opset.names("CONV_2D CONV_3D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV")
 
 _LESS_ACCURATE = "its compressed weights would lose accuracy"
+_NEGLIGIBLE = 2**-10
 
 
 def stored_weights(layer: Op) -> Tensor:
@@ -119,21 +121,34 @@ def rebuilt(
     return b.again(layer, *inputs, fused_activation_function=activation)
 
 
-def scaled_weights(layer: Op, stored: Tensor, factors: Array) -> Tensor:
+def scaled_weights(layer: Op, stored: Tensor, factors: Array, context: Context) -> Tensor:
     """`stored` times `factors`, in the same type, and with no error beyond float32 rounding."""
     value = need(stored.value, "the weights cannot be read")
+    _require_in_range(need(real_value(stored), _LESS_ACCURATE), factors, least_normal(context))
     if stored.quantization and stored.dtype.is_integer:
-        return _rescaled(layer, stored, stored.quantization, factors)
+        return _rescaled(layer, stored, stored.quantization, factors, least_normal(context))
     require(stored.dtype in (DType.FLOAT32, DType.FLOAT16), _LESS_ACCURATE)
-    with np.errstate(over="ignore", invalid="ignore"):
-        product = value * factors.astype(np.float32)
-    require(max(-product.min(), product.max()) <= FLOAT16_MAX, "the weights would overflow float16")
+    product = value * factors.astype(np.float32)
     narrowed = product.astype(value.dtype, copy=False)
     require(narrowed is product or np.array_equal(narrowed, product), _LESS_ACCURATE)
     return Tensor.constant(narrowed, stored.dtype)
 
 
-def _rescaled(layer: Op, stored: Tensor, quantization: Quantization, factors: Array) -> Tensor:
+def _require_in_range(weights: Array, factors: Array, least: float) -> None:
+    """No product may overflow. Those that vanish must be a negligible part of their channel."""
+    sizes, factors = np.abs(weights, dtype=np.float32), np.array(factors, ndmin=weights.ndim)
+    with np.errstate(over="ignore", invalid="ignore"):
+        scaled = sizes * np.abs(factors).astype(np.float32)
+    require(scaled.max() <= FLOAT16_MAX, "the weights would overflow float16")
+    within_channel = tuple(axis for axis, size in enumerate(factors.shape) if size == 1)
+    vanish = (scaled < least) & (sizes >= least) & (factors != 0)
+    lost, total = sizes.sum(within_channel, where=vanish), sizes.sum(within_channel)
+    require(np.all(lost <= _NEGLIGIBLE * total), "the weights would be too small to hold")
+
+
+def _rescaled(
+    layer: Op, stored: Tensor, quantization: Quantization, factors: Array, least: float
+) -> Tensor:
     """Quantised weights keep their integers, but for the sign; their scales take the factors."""
     axis = output_axis(layer)
     spread = np.moveaxis(np.array(factors, ndmin=stored.rank), axis, 0)
@@ -144,7 +159,7 @@ def _rescaled(layer: Op, stored: Tensor, quantization: Quantization, factors: Ar
     has_scales = len(sizes) == 1 or (quantization.per_axis and quantization.axis == axis)
     require(has_scales and np.all(rows == rows[:, :1]), _LESS_ACCURATE)
     scale = (quantization.scale * np.where(sizes, sizes, 1)).astype(np.float32)
-    require(np.all(scale >= np.finfo(np.float32).tiny), _LESS_ACCURATE)
+    require(np.all(scale >= np.minimum(quantization.scale, least)), _LESS_ACCURATE)
     result = stored.copy()
     if np.any(signs != 1):
         value = need(stored.value, "the weights cannot be read")

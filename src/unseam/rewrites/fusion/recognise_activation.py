@@ -1,42 +1,54 @@
 import math
 from collections.abc import Callable, Iterator
-from functools import cache
-from typing import Any
+from contextlib import suppress
+from fractions import Fraction
+from functools import cache, reduce
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from unseam.ir import Array, Builder, DType, Op, Tensor
-from unseam.ir.ranges import ACTIVATION_RANGES
+from unseam.ir import Builder, DType, Op, Tensor
+from unseam.ir.ranges import ACTIVATION_RANGES, Interval
 from unseam.ir.values import real_value, stored_source
-from unseam.rewrites.fusion.affine import is_static
+from unseam.rewrites.fusion import curves
+from unseam.rewrites.fusion.affine import LARGEST_SHIFT, is_static
+from unseam.rewrites.fusion.curves import Curve, OtherFunction, smooth
 from unseam.rewrites.rewrite import Context, Exactness, Example, NotApplicable, rewrite
 
 _OP_LIMIT = 24
-# Exporters write constants such as 1 / 6 and sqrt(2 / pi) to five digits or more.
-_RELATIVE_TOLERANCE, _ABSOLUTE_TOLERANCE = 3e-5, 1e-6
+_ROUNDING = 2**-21  # of a product of a few constants, such as 1 / 6, that float32 cannot hold
+_X = smooth(0, 1)
 
 
-def _logistic(x: Array) -> Array:
-    return np.asarray(0.5 + 0.5 * np.tanh(x / 2))
+def _power(base: Curve, exponent: Curve) -> Curve:
+    for count in (2, 3):
+        if exponent == smooth(count):
+            return reduce(curves.multiply, [base] * count)
+    raise OtherFunction
 
 
-_FUNCTIONS: dict[str, Callable[..., Array]] = {
-    "ABS": np.abs,
-    "ADD": np.add,
-    "DIV": np.divide,
-    "EXP": np.exp,
-    "LOGISTIC": _logistic,
-    "MAXIMUM": np.maximum,
-    "MINIMUM": np.minimum,
-    "MUL": np.multiply,
-    "NEG": np.negative,
-    "POW": np.power,
-    "SIGN": np.sign,
-    "SQUARE": np.square,
-    "SUB": np.subtract,
-    "TANH": np.tanh,
-    **dict.fromkeys(ACTIVATION_RANGES.keys() - {"NONE"}, np.positive),
+_FUNCTIONS: dict[str, Callable[..., Curve]] = {
+    "ABS": lambda a: curves.maximum(a, curves.negative(a)),
+    "ADD": curves.add,
+    "DIV": curves.divide,
+    "EXP": curves.exp,
+    "LOGISTIC": curves.logistic,
+    "MAXIMUM": curves.maximum,
+    "MINIMUM": curves.minimum,
+    "MUL": curves.multiply,
+    "NEG": curves.negative,
+    "POW": _power,
+    "SQUARE": lambda a: curves.multiply(a, a),
+    "SUB": lambda a, b: curves.add(a, curves.negative(b)),
+    "TANH": curves.tanh,
+    **dict.fromkeys(ACTIVATION_RANGES.keys() - {"NONE"}, lambda a: a),
 }
+
+
+class _Activation(NamedTuple):
+    op_type: str
+    options: dict[str, Any]
+    curve: Curve
+    tolerance: float = 0.0
+
 
 _HARD_SWISH = "x = f32[1, 4, 4, 8]; DIV(MUL(x, RELU6(ADD(x, 3.0))), 6.0)"
 _GELU = """
@@ -60,16 +72,17 @@ def recognise_activation(op: Op, b: Builder, context: Context) -> Tensor:
 
         x * RELU6(x + 3) / 6  ->  HARD_SWISH(x)
 
-    It knows HARD_SWISH, both forms of GELU, LEAKY_RELU, LOGISTIC and TANH, however they are
-    written: the ops are evaluated in double precision, densely near zero and sparsely over the rest
-    of float32's range, and must agree with the function to five digits throughout.
+    It knows HARD_SWISH, the tanh form of GELU, LEAKY_RELU, LOGISTIC and TANH, in any order of their
+    factors and clamps. The ops are multiplied out exactly, and must have the function's terms and
+    no others, so a guard such as `+ 1e-6` stays. A constant that float32 cannot hold may be off by
+    its rounding.
     """
     for x, ops in reversed(list(_expressions(op))):
-        curve = _evaluated(x, ops)
-        for op_type, options, expected in _candidates(curve):
-            allowed = _ABSOLUTE_TOLERANCE + _RELATIVE_TOLERANCE * np.abs(expected)
-            if np.all(np.abs(curve - expected) <= allowed):
-                return b.op(op_type, x, **options)
+        with suppress(OtherFunction):
+            curve = _multiplied_out(x, ops)
+            for known in _candidates(curve):
+                if curves.are_alike(curve, known.curve, known.tolerance):
+                    return b.op(known.op_type, x, **known.options)
     raise NotApplicable("it does not end a known activation")
 
 
@@ -99,42 +112,45 @@ def _is_pointwise(op: Op) -> bool:
     )
 
 
-@cache
-def _points() -> Array:
-    """Begins with -1."""
-    far = np.geomspace(1e-3, 1e38, 256)
-    return np.concatenate([[-1], np.linspace(-12, 12, 769), far, -far])
-
-
-def _evaluated(x: Tensor, ops: list[Op]) -> Array:
-    values = {x: _points()}
-    with np.errstate(all="ignore"):
-        for op in ops:
-            operands = [
-                values[t] if t in values else np.asarray(real_value(t)).ravel() for t in op.inputs
-            ]
-            result = _FUNCTIONS[op.type](*operands)
-            limits = ACTIVATION_RANGES.get(op.type, ACTIVATION_RANGES[op.activation])
-            values[op.output] = np.clip(result, *limits)
+def _multiplied_out(x: Tensor, ops: list[Op]) -> Curve:
+    values = {x: _X}
+    for op in ops:
+        result = _FUNCTIONS[op.type](*(values.get(t) or _constant(t) for t in op.inputs))
+        limits = ACTIVATION_RANGES.get(op.type, ACTIVATION_RANGES[op.activation])
+        values[op.output] = _clamped(result, limits)
     return values[ops[-1].output]
 
 
+def _constant(tensor: Tensor) -> Curve:
+    """Adding and subtracting a large one is a way of rounding, which algebra would cancel."""
+    value = real_value(tensor)
+    if value is None or not abs(value.item()) <= LARGEST_SHIFT:
+        raise OtherFunction
+    return smooth(value.item())
+
+
+def _clamped(curve: Curve, limits: Interval) -> Curve:
+    for clamp, limit in zip((curves.maximum, curves.minimum), limits, strict=True):
+        curve = clamp(curve, smooth(limit)) if math.isfinite(limit) else curve
+    return curve
+
+
 @cache
-def _fixed_curves() -> list[tuple[str, dict[str, Any], Array]]:
-    x = _points()
-    tanh_form = np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))
-    erf_form = np.array([math.erf(point / math.sqrt(2)) for point in x])
+def _fixed_activations() -> list[_Activation]:
+    ramp = _clamped(smooth(0.5, Fraction(1, 6)), (0, 1))
+    slope = math.sqrt(8 / math.pi)
+    gate = curves.logistic(smooth(0, slope, 0, slope * 0.044715))
     return [
-        ("HARD_SWISH", {}, x * np.clip(x + 3, 0, 6) / 6),
-        ("GELU", {"approximate": True}, x * (1 + tanh_form) / 2),
-        ("GELU", {"approximate": False}, x * (1 + erf_form) / 2),
-        ("LOGISTIC", {}, _logistic(x)),
-        ("TANH", {}, np.tanh(x)),
+        _Activation("HARD_SWISH", {}, curves.multiply(_X, ramp), _ROUNDING),
+        _Activation("GELU", {"approximate": True}, curves.multiply(_X, gate), _ROUNDING),
+        _Activation("LOGISTIC", {}, curves.logistic(_X)),
+        _Activation("TANH", {}, curves.tanh(_X)),
     ]
 
 
-def _candidates(curve: Array) -> Iterator[tuple[str, dict[str, Any], Array]]:
-    yield from _fixed_curves()
-    x, slope = _points(), -float(curve[0])
-    if 0 < slope < 1:
-        yield "LEAKY_RELU", {"alpha": slope}, np.maximum(x, slope * x)
+def _candidates(curve: Curve) -> Iterator[_Activation]:
+    yield from _fixed_activations()
+    leftmost = curve[0][1].base
+    if len(leftmost) == 2 and 0 < (slope := leftmost[1]) < 1:
+        leaky = curves.maximum(_X, smooth(0, slope))
+        yield _Activation("LEAKY_RELU", {"alpha": float(slope)}, leaky, _ROUNDING)

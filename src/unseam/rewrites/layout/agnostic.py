@@ -76,6 +76,8 @@ def frame_order(op: Op, tensor: Tensor, order: Order) -> Order | None:
         return found if found and across_reshape(frame(op), found, op.output.shape) else None
     if tensor.rank != len(frame(op)) or tensor not in (*data_inputs(op), *op.outputs):
         return None
+    if op.type == "REVERSE_V2" and np.any(np.diff(sorted(map(order.index, _named_axes(op)))) > 1):
+        return None  # LiteRT's kernel reverses only neighbouring axes
     if op.type in _ALONG_LAST_AXIS and order[-1] != len(order) - 1:
         return None
     # A tensor that is broadcast, or reduced, says nothing of the axes that it lacks.

@@ -2,7 +2,8 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import takewhile
 
-from unseam.ir import Graph, Model, Op
+from unseam.ir import Graph, Model, Op, opset
+from unseam.ir.steps import before_steps
 from unseam.rewrites.editor import Editor
 from unseam.rewrites.layout.orders import Order
 from unseam.rewrites.layout.regions import grown, seeds, trimmed
@@ -12,6 +13,7 @@ from unseam.rewrites.score import Score, judge
 
 _NAME = "cancel-transposes"
 _MAX_SWEEPS = 4
+_SUMS = opset.names("MEAN REDUCE_PROD SUM")
 
 _RESIDUAL = """
 x = TRANSPOSE(f32[1, 6, 6, 16], [0, 3, 1, 2])
@@ -36,13 +38,17 @@ def cancel_transposes(model: Model, context: Context) -> list[str]:
     From each transpose a region grows over the ops that can work in any order: elementwise ops,
     padding, concatenation, slicing, reductions, and reshapes that keep merged axes together. It is
     trimmed to the part that saves bytes, and rebuilt if that is estimated to pay. Inputs and
-    outputs keep their layout. Only a reduction rounds differently, as it adds in another order.
+    outputs keep their layout. Only a reduction rounds differently, as it adds in another order,
+    so one that leads to a step such as FLOOR stays as it is.
     """
-    changes = []
+    if not any(op.type == "TRANSPOSE" for op in model.ops()):
+        return []
+    changes, exact = [], before_steps(model)
+    pinned = {op for op in model.ops() if op.type in _SUMS and op.output in exact}
     for graph in model.live_graphs():
         before = _count_transposes(graph)
-        regions = sum(takewhile(bool, (_sweep(graph, context) for _ in range(_MAX_SWEEPS))))
-        if regions:
+        sweeps = (_sweep(graph, context, pinned) for _ in range(_MAX_SWEEPS))
+        if sum(takewhile(bool, sweeps)):
             after = _count_transposes(graph)
             changes.append(
                 f"reordered axes in {graph.name or 'a graph'}: {before} transposes became {after}"
@@ -54,7 +60,7 @@ def _count_transposes(graph: Graph) -> int:
     return sum(op.type == "TRANSPOSE" for op in graph.ops)
 
 
-def _sweep(graph: Graph, context: Context) -> int:
+def _sweep(graph: Graph, context: Context, pinned: set[Op]) -> int:
     """Try the regions beside every transpose, each once. Returns how many were rebuilt."""
     editor, outputs = Editor(graph), set(graph.outputs)
     reorderer = Reorderer(editor, _NAME)
@@ -65,7 +71,7 @@ def _sweep(graph: Graph, context: Context) -> int:
         for tensor, order in seeds(op):
             if op.graph is None:
                 break
-            region = grown(tensor, order, on_cpu, tried)
+            region = grown(tensor, order, on_cpu, tried, pinned)
             tried.update(region.items())
             if region := trimmed(region, outputs):
                 rebuilt += _keep_if_it_pays(partial(reorderer.apply, region), editor, context)

@@ -16,6 +16,7 @@ FULLY_CONNECTED(x, const(f32[12, 72]), const(f32[12]))
     Exactness.ROUNDING,
     on="FULLY_CONNECTED",
     order=60,
+    exact_if=lambda op: op.inputs[0].dtype.is_integer,  # floats are added in another order
     examples=[Example("xnnpack", _CLASSIFIER), Example("gpu", _CLASSIFIER)],
 )
 def fold_transpose(op: Op, b: Builder, context: Context) -> Tensor:

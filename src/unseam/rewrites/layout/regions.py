@@ -26,13 +26,22 @@ _READER_LIMIT = 64  # a region stops at a tensor with more, which keeps the sear
 _SHORTEST_CPU_LOOP = 16
 
 
-def grown(start: Tensor, order: Order, on_cpu: bool, tried: Collection[tuple[Op, Order]]) -> Region:
-    """Every op that can follow suit if `start` is held in `order`, and has not been tried so."""
+def grown(
+    start: Tensor,
+    order: Order,
+    on_cpu: bool,
+    tried: Collection[tuple[Op, Order]],
+    pinned: Collection[Op] = (),
+) -> Region:
+    """Every op that can follow suit if `start` is held in `order`, and has not been tried so.
+
+    It stops at the `pinned` ops.
+    """
     region: Region = {}
     pending = [(start, order)]
     for tensor, held in pending:
         for op in _neighbours(tensor):
-            if op in region or not agnostic.is_agnostic(op):
+            if op in region or op in pinned or not agnostic.is_agnostic(op):
                 continue
             chosen = agnostic.frame_order(op, tensor, held)
             if chosen is None or (op, chosen) in tried or (on_cpu and _slows_cpu(op, chosen)):

@@ -4,11 +4,16 @@ import math
 from collections.abc import Hashable, Sequence
 from itertools import groupby
 
-from unseam.ir import Builder, Shape, Tensor
+from unseam.ir import Builder, Op, Shape, Tensor
 from unseam.ir.shapes import padded_to_rank
 
 RANK = 4
 """What rank reduction aims for. Lower would do, but GPUs are at their most reliable at 4."""
+
+
+def is_unquantised(op: Op) -> bool:
+    """A quantised op has a kernel for each way of broadcasting, and they round differently."""
+    return not any(tensor.quantization for tensor in op.tensors)
 
 
 def group_axes(shape: Sequence[int], roles: Sequence[Hashable]) -> list[list[int]]:

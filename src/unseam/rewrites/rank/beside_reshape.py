@@ -22,6 +22,7 @@ _BY_TYPE = {
     Exactness.ROUNDING,
     on=_BY_TYPE,
     order=65,
+    exact_if=lambda op: _BY_TYPE[op.type].exactness_on(op) is Exactness.EXACT,
     examples=[
         Example("nnapi", "RESHAPE(EXP(RESHAPE(f32[1, 6, 4, 8], [1, 2, 3, 4, 8])), [1, 6, 4, 8])"),
         Example(

@@ -1,7 +1,7 @@
 from unseam.ir import Builder, Op, Shape, Tensor, opset
 from unseam.ir.shapes import padded_to_rank
 from unseam.rewrites.lowering.broadcast_to import tiled
-from unseam.rewrites.rank.axes import RANK, group_axes, lifted, merged
+from unseam.rewrites.rank.axes import RANK, group_axes, is_unquantised, lifted, merged
 from unseam.rewrites.rewrite import Context, Exactness, Example, require, rewrite
 
 
@@ -10,6 +10,7 @@ from unseam.rewrites.rewrite import Context, Exactness, Example, require, rewrit
     Exactness.ROUNDING,
     on=opset.ELEMENTWISE | {"ADD_N"},
     clears="RANK SIZE HAZ",
+    exact_if=lambda op: len(op.inputs) == 1 or is_unquantised(op),
     examples=[
         Example(
             "gpu",

@@ -3,7 +3,7 @@ import math
 from unseam.ir import Builder, Op, Tensor
 from unseam.ir.shapes import padded_to_rank
 from unseam.rewrites.lowering.broadcast_to import tiled
-from unseam.rewrites.rank.axes import RANK, lifted
+from unseam.rewrites.rank.axes import RANK, is_unquantised, lifted
 from unseam.rewrites.rewrite import Context, Exactness, Example, require, rewrite
 
 
@@ -12,6 +12,7 @@ from unseam.rewrites.rewrite import Context, Exactness, Example, require, rewrit
     Exactness.ROUNDING,
     on="BATCH_MATMUL FULLY_CONNECTED",
     clears="RANK SIZE ATTR HAZ",
+    exact_if=is_unquantised,
     examples=[
         Example(
             "gpu",

@@ -1,8 +1,11 @@
 import numpy as np
 
 from unseam.ir import Builder, DType, Op, Tensor
+from unseam.ir.ranges import value_range
 from unseam.ir.values import real_value
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
+
+_LARGEST = float(np.finfo(np.float32).max)
 
 
 @rewrite(
@@ -18,10 +21,15 @@ def power_by_logarithm(op: Op, b: Builder, context: Context) -> Tensor:
 
         POW(x, p)  ->  EXP(LOG(x) * p)
 
-    Where `x` is negative, infinite or NaN, XNNPACK's LOG and EXP may give a finite number, as they
-    do in any model.
+    XNNPACK's LOG of infinity can be 88, so unless `x` is known to be finite, two more ops keep
+    that infinite. Where `x` is negative or NaN, its EXP may give a number, as it does in any model.
     """
+    x = op.inputs[0]
     require(op.output.dtype is DType.FLOAT32, "its data is not float32")
     exponent = need(real_value(op.inputs[1]), "the exponent is computed at run time")
     require(np.all(exponent != np.round(exponent)), "a whole exponent is defined for negative x")
-    return b.op("EXP", b.op("MUL", b.op("LOG", op.inputs[0]), op.inputs[1]))
+    logarithm = b.op("LOG", x)
+    if value_range(x)[1] > _LARGEST and any(target.on_cpu for target in context.targets):
+        # The difference is infinite where `x` is. Elsewhere it is no more than the logarithm.
+        logarithm = b.op("MAXIMUM", logarithm, b.op("SUB", x, _LARGEST))
+    return b.op("EXP", b.op("MUL", logarithm, op.inputs[1]))

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from unseam.ir import Builder, DType, Op, Shape, Tensor, opset
 from unseam.ir.shapes import padded_to_rank
+from unseam.rewrites.fusion.regrouping import has_one_answer
 from unseam.rewrites.lowering.broadcast_to import tiled
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
 
@@ -99,6 +100,7 @@ def _followers(op: Op) -> list[Op]:
     on=_TYPES,
     order=18,
     together=_followers,
+    exact_if=has_one_answer,
     examples=[
         Example(
             "xnnpack",

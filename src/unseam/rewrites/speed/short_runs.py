@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from unseam.ir import Builder, DType, Op, Tensor
+from unseam.ir import Builder, DType, Op, Tensor, opset
 from unseam.ir.shapes import padded_to_rank
 from unseam.rewrites.rewrite import Context, Exactness, Example, constant_ints, require, rewrite
 
@@ -17,6 +17,7 @@ _LEAST_REPEATS = 16
     Exactness.ROUNDING,
     on="MEAN REDUCE_MAX REDUCE_MIN SUM",
     order=60,
+    exact_if=lambda op: op.type in opset.SELECTIONS,
     examples=[Example("xnnpack", "MEAN(f32[1, 16, 16, 8, 4], [1, 2, 4], keep_dims=True)")],
 )
 def reduce_outer_axes_first(op: Op, b: Builder, context: Context) -> Tensor:

@@ -5,6 +5,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from unseam.ir import ABSENT, Builder, DType, Op, Shape, Tensor, opset
+from unseam.rewrites.fusion.regrouping import has_one_answer
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
 
 _BINARY = opset.names("ADD DIV MAXIMUM MINIMUM MUL SUB")
@@ -84,6 +85,7 @@ def _later_siblings(op: Op) -> list[Op]:
     on=(opset.UNARY - {"LOGICAL_NOT"}) | _BINARY | {"FULLY_CONNECTED"},
     order=15,
     together=_later_siblings,
+    exact_if=has_one_answer,
     examples=[
         Example(
             "xnnpack",

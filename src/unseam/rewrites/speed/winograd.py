@@ -6,6 +6,7 @@ import numpy as np
 from unseam.cost import Kernel, op_nanoseconds
 from unseam.ir import Array, Builder, DType, Op, Tensor
 from unseam.rewrites.fusion.layers import unshared_weights, window
+from unseam.rewrites.fusion.regrouping import is_rounded, may_use_float16, require_no_pole
 from unseam.rewrites.rewrite import Context, Exactness, Example, require, rewrite
 from unseam.rewrites.speed.convolutions import (
     LEAST_USES_OF_A_WEIGHT,
@@ -38,9 +39,11 @@ def winograd(op: Op, b: Builder, context: Context) -> Tensor:
 
     This is Winograd's F(4, 3): four rows of output come from six one-row convolutions, not twelve.
     The layer's weights double, so only float32 layers that use each weight many times get it. An
-    infinite input spreads along that axis as NaN. GPUs do not get it: float16 is too coarse.
+    infinite input spreads along that axis as NaN, and a row takes rounding errors from the five
+    beside it. So it is left out ahead of a logarithm, a root, a power or a quotient, and for GPUs,
+    where float16 is too coarse.
     """
-    require(all(target.on_cpu for target in context.targets), "a target may compute in float16")
+    require(not may_use_float16(context), "a target may compute in float16")
     x, y, weights = op.inputs[0], op.output, float_filter(op)
     require(window(op)[0] == (_TAPS, 1, 1), "it does not have three adjacent taps at stride 1")
     require(unshared_weights(op, context).dtype is DType.FLOAT32, "its weights are compressed")
@@ -49,6 +52,8 @@ def winograd(op: Op, b: Builder, context: Context) -> Tensor:
     require(channels >= _LEAST_CHANNELS, f"it has fewer than {_LEAST_CHANNELS} channels")
     uses = batch * tiles * math.prod(y.shape[2:-1])
     require(uses >= LEAST_USES_OF_A_WEIGHT, "its output is too small to repay larger weights")
+    require(is_rounded(y), "its result can be exact, and would lose digits")
+    require_no_pole(y, context)
 
     of_input, of_filter, of_output = _transforms()
     tap_axis = 1 if op.type == "CONV_2D" else 0
