@@ -16,12 +16,14 @@ INCURABLE = {
     "HAZ133": "the GPU has no other op that reads the bits of a float",
     "HAZ128": "the GPU has no int16 tensors, so the op can only stay on the CPU",
     "HAZ153": "an input or output would have to become several",
+    "HAZ134": "with a computed exponent, every form takes a logarithm",
 }
+CPU_IS_WRONG = {"HAZ140"}  # so `test_gpu_edges` holds the cure to the right values
 OPT_INS = {"HAZ154": ["io"]}
 FAULTS = [
     pytest.param(rule, id=code, marks=[pytest.mark.gpu] * (rule.example.target == "gpu"))
     for code, rule in all_rules().items()
-    if rule.effect is Effect.HAZARD and code not in INCURABLE
+    if rule.effect is Effect.HAZARD and code not in {*INCURABLE, *CPU_IS_WRONG}
 ]
 
 

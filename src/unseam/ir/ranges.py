@@ -179,7 +179,8 @@ class _Prover:
             case "NEG":
                 return -self.of(x)[1], -self.of(x)[0]
             case "ABS":
-                return 0, max(map(abs, self.of(x)))
+                low, high = self.of(x)
+                return max(low, -high, 0), max(-low, high)
             case "AVERAGE_POOL_2D" | "MEAN":
                 return _summed(self.of(x), x)
             case "SUM" | "CUMSUM" if not x.is_dynamic and x.size:

@@ -6,6 +6,7 @@ import numpy as np
 
 from unseam.ir import Builder, DType, Op, Tensor, opset
 from unseam.ir.values import real_value
+from unseam.rewrites.lowering.any_size import require_static_channels
 from unseam.rewrites.rewrite import (
     Context,
     Exactness,
@@ -15,6 +16,7 @@ from unseam.rewrites.rewrite import (
     require,
     rewrite,
 )
+from unseam.targets.gpu.hazards.layers import poisoned_operands
 
 _GROUP = 4
 
@@ -104,17 +106,18 @@ def divide_as_product(op: Op, b: Builder, context: Context) -> Tensor:
     on=opset.REDUCTIONS | opset.names("BATCH_MATMUL CONV_2D FULLY_CONNECTED TRANSPOSE_CONV"),
     clears="HAZ130",
     order=60,
+    dynamic=True,
     examples=[Example("gpu", "SUM(LOG(ABS(f32[1, 1, 5, 6])), [3], keep_dims=True)")],
 )
 def clear_unused_channels(op: Op, b: Builder, context: Context) -> Tensor:
     """Copy an op's input, which writes zeros to the unused places of its last group of channels.
 
-    SUM(LOG(x))  ->  SUM(TILE(LOG(x), ones))
+    SUM(LOG(x[..,3]))  ->  SUM(GATHER(LOG(x), [0,1,2], axis=-1))
     """
-    inputs, position = list(op.inputs), 2 if op.type == "TRANSPOSE_CONV" else 0
-    x = inputs[position]
-    require(x.rank and x.shape[-1] % _GROUP, "its input has no unused channels")
-    require(x.dtype is DType.FLOAT32, "it is not float32")
-    require(not x.producer or x.producer.type != "TILE", "its input is a fresh copy already")
-    inputs[position] = b.op("TILE", x, [1] * x.rank)
-    return b.add(op.copy(inputs, [op.output.like()]))[0]
+    copies = {}
+    for x in poisoned_operands(op):
+        require_static_channels(x)
+        channels = list(range(x.shape[-1]))
+        copies[x] = b.op("GATHER", x, channels, axis=x.rank - 1, out=x.like())
+    require(copies, "the unused channels of its input are finite")
+    return b.add(op.copy((copies.get(x, x) for x in op.inputs), [op.output.like()]))[0]

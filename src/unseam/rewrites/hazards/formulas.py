@@ -5,8 +5,14 @@ import math
 import numpy as np
 
 from unseam.ir import Builder, DType, Op, Tensor
+from unseam.ir.ranges import value_range
 from unseam.ir.values import real_value
-from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
+from unseam.rewrites.flex.terms import Term
+from unseam.rewrites.lowering.any_size import any_size
+from unseam.rewrites.rewrite import Context, Exactness, Example, require, rewrite
+from unseam.targets.gpu.hazards.edges import is_multiplied_out, may_be_zero
+
+_EXP_OVERFLOWS = 100
 
 
 @rewrite(
@@ -27,35 +33,70 @@ def unfuse_integer_activation(op: Op, b: Builder, context: Context) -> Tensor:
 
 
 @rewrite(
+    "drop-ignored-activation",
+    Exactness.EXACT,
+    on="ADD AVERAGE_POOL_2D CONV_2D DEPTHWISE_CONV_2D DIV MAX_POOL_2D MUL SUB",
+    clears="HAZ141",
+    order=25,
+    dynamic=True,
+    examples=[Example("gpu", "MUL(f32[1, 8], f32[1, 8], fused_activation_function='TANH')")],
+)
+def drop_ignored_activation(op: Op, b: Builder, context: Context) -> Tensor:
+    """Remove a fused TANH that the CPU ignores, so that the GPU gives the CPU's answer.
+
+    MUL(a, b, TANH)  ->  MUL(a, b)
+    """
+    require(op.activation == "TANH", "it has no fused TANH")
+    options = op.options | {"fused_activation_function": "NONE"}
+    return b.op(op.type, *op.inputs, out=op.output.like(), **options)
+
+
+@rewrite(
     "power-of-any-sign",
     Exactness.ROUNDING,
     on="POW",
     clears="HAZ114",
     order=55,
+    dynamic=True,
     examples=[
         Example("gpu", "POW(f32[1, 4], [-1.0, 0.0, 3.0, 4.0])"),
         Example("gpu", "POW(2.0, f32[1, 8])"),
+        Example("gpu", "POW(f32[1, 8], FLOOR(ABS(f32[1, 8])))"),
     ],
 )
+@any_size
 def power_of_any_sign(op: Op, b: Builder, context: Context) -> Tensor:
-    """Raise to a power without giving POW a negative base.
+    """Raise to a power without giving POW a negative base, or a zero that it would get wrong.
 
-        POW(x, n)  ->  POW(ABS(x), n), times SIGN(x) where n is odd
-        POW(2, x)  ->  EXP(x * log 2)
+        POW(x, n)  ->  POW(ABS(x), n), negated where x is negative and n is odd
+        POW(x, -n)  ->  1 / POW(x, n), or EXP(n * LOG(x)) for any sign of n, if x can be 0
+        POW(2, x)  ->  POW(4, x / 2)
 
     It takes over where `power-as-products` would need too many, or the exponents differ.
     """
-    (x, y), (base, exponent) = op.inputs, map(real_value, op.inputs)
-    require(x.dtype is DType.FLOAT32, "it is not float32")
-    if exponent is None:
-        base = need(base, "both operands are computed at run time")
-        require(np.all((base > 0) & (base != 1) & np.isfinite(base)), "the base has no logarithm")
-        return b.op("EXP", b.op("MUL", y, np.log(base)))
-    require(np.all(exponent == np.round(exponent)), "an exponent is not a whole number")
-    power, odd = b.op("POW", b.op("ABS", x), y), np.abs(np.fmod(exponent, 2))
-    if not odd.any():
-        return power
-    return b.op("MUL", power, b.op("ADD", b.op("MUL", b.op("SIGN", x), odd), np.asarray(1 - odd)))
+    require(op.output.dtype is DType.FLOAT32, "it is not float32")
+    x, y = (Term(b, operand) for operand in op.inputs)
+    base, exponent = map(real_value, op.inputs)
+    if exponent is None and base is not None and is_multiplied_out(x.tensor):
+        return b.op("POW", np.asarray(base * base), (y * 0.5).tensor)
+    require(op.output not in context.before_steps, "a whole result would not come out whole")
+    is_signed = value_range(x.tensor)[0] < 0
+    size = abs(x) if is_signed else x
+    least, most = value_range(y.tensor)
+    if least > 0 or not may_be_zero(x.tensor):
+        power = size.op("POW", y)
+    elif most < 0:
+        power = 1 / size.op("POW", -y)
+    else:
+        # Where the exponent is 0 any base but 0 will do, whose logarithm would give NaN.
+        if may_be_zero(y.tensor):
+            size = size.op("MAXIMUM", 1 - abs(y.op("SIGN")))
+        # The clamp changes nothing, but keeps a shader compiler from making a POW of this again.
+        power = (size.op("LOG") * y).op("MINIMUM", _EXP_OVERFLOWS).op("EXP")
+    if not is_signed or (exponent is not None and not np.any(exponent % 2 == 1)):
+        return power.tensor
+    odd = y - (y * 0.5).op("FLOOR") * 2
+    return (power * (x.op("SIGN").op("MINIMUM", 0) * (odd * 2) + 1)).tensor
 
 
 @rewrite(
@@ -63,6 +104,7 @@ def power_of_any_sign(op: Op, b: Builder, context: Context) -> Tensor:
     Exactness.ROUNDING,
     on="LEAKY_RELU",
     clears="HAZ115",
+    exact_if=lambda op: op.output.dtype is DType.FLOAT32,
     examples=[
         Example("gpu", "LEAKY_RELU(f32[1, 8], alpha=1.5)"),
         Example("gpu", "LEAKY_RELU(i8[1, 8](0.1), alpha=-0.5, out=i8[1, 8](0.1, -128))"),

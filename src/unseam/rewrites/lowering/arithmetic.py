@@ -135,11 +135,12 @@ def squared_difference_as_product(op: Op, b: Builder, context: Context) -> Tenso
 def distinct_operands(op: Op, b: Builder, context: Context) -> Tensor:
     """Give an op a copy of a tensor that it reads twice.
 
-        NOT_EQUAL(x, x)  ->  NOT_EQUAL(x, copy of x)
+        NOT_EQUAL(x, x)  ->  NOT_EQUAL(copy of x, x)
 
     The result is not taken to be constant, since such ops are how models test for NaN.
     """
-    repeated = [x in op.inputs[:at] and not x.is_constant for at, x in enumerate(op.inputs)]
+    # The earlier one is copied: a GPU's copy has zeros in its unused channels, unfit to divide by.
+    repeated = [x in op.inputs[at:] and not x.is_constant for at, x in enumerate(op.inputs, 1)]
     require(any(repeated), "its operands differ")
     if op.type in ("LOGICAL_AND", "LOGICAL_OR", "MAXIMUM", "MINIMUM"):
         return op.inputs[0]

@@ -15,7 +15,7 @@ from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, 
     "compute-in-float",
     Exactness.ROUNDING,
     on=ARITHMETIC | LAYERS | SELECTIONS,
-    clears="TYPE QUANT",
+    clears="TYPE QUANT HAZ140",
     order=60,
     examples=[
         Example("xnnpack", "HARD_SWISH(i8[1, 8, 8, 16](0.04, 7), out=i8[1, 8, 8, 16](0.02, -109))"),

@@ -1,8 +1,16 @@
 """Graphs that the GPU accelerator accepts and computes wrongly, with no error."""
 
 from unseam.ir.opset import names
-from unseam.targets.gpu.hazards import buffers, elementwise, fusions, layers, movement, overflow
-from unseam.targets.gpu.kinds import BINARY, PADS, SELECTS, SUPPORTED
+from unseam.targets.gpu.hazards import (
+    buffers,
+    edges,
+    elementwise,
+    fusions,
+    layers,
+    movement,
+    overflow,
+)
+from unseam.targets.gpu.kinds import BINARY, PADS, POOLS, SELECTS, SUPPORTED
 
 CHECKS = [
     elementwise.misaligned_constant.on(BINARY),
@@ -10,11 +18,19 @@ CHECKS = [
     elementwise.quantised_broadcast.on(BINARY),
     elementwise.swapped_integers.on(BINARY - elementwise.COMMUTATIVE),
     elementwise.integer_activation.on("ADD DIV MUL SUB"),
-    elementwise.power.on("POW"),
+    elementwise.fused_tanh.on(POOLS | names("ADD CONV_2D DEPTHWISE_CONV_2D DIV MUL SUB")),
     elementwise.leaky_slope.on("LEAKY_RELU"),
     elementwise.misaligned_condition.on("SELECT_V2"),
     elementwise.misread_scale.on("ABS ADD CAST DIV MUL REDUCE_PROD SUB SUM"),
     elementwise.large_scalar.on(BINARY),
+    edges.power.on("POW"),
+    edges.inexact_power.on("POW"),
+    edges.unfitting_integer.on("ABS ADD CAST MUL NEG SUB SUM"),
+    edges.angle_of_origin.on("ATAN2"),
+    edges.unclamped_operand.on("DYNAMIC_UPDATE_SLICE RIGHT_SHIFT"),
+    edges.pool_floor.on("MAX_POOL_2D"),
+    edges.rounded_quotient.on("FLOOR_DIV FLOOR_MOD"),
+    edges.quantised_quotient.on("DIV"),
     movement.batched_gather.on("GATHER"),
     movement.tied_maxima.on("ARG_MAX"),
     movement.padded_rank_3.on(PADS),

@@ -5,15 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from unseam.ir import DType, Op, Shape, opset
-from unseam.ir.values import real_value
 from unseam.targets.gpu import view
-from unseam.targets.gpu.signs import is_non_negative
 from unseam.targets.rule import Effect, Example, rule
 
 COMMUTATIVE = opset.names(
     "ADD ADD_N EQUAL LOGICAL_AND LOGICAL_OR MAXIMUM MINIMUM MUL NOT_EQUAL SQUARED_DIFFERENCE"
 )
-_MULTIPLIED_OUT = (1.5, 2, 3)
 _SUM = """
 a, b = QUANTIZE(f32[1, 8], out={0}[1, 8]({1})), QUANTIZE(f32[1, 8], out={0}[1, 8](0.01))
 DEQUANTIZE(ADD(a, b, out={0}[1, 8](0.03)))
@@ -133,26 +130,22 @@ def integer_activation(op: Op) -> Iterator[str]:
 
 
 @rule(
-    "HAZ114",
-    "power of a negative number",
+    "HAZ141",
+    "fused TANH",
     Effect.HAZARD,
-    example=Example("gpu", "SQUARE(SQUARE(f32[1, 8]))", "POW(f32[1, 8], 4.0)"),
+    example=Example(
+        "gpu",
+        "TANH(ADD(f32[1, 8], f32[1, 8]))",
+        "ADD(f32[1, 8], f32[1, 8], fused_activation_function='TANH')",
+    ),
 )
-def power(op: Op) -> Iterator[str]:
-    """POW on the GPU gives NaN for a negative base, even if the exponent is a whole number.
+def fused_tanh(op: Op) -> Iterator[str]:
+    """The GPU applies a TANH that is fused into this op, and the CPU ignores it.
 
-    Only the single exponents 1.5, 2 and 3 are multiplied out, and that shortcut is also taken when
-    such a number is the base. Multiply a whole power out, and write `c ** x` as `exp(x * log(c))`.
+    Remove it to get the CPU's answer on both. If it is meant, export it as an op of its own.
     """
-    base, exponent = map(real_value, op.inputs)
-    if base is not None and exponent is None:
-        if base.size == 1 and base.item() in _MULTIPLIED_OUT:
-            yield f"the base {base.item():g} is taken for the exponent"
-    elif exponent is not None and not is_non_negative(op.inputs[0]):
-        shortcut = exponent.size == 1 and exponent.item() in _MULTIPLIED_OUT
-        # With any other exponent, the CPU gives NaN too.
-        if not shortcut and np.any(exponent == np.round(exponent)):
-            yield "a negative base gives NaN"
+    if op.activation == "TANH":
+        yield "the CPU ignores the fused TANH"
 
 
 @rule(

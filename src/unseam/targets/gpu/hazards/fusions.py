@@ -5,10 +5,10 @@ from collections.abc import Container, Iterator
 import numpy as np
 
 from unseam.ir import Op
+from unseam.ir.ranges import value_range
 from unseam.ir.values import real_value
 from unseam.targets.common import widens_float16
 from unseam.targets.gpu import linking, merging, view
-from unseam.targets.gpu.signs import is_non_negative
 from unseam.targets.rule import Effect, Example, rule
 
 _SPLITS = ("SPLIT", "SPLIT_V", "UNPACK")
@@ -70,7 +70,7 @@ def merged_padding(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
     given = real_value(op.inputs[2]) if op.type == "PADV2" else None
     filler = 0.0 if given is None else float(given.item())
     if reader.type == "MAX_POOL_2D":
-        clamped = reader.activation in ("RELU", "RELU6") or is_non_negative(op.inputs[0])
+        clamped = reader.activation in ("RELU", "RELU6") or value_range(op.inputs[0])[0] >= 0
         if filler > (0 if clamped else _NEVER_THE_LARGEST):
             yield "the MAX_POOL_2D after it skips the padding"
     elif reader.type == "AVERAGE_POOL_2D":
@@ -131,7 +131,7 @@ def unwritten_part(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
 
 @rule(
     "HAZ131",
-    "padding with an infinity",
+    "padding with an infinite or a tiny number",
     Effect.HAZARD,
     example=Example("gpu", _FILLED.format("-6e4"), _FILLED.format("-1e999")),
 )
@@ -139,10 +139,13 @@ def infinite_padding(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
     """Given an infinity to pad with, the GPU writes zeros to the whole result.
 
     In float16 any number past 65,504 is one. PyTorch's padded max pools use one, and are right
-    where the pool takes the padding over. Use CONCATENATION with a constant.
+    where the pool takes the padding over. Any other number is rounded to six decimal places, so
+    1e-8 is 0. Use CONCATENATION with a constant.
     """
     filler, reader = real_value(op.inputs[2]), merging.sole_reader(op.output, delegated)
     if filler is not None and not np.all(np.abs(filler) <= np.finfo(np.float16).max):
         taken_over = reader and merging.absorbs_padding(op, reader)
         if not taken_over:
             yield "the padding value is not finite in float16"
+    elif filler is not None and not np.allclose(filler.astype(float).round(6), filler, 1e-4, 0):
+        yield "the padding value is rounded to six decimal places"

@@ -1,10 +1,9 @@
 """Convolutions, matrix products and lookups that come out wrong."""
 
-import math
 from collections.abc import Iterator
 
-from unseam.ir import DType, Op, opset
-from unseam.ir.shapes import same_padding
+from unseam.ir import DType, Op, Tensor, opset
+from unseam.ir.shapes import data_operand, same_padding
 from unseam.targets.gpu import lanes, view
 from unseam.targets.rule import Effect, Example, rule
 
@@ -194,16 +193,24 @@ def poisoned_channels(op: Op) -> Iterator[str]:
     """The GPU rounds channels up to a multiple of four, and counts on the extra ones being finite.
 
     A DIV, LOG or RSQRT before this op makes NaN or infinity of their zeros, and that spreads to the
-    whole result. Dividing a picture by three standard deviations is enough. Multiply by the
-    reciprocal instead, or copy the input with a TILE by ones, which writes zeros there.
+    whole result. Dividing a picture by three standard deviations is enough, and so is the EXP in a
+    softmax that is spelt out. Copy the input with a GATHER along its channels, which writes zeros
+    there.
     """
-    source = op.inputs[2 if op.type == "TRANSPOSE_CONV" else 0]
-    if source.rank < 2 or not source.shape[-1] % 4 or not source.dtype.is_float:
-        return
-    if op.type in opset.REDUCTIONS and not view.spans_channels(op):
-        return
-    if not math.isfinite(lanes.filler(source)):
-        yield "the unused channels of its input are not finite"
+    if poisoned_operands(op):
+        yield "the unused channels of its input may not be finite"
+
+
+def poisoned_operands(op: Op) -> list[Tensor]:
+    """Those whose channels the op combines, and whose unused ones may not be finite."""
+    if op.type in opset.REDUCTIONS:
+        combined = op.inputs[:1] if view.spans_channels(op) else ()
+    elif op.type == "BATCH_MATMUL":
+        combined = () if op.options["adj_x"] else op.inputs[:1]
+    else:
+        combined = data_operand(op), op.inputs[1]
+    ragged = (x for x in combined if x.rank > 1 and x.shape[-1] % 4 and x.dtype.is_float)
+    return list(filter(lanes.may_not_be_finite, ragged))
 
 
 @rule(
