@@ -3,8 +3,13 @@
 import numpy as np
 import pytest
 
-from tests.rewrites.harness import assert_right, assert_whole_and_right, fixed, op_types
-from unseam.ir.copying import extract
+from tests.rewrites.harness import (
+    assert_answers_kept,
+    assert_right,
+    assert_whole_and_right,
+    fixed,
+    op_types,
+)
 from unseam.ir.text import parse
 from unseam.partition import mirror
 from unseam.targets import TARGETS, Effect, all_rules
@@ -38,20 +43,12 @@ def test_the_rule_s_own_example_is_cured(litert, rule):
         assert_right(litert, original, model, "builtin")
 
 
-def largest_value(litert, model):
-    graph = model.graphs[0]
-    everything = extract(graph.ops, [op.output for op in graph.ops], graph.inputs)
-    ones = [np.ones(tensor.shape, np.float32) for tensor in graph.inputs]
-    return max(
-        np.abs(value).max() for value in litert.run(everything, [ones], "builtin").outputs[0]
-    )
-
-
+@pytest.mark.gpu
 @pytest.mark.parametrize("use", ["MUL(x, RSQRT(s))", "DIV(s, 73728.0)", "DIV(x, s)", "LOG(s)"])
 def test_a_rescaled_sum_fits_float16(litert, use):
     original = parse(f"x = f32[1, 96, 96, 8]; s = SUM(MUL(x, x), [1, 2, 3], keep_dims=True); {use}")
-    model = fixed(litert, original, "gpu").model
-    assert largest_value(litert, model) < 65504 < largest_value(litert, original)
+    assert litert.observe(fixed(litert, original, "gpu").model, "gpu").outcome == "whole"
+    assert_answers_kept(litert, original, [np.full((1, 96, 96, 8), 2)], on=("gpu16",))
 
 
 def test_a_sum_that_is_itself_the_result_is_left_alone(litert):

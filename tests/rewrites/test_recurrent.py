@@ -155,7 +155,7 @@ def test_integer_svdf(litert):
 
 @pytest.mark.parametrize("text", [FLOAT_LSTM, integer_lstm(3, -4)], ids=["float", "integer"])
 def test_explicit_state_carries_a_stream(litert, text):
-    whole = parse(text.replace("1, 3, 4", "1, 6, 4"))
+    whole = parse(text.replace("1, 3, 4", "1, 180, 4"))
     original = parse(text)
     graph = original.graphs[0]
     original.signatures = [Signature("run", graph, [("x", *graph.inputs)], [("y", *graph.outputs)])]
@@ -164,11 +164,13 @@ def test_explicit_state_carries_a_stream(litert, text):
     assert [name for name, _ in signature.inputs] == ["x", "state_0_in", "state_1_in"]
     assert [name for name, _ in signature.outputs] == ["y", "state_0_out", "state_1_out"]
     (stream,) = draw_inputs(whole.graphs[0], 0)
-    first, *state = in_one_call(litert, model, stream[:, :3], *np.zeros((2, 1, 4), np.float32))
-    second, *_ = in_one_call(litert, model, stream[:, 3:], *state)
+    state, answers = np.zeros((2, 1, 4), np.float32), []
+    for piece in np.split(stream, 60, axis=1):
+        answer, *state = in_one_call(litert, model, piece, *state)
+        answers.append(answer)
     (expected,) = in_one_call(litert, whole, stream)
     limit = 1e-5 if expected.dtype == np.float32 else 2
-    assert np.abs(np.hstack([first, second]).astype(float) - expected).max() <= limit
+    assert np.abs(np.hstack(answers).astype(float) - expected).max() <= limit
 
 
 def test_explicit_svdf_remembers_its_features(litert):

@@ -31,6 +31,7 @@ class Exactness(StrEnum):
     EXACT = "exact"  # only moves data or folds constants: bit-identical
     ROUNDING = "rounding"  # the same real function: float rounding, or one quantisation step
     APPROXIMATE = "approximate"  # a different function
+    FIRST_CALL = "first call only"  # state is dropped: later calls give other answers
 
 
 class NotApplicable(Exception):

@@ -5,6 +5,7 @@ from numpy.polynomial import Chebyshev, Polynomial
 
 from unseam.ir import Builder, DType, Op, Tensor
 from unseam.rewrites.lowering.any_size import any_size
+from unseam.rewrites.lowering.precision import HALF_LEAST, may_use_float16
 from unseam.rewrites.rewrite import Context, Exactness, Example, require, rewrite
 
 _TERMS = 5
@@ -33,22 +34,25 @@ def atan2_as_polynomial(op: Op, b: Builder, context: Context) -> Tensor:
         ATAN2(y, x)  ->  polynomial(min(|x|, |y|) / max(|x|, |y|)), reflected
 
     Speech models take the phase of a spectrum this way. The angle is within 0.00005 radians. A
-    negative zero counts as positive, and values below 1e-30 or infinite ones are not handled.
+    negative zero counts as positive, and values below 1e-30 or infinite ones are not handled. For
+    a target that may compute in float16, nor are points within 0.0001 of the origin.
     """
     y, x = op.inputs
     require(x.dtype is DType.FLOAT32, "it is not float32")
+    in_half = may_use_float16(context)
+    tiny = HALF_LEAST if in_half else _TINY
 
     def signed(value: Tensor, by: Tensor) -> Tensor:
         """`value`, negated where `by` is negative. The targets that need this lack comparisons."""
-        return b.op(
-            "MUL", value, b.op("RELU_N1_TO_1", b.op("ADD", b.op("MUL", by, 2 / _TINY), 1.0))
-        )
+        if in_half:  # no one constant is large enough
+            by = b.op("RELU_N1_TO_1", b.op("MUL", by, 2 / tiny))
+        return b.op("MUL", value, b.op("RELU_N1_TO_1", b.op("ADD", b.op("MUL", by, 2 / tiny), 1.0)))
 
     def reflected(angle: Tensor, about: float, unless_positive: Tensor) -> Tensor:
         return b.op("ADD", signed(b.op("SUB", angle, about), unless_positive), about)
 
     across, up = b.op("ABS", x), b.op("ABS", y)
-    longer = b.op("MAXIMUM", b.op("MAXIMUM", across, up), _TINY)
+    longer = b.op("MAXIMUM", b.op("MAXIMUM", across, up), tiny)
     ratio = b.op("DIV", b.op("MINIMUM", across, up), longer)
     square, (highest, second, *lower) = b.op("MUL", ratio, ratio), _series()
     total = b.op("ADD", b.op("MUL", square, highest), second)

@@ -29,8 +29,9 @@ def freeze_noise(op: Op, b: Builder, context: Context) -> Tensor:
     shape = constant_ints(op.inputs[0], "shape")
     require(op.output.dtype is DType.FLOAT32 and op.output.size, "it is empty, or not float32")
     require_modest(op.output.size)
+    require(op.graph not in context.callees, "a loop would get the same noise at each step")
     # Ops that share a seed, as unseeded ones do, must still get independent noise.
-    seeds = [abs(op.options["seed"]), abs(op.options["seed2"]), *min(op.origins, default=())]
+    seeds = [abs(op.options["seed"]), abs(op.options["seed2"]), op.position]
     rng = np.random.default_rng([*seeds, *op.output.name.encode()])
     draw = rng.random if op.type == "RANDOM_UNIFORM" else rng.standard_normal
     return b.constant(draw(shape, np.float32))

@@ -1,15 +1,20 @@
 """Rewrites of IF and STABLEHLO_CASE."""
 
 from unseam.cost import operations
-from unseam.ir import Builder, DType, Graph, Op, Tensor, opset
+from unseam.ir import Builder, DType, Graph, Op, Tensor, opset, same_quantization
 from unseam.ir.loops import BRANCHES
+from unseam.ir.ranges import value_range, within
 from unseam.ir.shapes import data_operand, is_sized
-from unseam.rewrites.control.inlining import Inliner, as_outputs_of, require_no_state
+from unseam.rewrites.control.inlining import Inliner, as_outputs_of, is_all_plain, require_no_state
 from unseam.rewrites.editor import is_pure
 from unseam.rewrites.rewrite import Context, Exactness, Example, constant_ints, require, rewrite
 
 _WASTE_LIMIT = 2**24  # operations, in all the branches but the cheapest
-_REJECT_SOME_INTEGERS = opset.names("DIV FLOOR_DIV FLOOR_MOD POW RSQRT SQRT LOG")
+_TAKE_INDEXES = opset.names(
+    """EMBEDDING_LOOKUP EMBEDDING_LOOKUP_SPARSE GATHER_ND REVERSE_SEQUENCE SCATTER_ND SEGMENT_SUM
+    SPARSE_TO_DENSE UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_MIN UNSORTED_SEGMENT_PROD
+    UNSORTED_SEGMENT_SUM"""
+)
 _SIDES = """
 def positive(x=f32[1, 2, 3, 4]):
     return SQRT(ABS(x))
@@ -27,6 +32,7 @@ _CASE = "STABLEHLO_CASE({}, x, branch_subgraph_indices=[positive, negative], out
     on=BRANCHES,
     clears="OP SHAPE",
     always=True,
+    exact_if=is_all_plain,
     dynamic=True,
     order=30,
     examples=[
@@ -61,8 +67,8 @@ def branches_as_select(op: Op, b: Builder, context: Context) -> list[Tensor]:
         IF(c, x, then=f, else=g)  ->  SELECT_V2(c, f(x), g(x))
 
     The branches that are not chosen may waste 16 million operations in all. They must have no op
-    that can fail on what the condition kept from it, such as a look-up or an integer division.
-    A NaN in such a branch does no harm.
+    that can fail on what the condition kept from it, such as a look-up or an integer division
+    whose operand is not proved to be in range. A NaN in such a branch does no harm.
     """
     chooser, *arguments = op.inputs
     require(chooser.size == 1 and all(map(is_sized, op.inputs)), "its shape is dynamic")
@@ -92,11 +98,21 @@ def _branches(op: Op) -> list[Graph]:
 def _cannot_fail(op: Op) -> bool:
     if op.subgraphs or not is_pure(op) or not all(map(is_sized, op.outputs)):
         return False
-    integers = [t for t in op.inputs if t.dtype.is_integer and not t.is_constant]
-    if op.type in _REJECT_SOME_INTEGERS:
-        return not integers
+    match op.type:
+        case "DIV" | "FLOOR_MOD" | "LOG" | "POW" | "RSQRT" | "SQRT" if op.output.dtype.is_float:
+            return True
+        case "DIV" | "FLOOR_DIV" | "FLOOR_MOD":
+            return value_range(op.inputs[1])[0] > 0
+        case "LOG" | "POW" | "RSQRT" | "SQRT":
+            return value_range(op.inputs[-1])[0] >= 0
+        case "GATHER":
+            count = op.inputs[0].shape[op.options["axis"]]
+            return within(value_range(op.inputs[1]), (0, count - 1))
+    if op.type in _TAKE_INDEXES:
+        return False
     if op.type in opset.ELEMENTWISE or op.type in ("CONCATENATION", "PACK"):
         return True
+    integers = [t for t in op.inputs if t.dtype.is_integer and not t.is_constant]
     return all(tensor.quantization or tensor is data_operand(op) for tensor in integers)
 
 
@@ -104,5 +120,6 @@ def _select(b: Builder, chosen: Tensor, if_true: Tensor, if_false: Tensor) -> Te
     if if_true is if_false:
         return if_true
     require(if_true.shape == if_false.shape, "the branches give different shapes")
+    require(same_quantization(if_true.quantization, if_false.quantization), "their scales differ")
     require(if_true.dtype.bits and if_true.dtype is not DType.FLOAT64, "no op selects its type")
     return b.op("SELECT_V2", b.reshape(chosen, [1] * if_true.rank), if_true, if_false)

@@ -1,5 +1,5 @@
 from unseam.ir import Builder, Op, Tensor
-from unseam.rewrites.control.inlining import Inliner, as_outputs_of, require_no_state
+from unseam.rewrites.control.inlining import Inliner, as_outputs_of, is_all_plain, require_no_state
 from unseam.rewrites.rewrite import Context, Exactness, Example, rewrite
 
 _NORM = """
@@ -19,6 +19,7 @@ STABLEHLO_COMPOSITE(
     clears="OP LOAD TYPE RANK HAZ ATTR CONST SIZE",
     dynamic=True,
     order=30,
+    exact_if=is_all_plain,
     examples=[
         Example("gpu", _NORM.format("odml.rms_norm")),
         Example("xnnpack", _NORM.format("my.norm")),

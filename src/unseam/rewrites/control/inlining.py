@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
-from unseam.ir import Builder, DType, Graph, Op, Tensor
+from unseam.ir import Builder, DType, Graph, Op, Tensor, opset
 from unseam.ir.graph import called_graphs
 from unseam.ir.shapes import is_sized
+from unseam.rewrites.editor import is_pure
+from unseam.rewrites.fusion.regrouping import has_one_answer
 from unseam.rewrites.rewrite import NotApplicable, require
 from unseam.rewrites.shapes.sizing import Misfit
 from unseam.rewrites.shapes.specialise import Specialiser
@@ -24,6 +26,31 @@ def require_no_state(graphs: Sequence[Graph]) -> None:
     tensors = (tensor for graph in called_graphs(graphs) for tensor in graph.tensors())
     stateful = any(tensor.is_variable or tensor.dtype is DType.RESOURCE for tensor in tensors)
     require(not stateful, "its subgraph keeps state in variables")
+
+
+def require_no_hidden_state(body: Graph) -> None:
+    """What a kernel keeps between iterations, each of its copies would start afresh."""
+    for op in (op for graph in called_graphs([body]) for op in graph.ops):
+        require(not _is_seeded(op), "each copy of its random op would draw the same numbers")
+        is_known = op.type != "CUSTOM" or op.is_flex or is_pure(op)
+        require(is_known, f"{op.label} may keep state from one run to the next")
+
+
+def _is_seeded(op: Op) -> bool:
+    """A Flex op may be, as its seed is not read here."""
+    if op.is_flex:
+        return op.label.startswith(("FlexMultinomial", "FlexRandom", "FlexTruncatedNormal"))
+    return op.type in opset.RANDOM and bool(op.options["seed"] or op.options["seed2"])
+
+
+def is_all_plain(call: Op) -> bool:
+    """Whether the ops that it calls give the same bits wherever they stand."""
+    ops = (op for graph in called_graphs(call.subgraphs) for op in graph.ops)
+    return all(has_one_answer(op) or _is_on_integers(op) for op in ops)
+
+
+def _is_on_integers(op: Op) -> bool:
+    return not any(tensor.dtype.is_float or tensor.quantization for tensor in op.tensors)
 
 
 def as_outputs_of(op: Op, b: Builder, results: Sequence[Tensor]) -> list[Tensor]:

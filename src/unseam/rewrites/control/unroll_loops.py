@@ -4,7 +4,13 @@ from unseam.ir.folding import fold
 from unseam.ir.loops import LOOPS, MAX_TRIPS, trip_count
 from unseam.ir.shapes import is_sized
 from unseam.rewrites.control.budget import require_few_ops, require_little_memory
-from unseam.rewrites.control.inlining import Inliner, as_outputs_of, require_no_state
+from unseam.rewrites.control.inlining import (
+    Inliner,
+    as_outputs_of,
+    is_all_plain,
+    require_no_hidden_state,
+    require_no_state,
+)
 from unseam.rewrites.control.stacks import real, restack
 from unseam.rewrites.editor import is_pure
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
@@ -32,6 +38,7 @@ return ys
     clears="OP SHAPE",
     dynamic=True,
     order=30,
+    exact_if=is_all_plain,
     examples=[Example("gpu", _LOOP), Example("xnnpack", _LOOP)],
 )
 def unroll_loops(op: Op, b: Builder, context: Context) -> list[Tensor]:
@@ -42,12 +49,14 @@ def unroll_loops(op: Op, b: Builder, context: Context) -> list[Tensor]:
     The iterations share their weights, and what does not change between them is computed once.
     A list that the loop fills becomes one concatenation. The limits for each loop are 4,096
     iterations, 50,000 ops, and 512 MiB for the copy of the weights that a delegate may keep for
-    each iteration.
+    each iteration. A loop stays if it has a seeded random op or an unknown custom one, whose state
+    its copies would not share.
     """
     cond, body = op.options["cond_subgraph_index"], op.options["body_subgraph_index"]
     count = need(trip_count(op), f"its count is decided at run time, or is over {MAX_TRIPS:,}")
     require(all(map(is_pure, cond.ops)), "its condition does more than compute")
     require_no_state([body])
+    require_no_hidden_state(body)
     unroller, variables = _Unroller(b, context.litert, body), list(op.inputs)
     for done in range(1, count + 1):
         start = len(b.ops)

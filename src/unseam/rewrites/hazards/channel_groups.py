@@ -6,6 +6,7 @@ import numpy as np
 
 from unseam.ir import Builder, DType, Op, Tensor, opset
 from unseam.ir.values import real_value
+from unseam.rewrites.fusion.regrouping import require_no_pole
 from unseam.rewrites.lowering.any_size import require_static_channels
 from unseam.rewrites.rewrite import (
     Context,
@@ -76,6 +77,7 @@ def reverse_as_gather(op: Op, b: Builder, context: Context) -> Tensor:
     "divide-as-product",
     Exactness.ROUNDING,
     on="DIV",
+    exact_if=lambda op: _divides_by_powers_of_two(op),
     order=30,
     examples=[
         Example(
@@ -89,15 +91,23 @@ def divide_as_product(op: Op, b: Builder, context: Context) -> Tensor:
 
         DIV(x, c)  ->  MUL(x, 1 / c)
 
-    A GPU divides the unused places of a group of channels too, by zero.
+    A GPU divides the unused places of a group of channels too, by zero. The product can differ in
+    its last bit, so the quotient stays ahead of a logarithm, a root, a power or another quotient.
     """
     divisor = need(real_value(op.inputs[1]), "the divisor is computed at run time")
     require(op.output.dtype is DType.FLOAT32, "it is not float32")
     magnitudes, smallest = np.abs(divisor), np.finfo(np.float16).smallest_normal
     usable = np.all((smallest <= magnitudes) & (magnitudes <= 1 / smallest))
     require(usable, "the reciprocal would not fit float16")
+    if not _divides_by_powers_of_two(op):
+        require_no_pole(op.output, context)
     reciprocal = np.asarray(1 / divisor, np.float32)
     return b.op("MUL", op.inputs[0], reciprocal, fused_activation_function=op.activation)
+
+
+def _divides_by_powers_of_two(op: Op) -> bool:
+    divisor = real_value(op.inputs[1])
+    return divisor is not None and bool(np.all(np.abs(np.frexp(divisor)[0]) == 0.5))
 
 
 @rewrite(

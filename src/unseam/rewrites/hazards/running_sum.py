@@ -4,7 +4,7 @@ from unseam.rewrites.rewrite import Context, Exactness, Example, constant_ints, 
 
 @rewrite(
     "plain-running-sum",
-    Exactness.ROUNDING,
+    Exactness.EXACT,
     on="CUMSUM",
     clears="HAZ118 HAZ904",
     examples=[Example("gpu", "CUMSUM(f32[1, 2, 5, 4], 2, reverse=True, exclusive=True)")],

@@ -83,6 +83,7 @@ def mean_along_width(op: Op, b: Builder, context: Context) -> Tensor:
     Exactness.ROUNDING,
     on="RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR",
     clears="ATTR810",
+    exact_if=lambda op: op.type == "RESIZE_NEAREST_NEIGHBOR",
     examples=[
         Example("ethos-u55", "RESIZE_BILINEAR(i8[1, 3, 3, 2](0.1), [33, 33], align_corners=True)"),
         Example("ethos-u55", "RESIZE_NEAREST_NEIGHBOR(i8[1, 2, 2, 2](0.1), [32, 32])"),

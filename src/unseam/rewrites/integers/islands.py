@@ -5,7 +5,7 @@ import numpy as np
 from unseam.ir import Array, Builder, DType, Op, Quantization, Tensor, opset, same_quantization
 from unseam.ir.ranges import value_range, within
 from unseam.ir.values import quantize, real_value
-from unseam.rewrites.quantisation.floating import step
+from unseam.rewrites.quantisation.floating import is_plain_bytes, step
 from unseam.rewrites.rewrite import (
     Context,
     Exactness,
@@ -83,6 +83,7 @@ def _near_slopes(slopes: Tensor, x: Tensor, y: Tensor) -> Tensor:
     Exactness.ROUNDING,
     on="QUANTIZE",
     clears="TYPE801",
+    exact_if=lambda op: is_plain_bytes(op.output) and step(op.output) == 1,
     examples=[
         Example(
             "ethos-u55", f"QUANTIZE(CAST(u8[1, 4, 4, 8], out_data_type=f32), out={_Q8}(1.0, -128))"

@@ -4,6 +4,7 @@ import math
 
 from unseam.ir import Builder, DType, Graph, Model, Op, Tensor
 from unseam.ir.ranges import value_range, within
+from unseam.ir.steps import before_steps
 from unseam.rewrites.rank.axes import RANK
 from unseam.rewrites.rewrite import MODEST_INPUT, Context, Exactness, Example, model_rewrite
 from unseam.targets import Effect
@@ -31,14 +32,18 @@ def narrow_interface(model: Model, context: Context) -> list[str]:
         video: float32[1,3,4,32,32]  ->  float32[3,4,32,32]
 
     float64 becomes float32, and leading axes merge until four are left. Names, order and the order
-    of the elements stay, so the app changes only how it declares the buffer.
+    of the elements stay, so the app changes only how it declares the buffer. A float64 input
+    stays if its last digits can decide a step, such as FLOOR or a comparison.
     """
     called = {graph for op in model.ops() for graph in op.subgraphs}
     changes: list[str] = []
+    before_step = before_steps(model)
     for graph in model.entry_graphs:
         if graph in called:
             continue
         for old in dict.fromkeys(graph.inputs + graph.outputs):
+            if old in before_step and _uses_all_digits(old):
+                continue
             if new := _acceptable_form(old, context):
                 changes.append(_describe(old, new, old in graph.inputs))
                 _replace(graph, old, new)
@@ -46,6 +51,11 @@ def narrow_interface(model: Model, context: Context) -> list[str]:
                     signature.inputs = [(k, new if t is old else t) for k, t in signature.inputs]
                     signature.outputs = [(k, new if t is old else t) for k, t in signature.outputs]
     return changes
+
+
+def _uses_all_digits(tensor: Tensor) -> bool:
+    narrowed = (op.type == "CAST" and op.output.dtype is DType.FLOAT32 for op in tensor.consumers)
+    return tensor.dtype is DType.FLOAT64 and tensor.producer is None and not all(narrowed)
 
 
 def _acceptable_form(tensor: Tensor, context: Context) -> Tensor | None:

@@ -94,6 +94,7 @@ def narrow_int64_of_inputs(op: Op, b: Builder, context: Context) -> list[Tensor]
     Nothing can be proved of these when an input may be any int32. Arithmetic that could overflow
     even on such modest inputs, as a hash does, stays in int64.
     """
+    require(op.graph not in context.callees, "its inputs are not the app's, and can be of any size")
     return _narrowed(op, b, (-MODEST_INPUT, MODEST_INPUT))
 
 

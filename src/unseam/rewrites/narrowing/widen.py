@@ -40,6 +40,8 @@ def compute_in_int32(op: Op, b: Builder, context: Context) -> list[Tensor]:
     first = int(op.type == "SELECT_V2")  # the condition stays bool
     wide = {t: as_int32(b, t) for t in dict.fromkeys(op.inputs[first:]) if t.dtype is x.dtype}
     inputs = [*op.inputs[:first], *(wide.get(t, t) for t in op.inputs[first:])]
+    if op.type == "RIGHT_SHIFT" and x.dtype.limits[0] == 0:  # the kernel keeps the top bit
+        inputs[1] = b.op("MINIMUM", inputs[1], x.dtype.bits - 1)
     dtype = DType.BOOL if op.type in opset.COMPARISONS else DType.INT32
     out = [Tensor("", dtype, y.shape) for y in op.outputs]
     results = b.multi(op.type, *inputs, out=out, **op.options)

@@ -6,6 +6,7 @@ from unseam.rewrites.quantisation.floating import (
     MOVES,
     SELECTIONS,
     in_float,
+    only_selects,
     widened_weights,
 )
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
@@ -16,6 +17,7 @@ from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, 
     Exactness.ROUNDING,
     on=ARITHMETIC | LAYERS | SELECTIONS,
     clears="TYPE QUANT HAZ140",
+    exact_if=only_selects,
     order=60,
     examples=[
         Example("xnnpack", "HARD_SWISH(i8[1, 8, 8, 16](0.04, 7), out=i8[1, 8, 8, 16](0.02, -109))"),
@@ -43,6 +45,7 @@ def compute_in_float(op: Op, b: Builder, context: Context) -> Tensor:
     Exactness.ROUNDING,
     on=(ARITHMETIC - {"BATCH_MATMUL"}) | MOVES | SELECTIONS,
     order=70,
+    exact_if=only_selects,
     examples=[
         Example(
             "xnnpack",

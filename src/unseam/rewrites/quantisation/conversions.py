@@ -1,9 +1,11 @@
-from unseam.ir import Builder, DType, Op, Tensor, same_quantization
-from unseam.ir.ranges import type_range, within
+from unseam.ir import Builder, DType, Op, Tensor, opset, same_quantization
+from unseam.ir.ranges import type_range, value_range, within
 from unseam.rewrites.quantisation.floating import MOVES, clamped, is_plain_bytes, step
 from unseam.rewrites.rewrite import Context, Exactness, Example, produced_by, require, rewrite
 
 _MOST_MOVES = 6
+_NEED_NO_SIGN = opset.names("LOG POW RSQRT SQRT")
+_LARGEST_RESCALING = 2**22  # the integer kernel shifts a byte left by this factor, in 32 bits
 _NOT_BYTES = "its data is not 8-bit with a single scale"
 
 
@@ -29,7 +31,9 @@ def cancel_quantisation(op: Op, b: Builder, context: Context) -> Tensor:
         DEQUANTIZE(QUANTIZE(x))  ->  MINIMUM(MAXIMUM(x, low), high)
 
     The clamp goes too where `x` is proved to lie in the range. Reshapes, transposes and slices may
-    stand between the two. The result moves by half a step at most, towards the true value.
+    stand between the two. The result moves by half a step at most, towards the true value. The
+    rounding stays ahead of a root, a logarithm or a power, if it may be what makes a small negative
+    number zero.
     """
     stored, moves = op.inputs[0], list[Op]()
     require(is_plain_bytes(stored) and op.output.dtype is DType.FLOAT32, _NOT_BYTES)
@@ -40,7 +44,9 @@ def cancel_quantisation(op: Op, b: Builder, context: Context) -> Tensor:
         moves.append(move)
     x = produced_by(stored, "QUANTIZE").inputs[0]
     require(x.dtype is DType.FLOAT32 or is_plain_bytes(x), _NOT_BYTES)
-    x = clamped(b, b.dequantize(x), type_range(stored), slack=step(stored) / 2)
+    x = clamped(b, b.dequantize(x), type_range(stored))
+    is_rooted = any(reader.type in _NEED_NO_SIGN for reader in op.output.consumers)
+    require(not is_rooted or value_range(x)[0] >= 0, "its rounding can keep a root from being NaN")
     for move in reversed(moves):
         moved = Tensor("", DType.FLOAT32, move.output.shape)
         x = b.op(move.type, x, *move.inputs[1:], out=moved, **move.options)
@@ -52,6 +58,7 @@ def cancel_quantisation(op: Op, b: Builder, context: Context) -> Tensor:
     Exactness.ROUNDING,
     on="QUANTIZE",
     order=4,
+    exact_if=lambda op: _is_rounded_once(op),
     examples=[
         Example("xnnpack", "TANH(DEQUANTIZE(QUANTIZE(DEQUANTIZE(i8[64](0.1)), out=i8[64](0.1))))"),
         Example("xnnpack", "QUANTIZE(QUANTIZE(f32[64], out=i8[64](0.02)), out=u8[64](0.02, 128))"),
@@ -75,7 +82,17 @@ def merge_requantisations(op: Op, b: Builder, context: Context) -> Tensor:
         require(is_wide and step(middle) <= step(y), "the first conversion loses more")
     if x.dtype is y.dtype and same_quantization(x.quantization, y.quantization):
         return x
+    require(x.dtype.is_float or step(x) < _LARGEST_RESCALING * step(y), "the scales lie far apart")
     return b.quantize(x, y)
+
+
+def _is_rounded_once(op: Op) -> bool:
+    """Whether the pair converts there and back, or its second half only relabels."""
+    first = op.inputs[0].producer
+    returns = first is not None and first.type == "DEQUANTIZE"
+    source = first.inputs[0] if first and returns else op.inputs[0]
+    alike = same_quantization(source.quantization, op.output.quantization)
+    return alike and source.dtype is op.output.dtype
 
 
 @rewrite(
@@ -83,6 +100,7 @@ def merge_requantisations(op: Op, b: Builder, context: Context) -> Tensor:
     Exactness.ROUNDING,
     on="QUANTIZE",
     clears="TYPE204 QUANT203",
+    exact_if=lambda op: all(map(is_plain_bytes, op.tensors)) and len({*map(step, op.tensors)}) == 1,
     examples=[
         Example("xnnpack", "QUANTIZE(u8[1, 16, 16, 3](0.1, 128), out=i8[1, 16, 16, 3](0.1))")
     ],

@@ -36,14 +36,19 @@ def step(tensor: Tensor) -> float:
     return float(need(tensor.quantization, "it is not quantised").scale[0])
 
 
-def clamped(b: Builder, x: Tensor, limits: Interval, slack: float = 0.0) -> Tensor:
-    """`x` held within `limits`. A side that `x` cannot pass by more than `slack` needs no op."""
+def clamped(b: Builder, x: Tensor, limits: Interval) -> Tensor:
+    """`x` held within `limits`. A side that `x` cannot pass needs no op."""
     low, high = value_range(x)
-    if low < limits[0] - slack:
+    if low < limits[0]:
         x = b.op("MAXIMUM", x, float(limits[0]))
-    if high > limits[1] + slack:
+    if high > limits[1]:
         x = b.op("MINIMUM", x, float(limits[1]))
     return x
+
+
+def only_selects(op: Op) -> bool:
+    """Whether each result is one of the operands' values, which the float form gives back too."""
+    return op.type in MOVES | SELECTIONS
 
 
 def in_float(op: Op, b: Builder) -> Tensor:

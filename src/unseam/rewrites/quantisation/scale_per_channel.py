@@ -1,3 +1,5 @@
+import math
+
 from unseam.ir import Builder, DType, Op, Tensor
 from unseam.ir.tensor import Quantization
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
@@ -5,7 +7,7 @@ from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, 
 
 @rewrite(
     "scale-after-widening",
-    Exactness.ROUNDING,
+    Exactness.EXACT,
     on="DEQUANTIZE",
     clears="HAZ903",
     order=-1,  # before the weights can be folded into floats
@@ -17,11 +19,12 @@ from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, 
     ],
 )
 def scale_after_widening(op: Op, b: Builder, context: Context) -> Tensor:
-    """Turn stored integers into floats as they are, and give each channel its scale afterwards.
+    """Turn stored integers into floats with one scale, and give each channel its own afterwards.
 
-        DEQUANTIZE(w, scale per channel)  ->  MUL(DEQUANTIZE(w, scale 1), scales)
+        DEQUANTIZE(w, scale per channel)  ->  MUL(DEQUANTIZE(w, scale s), scales / s)
 
-    The weights stay small in the file.
+    The weights stay small in the file. `s` is a power of two near the largest scale, as the scales
+    themselves can be too small for float16.
     """
     weights = op.inputs[0]
     quantization = need(weights.quantization, "it is not quantised")
@@ -29,7 +32,8 @@ def scale_after_widening(op: Op, b: Builder, context: Context) -> Tensor:
     require(op.output.dtype is DType.FLOAT32, "its result is not float32")
     stored = need(weights.value, "its input is computed at run time")
     scales, zero_points = quantization.broadcast(weights.rank)
-    steps = b.dequantize(b.constant(stored, weights.dtype, Quantization.affine(1.0)))
+    common = 2.0 ** math.frexp(scales.max())[1]
+    steps = b.dequantize(b.constant(stored, weights.dtype, Quantization.affine(common)))
     if zero_points.any():
-        steps = b.op("SUB", steps, zero_points.astype(scales.dtype))
-    return b.op("MUL", steps, scales)
+        steps = b.op("SUB", steps, zero_points.astype(scales.dtype) * common)
+    return b.op("MUL", steps, scales / common)

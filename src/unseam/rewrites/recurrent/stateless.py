@@ -48,7 +48,7 @@ _INTEGER_LSTM = lstm_example(
 
 @rewrite(
     "unroll-recurrent",
-    Exactness.ROUNDING,
+    Exactness.FIRST_CALL,
     on=RECURRENT,
     clears=_CLEARS,
     opt_in="stateless",
@@ -60,9 +60,10 @@ def unroll_recurrent(op: Op, b: Builder, context: Context) -> list[Tensor]:
 
         LSTM(x[1, 3, 8], state)  ->  FULLY_CONNECTED(x), then 3 steps of ordinary ops
 
-    The fused op carries its state from one call to the next until the app resets it. After this
-    rewrite every call is like the first. A model that is fed a stream piece by piece needs
-    `--allow explicit-state` instead. The limits on size are those of `unroll-loops`.
+    This changes the model's answers. The fused op carries its state from one call to the next until
+    the app resets it, and after this rewrite every call is like the first. A model that is fed a
+    stream piece by piece needs `--allow explicit-state` instead. The limits on size are those of
+    `unroll-loops`.
     """
     results = _from_zero(op, b, context)
     require(not op.inputs[0].quantization, "its float form is estimated to be slower")
@@ -71,7 +72,7 @@ def unroll_recurrent(op: Op, b: Builder, context: Context) -> list[Tensor]:
 
 @model_rewrite(
     "unroll-integer-recurrent",
-    Exactness.ROUNDING,
+    Exactness.FIRST_CALL,
     on=RECURRENT,
     clears=_CLEARS,
     opt_in="stateless",
@@ -81,6 +82,9 @@ def unroll_integer_recurrent(model: Model, context: Context) -> list[str]:
     """Write an integer LSTM or SVDF op out in float, starting from zero state.
 
         LSTM(int8 x, state)  ->  QUANTIZE(steps of float ops(DEQUANTIZE(x)))
+
+    This changes the model's answers: every call is like the first. A model that is fed a stream
+    piece by piece needs `--allow explicit-state` instead.
 
     The gates and the cell saturate where the integer kernel's do, and each step's output is
     rounded to 8 bits as there. The kernel's fixed-point activations are not reproduced, and one

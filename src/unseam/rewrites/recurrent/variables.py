@@ -48,7 +48,7 @@ def variables_as_values(model: Model, context: Context) -> list[str]:
 
 @model_rewrite(
     "reset-variables",
-    Exactness.EXACT,
+    Exactness.FIRST_CALL,
     on=_OPS,
     clears="OP TYPE",
     opt_in="stateless",
@@ -58,6 +58,9 @@ def reset_variables(model: Model, context: Context) -> list[str]:
     """Start a resource variable from its initial value at every call.
 
         y = x + READ_VARIABLE(v); ASSIGN_VARIABLE(v, y)  ->  y = x + initial
+
+    This changes the model's answers: every call is like the first. A model that is fed a stream
+    piece by piece needs `--allow explicit-state` instead.
 
     A variable through which several signatures or a loop's iterations talk is left alone.
     """

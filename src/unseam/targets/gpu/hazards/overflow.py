@@ -32,7 +32,8 @@ def overflowing_sum(op: Op) -> Iterator[str]:
     a norm, a MEAN does the same and stays small. Otherwise run the model in float32.
     """
     x = op.inputs[0]
-    if x.dtype is DType.FLOAT32 and op.output.size:
+    is_capped = {reader.type for reader in op.output.consumers} == {"MINIMUM"}
+    if x.dtype is DType.FLOAT32 and op.output.size and not is_capped:
         count = x.size // op.output.size
         if count * _term_size(x) > _LARGEST:
             yield f"a sum of {count:,} terms can pass the 65,504 of float16"
