@@ -59,6 +59,10 @@ CASES = {
     },
     "CAST(CAST(u8[1, 4], out_data_type=i8), out_data_type=f32)": (
         "HAZ135", [[0, 127, 128, 255]], BOTH),
+    "CAST(CAST(f16[1, 4], out_data_type=u8), out_data_type=f32)": ("HAZ135", [[1, 300]], BOTH),
+    "NEG(i8[1, 4])": ("HAZ135", [[-128, 3]], BOTH),
+    "RIGHT_SHIFT(u8[1, 4], u8[1, 4])": ("HAZ137", [[200], [1, 7, 9, 40]], BOTH),
+    "RIGHT_SHIFT(i8[1, 4], i8[1, 4])": ("HAZ137", [[-100, 100], [1, 7, -9, 40]], BOTH),
     "ADD(i16[1, 4], i16[1, 4])": ("HAZ135", [[30000, -30000]] * 2, BOTH),
     "ATAN2(f32[1, 16], f32[1, 16])": ("HAZ136", AROUND_ZERO, BOTH),
     "RIGHT_SHIFT(i32[1, 12], i32[1, 12])": ("HAZ137", [[-4096, 4096], WIDE], BOTH),

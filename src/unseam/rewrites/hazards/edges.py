@@ -20,7 +20,7 @@ _MOST_TAPS = 32  # along one axis
 @rewrite(
     "fit-in-int32",
     Exactness.EXACT,
-    on="ABS ADD CAST MUL NEG SUM",
+    on="ABS ADD CAST MUL NEG",
     clears="HAZ135",
     dynamic=True,
     examples=[
@@ -41,15 +41,16 @@ def fit_in_int32(op: Op, b: Builder, context: Context) -> Tensor:
     require(plain and dtype in NARROW_INTEGERS, "its result is not a small plain integer")
     low, high = dtype.limits
     if op.type != "CAST":
-        require(dtype is DType.INT16 and op.activation == "NONE", "it is not plain int16")
+        wraps = op.type == "NEG" or (dtype is DType.INT16 and op.activation == "NONE")
+        require(wraps, "LiteRT's kernel for it is not plain integer arithmetic")
         x = b.op(op.type, *(as_int32(b, operand) for operand in op.inputs), **op.options)
-    elif x.dtype is DType.FLOAT32:
+    elif x.dtype in (DType.FLOAT16, DType.FLOAT32):
         require(not within(value_range(x), dtype.limits), "its values fit")
-        fitting = Term(b, x).clipped(low, high)
+        fitting = Term(b, b.cast(x, DType.FLOAT32)).clipped(low, high)
         if dtype.bits > 8:  # float16 rounds the upper limit up
             fitting = Term(b, b.cast(fitting.tensor, DType.INT32)).op("MINIMUM", high)
         return b.cast(fitting.tensor, dtype)
-    require(x.dtype.is_integer, "it casts neither float32 nor an integer")
+    require(x.dtype.is_integer, "it casts a type that the GPU lacks")
     wide, count = Term(b, as_int32(b, x)), high - low + 1
     wrapped = wide.op("FLOOR_MOD", count)
     return b.cast(((wrapped - low).op("FLOOR_MOD", count) + low if low else wrapped).tensor, dtype)

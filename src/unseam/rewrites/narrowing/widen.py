@@ -20,7 +20,7 @@ _IN_RANGE = opset.COMPARISONS | opset.names("FLOOR_DIV FLOOR_MOD MAXIMUM MINIMUM
     "compute-in-int32",
     Exactness.EXACT,
     on=_MOVES | _IN_RANGE,
-    clears="TYPE VER",
+    clears="TYPE VER HAZ137",
     order=62,
     dynamic=True,
     examples=[

@@ -25,7 +25,7 @@ CHECKS = [
     elementwise.large_scalar.on(BINARY),
     edges.power.on("POW"),
     edges.inexact_power.on("POW"),
-    edges.unfitting_integer.on("ABS ADD CAST MUL NEG SUB SUM"),
+    edges.unfitting_integer.on("ABS ADD CAST MUL NEG"),
     edges.angle_of_origin.on("ATAN2"),
     edges.unclamped_operand.on("DYNAMIC_UPDATE_SLICE RIGHT_SHIFT"),
     edges.pool_floor.on("MAX_POOL_2D"),
