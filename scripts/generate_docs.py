@@ -41,6 +41,7 @@ CAUSES = {
     "CONST": "Operands that must be constant",
     "CUSTOM": "Custom ops",
     "FLEX": "Select TF ops",
+    "HALF": "Float16",
     "HAZ": "Hazards",
     "LOAD": "Loading",
     "OP": "Missing ops",

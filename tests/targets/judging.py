@@ -1,5 +1,7 @@
 """Putting a small graph to a target's rules and to the real delegate."""
 
+import numpy as np
+
 from unseam.compare.error import worst_error
 from unseam.compare.inputs import draw_inputs
 from unseam.compare.limits import FLOAT_ON_GPU, is_quantised
@@ -29,3 +31,19 @@ def is_right(model, target, litert):
     assert not (expected.failure or actual.failure)
     limit = _QUANTISED_LIMIT if is_quantised(model) else FLOAT_ON_GPU
     return worst_error(expected.outputs, actual.outputs, graph.outputs) <= limit
+
+
+def is_right_on(original, model, inputs, engine, litert):
+    """Whether each element is what the CPU gives for `original`, with these numbers repeated."""
+    pairs = zip(inputs, original.graphs[0].inputs, strict=False)
+    sample = [np.resize(np.asarray(values, x.dtype.numpy), x.shape) for values, x in pairs]
+    expected, actual = (
+        litert.run(original, [sample], "builtin"),
+        litert.run(model, [sample], engine),
+    )
+    assert not (expected.failure or actual.failure)
+    limit = 1e-2 if engine == "gpu16" else 1e-4
+    return all(
+        np.allclose(got, want, limit * (want.dtype.kind == "f"), limit)
+        for want, got in zip(expected.outputs[0], actual.outputs[0], strict=True)
+    )

@@ -109,7 +109,7 @@ CASES = {
 @pytest.mark.parametrize("text", CASES)
 def test_wrong_exactly_where_flagged(text, litert):
     model = parse(text)
-    plan = confirmed(model, TARGET, litert)
+    plan = confirmed(model, TARGET.in_float32(), litert)
     assert finding_codes(plan) == CASES[text]
     assert is_right(model, TARGET, litert) == (not plan.hazards)
 

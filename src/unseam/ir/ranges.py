@@ -28,7 +28,7 @@ _FIXED: dict[str, Interval] = {
     **dict.fromkeys(("LOGISTIC", "SOFTMAX"), (0, 1)),
     **dict.fromkeys(("SIGN", "TANH"), (-1, 1)),
     **dict.fromkeys(("COS", "L2_NORMALIZATION", "SIN"), (-_ABOUT_ONE, _ABOUT_ONE)),
-    **dict.fromkeys(("EXP", "RSQRT", "SQRT", "SQUARE", "SQUARED_DIFFERENCE"), (0, math.inf)),
+    **dict.fromkeys(("EXP", "RSQRT", "SQUARE", "SQUARED_DIFFERENCE"), (0, math.inf)),
 }
 # Each output lies between the least and the greatest element of the data operand.
 _WITHIN_INPUT = opset.RESHAPES | opset.names(
@@ -49,12 +49,17 @@ _CORNERS: dict[str, Callable[[float, float], float]] = {
 _OP_BUDGET = 200  # keeps a proof's cost, and its recursion, independent of the graph's size
 
 
-def value_range(tensor: Tensor, int32_inputs: Interval | None = None) -> Interval:
+def value_range(
+    tensor: Tensor,
+    int32_inputs: Interval | None = None,
+    rounded_to: type[np.floating] | None = None,
+) -> Interval:
     """Inclusive bounds on the real values of `tensor`; those of its type if nothing is known.
 
-    `int32_inputs` is what may be assumed of the graph's inputs of that type.
+    `int32_inputs` is what may be assumed of the graph's inputs of that type. Float constants are
+    first `rounded_to` a narrower type, if one is given.
     """
-    return _Prover(int32_inputs).of(tensor)
+    return _Prover(int32_inputs, rounded_to).of(tensor)
 
 
 def within(inner: Interval, outer: Interval) -> bool:
@@ -97,8 +102,8 @@ def _summed(interval: Interval, terms: Tensor) -> Interval:
 
 
 class _Prover:
-    def __init__(self, int32_inputs: Interval | None) -> None:
-        self.int32_inputs = int32_inputs
+    def __init__(self, int32_inputs: Interval | None, rounded_to: type[np.floating] | None) -> None:
+        self.int32_inputs, self.rounded_to = int32_inputs, rounded_to
         self.known: dict[Tensor, Interval] = {}
 
     def of(self, tensor: Tensor) -> Interval:
@@ -113,7 +118,11 @@ class _Prover:
     def _derive(self, tensor: Tensor) -> Interval | None:
         value, op = real_value(tensor), tensor.producer
         if value is not None and value.size and value.dtype.kind in "biuf":
-            return np.min(value).item(), np.max(value).item()
+            ends = np.array([np.min(value), np.max(value)])
+            if self.rounded_to and value.dtype.kind == "f":
+                with np.errstate(over="ignore"):
+                    ends = ends.astype(self.rounded_to)
+            return ends[0].item(), ends[1].item()
         if op is None and tensor.dtype is DType.INT32 and not tensor.quantization:
             return self.int32_inputs
         if op is None or len(self.known) > _OP_BUDGET:
@@ -176,6 +185,9 @@ class _Prover:
             case "CAST" | "FLOOR" | "CEIL" | "ROUND" if op.output.dtype is not DType.BOOL:
                 low, high = self.of(x)
                 return (math.floor(low), math.ceil(high)) if math.isfinite(high - low) else None
+            case "SQRT":
+                low, high = (math.sqrt(max(end, 0)) for end in self.of(x))
+                return low, high
             case "NEG":
                 return -self.of(x)[1], -self.of(x)[0]
             case "ABS":

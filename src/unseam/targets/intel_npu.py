@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from unseam.ir import Op
 from unseam.ir.opset import COMPARISONS, names
-from unseam.targets import common
+from unseam.targets import common, float16
 from unseam.targets.npu_plugin import plugin_target
 from unseam.targets.rule import Effect, Example, rule
 
@@ -63,6 +63,7 @@ TARGET = plugin_target(
         common.constant_operand.on("TOPK_V2", inputs={1: "number of results"}),
         unknown_op.on("STABLEHLO_CASE STABLEHLO_CBRT STABLEHLO_SHIFT_LEFT"),
         input_rank.on(limit=5),
+        *float16.checks(),  # OpenVINO's manual: the NPU computes in float16
     ],
     fuses=lambda op: op.options["name"] == "odml.rms_norm",
 )

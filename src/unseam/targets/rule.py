@@ -1,7 +1,7 @@
 """Rules: small pure functions that say why a delegate would not run an op, or not run it right."""
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property, partial
@@ -35,11 +35,15 @@ class Finding(NamedTuple):
 
 
 class Example(NamedTuple):
-    """Two graphs in the text form of `unseam.ir.text`. Tests put both to the real delegate."""
+    """Two graphs in the text form of `unseam.ir.text`. Tests put both to the real delegate.
+
+    Where only some data shows the fault, `inputs` has numbers to repeat over each input.
+    """
 
     target: str
     accepted: str
     refused: str
+    inputs: Sequence[Sequence[float]] = ()
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,10 @@ class Rule:
     @property
     def page(self) -> str:
         return inspect.cleandoc(self.function.__doc__ or "")
+
+    @property
+    def only_in_float16(self) -> bool:
+        return self.code.startswith(("HALF", "HAZ190"))
 
     def on(
         self, op_types: str | Iterable[str] | None = None, /, *, unless: str = "", **limits: Any

@@ -1,7 +1,7 @@
 """A target: what one delegate accepts, and which of the accepted ops it then keeps."""
 
 from collections.abc import Callable, Container, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from unseam.ir import DType, Op
@@ -64,6 +64,16 @@ class Target:
     keeps: str = ""  # the policy in words, where it is more than a cap on the largest partitions
     note: str = ""  # what every user of the target should be told
     _by_type: dict[str, list[Check]] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def uses_float16(self) -> bool:
+        """Whether it computes a float32 model in float16."""
+        return any(check.rule.only_in_float16 for check in self.checks)
+
+    def in_float32(self) -> "Target":
+        """The same target, for an app that makes it compute in float32."""
+        checks = [check for check in self.checks if not check.rule.only_in_float16]
+        return replace(self, checks=checks) if self.uses_float16 else self
 
     def checks_for(self, op_type: str) -> list[Check]:
         if op_type not in self._by_type:

@@ -69,7 +69,7 @@ def _rule(rule: Rule) -> Page:
             r.name for r in all_rewrites() if r.names(rule.code) and _meet(r, rule)
         ),
     }
-    target, accepted, refused = rule.example
+    target, accepted, refused, _ = rule.example
     examples = {f"Fine on {target}": accepted, f"Flagged on {target}": refused}
     return Page("rule", rule.code, rule.title, rule.page, facts, _tidied(examples))
 

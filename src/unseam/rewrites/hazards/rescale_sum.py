@@ -18,7 +18,7 @@ from unseam.rewrites.rewrite import (
     rewrite,
 )
 
-_ENERGY = "x = f32[1, 96, 96, 8]; s = SUM(SQUARE(x), [1, 2, 3], keep_dims=True); "
+_ENERGY = "x = f32[1, 96, 96, 8]; s = SUM(ABS(x), [1, 2, 3], keep_dims=True); "
 _GUARDS = ("ADD", "MAXIMUM")  # with a constant, they keep a sum away from zero
 _LARGE = 32768.0  # a sum below this is used as it is
 

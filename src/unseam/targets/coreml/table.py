@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from unseam.ir import DType, Op
 from unseam.ir.opset import names
 from unseam.ir.shapes import padded_to_rank
-from unseam.targets import common, forms, policies
+from unseam.targets import common, float16, forms, policies
 from unseam.targets.common import float16_source, widens_float16
 from unseam.targets.forms import CLAMPS
 from unseam.targets.rule import Effect, Example, rule
@@ -136,4 +136,5 @@ CHECKS = [
     image_broadcast.on("ADD MUL"),
     forms.single_row.on("FULLY_CONNECTED"),
     constant_part.on("CONCATENATION"),
+    *float16.checks(),
 ]

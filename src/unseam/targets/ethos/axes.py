@@ -44,7 +44,9 @@ def mean_shape(op: Op) -> Iterator[str]:
     "SIZE804",
     "axis of an ARG_MAX",
     example=Example(
-        "ethos-u55", *(f"ARG_MAX({_IMAGE}, {axis}, output_type=i32)" for axis in (3, 1))
+        "ethos-u55",
+        f"ARG_MAX({_IMAGE}, 3, output_type=i32)",
+        f"ARG_MAX({_IMAGE}, 1, output_type=i32)",
     ),
 )
 def arg_max_axis(op: Op) -> Iterator[str]:

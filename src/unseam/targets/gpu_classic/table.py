@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from unseam.ir import DType
 from unseam.ir.opset import COMPARISONS, names
-from unseam.targets import common, forms, policies
+from unseam.targets import common, float16, forms, policies
 from unseam.targets.forms import BYTES, CLAMPS
 from unseam.targets.gpu import arithmetic, layers, movement, operands
 from unseam.targets.gpu.kinds import CONVOLUTIONS, PADS, POOLS, RELUS, RESIZES, SELECTS
@@ -95,4 +95,5 @@ CHECKS = [
     movement.block_size.on("DEPTH_TO_SPACE SPACE_TO_DEPTH"),
     rules.constant_factor.on("BATCH_MATMUL"),
     rules.ignored_transpose.on("BATCH_MATMUL"),
+    *float16.checks(),
 ]

@@ -2,7 +2,7 @@
 
 from unseam.ir import Op
 from unseam.ir.opset import names
-from unseam.targets import common
+from unseam.targets import common, float16
 from unseam.targets.qualcomm import element_types, hazards, layers, shapes
 
 _LAYERS = "CONV_2D CONV_3D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV"
@@ -137,6 +137,7 @@ CHECKS = [
     layers.weight_type.on(f"{_LAYERS} BATCH_MATMUL"),
     layers.bias_type.on(_LAYERS),
     layers.bias_rank.on(_LAYERS),
+    *float16.checks(),  # the plugin sets QNN's precision to float16
 ]
 
 

@@ -56,7 +56,7 @@ CHECKS = [
     ),
     layers.ragged_gates.on("LSTM"),
     fusions.infinite_padding.on("PADV2"),
-    overflow.overflowing_sum.on("SUM"),
+    *overflow.CHECKS,
     fusions.lost_result.on(SUPPORTED),
     fusions.merged_padding.on("CONCATENATION PAD PADV2"),
     fusions.unwritten_part.on(BINARY),

@@ -1,49 +1,44 @@
-"""Sums that are right in float32, and too large for the float16 in which a phone's GPU stores."""
+"""Numbers that are too large for the GPU, mostly because it stores them as float16."""
 
 import math
 from collections.abc import Iterator
 
-import numpy as np
-
-from unseam.ir import DType, Op, Tensor, opset
-from unseam.ir.ranges import value_range
-from unseam.ir.values import real_value
+from unseam.ir import Op
+from unseam.targets import float16
+from unseam.targets.float16 import masks
+from unseam.targets.gpu import merging
 from unseam.targets.rule import Effect, Example, rule
+from unseam.targets.target import EVERYTHING
 
-_LARGEST = float(np.finfo(np.float16).max)
-_MOVES, _MOST_MOVES = opset.RESHAPES | {"TRANSPOSE"}, 4
+_FIRST_ENTRIES = 4
+_MASKED = "SOFTMAX(ADD(f32[1, 1, 2, 8], SELECT_V2(bool[1, 1, 1, 8], 0.0, {})))"
 
 
 @rule(
-    "HAZ190",
-    "sum may overflow float16",
-    Effect.RISK,
+    "HAZ191",
+    "softmax of a row that starts with minus infinity",
+    Effect.HAZARD,
     example=Example(
-        "gpu",
-        "MEAN(SQUARE(f32[1, 96, 96, 8]), [1, 2, 3])",
-        "SUM(SQUARE(f32[1, 96, 96, 8]), [1, 2, 3])",
+        "gpu", _MASKED.format("-1e4"), _MASKED.format("-1e999"), ([1, 2, 3], [0] * 5 + [1] * 3)
     ),
 )
-def overflowing_sum(op: Op) -> Iterator[str]:
-    """The GPU stores tensors as float16 unless the app asks for float32, and that ends at 65,504.
+def infinite_mask(op: Op) -> Iterator[str]:
+    """SOFTMAX on the GPU gives NaN for a row whose first four entries are minus infinity.
 
-    This sum passes that if its terms reach their bound, which is taken to be 1 where the graph
-    shows none. Whether they do depends on the data. Where the sum is only scaled down again, as in
-    a norm, a MEAN does the same and stays small. Otherwise run the model in float32.
+    It does so in float32 too. PyTorch's attention masks meet this with any input that is padded on
+    the left, and with a sliding window. Hold the masked scores at the lowest finite number.
     """
-    x = op.inputs[0]
-    is_capped = {reader.type for reader in op.output.consumers} == {"MINIMUM"}
-    if x.dtype is DType.FLOAT32 and op.output.size and not is_capped:
-        count = x.size // op.output.size
-        if count * _term_size(x) > _LARGEST:
-            yield f"a sum of {count:,} terms can pass the 65,504 of float16"
+    mask = masks.mask_in(op.inputs[0])
+    if mask and -math.inf in mask.constants and masks.is_exposed(mask, _FIRST_ENTRIES):
+        yield "its mask can put minus infinity at the start of a row"
 
 
-def _term_size(x: Tensor) -> float:
-    if math.isfinite(bound := max(map(abs, value_range(x)))):
-        return bound
-    for _ in range(_MOST_MOVES):
-        if x.producer and x.producer.type in _MOVES:
-            x = x.producer.inputs[0]
-    factors = map(real_value, x.producer.inputs) if x.producer and x.producer.type == "MUL" else ()
-    return math.prod(float(np.abs(each).max(initial=0)) for each in factors if each is not None)
+def _is_in_merged_norm(op: Op) -> bool:
+    """The GPU's one kernel for a layer norm computes in float32, whatever the precision."""
+    return op.output.rank > 1 and merging.is_inside_normalisation(op, EVERYTHING)
+
+
+CHECKS = [
+    infinite_mask.on("SOFTMAX"),
+    *float16.checks(_FIRST_ENTRIES, _is_in_merged_norm),
+]

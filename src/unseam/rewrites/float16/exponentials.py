@@ -1,0 +1,78 @@
+from unseam.ir import Builder, Op, Tensor
+from unseam.rewrites.float16 import rows
+from unseam.rewrites.float16.building import at_any_size, is_flagged
+from unseam.rewrites.float16.norms import as_shape_of
+from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
+from unseam.targets.float16.norms import reduced_axes
+from unseam.targets.float16.numbers import LARGEST, beside_scalar, made_by, unshaped
+
+_CODE = "HALF007"
+_SATURATED = 10.0  # from here on, the TANH of a softplus is 1 in float32
+_OTHER_FORM = "it does not end a softplus or a softmax"
+
+
+@rewrite(
+    "bound-exponent",
+    Exactness.ROUNDING,
+    on="DIV LOG TANH",
+    clears=_CODE,
+    always=True,
+    dynamic=True,
+    examples=[
+        Example("gpu", "LOG(ADD(EXP(f32[1, 8]), 1.0))"),
+        Example("gpu", "x = f32[1, 8]; MUL(x, TANH(LOG(ADD(EXP(x), 1.0))))"),
+        Example("gpu", "e = EXP(f32[1, 6, 2, 4]); DIV(e, SUM(e, [1], keep_dims=True))"),
+        Example("gpu", "LOG(SUM(EXP(f32[1, 2, 8]), [2]))"),
+    ],
+)
+@at_any_size
+def bound_exponent(op: Op, b: Builder, context: Context) -> Tensor:
+    """Write softplus, Mish or a softmax so that its EXP cannot overflow float16.
+
+    LOG(1 + EXP(x))        ->  RELU(x) + LOG(1 + EXP(-ABS(x)))
+    TANH(LOG(1 + EXP(x)))  ->  TANH(LOG(1 + EXP(MINIMUM(x, 10))))
+    e / (1 + e)            ->  LOGISTIC(x),  where e = EXP(x)
+    e / SUM(e)             ->  the same, with e = EXP(x - REDUCE_MAX(x))
+    LOG(SUM(e))            ->  the same, plus that maximum
+    """
+    logarithm = need(made_by(op.inputs[0], "LOG"), _OTHER_FORM) if op.type == "TANH" else op
+    total = need(made_by(logarithm.inputs[-1], "ADD", "MEAN", "SUM"), _OTHER_FORM)
+    term, added = beside_scalar(total) or (total.inputs[0], None)
+    exponential = need(made_by(term, "EXP"), _OTHER_FORM)
+    require(is_flagged(exponential, _CODE, context), "its exponent is bounded already")
+    require(op.type != "DIV" or unshaped(op.inputs[0]) is exponential.output, _OTHER_FORM)
+    x = exponential.inputs[0]
+    if total.type == "ADD":
+        require(op.type != "DIV" and added == 1 and x.size == op.output.size, _OTHER_FORM)
+        y = _beside_one(b, op, x)
+    else:
+        y = _over_rows(b, op, b.reshape(x, term.shape), total)
+    return b.activate(as_shape_of(b, y, op.output), op.activation)
+
+
+def _beside_one(b: Builder, op: Op, x: Tensor) -> Tensor:
+    if op.type == "TANH":
+        return b.op("TANH", _softplus(b, b.op("MINIMUM", x, _SATURATED)))
+    is_mish = [reader.type for reader in op.output.consumers] == ["TANH"]
+    require(
+        not is_mish or (op.graph and op.output in op.graph.outputs),
+        "the TANH after it has a cheaper form",
+    )
+    return b.op("ADD", b.op("RELU", x), _softplus(b, b.op("NEG", b.op("ABS", x))))
+
+
+def _softplus(b: Builder, x: Tensor) -> Tensor:
+    return b.op("LOG", b.op("ADD", b.op("EXP", x), 1.0))
+
+
+def _over_rows(b: Builder, op: Op, x: Tensor, reduction: Op) -> Tensor:
+    axes = reduced_axes(reduction)
+    require(axes and x.size and op.type != "TANH", _OTHER_FORM)
+    if op.type == "DIV":
+        placed = rows.of_operand(rows.whole(op.output), op.output, op.inputs[1])
+        require(x.size == op.output.size and placed == rows.reduced_by(reduction), _OTHER_FORM)
+    # The floor keeps a row that is all minus infinity from becoming NaN.
+    peak = b.op("MAXIMUM", b.op("REDUCE_MAX", x, axes, keep_dims=True), -LARGEST)
+    terms = b.op("EXP", b.op("SUB", x, peak))
+    total = b.op(reduction.type, terms, axes, keep_dims=True)
+    return b.op("DIV", terms, total) if op.type == "DIV" else b.op("ADD", b.op("LOG", total), peak)

@@ -1,0 +1,49 @@
+import math
+
+from unseam.ir import Builder, Op, Tensor
+from unseam.rewrites.float16.building import at_any_size, unless_zero
+from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
+from unseam.targets.float16.guards import OP_TYPES, guarded_quotient, weak_guard
+from unseam.targets.float16.numbers import LARGEST, LEAST_NORMAL, readers, scalar
+
+_CLIPPED = "p = MINIMUM(MAXIMUM(f32[1, 8], 1e-7), 0.9999999); "
+
+
+@rewrite(
+    "restore-guard",
+    Exactness.ROUNDING,
+    on=OP_TYPES,
+    clears="HALF004 HALF005",
+    dynamic=True,
+    examples=[
+        Example("gpu", "LOG(MAXIMUM(f32[1, 8], 1e-10))"),
+        Example("gpu", "x = f32[1, 8]; DIV(x, ADD(ABS(x), 1e-11))"),
+        Example("gpu", _CLIPPED + "LOG(DIV(p, SUB(1.0, p)))"),
+    ],
+)
+@at_any_size
+def restore_guard(op: Op, b: Builder, context: Context) -> Tensor:
+    """Where float16 loses a guard against zero, put in the answer that the guard would give.
+
+        LOG(MAXIMUM(x, e))  ->  MAXIMUM(LOG(MAXIMUM(x, e)), log(e))
+        RSQRT(g)            ->  SELECT_V2(g == 0, 1 / sqrt(e), RSQRT(g)),  where g = x + e
+        a / g               ->  a / SELECT_V2(g == 0, 6.1e-5, g)
+        LOG(p / q)          ->  LOG(p) - LOG(q)
+
+    The guard stays as it is, so float32 never takes the other branch. In float16, an answer that
+    does not fit becomes a large finite number, and so zero over zero is zero.
+    """
+    if op.type == "LOG" and (division := guarded_quotient(op)):
+        difference = b.op("SUB", *(b.op("LOG", x) for x in division.inputs))
+        return b.reshape(difference, op.output.shape)
+    x, least, _, proved = need(weak_guard(op), "it has no guard that float16 would lose")
+    if op.type == "DIV":
+        logged = any(each.type == "LOG" and guarded_quotient(each) for each in readers(op.output))
+        require(not logged, "the logarithm after it is cured instead")
+        return b.again(op, op.inputs[0], unless_zero(b, x, x, max(least, LEAST_NORMAL)))
+    y = b.again(op, *op.inputs)
+    if op.type == "LOG":
+        floor = math.log(least)
+        return b.op("MAXIMUM", y, floor) if proved else unless_zero(b, x, y, floor)
+    power = -0.5 if op.type == "RSQRT" else need(scalar(op.inputs[1]), "its power is computed")
+    return unless_zero(b, x, y, math.exp(min(power * math.log(least), math.log(LARGEST - 1))))

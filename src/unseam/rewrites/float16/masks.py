@@ -1,0 +1,167 @@
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from unseam.ir import Builder, DType, Op, Tensor, opset
+from unseam.ir.shapes import padded_to_rank
+from unseam.ir.values import real_value, stored_source
+from unseam.rewrites.any_batch import DYNAMIC
+from unseam.rewrites.float16.building import at_any_size
+from unseam.rewrites.lowering.blocks import spread
+from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
+from unseam.targets.float16.masks import LEAST_MASK, Mask, carried, mask_in
+from unseam.targets.float16.numbers import beside_scalar
+
+_ABSORBING = 2.0**26  # float32 rounds an ordinary score away beside a number of this size
+_WIDEST_RATIO = 2.0**10  # between two masks that are to fit float16 in the same unit
+_SCORES = "f32[1, 2, 8, 8]"
+
+
+@rewrite(
+    "finite-mask",
+    Exactness.ROUNDING,
+    on="SOFTMAX",
+    clears="HALF001 HAZ090 HAZ191",
+    dynamic=True,
+    order=40,
+    examples=[
+        Example("gpu", f"SOFTMAX(ADD({_SCORES}, SELECT_V2(bool[1, 1, 1, 8], 0.0, -1e9)))"),
+        Example("gpu", f"SOFTMAX(ADD({_SCORES}, MUL(SUB(1.0, f32[1, 1, 1, 8]), -1e9)))"),
+        Example("gpu", f"SOFTMAX(ADD({_SCORES}, f32[1, 1, 8, 8]))"),
+    ],
+)
+@at_any_size
+def finite_mask(op: Op, b: Builder, context: Context) -> Tensor:
+    """Hold masked scores at a very low finite number, so that SOFTMAX meets no infinity.
+
+        SOFTMAX(s + m)  ->  SOFTMAX(MAXIMUM(s + m, -64000))
+
+    That does for a mask with one value. Any other, such as a product, a sum of two masks or an
+    input, is first measured from the greatest entry of its row:
+
+        SOFTMAX(s + m)  ->  SOFTMAX(s * keep - MINIMUM(REDUCE_MAX(m) - m, 64000))
+
+    `keep` is 0 at masked entries, and in rows whose whole mask is so large that float32 would
+    round the scores away. A masked entry's own score takes no part, so it cannot leak, however
+    large. The answer changes only if every visible score of a row is below -63,900, near where
+    float16 ends. For a target that computes in float32, the limit is that of float32.
+    """
+    mask = need(mask_in(op.inputs[0]), "no mask reaches it")
+    require(op.options["beta"] == 1, "it scales its input")
+    halves = any(target.uses_float16 for target in context.targets)
+    limit = LEAST_MASK if halves else float(np.finfo(np.float32).max)
+    if mask.level and mask.level <= -_ABSORBING:
+        return b.again(op, b.op("MAXIMUM", mask.tensor, -limit))
+    while _keeps_rows(mask):
+        mask = mask.parts[0]
+    scores = _relative(b, mask, limit)
+    return b.again(op, b.reshape(scores, op.output.shape))
+
+
+def _keeps_rows(mask: Mask) -> bool:
+    op = mask.tensor.producer
+    reshapes = op is not None and op.type in opset.RESHAPES and bool(mask.parts)
+    return reshapes and mask.parts[0].tensor.shape[-1:] == mask.tensor.shape[-1:]
+
+
+def _relative(b: Builder, mask: Mask, limit: float) -> Tensor:
+    unit = _unit(mask)
+    scores, masked = _Splitter(b, unit).split(mask)
+    assert masked
+    masked = b.reshape(masked, padded_to_rank(masked.shape, mask.tensor.rank))
+    top = b.op("REDUCE_MAX", masked, [masked.rank - 1], keep_dims=True)
+    gap = b.op("SUB", top, masked)
+    gap = gap if unit == 1 else b.op("MUL", gap, unit)
+    # In float16 the gap is NaN just where it should be zero: as 0 * inf, or as inf - inf.
+    gap = b.op("MINIMUM", b.op("SELECT_V2", b.op("GREATER", top, masked), gap, 0.0), limit)
+    if scores is None:
+        return _stretched(b, b.op("NEG", gap), mask.tensor)
+    visible = b.cast(b.op("LESS", gap, limit), DType.FLOAT32)
+    # Float16 makes this bound infinite if the unit is 1, and can make it zero otherwise.
+    counts = b.op("LESS" if unit == 1 else "LESS_EQUAL", b.op("ABS", top), _ABSORBING / unit)
+    keep = b.op("MUL", visible, b.cast(counts, DType.FLOAT32))
+    return _stretched(b, b.op("SUB", b.op("MUL", scores, keep), gap), mask.tensor)
+
+
+def _unit(mask: Mask) -> float:
+    """A power of two in which the mask's values fit float16, or 1 if there is none."""
+    sizes = [abs(constant) for constant in mask.constants if math.isfinite(constant)]
+    if mask.given or not sizes or max(sizes) > min(sizes) * _WIDEST_RATIO:
+        return 1.0
+    return 2.0 ** math.floor(math.log2(min(sizes)))
+
+
+def _stretched(b: Builder, x: Tensor, like: Tensor) -> Tensor:
+    if x.shape == like.shape:
+        return x
+    require(not like.is_dynamic, DYNAMIC)
+    return spread(b, x, like.shape)
+
+
+class _Split(NamedTuple):
+    """A tensor as `scores + mask * unit`. None is zero, and either may need broadcasting."""
+
+    scores: Tensor | None
+    mask: Tensor | None
+
+
+class _Splitter:
+    def __init__(self, b: Builder, unit: float) -> None:
+        self.b, self.unit = b, unit
+        self.known: dict[Mask, _Split] = {}
+
+    def split(self, mask: Mask) -> _Split:
+        if mask not in self.known:
+            self.known[mask] = self._joined(mask) if mask.parts else self._source(mask)
+        return self.known[mask]
+
+    def _source(self, mask: Mask) -> _Split:
+        x, b = mask.tensor, self.b
+        if mask.given:
+            return _Split(None, x)
+        if (value := real_value(x)) is None:
+            assert x.producer
+            other, factor = sorted(x.producer.inputs, key=lambda t: stored_source(t) is not None)
+            value = need(real_value(factor), "its factor is not stored densely")
+            return _Split(None, b.op("MUL", other, np.asarray(value / self.unit, np.float32)))
+        value = value if np.any(value != value.flat[0]) else np.asarray(value.flat[0])
+        large = np.abs(value) > LEAST_MASK
+        small = np.where(large, 0, value).astype(np.float32)
+        scaled = np.where(large, value.astype(np.float64) / self.unit, 0).astype(np.float32)
+        return _Split(b.constant(small) if small.any() else None, b.constant(scaled))
+
+    def _joined(self, mask: Mask) -> _Split:
+        op = mask.tensor.producer
+        assert op
+        splits = {
+            at: self.split(mask.parts[at]) if at in mask.parts else _unmasked(op.inputs[at])
+            for at in carried(op)
+        }
+        if op.type == "MAXIMUM":
+            ((scores, masked),), found = splits.values(), beside_scalar(op)
+            assert found
+            return _Split(scores, self.b.op("MAXIMUM", masked, found[1] / self.unit))
+        return _Split(*(self._again(op, {at: s[i] for at, s in splits.items()}) for i in (0, 1)))
+
+    def _again(self, op: Op, operands: dict[int, Tensor | None]) -> Tensor | None:
+        """The op, which is linear in these operands, on one part of each."""
+        b, present = self.b, {at: x for at, x in operands.items() if x}
+        if not present:
+            return None
+        if op.type in ("ADD", "SUB") and len(present) == 1:
+            ((at, x),) = present.items()
+            return b.op("NEG", x) if (op.type, at) == ("SUB", 1) else x
+        inputs = list(op.inputs)
+        for at, part in operands.items():
+            inputs[at] = part or b.constant(0.0)
+        if op.type in opset.ELEMENTWISE:
+            return b.again(op, *inputs)
+        for at in operands:
+            inputs[at] = _stretched(b, inputs[at], op.inputs[at])
+        return b.add(op.copy(inputs, [op.output.like()]))[0]
+
+
+def _unmasked(x: Tensor) -> _Split:
+    value = real_value(x)
+    return _Split(x if value is None or value.any() else None, None)

@@ -1,0 +1,242 @@
+import math
+from collections.abc import Sequence
+from functools import reduce
+from typing import NamedTuple
+
+from unseam.ir import Builder, Op, Shape, Tensor
+from unseam.ir.shapes import padded_to_rank
+from unseam.rewrites.any_batch import DYNAMIC
+from unseam.rewrites.float16 import rows
+from unseam.rewrites.float16.building import at_any_size, is_flagged, times, unless_zero
+from unseam.rewrites.float16.normalisations import (
+    ARITHMETIC,
+    Norm,
+    Placed,
+    Term,
+    is_centred,
+    norm_ending_at,
+    only_serves_norm,
+    roots_before,
+)
+from unseam.rewrites.rank.axes import RANK
+from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
+from unseam.targets.float16.norms import OP_TYPES, Epsilon, Squares, root_power, squares_under
+from unseam.targets.float16.numbers import LARGEST, LEAST_NORMAL, unshaped
+
+CODE = "HALF006"
+
+HEADROOM = 16  # the largest element of a scaled row, so that small ones keep their squares
+_LEAST_ROOT = 2.0**-12  # of the least number that float16 holds
+
+_LAYER_NORM = """
+x = f32[1, 4, 16]
+mean = MEAN(x, [2], keep_dims=True)
+variance = MEAN(SQUARED_DIFFERENCE(x, mean), [2], keep_dims=True)
+scale = MUL(RSQRT(ADD(variance, 1e-12)), const(f32[16]))
+ADD(MUL(x, scale), SUB(const(f32[16]), MUL(mean, scale)))
+"""
+_RMS_NORM = "x = f32[1, 4, 16]; MUL(x, RSQRT(ADD(MEAN(SQUARE(x), [2], keep_dims=True), 1e-6)))"
+_L2_NORM = "x = f32[4, 16]; DIV(x, MAXIMUM(SQRT(SUM(MUL(x, x), [1], keep_dims=True)), 1e-12))"
+
+
+@rewrite(
+    "rescale-norm",
+    Exactness.ROUNDING,
+    on=ARITHMETIC,
+    clears=CODE,
+    always=True,
+    dynamic=True,
+    early=True,
+    order=28,
+    examples=[Example("gpu", graph) for graph in (_RMS_NORM, _L2_NORM, _LAYER_NORM)],
+)
+@at_any_size
+def rescale_norm(op: Op, b: Builder, context: Context) -> Tensor:
+    """Write a layer, RMS, group, instance or L2 norm so that it is right for any float16 input.
+
+        x * RSQRT(MEAN(x * x) + e)  ->  u * RSQRT(MEAN(u * u) + SQUARE(sqrt(e) / m))
+
+    Here `u = x / m`, and `m` is a sixteenth of the row's largest magnitude, but at least `sqrt(e)`.
+    The norm does not depend on `m`, so no answer changes. A norm that subtracts the mean does so on
+    `x / 2`, where that cannot overflow. The GPU accelerator has a float32 kernel for such a norm
+    along the last axis, and there it is written in the form that this kernel takes.
+    """
+    require(any(target.uses_float16 for target in context.targets), "no target uses float16")
+    roots = (root for root in roots_before(op) if is_flagged(root, CODE, context))
+    norm = need(
+        next(filter(None, (norm_ending_at(op, root) for root in roots)), None),
+        "it does not end a norm",
+    )
+    squares = norm.squares
+    merged = _has_kernel(norm, context)
+    x, axes = viewed(b, squares.x, squares, op.output, last_axis=merged)
+    x, unit = _centred(b, x, axes) if norm.centred else (x, 1.0)
+    if merged:
+        y = _layer_norm(b, x, squares.epsilons[0].value * unit**2)
+    else:
+        after = [Epsilon(kind, value / math.sqrt(squares.factor)) for kind, value in norm.epsilons]
+        y = _normalised(b, scaled(b, x, axes, unit, squares.epsilons, after))
+    gain = norm.gain._replace(number=norm.gain.number / math.sqrt(squares.factor))
+    y = _product(b, gain, op.output, b.reshape(y, op.output.shape))
+    for offset in norm.offsets:
+        y = b.op("ADD", y, _product(b, offset, op.output))
+    return b.activate(y, op.activation)
+
+
+@rewrite(
+    "rescale-length",
+    Exactness.ROUNDING,
+    on=OP_TYPES,
+    clears=CODE,
+    dynamic=True,
+    order=28,
+    examples=[
+        Example("gpu", "SQRT(SUM(SQUARED_DIFFERENCE(f32[4, 16], f32[4, 16]), [1]))"),
+        Example("gpu", "RSQRT(ADD(MEAN(SQUARE(f32[4, 16]), [1]), 1e-12))"),
+    ],
+)
+@at_any_size
+def rescale_length(op: Op, b: Builder, context: Context) -> Tensor:
+    """Take a length, a distance or a standard deviation of rows that are scaled to fit float16.
+
+        SQRT(SUM(x * x))  ->  SQRT(MEAN(u * u)) * sqrt(n) * m,  where u = x / m
+
+    The answer is then right wherever it fits float16 itself. `m` is as in `rescale-norm`.
+    """
+    squares = need(squares_under(op), "it is not the root of a sum of squares")
+    require(not only_serves_norm(op), "it is part of a norm, which is rewritten as a whole")
+    centred, x = is_centred(squares), squares.x
+    if squares.centre and not centred:
+        x = b.op("SUB", x, squares.centre)
+    x, axes = viewed(b, x, squares, squares.reduction.inputs[0])
+    x, unit = _centred(b, x, axes) if centred or squares.recentred else (x, 1.0)
+    row = scaled(b, x, axes, unit, squares.epsilons)
+    factor = math.sqrt(squares.factor) / unit
+    if root_power(op) == 0.5:
+        y = b.op("MUL", times(b, row.length(b), factor), row.scale)
+    else:
+        y = b.op("DIV", times(b, b.op("RSQRT", row.mean_square), 1 / factor), row.scale)
+        if row.faint:
+            y = b.op("SELECT_V2", b.op("EQUAL", y, math.inf), LARGEST, y)
+    return as_shape_of(b, y, op.output)
+
+
+class Scaled(NamedTuple):
+    """Rows that have been divided by `scale`, with their epsilons in the same unit."""
+
+    values: Tensor
+    scale: Tensor
+    mean_square: Tensor
+    after_root: list[tuple[str, Tensor]]
+    faint: bool  # whether float16 may lose the epsilons even so
+
+    def length(self, b: Builder) -> Tensor:
+        length = b.op("SQRT", self.mean_square)
+        for op_type, epsilon in self.after_root:
+            length = b.op(op_type, length, epsilon)
+        return length
+
+
+def scaled(
+    b: Builder,
+    x: Tensor,
+    axes: list[int],
+    unit: float,
+    under_root: Sequence[Epsilon],
+    after_root: Sequence[Epsilon] = (),
+) -> Scaled:
+    """`x` is `unit` times the data that the epsilons are meant for."""
+    under = [(kind, math.sqrt(value) * unit) for kind, value in under_root]
+    after = [(kind, value * unit) for kind, value in after_root]
+    largest = max((size for _, size in under + after), default=0.0)
+    require(largest <= LARGEST, "its epsilon does not fit float16")
+    peak = b.op("REDUCE_MAX", b.op("ABS", x), axes, keep_dims=True)
+    scale = b.op("MAXIMUM", times(b, peak, 1 / HEADROOM), max(largest, LEAST_NORMAL))
+    values = b.op("DIV", x, scale)
+    mean_square = b.op("MEAN", b.op("SQUARE", values), axes, keep_dims=True)
+
+    for kind, size in under:
+        mean_square = b.op(kind, mean_square, b.op("SQUARE", b.op("DIV", size, scale)))
+    epsilons = [(kind, b.op("DIV", size, scale)) for kind, size in after]
+    return Scaled(values, scale, mean_square, epsilons, 0 < largest < LEAST_NORMAL)
+
+
+def _normalised(b: Builder, row: Scaled) -> Tensor:
+    if row.after_root:
+        divisor = row.length(b)
+        inverse = b.op("DIV", 1.0, divisor)
+    else:
+        divisor = row.mean_square
+        inverse = b.op("RSQRT", divisor)
+    if row.faint:
+        inverse = unless_zero(b, divisor, inverse, 1 / _LEAST_ROOT)
+    return b.op("MUL", row.values, inverse)
+
+
+def _centred(b: Builder, x: Tensor, axes: list[int]) -> tuple[Tensor, float]:
+    half = times(b, x, 0.5)
+    return b.op("SUB", half, b.op("MEAN", half, axes, keep_dims=True)), 0.5
+
+
+def _has_kernel(norm: Norm, context: Context) -> bool:
+    """Whether each target that needs a cure does this norm in float32, once it is in that form."""
+    checks = (check for target in context.targets for check in target.checks_for("RSQRT"))
+    if not all(check.limits["in_float32"] for check in checks if check.rule.code == CODE):
+        return False
+    plain = [kind for kind, _ in norm.squares.epsilons] == ["ADD"] and not norm.epsilons
+    varying = [varies for _, varies in rows.reduced_by(norm.squares.reduction)]
+    return norm.centred and plain and varying in ([True, False], [False])
+
+
+def _layer_norm(b: Builder, x: Tensor, epsilon: float) -> Tensor:
+    """The kernel takes the variance in one pass, which is accurate only as `x` is centred."""
+    axes = [x.rank - 1]
+    centred = b.op("SUB", x, b.op("MEAN", x, axes, keep_dims=True))
+    variance = b.op("MEAN", b.op("SQUARE", centred), axes, keep_dims=True)
+    return b.op("MUL", centred, b.op("RSQRT", b.op("ADD", variance, epsilon)))
+
+
+def viewed(
+    b: Builder, x: Tensor, squares: Squares, preferred: Tensor, last_axis: bool = False
+) -> tuple[Tensor, list[int]]:
+    """`x` in a shape of low rank whose axes are each reduced or not, and the reduced ones."""
+    reduced = rows.reduced_by(squares.reduction)
+    for like in (preferred, squares.reduction.inputs[0]):
+        varying = rows.varying_axes(reduced, like) or []
+        axes = [axis for axis, varies in enumerate(varying) if not varies]
+        if axes and 1 < like.rank <= RANK and (not last_axis or axes == [like.rank - 1]):
+            same = [each for each in (x, unshaped(x)) if each.shape == like.shape]
+            return (same[0] if same else b.reshape(unshaped(x), like.shape)), axes
+    require(not x.is_dynamic, DYNAMIC)
+    require(not all(varies for _, varies in reduced), "its rows have one element")
+    padded = [(1, True)] * (RANK - len(reduced)) + list(reduced)
+    axes = [axis for axis, (_, varies) in enumerate(padded) if not varies]
+    return b.reshape(unshaped(x), [size for size, _ in padded]), axes
+
+
+def as_shape_of(b: Builder, y: Tensor, like: Tensor) -> Tensor:
+    if y.shape == like.shape or not like.is_dynamic:
+        return b.reshape(y, like.shape)
+    require(like.signature and like.signature.count(-1) == 1, DYNAMIC)
+    return b.op("RESHAPE", y, like.signature, out=like.like())
+
+
+def _product(b: Builder, term: Term, like: Tensor, first: Tensor | None = None) -> Tensor:
+    factors = [_placed(b, other, like) for other in term.others]
+    if first is None and not factors:
+        return b.constant(float(term.number))
+    start, *rest = [first, *factors] if first else factors
+    return reduce(lambda y, factor: b.op("MUL", y, factor), rest, times(b, start, term.number))
+
+
+def _placed(b: Builder, other: Placed, like: Tensor) -> Tensor:
+    varying = need(rows.varying_axes(other.rows, like), "a gain does not follow the result's axes")
+    shape: Shape = tuple(
+        size if varies else 1 for size, varies in zip(like.shape, varying, strict=True)
+    )
+    x = other.tensor
+    return (
+        x
+        if x.rank <= like.rank and padded_to_rank(x.shape, like.rank) == shape
+        else b.reshape(x, shape)
+    )

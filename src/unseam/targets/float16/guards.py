@@ -1,0 +1,132 @@
+"""Small constants that keep an operand away from zero, where the op has a pole."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from unseam.ir import Op, Tensor, opset
+from unseam.ir.ranges import value_range
+from unseam.ir.values import stored_source
+from unseam.targets.float16 import norms
+from unseam.targets.float16.numbers import (
+    LARGEST,
+    LEAST_NORMAL,
+    beside_scalar,
+    is_real,
+    made_by,
+    scalar,
+)
+from unseam.targets.rule import Effect, Example, rule
+
+OP_TYPES = opset.names("DIV LOG POW RSQRT")
+
+_PASSING = opset.RESHAPES | opset.names("BROADCAST_TO TILE TRANSPOSE")
+_REACH = 6
+
+
+class Guard(NamedTuple):
+    operand: Tensor
+    least: float  # what the operand is where it would have been zero
+    in_float16: float  # the same, once the constants are rounded
+    proved: bool  # whether the operand is never less
+
+
+def weak_guard(op: Op) -> Guard | None:
+    """The guard of the op's pole, if float16 cannot be trusted with it."""
+    if not is_real(op.output) or (op.type == "POW" and (scalar(op.inputs[1]) or 0) >= 0):
+        return None
+    operand = op.inputs[op.type == "DIV"]
+    guard = guard_of(operand)
+    if guard is None or guard.in_float16 >= LEAST_NORMAL or _is_restored(op, operand):
+        return None
+    return None if norms.is_part_of_norm(op) else guard
+
+
+def guard_of(operand: Tensor) -> Guard | None:
+    if stored_source(operand):
+        return None
+    if (least := value_range(operand)[0]) > 0:
+        return Guard(operand, least, value_range(operand, rounded_to=np.float16)[0], True)
+    x = operand
+    for _ in range(_REACH):
+        op = x.producer
+        if op and op.type in _PASSING:
+            x = op.inputs[0]
+    addition = made_by(x, "ADD")
+    found = addition and beside_scalar(addition)
+    if found and 0 < found[1] < LEAST_NORMAL:
+        return Guard(operand, found[1], float(np.float16(found[1])), False)
+    return None
+
+
+def guarded_quotient(logarithm: Op) -> Op | None:
+    """The DIV of a log-odds, if both its sides are positive and it can leave float16's range."""
+    division = made_by(logarithm.inputs[0], "DIV")
+    if division is None or not is_real(division.output) or stored_source(division.inputs[1]):
+        return None
+    (low, high), (least, _) = map(value_range, division.inputs)
+    return division if low > 0 and least > 0 and LARGEST < high / least < math.inf else None
+
+
+def _is_restored(op: Op, operand: Tensor) -> bool:
+    """Whether the pole is dealt with: by a test for zero, or by a floor on the logarithm."""
+    if op.type == "DIV":
+        return _tests_for_zero(made_by(operand, "SELECT_V2"))
+    return bool(op.output.consumers) and all(
+        _tests_for_zero(reader) or (op.type, reader.type) == ("LOG", "MAXIMUM")
+        for reader in op.output.consumers
+    )
+
+
+def _tests_for_zero(selection: Op | None) -> bool:
+    if selection is None or selection.type != "SELECT_V2":
+        return False
+    test = made_by(selection.inputs[0], "EQUAL")
+    return test is not None and scalar(test.inputs[1]) == 0
+
+
+@rule(
+    "HALF004",
+    "guard against zero is lost",
+    Effect.HAZARD,
+    example=Example(
+        "gpu",
+        "x = f32[1, 8]; DIV(x, ADD(ABS(x), 1e-3))",
+        "x = f32[1, 8]; DIV(x, ADD(ABS(x), 1e-11))",
+        ([0, 1, -2],),
+    ),
+)
+def lost_guard(op: Op) -> Iterator[str]:
+    """A small constant keeps this op away from zero, and float16 rounds that constant away.
+
+    So silence or padding gives an infinity or NaN. `log(max(x, 1e-10))`, `x / (|x| + 1e-11)` and
+    a clip at `1 - 1e-7` all meet this. A larger constant would change the answers; the op's answer
+    at the guard can be put back instead.
+    """
+    if (guard := weak_guard(op)) and guard.in_float16 <= 0:
+        yield "the constant that keeps it from zero is lost in float16"
+
+
+@rule(
+    "HALF005",
+    "guard against zero is faint",
+    Effect.RISK,
+    example=Example(
+        "gpu",
+        "LOG(ADD(ABS(f32[1, 8]), 1e-3))",
+        "p = MINIMUM(f32[1, 8], 1.0); LOG(DIV(MAXIMUM(p, 1e-5), MAXIMUM(SUB(1.0, p), 1e-5)))",
+        ([0, 0.5, 1],),
+    ),
+)
+def faint_guard(op: Op) -> Iterator[str]:
+    """A constant below 6.1e-5 keeps this op away from zero, as in `log(x + 1e-6)`.
+
+    Float16 holds such a number only as a subnormal, which hardware is free to take for zero.
+    Dividing by it can also overflow where the logarithm of the quotient would fit.
+    """
+    if (guard := weak_guard(op)) and guard.in_float16 > 0:
+        yield "the constant that keeps it from zero is subnormal in float16"
+    elif op.type == "LOG" and guarded_quotient(op):
+        yield "the quotient before it can pass the 65,504 of float16"

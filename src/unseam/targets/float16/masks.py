@@ -1,0 +1,231 @@
+"""Attention masks: very large numbers that reach a SOFTMAX, to take entries out of it."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import reduce
+
+import numpy as np
+
+from unseam.ir import Array, Op, Tensor, opset
+from unseam.ir.values import real_value, stored_source
+from unseam.targets.float16.numbers import beside_scalar, is_real
+from unseam.targets.rule import Effect, Example, rule
+
+LEAST_MASK = 64000.0
+"""A larger constant is infinite in float16, or becomes so when a score is added."""
+
+MOVES = opset.RESHAPES | opset.names(
+    "BROADCAST_TO GATHER GATHER_ND SLICE STRIDED_SLICE TILE TRANSPOSE"
+)
+HOLDERS = opset.names("ADD CONCATENATION PADV2 SELECT SELECT_V2 SUB")
+"""Ops that can bring a stored mask in."""
+
+_REACH = 12
+_ANYWHERE = np.ones((), bool)
+_MASKED = "SOFTMAX(ADD(f32[1, 1, 2, 8], SELECT_V2(bool[1, 1, 1, 8], 0.0, {})))"
+_LEFT = [0, 0, 0, 0, 0, 1, 1, 1]
+
+
+@dataclass(frozen=True, eq=False)
+class Mask:
+    """How a tensor comes to hold masked entries."""
+
+    tensor: Tensor
+    constants: frozenset[float]  # the large ones behind it
+    level: float | None = None  # the value of every masked entry, if they all have the same
+    places: Array = field(default_factory=_ANYWHERE.copy)  # which entries can be masked
+    given: bool = False  # whether an input of the graph is part of it
+    parts: dict[int, "Mask"] = field(default_factory=dict)  # by operand; none at the source
+
+
+def mask_in(scores: Tensor) -> Mask | None:
+    return _Tracer().of(scores, _REACH) if is_real(scores) else None
+
+
+def carried(op: Op) -> list[int]:
+    """The operands from which a masked entry comes through the op as one."""
+    if not op.outputs or not is_real(op.output) or op.activation != "NONE":
+        return []
+    match op.type:
+        case "ADD" | "CONCATENATION" | "NEG" | "SUB":
+            return list(range(len(op.inputs)))
+        case "SELECT" | "SELECT_V2":
+            return [1, 2]
+        case "PADV2":
+            return [0, 2]
+        case "FILL":
+            return [1]
+        case "DIV" | "MAXIMUM" | "MUL" if found := beside_scalar(op):
+            x, number = found
+            fits = number < -LEAST_MASK if op.type == "MAXIMUM" else 0 < abs(number) <= LEAST_MASK
+            return [op.inputs.index(x)] if fits else []
+    return [0] if op.type in MOVES else []
+
+
+def destinations(tensor: Tensor) -> set[Op | None]:
+    """The ops that use a mask, past those that only carry it. None stands for a way out."""
+    found: set[Op | None] = set()
+    layer = {tensor}
+    for _ in range(_REACH):
+        following = set()
+        for each in layer:
+            graph = each.producer and each.producer.graph
+            if graph and each in graph.outputs:
+                found.add(None)
+            for op in each.consumers:
+                if any(op.inputs[position] is each for position in carried(op)):
+                    following.add(op.output)
+                else:
+                    found.add(op)
+        layer = following
+    return found | {None} if layer else found
+
+
+def is_exposed(mask: Mask, first_entries: int | None) -> bool:
+    """Whether some row can have all of its first entries masked."""
+    return bool(np.atleast_1d(mask.places)[..., :first_entries].all(-1).any())
+
+
+class _Tracer:
+    def __init__(self) -> None:
+        self.known: dict[Tensor, Mask | None] = {}
+
+    def of(self, tensor: Tensor, reach: int) -> Mask | None:
+        if tensor not in self.known:
+            self.known[tensor] = self._trace(tensor, reach)
+        return self.known[tensor]
+
+    def _trace(self, tensor: Tensor, reach: int) -> Mask | None:
+        op = tensor.producer
+        if stored_source(tensor):
+            return _stored(tensor)
+        if op is None or not reach:
+            return None
+        if op.type == "MUL" and op.activation == "NONE":
+            for factor in filter(stored_source, op.inputs):
+                if (mask := _stored(factor)) and all(map(math.isfinite, mask.constants)):
+                    return Mask(tensor, mask.constants)
+        parts = {at: part for at in carried(op) if (part := self.of(op.inputs[at], reach - 1))}
+        if op.type == "ADD" and (at := _given_operand(op, parts)) is not None:
+            parts[at] = Mask(op.inputs[at], frozenset(), given=True)
+        return _joined(op, parts) if parts else None
+
+
+def _stored(tensor: Tensor) -> Mask | None:
+    value = real_value(tensor)
+    if value is None or not value.size or not max(-value.min(), value.max()) > LEAST_MASK:
+        return None
+    places = np.abs(value) > LEAST_MASK
+    large = value[places]
+    finite = large[np.isfinite(large)]
+    ends = [large.min(), large.max(), *([finite.min(), finite.max()] if finite.size else [])]
+    constants = frozenset(map(float, ends))
+    level = min(constants) if len(constants) == 1 else None
+    return Mask(tensor, constants, level, places if max(constants) < 0 else _ANYWHERE)
+
+
+def _given_operand(addition: Op, parts: dict[int, Mask]) -> int | None:
+    """Which operand is an input of the graph that is added to scores."""
+    for at in (1, 0):
+        x, scores = addition.inputs[at], addition.inputs[1 - at]
+        if x.size > scores.size or stored_source(scores):
+            continue
+        if x.size == scores.size and 1 - at in parts and _is_bare(parts[1 - at]):
+            continue
+        for _ in range(_REACH):
+            if x.producer and x.producer.type in MOVES:
+                x = x.producer.inputs[0]
+        if x.producer is None and not x.is_constant and x.size > 1:
+            return at
+    return None
+
+
+def _is_bare(mask: Mask) -> bool:
+    """Whether it is a mask alone, with no scores added."""
+    op = mask.tensor.producer
+    if op and mask.parts and op.type in ("ADD", "SUB") and len(mask.parts) == 1:
+        return False
+    return all(map(_is_bare, mask.parts.values()))
+
+
+def _joined(op: Op, parts: dict[int, Mask]) -> Mask:
+    first, *_ = parts.values()
+    mask = Mask(
+        op.output,
+        frozenset[float]().union(*(part.constants for part in parts.values())),
+        first.level if len(parts) == 1 or _all_infinite(parts) else None,
+        _places(op, parts),
+        any(part.given for part in parts.values()),
+        parts,
+    )
+    number = (beside_scalar(op) or (None, 1.0))[1]
+    if op.type == "MAXIMUM":
+        level = mask.level and max(mask.level, number)
+        return replace(mask, constants=(mask.constants | {number}) - {-math.inf}, level=level)
+    if op.type == "NEG" or (op.type == "SUB" and 1 in parts):
+        factor = -1.0 if len(parts) == 1 else 0.0
+    else:
+        factor = {"MUL": number, "DIV": 1 / (number or 1)}.get(op.type, 1.0)
+    return replace(mask, level=mask.level * factor if mask.level and factor else None)
+
+
+def _all_infinite(parts: dict[int, Mask]) -> bool:
+    return all(part.level == -math.inf for part in parts.values())
+
+
+def _places(op: Op, parts: dict[int, Mask]) -> Array:
+    """As an array that broadcasts to the op's rows, if not to its other axes."""
+    places = {at: part.places for at, part in parts.items()}
+    if op.type == "SELECT_V2" and (condition := op.inputs[0].value) is not None:
+        places = {at: each.any() & (condition == (at == 1)) for at, each in places.items()}
+    elif (
+        op.type in opset.RESHAPES | {"BROADCAST_TO"}
+        and op.inputs[0].shape[-1:] == op.output.shape[-1:]
+    ):
+        return places[0]
+    elif op.type not in opset.ELEMENTWISE:
+        return _ANYWHERE
+    if len(places) == 1:
+        return next(iter(places.values()))
+    rows = (each.reshape(-1, (1, *each.shape)[-1]) for each in places.values())
+    return np.asarray(reduce(np.logical_or, (each.any(0) for each in rows)))
+
+
+@rule(
+    "HALF001",
+    "mask too large for float16",
+    Effect.HAZARD,
+    example=Example("gpu", _MASKED.format("-1e4"), _MASKED.format("-1e9"), ([1, 2, 3], _LEFT)),
+)
+def large_mask(op: Op, *, first_entries: int | None) -> Iterator[str]:
+    """A mask such as -1e9 is minus infinity in float16, and SOFTMAX then gives NaN.
+
+    That happens in a row that is wholly masked, and on the GPU accelerator in any row that is
+    padded on the left. Where the mask is a product, as in `(1 - mask) * -1e9`, every row is NaN.
+    Hold the masked scores at a number that float16 has.
+    """
+    mask = mask_in(op.inputs[0])
+    if mask and any(map(math.isfinite, mask.constants)) and is_exposed(mask, first_entries):
+        yield "its mask is infinite in float16"
+
+
+@rule(
+    "HAZ090",
+    "mask given as an input",
+    Effect.RISK,
+    example=Example(
+        "gpu",
+        "SOFTMAX(MAXIMUM(ADD(f32[1, 1, 2, 8], f32[1, 1, 1, 8]), -1e4))",
+        "SOFTMAX(ADD(f32[1, 1, 2, 8], f32[1, 1, 1, 8]))",
+        ([1, 2, 3], [0 if kept else -1e9 for kept in _LEFT]),
+    ),
+)
+def given_mask(op: Op) -> Iterator[str]:
+    """An input of the model is added to the scores, so the app decides how large the mask is.
+
+    Minus infinity, or in float16 anything below -65,504, gives NaN in a row that is wholly masked.
+    On the GPU accelerator it does so in any row that is padded on the left, in float32 too.
+    """
+    if (mask := mask_in(op.inputs[0])) and mask.given:
+        yield "an infinite mask from the app would give NaN"
