@@ -17,13 +17,14 @@ from corpus import MODELS, manifest_pictures, manifest_shapes
 
 import unseam
 from unseam.backends import LiteRT, Sample
-from unseam.compare.error import worst_error
+from unseam.compare.comparison import Comparison
 from unseam.compare.inputs import draw_inputs
-from unseam.compare.jumps import heads
-from unseam.compare.limits import Tolerance, is_quantised
+from unseam.compare.judge import Judge
+from unseam.compare.noise import ACCELERATOR
+from unseam.compare.pairing import pairs
 from unseam.ir import Graph, Model
 from unseam.tflite import read_model, write_model
-from unseam.workflows.fix.entries import Entry
+from unseam.workflows.verify.runner import stock
 
 _SEEDS = range(30, 33)
 _THREE = "xnnpack,gpu,openvino"
@@ -62,30 +63,28 @@ class Trial:
         )
 
     def judge(self, loader: Loader) -> Outcome:
-        outcome = self._compare(self.model, self.path, loader)
-        graph = self.model.graphs[0]
-        if outcome.error > outcome.limit and (cut := heads(graph, graph)):
-            write_model(cut.original, self.folder / "head.tflite")
-            outcome = self._compare(cut.original, self.folder / "head.tflite", loader)
-            return outcome._replace(note=f"{outcome.note}, before {cut.before}")
-        return outcome
+        outcomes, cpu = [], stock("xnnpack", self.litert)
 
-    def _compare(self, model: Model, path: Path, loader: Loader) -> Outcome:
-        outcomes = []
-        with loader(path) as session:
-            for graph in model.entry_graphs:
-                entry = Entry(self.litert, model, graph, self._samples(graph))
-                answers = []
-                for sample in entry.samples:
-                    session.reset()
-                    answers.append(list(session.run(sample, entry.signature).values()))
-                error = worst_error(entry.run("xnnpack").outputs, answers, graph.outputs)
-                used = session.partitions_for(entry.samples[0], entry.signature)
+        def run(model: Model, samples: list[Sample]) -> list[Sample]:
+            write_model(model, self.folder / "head.tflite")
+            with loader(self.folder / "head.tflite") as head:
+                return [list(head.run(sample).values()) for sample in samples]
+
+        with loader(self.path) as session:
+            for pair in pairs(self.model, self.model):
+                graph, key = pair.tested.graph, pair.tested.key
+                samples = self._samples(graph)
+                session.reset()
+                answers = [list(session.run(sample, key).values()) for sample in samples]
+                judge = Judge(
+                    graph, samples, cpu.run(self.model, samples, graph).outputs, cpu.evaluate
+                )
+                verdict = Comparison(judge, pair, run, ACCELERATOR).verdict(answers)
+                used = session.partitions_for(samples[0], key)
                 backends = [session.partitions[index].backend for index in used]
-                outcomes.append(Outcome(error, limit := _limit(entry, error), backends))
-                if error > limit and (gap := entry.distance("xnnpack", entry, "builtin")):
-                    outcomes[-1] = outcomes[-1]._replace(note=f", builtin is off by {gap:.1g}")
-        return max(outcomes, key=lambda each: each.error / each.limit)
+                note = f", before {verdict.judged_before}" if verdict.judged_before else ""
+                outcomes.append(Outcome(verdict.error, verdict.limit, backends, note))
+        return max(outcomes, key=lambda each: (each.error > each.limit, each.error))
 
     def _samples(self, graph: Graph) -> list[Sample]:
         shapes = {name: tuple(shape) for name, shape in self.shapes.items()}
@@ -94,14 +93,6 @@ class Trial:
             for sample, picture in zip(samples, pictures, strict=False):
                 sample[position] = picture
         return samples
-
-
-def _limit(entry: Entry, error: float) -> float:
-    limit = partial(Tolerance().end_to_end, is_quantised(entry.model), on_gpu=True)
-    if error <= limit():
-        return limit()
-    gaps = entry.distance("xnnpack", entry, "builtin"), entry.distance("xnnpack", entry, "gpu")
-    return limit(max(gap or 0 for gap in gaps))
 
 
 def main() -> None:

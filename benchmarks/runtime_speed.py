@@ -20,8 +20,8 @@ from peers import openvino_call, paired_seconds, stock_call
 import unseam
 from unseam.backends import LiteRT
 from unseam.compare.inputs import draw_inputs
-from unseam.compare.limits import is_quantised
 from unseam.ir import Model
+from unseam.ir.values import is_quantised
 from unseam.tflite import read_model
 from unseam.workflows.compile.result import Candidate
 

@@ -9,7 +9,7 @@ from conformance.cases import GENERATORS, Case
 from conformance.harness import CASES_PER_SEED, shares
 from conformance.judge import CACHE, Judge
 from unseam.backends import LiteRT
-from unseam.compare.limits import Tolerance
+from unseam.compare.judge import Tolerance
 from unseam.targets import TARGETS, Target
 from unseam.workflows.fix.request import Request, opt_ins
 from unseam.workflows.fix.search import Search
@@ -24,7 +24,9 @@ def verdict(case: Case, request: Request, litert: LiteRT) -> tuple[str, list[str
     """A few words for the result, and what went wrong on the way."""
     model = case.model()
     search = Search(model, request, litert)
-    verified = Verifier(model, search, Tolerance(), samples=case.samples(model, 2)).run()
+    verified = Verifier(
+        model, search, Tolerance(), samples={model.graphs[0]: case.samples(model, 2)}
+    ).run()
     best, remarks = verified.candidate, verified.verification.backed_out + verified.warnings
     if not verified.verification.passed:
         return _FAULTS[1], remarks

@@ -35,7 +35,7 @@ from pretrained_models import MODELS, Pretrained, Task, load_pictures
 from unseam import UnseamError
 from unseam.backends import Engine, LiteRT, Run, Sample
 from unseam.compare.error import worst_error
-from unseam.compare.limits import FLOAT_ON_CPU, FLOAT_ON_GPU
+from unseam.compare.noise import ACCELERATOR, CPU
 from unseam.compare.samples import load_samples
 from unseam.ir import Array, Model
 from unseam.tflite import read_model
@@ -116,9 +116,9 @@ class Result:
     def faults(self) -> Iterator[str]:
         if self.after.placement != "whole":
             yield f"the fixed model is not whole on the GPU ({self.after.placement})"
-        if (error := self.after.error("xnnpack", self.before)) > FLOAT_ON_CPU:
+        if (error := self.after.error("xnnpack", self.before)) > CPU.limit:
             yield f"the fixed model is off by {error:.1e} on the CPU"
-        if (error := self.after.error("gpu", self.before)) > FLOAT_ON_GPU:
+        if (error := self.after.error("gpu", self.before)) > ACCELERATOR.limit:
             yield f"the fixed model is off by {error:.1e} on the GPU"
         elif self.model.task is Task.CLASSIFY and not self.top_1_matches().all():
             yield "the fixed model picks another class on the GPU"

@@ -5,7 +5,6 @@ import pytest
 
 from unseam.compare.error import relative_error
 from unseam.compare.inputs import draw_inputs
-from unseam.compare.limits import Tolerance
 from unseam.ir.text import parse
 
 
@@ -44,9 +43,3 @@ def test_relative_error(kind, expected, actual, error):
     assert relative_error(np.array(expected), np.array(actual), tensor(kind)) == pytest.approx(
         error
     )
-
-
-def test_the_quantised_limit_follows_the_engines_own_gap_up_to_a_ceiling():
-    limits = [Tolerance().end_to_end(True, gap) for gap in (0, 0.1, 0.9)]
-    assert limits == pytest.approx([0.1, 0.15, 0.3])
-    assert Tolerance(0.02).end_to_end(True, 0.9) == 0.02

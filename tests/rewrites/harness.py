@@ -1,10 +1,10 @@
 """Fixing a small graph, and putting the result to stock LiteRT."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from unseam.compare.error import worst_error
-from unseam.compare.inputs import adapted, draw_inputs
-from unseam.compare.limits import Tolerance, is_quantised
+from unseam.compare.judge import Tolerance
 from unseam.ir.text import format_graph, parse
 from unseam.ir.validate import validate
 from unseam.partition import mirror
@@ -12,10 +12,12 @@ from unseam.rewrites import all_rewrites
 from unseam.rewrites.driver import apply_rewrites
 from unseam.rewrites.graph_driver import propose
 from unseam.rewrites.patch import Patch
-from unseam.rewrites.proof import prove
+from unseam.rewrites.patch_check import check_patch
 from unseam.rewrites.rewrite import Context
 from unseam.targets import TARGETS
 from unseam.tflite.metadata import drop_unused
+from unseam.workflows.fix.entries import reference_entries
+from unseam.workflows.verify.runner import stock
 
 
 def context(litert, target, allow=(), **more):
@@ -43,7 +45,7 @@ def forced(litert, rewrite, text, target="gpu", allow=(), seed=0):
 
 
 def assert_holds(litert, patch, may_be_unchecked=False):
-    proof = prove(patch, litert, Tolerance())
+    proof = check_patch(patch, litert, Tolerance())
     problem = proof.fault or (not may_be_unchecked and proof.unchecked)
     if problem:
         before, after = (format_graph(model.graphs[0]) for model in patch.models())
@@ -69,19 +71,23 @@ def assert_predicted_whole(model, target, whole=True):
     assert placed and not plan.hazards, f"{plan.first.findings}\n{format_graph(model.graphs[0])}"
 
 
+def trial(litert, original, model, engine, same_function=True, fresh=False):
+    """`model` on an engine, against `original` on LiteRT's own kernels, on every kind of input."""
+    cpu = replace(stock("builtin", litert), fresh=fresh)
+    (entry, *_) = reference_entries(original, model, cpu, Tolerance(), {}, False, {})
+    if entry.expected.failure or not same_function:  # only the delegate's arithmetic can be checked
+        entry = entry.of_itself(model)
+    return entry.trial(model, engine)
+
+
 def assert_right(litert, original, model, engine, same_function=True):
-    samples = [draw_inputs(original.graphs[0], seed) for seed in (0, 1)]
-    inputs = [adapted(sample, model.graphs[0]) for sample in samples]
-    expected, outputs = litert.run(original, samples, "builtin"), original.graphs[0].outputs
-    if expected.failure or not same_function:  # only the delegate's arithmetic can be checked
-        expected, outputs = litert.run(model, inputs, "builtin"), model.graphs[0].outputs
-    actual = litert.run(model, inputs, engine)
-    assert not (expected.failure or actual.failure)
-    error = worst_error(
-        expected.outputs, [each[: len(outputs)] for each in actual.outputs], outputs
-    )
-    limit = Tolerance().end_to_end(is_quantised(original), on_gpu=engine == "gpu")
-    assert error <= limit, format_graph(model.graphs[0])
+    lost_state = original.has_state and not model.has_state
+    fresh = lost_state and len(model.graphs[0].inputs) == len(original.graphs[0].inputs)
+    found = trial(litert, original, model, engine, same_function, fresh)
+    assert found.verdict, (found.run.failure, found.entry.expected.failure)
+    worst = found.entry.probes[found.verdict.worst_first()[0]].name
+    shown = f"off by {found.verdict.error:.2g} on {worst}\n{format_graph(model.graphs[0])}"
+    assert found.verdict.passed, shown
 
 
 def assert_answers_kept(litert, text, inputs, target="gpu", on=("xnnpack",), allow=()):

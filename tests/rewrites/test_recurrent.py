@@ -9,10 +9,10 @@ from conformance.cases import generate
 from tests.rewrites.harness import assert_whole_and_right, fixed, forced, op_types
 from unseam.compare.error import steps_apart, worst_error
 from unseam.compare.inputs import draw_inputs
-from unseam.compare.limits import is_quantised
 from unseam.cost.work import RECURRENT
 from unseam.ir import Signature
 from unseam.ir.text import parse
+from unseam.ir.values import is_quantised
 from unseam.rewrites.recurrent.layers import kernel_fault
 from unseam.rewrites.recurrent.stateless import FLOAT_LSTM, lstm_example, unroll_recurrent
 from unseam.rewrites.rewrite import NotApplicable

@@ -4,7 +4,8 @@ import numpy as np
 
 from unseam.compare.error import worst_error
 from unseam.compare.inputs import draw_inputs
-from unseam.compare.limits import FLOAT_ON_GPU, is_quantised
+from unseam.compare.noise import ACCELERATOR
+from unseam.ir.values import is_quantised
 from unseam.partition import mirror
 from unseam.workflows.live import disagreements
 
@@ -29,7 +30,7 @@ def is_right(model, target, litert):
     samples = [draw_inputs(graph, seed) for seed in range(3)]
     expected, actual = (litert.run(model, samples, e) for e in ("builtin", target.engine))
     assert not (expected.failure or actual.failure)
-    limit = _QUANTISED_LIMIT if is_quantised(model) else FLOAT_ON_GPU
+    limit = _QUANTISED_LIMIT if is_quantised(model) else ACCELERATOR.limit
     return worst_error(expected.outputs, actual.outputs, graph.outputs) <= limit
 
 

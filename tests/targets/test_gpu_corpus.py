@@ -3,7 +3,7 @@
 import pytest
 
 from tests import corpus
-from unseam.compare.limits import Tolerance, is_quantised
+from unseam.ir.values import is_quantised
 from unseam.partition import mirror
 from unseam.targets.gpu import TARGET
 from unseam.tflite import read_model
@@ -29,6 +29,6 @@ def test_hazards_are_on_the_wrong_models(path):
     measured, model = corpus.stock(path)["gpu"], read_model(path)
     plan = mirror(model, TARGET)
     # Rounding drifts through a quantised model, and an ARG_MAX or NMS can turn it into a jump.
-    limit = Tolerance().end_to_end(is_quantised(model), engine_gap=1, on_gpu=True)
+    limit = 0.3 if is_quantised(model) else 1e-3
     jumps = any(op.label in ("ARG_MAX", "TFLite_Detection_PostProcess") for op in model.ops())
     assert bool(plan.hazards) == (measured["error_vs_cpu"] > limit and not jumps)

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from unseam.compare.pairing import Side
 from unseam.ir.text import parse
 from unseam.workflows.verify.float16 import simulate
-from unseam.workflows.verify.pairing import Side
 from unseam.workflows.verify.runner import stock_cpu
 
 LARGE = "f32[1, 128, 128, 4]"

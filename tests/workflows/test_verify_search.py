@@ -7,11 +7,11 @@ import pytest
 from tests.corpus import CORPUS
 from tests.targets.judging import is_right
 from unseam.compare.inputs import draw_inputs
+from unseam.compare.pairing import Side
 from unseam.ir.text import parse
 from unseam.targets.gpu import TARGET
 from unseam.tflite import read_model
 from unseam.workflows.verify.causes import EngineDiagnosis
-from unseam.workflows.verify.pairing import Side
 from unseam.workflows.verify.reproducer import Destination
 from unseam.workflows.verify.request import Limits
 from unseam.workflows.verify.runner import Runner, stock_cpu

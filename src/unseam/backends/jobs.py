@@ -12,8 +12,9 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from unseam.backends.gpu_log import COMPILED_MARK
 from unseam.backends.nodes import running_nodes
-from unseam.backends.protocol import Call, Sample
+from unseam.backends.protocol import Call
 from unseam.backends.tensor_buffers import read_buffer, write_buffer
+from unseam.compare.inputs import Sample
 
 _VISITS = 8
 
@@ -29,23 +30,23 @@ def _feed(session: Any, sample: Sample) -> None:
         if value.shape != tuple(detail["shape"]):
             session.resize_tensor_input(detail["index"], value.shape)
     session.allocate_tensors()
-    session.reset_all_variables()
     for detail, value in zip(details, sample, strict=True):
         session.set_tensor(detail["index"], value)
 
 
 def run_cpu(path: str, xnnpack: bool, call: Call) -> list[Sample]:
-    session, results = _interpreter(path, xnnpack), []
-    for sample in call.samples:
+    session = _interpreter(path, xnnpack)
+
+    def run(sample: Sample) -> Sample:
         if call.entry is None or call.is_first_graph:
             _feed(session, sample)
             session.invoke()
-            results.append([session.get_tensor(d["index"]) for d in session.get_output_details()])
-        else:
-            runner = session.get_signature_runner(call.entry.key)
-            named = runner(**dict(zip(call.entry.inputs, sample, strict=True)))
-            results.append([named[name] for name in call.entry.outputs])
-    return results
+            return [session.get_tensor(d["index"]) for d in session.get_output_details()]
+        runner = session.get_signature_runner(call.entry.key)
+        named = runner(**dict(zip(call.entry.inputs, sample, strict=True)))
+        return [named[name] for name in call.entry.outputs]
+
+    return call.in_turn(run)
 
 
 def run_with_tensorflow(path: str, graph_number: int, samples: list[Sample]) -> list[Sample]:
@@ -120,7 +121,7 @@ def _environment() -> Any:
 def run_gpu(path: str, call: Call, float32: bool) -> list[Sample]:
     model = _compile_for_gpu(path, float32)
     print(COMPILED_MARK, file=sys.stderr, flush=True)
-    return list(map(_gpu_runner(model, call), call.samples)) if call.samples else []
+    return call.in_turn(_gpu_runner(model, call)) if call.samples else []
 
 
 def _compile_for_gpu(path: str, float32: bool = True) -> Any:

@@ -10,7 +10,8 @@ from typing import Self
 
 from unseam.backends import gpu_log, tensorflow
 from unseam.backends.process import ChildProcess
-from unseam.backends.protocol import ON_GPU, Call, Engine, Entry, Observation, Run, Sample
+from unseam.backends.protocol import ON_GPU, Call, Engine, Entry, Observation, Run
+from unseam.compare.inputs import Sample, zeros
 from unseam.errors import UnseamError
 from unseam.ir import Buffer, Graph, Model
 from unseam.ir.copying import copy_model
@@ -43,16 +44,15 @@ class LiteRT:
     def run(
         self, model: Model, samples: list[Sample], engine: Engine, graph: Graph | None = None
     ) -> Run:
-        """Run an entry graph, the first by default. Variables are reset before each sample."""
-        if len(samples) > 1 and any(op.type == "ASSIGN_VARIABLE" for op in model.ops()):
-            # Only loading the model again resets a resource variable.
-            runs = [self.run(model, [sample], engine, graph) for sample in samples]
-            whole = Run([each for run in runs for each in run.outputs], None, runs[0].observation)
-            return next((run for run in runs if run.failure), whole)
+        """Run an entry graph, the first by default, on a model that has just been loaded.
+
+        The calls follow one another, so state is carried. That includes explicit state: where a
+        sample stops short of the inputs, each further `X_in` starts at zero and then takes `X_out`.
+        """
         graph = graph or model.graphs[0]
         if engine in ON_GPU and samples:
             model, graph = self._with_output_shapes(model, graph, samples[0])
-        call = _call(model, graph, samples)
+        call = call_for(model, graph, samples)
         with self.as_file(model) as path:
             if engine not in ON_GPU:
                 reply = self._child.call("run_cpu", path, engine == "xnnpack", call)
@@ -125,7 +125,9 @@ class LiteRT:
         with ExitStack() as stack:
             paths = [stack.enter_context(self.as_file(model)) for model in models]
             if engine == "gpu":
-                calls = [_call(m, m.graphs[0], [s]) for m, s in zip(models, samples, strict=True)]
+                calls = [
+                    call_for(m, m.graphs[0], [s]) for m, s in zip(models, samples, strict=True)
+                ]
                 reply = self._child.call("time_gpu", paths, calls, seconds)
             else:
                 reply = self._child.call("time_cpu", paths, engine == "xnnpack", samples, seconds)
@@ -188,7 +190,7 @@ def with_external_weights_inside(model: Model) -> Model:
     return model
 
 
-def _call(model: Model, graph: Graph, samples: list[Sample]) -> Call:
+def call_for(model: Model, graph: Graph, samples: list[Sample]) -> Call:
     entry = None
     if signature := next((s for s in model.signatures if s.graph is graph), None):
         inputs = {tensor: name for name, tensor in signature.inputs}
@@ -199,4 +201,12 @@ def _call(model: Model, graph: Graph, samples: list[Sample]) -> Call:
             [outputs.get(tensor, tensor.name) for tensor in graph.outputs],
         )
     declared = [(tensor.shape, tensor.dtype.numpy.name) for tensor in graph.outputs]
-    return Call(entry, graph is model.graphs[0], samples, declared)
+    given = min(map(len, samples), default=len(graph.inputs))
+    results = {tensor.name.removesuffix("_out"): n for n, tensor in enumerate(graph.outputs)}
+    carried = [
+        (results[name], position)
+        for position, tensor in enumerate(graph.inputs[given:], given)
+        if (name := tensor.name.removesuffix("_in")) in results
+    ]
+    filled = [[*sample, *map(zeros, graph.inputs[len(sample) :])] for sample in samples]
+    return Call(entry, graph is model.graphs[0], filled, declared, carried)

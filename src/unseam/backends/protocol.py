@@ -1,18 +1,16 @@
 """What passes between us and the child process."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
-from unseam.ir import Array
+from unseam.compare.inputs import Sample
 
 Engine: TypeAlias = Literal["builtin", "xnnpack", "gpu", "gpu16"]
 """LiteRT's own CPU kernels alone; with XNNPACK, its default; or with the GPU accelerator, held to
 float32 or at its default precision, which is float16 wherever the device has it."""
 
 ON_GPU = ("gpu", "gpu16")
-
-Sample: TypeAlias = list[Array]
-"""One array per input, or per output, in the graph's order."""
 
 
 class Entry(NamedTuple):
@@ -30,6 +28,15 @@ class Call(NamedTuple):
     is_first_graph: bool
     samples: list[Sample]
     outputs: list[tuple[tuple[int, ...], str]]  # declared shape and NumPy type
+    carried: Sequence[tuple[int, int]] = ()  # each output that is an input of the next call
+
+    def in_turn(self, run: Callable[[Sample], Sample]) -> list[Sample]:
+        results: list[Sample] = []
+        for sample in map(list, self.samples):
+            for output, position in self.carried if results else ():
+                sample[position] = results[-1][output]
+            results.append(run(sample))
+        return results
 
 
 class GpuSplit(NamedTuple):

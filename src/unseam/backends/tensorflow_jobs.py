@@ -15,7 +15,7 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from unseam.backends import tensorflow
-from unseam.backends.protocol import Sample
+from unseam.compare.inputs import Sample
 from unseam.ir import DType, Graph, Op, Tensor, flex
 from unseam.ir.copying import extract, free_tensors
 from unseam.tflite.reader import read_model

@@ -12,7 +12,7 @@ from unseam.report.as_json import as_json, plain_fields
 from unseam.report.fix_text import fix_text
 from unseam.workflows.fix import run as workflow
 from unseam.workflows.fix.files import output_paths
-from unseam.workflows.fix.request import DEFAULT_MAX_GROWTH
+from unseam.workflows.fix.request import DEFAULT_MAX_GROWTH, AppPrecision
 from unseam.workflows.fix.verifier import Depth
 from unseam.workflows.quantise.run import ACTIVATIONS
 from unseam.workflows.sources import check_destination
@@ -73,6 +73,13 @@ from unseam.workflows.sources import check_destination
     help="The interpreter of the environment that has ai-edge-quantizer.",
 )
 @click.option(
+    "--precision",
+    type=click.Choice(get_args(AppPrecision), case_sensitive=False),
+    default="default",
+    show_default=True,
+    help="float32 says that the app forces it, so float16 needs no guards and is not tested.",
+)
+@click.option(
     "--verify",
     type=click.Choice(get_args(Depth), case_sensitive=False),
     default="all",
@@ -84,7 +91,7 @@ from unseam.workflows.sources import check_destination
     type=float,
     metavar="ERROR",
     help="The largest error end to end, over the largest output."
-    "  [default: 1e-4; 0.1 to 0.3 if quantised]",
+    "  [default: what rounding explains]",
 )
 @click.option(
     "--tolerance-steps",

@@ -34,7 +34,7 @@ shape = click.option(
     "shapes",
     multiple=True,
     metavar="[NAME=]1,16,16,3",
-    help="The size at which static-shapes pins an input.",
+    help="A size at which to test a dynamic input; static-shapes pins it there.",
 )
 inputs = click.option(
     "-i",

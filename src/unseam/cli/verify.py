@@ -71,8 +71,7 @@ _GATE = re.compile(
     "--tolerance",
     type=float,
     metavar="ERROR",
-    help="The largest error, over the largest output."
-    "  [default: 1e-4 on the CPU, else 1e-3; 0.1 to 0.3 if quantised]",
+    help="The largest error, over the largest output.  [default: what rounding explains]",
 )
 @click.option(
     "--metric",
@@ -102,6 +101,9 @@ _GATE = re.compile(
 )
 @click.option("--require-float16", is_flag=True, help="Exit with 1 if float16 would do harm.")
 @click.option("--require-repeatable", is_flag=True, help="Exit with 1 if runs differ in any bit.")
+@click.option(
+    "--reset-state", is_flag=True, help="Start each sample from zero state, instead of carrying it."
+)
 @click.option(
     "--outputs-only", is_flag=True, help="Do not look inside; quicker, and can miss faults."
 )

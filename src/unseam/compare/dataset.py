@@ -1,26 +1,27 @@
 """Samples with names. Pictures are read when asked for, so that thousands fit in memory."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from unseam.compare import pictures
-from unseam.compare.samples import files_in, is_array_file, samples_in
+from unseam.compare.samples import REPRODUCER_MARK, files_in, is_array_file, samples_in
 from unseam.errors import UnseamError
 from unseam.ir import Array, Graph, Model, Shape
 
-REPRODUCER_MARK = ".repro"
-"""In the names of what `verify` writes, which may land among the samples and is not one."""
-
 
 @dataclass(frozen=True)
-class Dataset:
+class Dataset(Sequence[list[Array]]):
     names: list[str]
     sample: Callable[[int], list[Array]]
     of_pictures: bool = False
+    extremes: Collection[int] = ()  # drawn ones, of sizes that an app may never meet
 
     def __len__(self) -> int:
         return len(self.names)
+
+    def __getitem__(self, number: int) -> list[Array]:  # type: ignore[override]
+        return self.sample(range(len(self))[number])
 
     @staticmethod
     def of(samples: list[list[Array]], names: list[str] | None = None) -> "Dataset":
@@ -50,11 +51,13 @@ def load_dataset(
         return _of_pictures(photos, graph, preparation, shapes)
     names, samples = [], []
     for file in arrays:
-        found = list(samples_in(file, model, graph))
+        others = [each for each in model.entry_graphs if each is not graph]
+        found = samples_in(file, model, [graph, *others]).get(graph, [])
         samples += found
         names += [file.name + f"[{number}]" * (len(found) > 1) for number in range(len(found))]
     if not samples:
-        raise UnseamError(f"{path} holds no samples; give pictures, or .npy or .npz files.")
+        what = "samples for this signature" if arrays else "samples"
+        raise UnseamError(f"{path} holds no {what}; give pictures, or .npy or .npz files.")
     return Dataset.of(samples, names)
 
 

@@ -2,22 +2,40 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from enum import StrEnum
+from typing import TypeAlias
 
 import numpy as np
 
-from unseam.ir import Array, DType, Graph, Op, Shape, Tensor, opset
+from unseam.compare.roles import index_count, is_mask
+from unseam.ir import Array, DType, Graph, Shape, Tensor
 from unseam.ir.ranges import Interval
 from unseam.ir.runnable import require_drawable, require_runnable
-from unseam.ir.shapes import data_operand
 from unseam.ir.values import quantize
 
-_MOVERS = opset.RESHAPES | opset.names(
-    """BROADCAST_TO CAST CONCATENATION GATHER GATHER_ND PACK PAD REVERSE_V2 SLICE SPLIT SPLIT_V
-    STRIDED_SLICE TILE TRANSPOSE UNPACK"""
-)
-# Exporters wrap negative indices with these before a look-up.
-_WRAPPERS = opset.names("ADD MAXIMUM MINIMUM SELECT SELECT_V2")
-_FOLLOW_LIMIT = 64
+Sample: TypeAlias = list[Array]
+"""One array per input, or per output, in the graph's order."""
+
+_WIDE_INTEGERS = 30_000  # past what float16 holds exactly, and a product still fits int32
+
+
+class Kind(StrEnum):
+    """In the order in which they are worth trying."""
+
+    NOISE = "noise"
+    POSITIVE = "positive noise"
+    SMOOTH = "smooth values, padded on the left"
+    ZEROS = "zeros"
+    LARGE = "large values"
+    MIXED = "values of every size"
+    PIXELS = "whole numbers"
+    TINY = "tiny values"
+    TIES = "ties and halves"
+
+    @property
+    def is_extreme(self) -> bool:
+        """Whether a model that works in float16 may well not work on these."""
+        return self not in (Kind.NOISE, Kind.POSITIVE, Kind.SMOOTH, Kind.ZEROS)
 
 
 def draw_inputs(
@@ -25,8 +43,9 @@ def draw_inputs(
     seed: int,
     bounds: Mapping[Tensor, Interval] | None = None,
     shapes: Mapping[str, Shape] | None = None,
-) -> list[Array]:
-    """One array per input. Seeds differ in kind too: noise, then positive, then smooth, values.
+    kind: Kind | None = None,
+) -> Sample:
+    """Unless told, seeds differ in kind too: noise, then positive, then smooth, values.
 
     `bounds` gives the inclusive range of inputs for which more is known than the graph shows, and
     `shapes` the sizes of dynamic ones, by name.
@@ -34,9 +53,11 @@ def draw_inputs(
     sizes = [(shapes or {}).get(x.name, x.shape) for x in graph.inputs]
     require_runnable([graph])
     require_drawable(sizes)
-    rng = np.random.default_rng(seed)
+    rng, kind = np.random.default_rng(seed), kind or list(Kind)[seed % 3]
+    # An integer could be a size or a count, and a large one would take for ever.
+    fixed_work = not any(op.subgraphs or any(y.is_dynamic for y in op.outputs) for op in graph.ops)
     return [
-        _draw(x, shape, rng, seed % 3, (bounds or {}).get(x))
+        _draw(x, shape, rng, kind, (bounds or {}).get(x), fixed_work)
         for x, shape in zip(graph.inputs, sizes, strict=True)
     ]
 
@@ -47,7 +68,7 @@ def adapted(sample: Sequence[Array], graph: Graph) -> list[Array]:
         _as_stored(value, tensor).reshape(value.shape if tensor.is_dynamic else tensor.shape)
         for value, tensor in zip(sample, graph.inputs, strict=False)
     ]
-    return given + [_zeros(tensor) for tensor in graph.inputs[len(sample) :]]
+    return given + [zeros(tensor) for tensor in graph.inputs[len(sample) :]]
 
 
 def _as_stored(value: Array, tensor: Tensor) -> Array:
@@ -56,33 +77,82 @@ def _as_stored(value: Array, tensor: Tensor) -> Array:
     return value.astype(tensor.dtype.numpy if tensor.dtype.bits else value.dtype, copy=False)
 
 
-def _zeros(tensor: Tensor) -> Array:
-    zeros = np.zeros(tensor.shape, tensor.dtype.numpy)
-    return quantize(zeros, tensor.dtype, tensor.quantization) if tensor.quantization else zeros
+def zeros(tensor: Tensor) -> Array:
+    real = np.zeros(tensor.shape, tensor.dtype.numpy)
+    return quantize(real, tensor.dtype, tensor.quantization) if tensor.quantization else real
 
 
 def _draw(
-    tensor: Tensor, shape: Shape, rng: np.random.Generator, kind: int, bounds: Interval | None
+    tensor: Tensor,
+    shape: Shape,
+    rng: np.random.Generator,
+    kind: Kind,
+    bounds: Interval | None,
+    fixed_work: bool,
 ) -> Array:
     dtype = tensor.dtype
     if not dtype.bits:
         return np.full(shape, b"text")
     if dtype is DType.BOOL:
-        return np.asarray(rng.random(shape) < 0.5 if kind else _mask(shape, rng), bool)
+        at_random = kind is Kind.POSITIVE or kind.is_extreme
+        return np.asarray(rng.random(shape) < 0.5 if at_random else _mask(shape, rng, kind), bool)
     if dtype.is_integer and not tensor.quantization:
-        return np.asarray(_integers(tensor, shape, rng, kind, bounds), dtype.numpy)
-    fraction = _smooth(shape, rng) if kind == 2 and tensor.rank == 4 else rng.random(shape)
-    if tensor.quantization and dtype.is_integer:
-        low, high = dtype.limits
-        if bounds and tensor.quantization.per_tensor:
-            low, high = quantize(np.array(bounds), dtype, tensor.quantization).tolist()
-        if kind == 1:
-            low = min(int(tensor.quantization.zero_point.max(initial=low)) + 1, high)
-        return np.asarray(np.round(low + fraction * (high - low)), dtype.numpy)
-    start, end = _finite(bounds or (-math.inf, math.inf))
-    if kind == 1 and end > 0:
-        start = max(start, end / 20)
-    return np.asarray(start + fraction * (end - start), dtype.numpy)
+        return np.asarray(_integers(tensor, shape, rng, kind, bounds, fixed_work), dtype.numpy)
+    if dtype.is_integer:
+        return np.asarray(_quantised(tensor, shape, rng, kind, bounds), dtype.numpy)
+    if bounds is None and not kind.is_extreme and is_mask(tensor):
+        return np.asarray(_mask(shape, rng, kind), dtype.numpy)
+    return np.asarray(_reals(shape, rng, kind, bounds or (-math.inf, math.inf)), dtype.numpy)
+
+
+def _fraction(shape: Shape, rng: np.random.Generator, kind: Kind) -> Array:
+    smooth = kind is Kind.SMOOTH and len(shape) == 4
+    return _smooth(shape, rng) if smooth else np.asarray(rng.random(shape))
+
+
+def _reals(shape: Shape, rng: np.random.Generator, kind: Kind, bounds: Interval) -> Array:
+    match kind:
+        case Kind.ZEROS:
+            values = np.zeros(shape)
+        case Kind.LARGE:
+            values = 30 * rng.standard_normal(shape)
+        case Kind.PIXELS:
+            values = rng.integers(0, 256, shape, endpoint=True).astype(float)
+        case Kind.TINY:
+            values = 1e-3 * rng.standard_normal(shape)
+        case Kind.TIES:
+            values = rng.integers(-8, 8, shape, endpoint=True) / 2
+        case Kind.MIXED:
+            spread = rng.choice([-1, 1], shape) * 10 ** rng.uniform(-6, 4, shape)
+            choices = [spread, spread, np.round(spread), np.zeros(shape)]
+            values = np.choose(rng.integers(len(choices), size=shape), choices)
+        case _:
+            start, end = _finite(bounds)
+            if kind is Kind.POSITIVE and end > 0:
+                start = max(start, end / 20)
+            values = start + _fraction(shape, rng, kind) * (end - start)
+    return np.asarray(np.clip(values, *bounds))
+
+
+def _quantised(
+    tensor: Tensor, shape: Shape, rng: np.random.Generator, kind: Kind, bounds: Interval | None
+) -> Array:
+    assert tensor.quantization
+    low, high = tensor.dtype.limits
+    if bounds and tensor.quantization.per_tensor:
+        low, high = quantize(np.array(bounds), tensor.dtype, tensor.quantization).tolist()
+    zero = int(tensor.quantization.zero_point.max(initial=low))
+    fraction = _fraction(shape, rng, kind)
+    match kind:
+        case Kind.POSITIVE:
+            low = min(max(zero + 1, low), high)
+        case Kind.ZEROS | Kind.TINY:
+            return np.asarray(
+                np.clip(zero + (kind is Kind.TINY) * (8 * fraction // 1 - 4), low, high)
+            )
+        case Kind.LARGE:
+            fraction = np.round(fraction)
+    return np.asarray(np.round(low + fraction * (high - low)))
 
 
 def _finite(bounds: Interval) -> Interval:
@@ -95,25 +165,42 @@ def _finite(bounds: Interval) -> Interval:
 
 
 def _integers(
-    tensor: Tensor, shape: Shape, rng: np.random.Generator, kind: int, bounds: Interval | None
+    tensor: Tensor,
+    shape: Shape,
+    rng: np.random.Generator,
+    kind: Kind,
+    bounds: Interval | None,
+    fixed_work: bool,
 ) -> Array:
-    count = index_count(tensor)
-    if count:
+    if count := index_count(tensor):
         low, high = bounds or (0, count - 1)
         bounds = min(max(low, 0), count - 1), max(min(high, count - 1), 0)
     elif bounds is None and tensor.dtype is DType.UINT8:
         bounds = 0, 255
+    elif bounds is None and kind.is_extreme and not is_mask(tensor):
+        most = _WIDE_INTEGERS if fixed_work and kind in (Kind.LARGE, Kind.MIXED) else 8
+        least = 1 if kind in (Kind.LARGE, Kind.PIXELS) else -most
+        bounds = max(least, tensor.dtype.limits[0]), min(most, tensor.dtype.limits[1])
     if bounds is None:  # most likely a mask, and 1 is safe as a divisor or a length too
-        return np.ones(shape) if kind == 1 else _mask(shape, rng)
-    return np.asarray(rng.integers(int(bounds[0]), int(bounds[1]), shape, endpoint=True))
+        return _mask(shape, rng, kind)
+    low, high = map(int, bounds)
+    if kind in (Kind.ZEROS, Kind.TIES):
+        ends = [min(max(0, low), high)] if kind is Kind.ZEROS else [low, high]
+        if count or kind is Kind.ZEROS:
+            return np.asarray(rng.choice(ends, shape))
+    return np.asarray(rng.integers(low, high, shape, endpoint=True))
 
 
-def _mask(shape: tuple[int, ...], rng: np.random.Generator) -> Array:
-    """Ones, then padding, along the last axis."""
-    if not shape:
+def _mask(shape: Shape, rng: np.random.Generator, kind: Kind) -> Array:
+    """Ones and padding, along the last axis."""
+    if not shape or kind in (Kind.POSITIVE, Kind.ZEROS):
         return np.ones(shape)
-    lengths = rng.integers((shape[-1] + 1) // 2, shape[-1], (*shape[:-1], 1), endpoint=True)
-    return np.asarray(np.arange(shape[-1]) < lengths)
+    size = shape[-1]
+    if kind in (Kind.SMOOTH, Kind.MIXED):
+        padding = rng.integers(size // 3, size // 2, (*shape[:-1], 1), endpoint=True)
+        return np.asarray(np.arange(size) >= padding)
+    lengths = rng.integers((size + 1) // 2, size, (*shape[:-1], 1), endpoint=True)
+    return np.asarray(np.arange(size) < lengths)
 
 
 def _smooth(shape: tuple[int, ...], rng: np.random.Generator) -> Array:
@@ -124,38 +211,3 @@ def _smooth(shape: tuple[int, ...], rng: np.random.Generator) -> Array:
         waves = [np.sin(6 * 2**octave * rng.random() * grid + 6 * rng.random()) for grid in grids]
         total += (waves[0] + waves[1]) * (waves[2] + waves[3]) / 1.5**octave
     return np.asarray((total - total.min()) / max(np.ptp(total), 1e-6)) if total.size else total
-
-
-def index_count(tensor: Tensor) -> int | None:
-    """If the tensor ends up as an index, how many positions there are to choose from."""
-    counts, reached = [], [tensor]
-    for value in reached:
-        for op in value.consumers:
-            if count := _positions(op, value):
-                counts.append(count)
-            elif len(reached) < _FOLLOW_LIMIT and (
-                op.type in _WRAPPERS
-                or op.type in ("CONCATENATION", "PACK")
-                or (op.type in _MOVERS and value is data_operand(op))
-            ):
-                reached += [t for t in op.outputs if t.dtype.is_integer and t not in reached]
-    return min(counts, default=None)
-
-
-def _positions(op: Op, index: Tensor) -> int | None:
-    if op.type == "EMBEDDING_LOOKUP" and index is op.inputs[0]:
-        return min(op.inputs[1].shape[:1], default=None)
-    if op.type == "GATHER" and index is op.inputs[1] and op.inputs[0].rank:
-        return op.inputs[0].shape[int(op.options["axis"]) % op.inputs[0].rank]
-    if op.type == "GATHER_ND" and index is op.inputs[1] and index.rank:
-        return min(op.inputs[0].shape[: index.shape[-1]], default=None)
-    if op.type == "SLICE" and index is op.inputs[1] and (sizes := op.inputs[2].ints()):
-        spans = zip(op.inputs[0].shape, sizes, strict=False)
-        room = [whole - max(size, 1) + 1 for whole, size in spans]
-        # Where the start is stacked from parts, a constant 0 stands for an axis with no room.
-        return min((n for n in room if n > 1 or not index.producer), default=1)
-    if op.type in ("SCATTER_ND", "SPARSE_TO_DENSE") and index is op.inputs[0] and index.rank:
-        return min(op.output.shape[: index.shape[-1]], default=None)
-    if op.type == "ONE_HOT" and index is op.inputs[0]:
-        return min(op.inputs[1].ints() or (), default=None)
-    return None

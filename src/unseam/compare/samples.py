@@ -1,30 +1,43 @@
 """The user's own inputs: an `.npy` file, an `.npz` file, or a folder of them."""
 
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
+from unseam.compare.inputs import Sample
 from unseam.errors import UnseamError
 from unseam.ir import Array, DType, Graph, Model, Tensor
 from unseam.ir.values import quantize
 
 LABELS_KEY = "labels"
+REPRODUCER_MARK = ".repro"
+"""In the names of what `verify` writes, which may land among the samples and is not one."""
 
 _SUFFIXES = (".npy", ".npz")
 MOST_UNPACKED_BYTES = 16 * 2**30  # of one .npz file
 
 
-def load_samples(path: Path, model: Model, graph: Graph | None = None) -> list[list[Array]]:
+def load_samples(path: Path, model: Model, graph: Graph | None = None) -> list[Sample]:
     """For `graph`, by default the first. An array with one more leading axis holds several."""
-    files = [file for file in files_in(path) if file is path or is_array_file(file)]
-    samples = [
-        sample for file in files for sample in samples_in(file, model, graph or model.graphs[0])
-    ]
-    if not samples:
+    return _load(path, model, [graph or model.graphs[0]]).popitem()[1]
+
+
+def samples_by_graph(path: Path, model: Model) -> dict[Graph, list[Sample]]:
+    """Each file goes to every entry graph that it fits."""
+    return _load(path, model, model.entry_graphs)
+
+
+def _load(path: Path, model: Model, graphs: list[Graph]) -> dict[Graph, list[Sample]]:
+    found: dict[Graph, list[Sample]] = {}
+    for file in files_in(path):
+        if file is path or (is_array_file(file) and REPRODUCER_MARK not in file.suffixes):
+            for graph, samples in samples_in(file, model, graphs).items():
+                found.setdefault(graph, []).extend(samples)
+    if not any(found.values()):
         raise UnseamError(f"{path} holds no samples; give .npy or .npz files.")
-    return samples
+    return found
 
 
 def files_in(path: Path) -> list[Path]:
@@ -41,12 +54,24 @@ def is_array_file(path: Path) -> bool:
     return path.suffix.lower() in _SUFFIXES
 
 
-def samples_in(file: Path, model: Model, graph: Graph) -> Iterator[list[Array]]:
-    arrays = _in_input_order(read_arrays(file), model, graph, file)
+def samples_in(file: Path, model: Model, graphs: list[Graph]) -> dict[Graph, list[Sample]]:
+    """For each of `graphs` that the file fits. Refuses one that fits none."""
+    arrays, found, refusals = read_arrays(file), {}, []
+    for graph in graphs:
+        try:
+            found[graph] = _samples(_in_input_order(arrays, model, graph, file), graph, file)
+        except UnseamError as refusal:
+            refusals.append(refusal)
+    if not found:
+        raise refusals[0]
+    return found
+
+
+def _samples(arrays: list[Array], graph: Graph, file: Path) -> list[Sample]:
     columns = [_split(a, tensor, file) for a, tensor in zip(arrays, graph.inputs, strict=True)]
     if len(counts := {len(column) for column in columns}) > 1:
         raise UnseamError(f"the arrays in {file} hold {sorted(counts)} samples; they must agree.")
-    return map(list, zip(*columns, strict=True))
+    return list(map(list, zip(*columns, strict=True)))
 
 
 def read_arrays(file: Path) -> dict[str, Array]:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from unseam.ir.dtypes import Array, DType
+from unseam.ir.graph import Model
 from unseam.ir.tensor import Quantization, Tensor
 
 
@@ -40,3 +41,8 @@ def real_range(tensor: Tensor) -> tuple[float, float]:
     assert tensor.quantization
     low, high = dequantize(np.array(tensor.dtype.limits), tensor.quantization)
     return float(low), float(high)
+
+
+def is_quantised(model: Model) -> bool:
+    tensors = (tensor for op in model.ops() for tensor in op.tensors)
+    return any(tensor.quantization and tensor.dtype.is_integer for tensor in tensors)

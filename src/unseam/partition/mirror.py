@@ -5,6 +5,7 @@ from collections.abc import Callable, Container
 from unseam.ir import Graph, Model, Op
 from unseam.ir.graph import ordering_constraints
 from unseam.ir.schedule import runs, schedule
+from unseam.ir.undelegated import is_undelegated
 from unseam.partition.plan import GraphPlan, Plan
 from unseam.targets import Effect, Finding, Target
 from unseam.targets.compiled import foreign, rival_plugin
@@ -28,7 +29,8 @@ def mirror(
         if graph not in plans:
             plan = plans[graph] = _place(model, graph, target, cap, judge or target.findings)
             # A composite that the delegate takes as one op never runs its decomposition.
-            pending += [g for op in graph.ops if op not in plan.delegated for g in op.subgraphs]
+            called = (g for op in graph.ops if op not in plan.delegated for g in op.subgraphs)
+            pending += [g for g in called if not (target.is_delegate and is_undelegated(g))]
     return Plan(target, {graph: plans[graph] for graph in model.graphs if graph in plans})
 
 

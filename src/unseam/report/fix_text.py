@@ -1,5 +1,6 @@
 """The result of `fix`, for a terminal."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from click import style
@@ -7,7 +8,9 @@ from click import style
 from unseam.report.quantisation_text import quantisation_lines
 from unseam.report.reasons_text import opt_in_lines, reason_lines, verdict
 from unseam.report.wording import counted, printable, size
-from unseam.workflows.fix.result import Change, FixResult, Measurement, Verification
+from unseam.workflows.fix.result import Change, FixResult, Healed, Measurement, Verification
+
+_FAULTS = {"wrong": "measured wrong", "float16": "measured wrong in float16", "crashes": "fails"}
 
 
 def fix_text(result: FixResult, verbose: bool = False) -> str:
@@ -21,6 +24,7 @@ def fix_text(result: FixResult, verbose: bool = False) -> str:
         list(quantisation_lines(result.quantization)) if result.quantization else [],
         list(_changes(result.changes)) if result.changes or not result.quantization else [],
         list(_verification(result.verification)),
+        list(_healing(result)),
         *left,
         list(opt_in_lines(result.opt_ins)),
         [printable(note) for note in result.notes],
@@ -50,7 +54,9 @@ def _changes(changes: list[Change]) -> Iterator[str]:
 
 def _verification(verification: Verification) -> Iterator[str]:
     if verification.patches_checked or verification.measurements:
+        mixed = len({each.inputs for each in verification.measurements}) > 1
         source = "your samples" if verification.inputs == "yours" else "drawn inputs"
+        source += " where they fit" * mixed
         yield f"Measured on stock LiteRT, with {source}:"
     if count := verification.patches_checked:
         yield f"  {counted(count, 'patch', 'patches')}, each against the ops that it replaced"
@@ -65,10 +71,26 @@ def _verification(verification: Verification) -> Iterator[str]:
             yield from (f"  {printable(line)}" for line in lines)
 
 
+def _healing(result: FixResult) -> Iterator[str]:
+    told = Counter(map(healed_words, result.verification.healed))
+    if told:
+        yield "Healed:"
+        yield from (f"  {count:>4} x {printable(words)}" for words, count in told.items())
+    if result.reproducer:
+        yield f"A small model that shows the fault is in {printable(result.reproducer)}."
+
+
+def healed_words(healed: Healed) -> str:
+    fault = _FAULTS.get(healed.fault, f"known to go wrong ({healed.fault})")
+    cure = f"cured by {healed.rewrite}" if healed.rewrite else "kept on the CPU"
+    return f"{', '.join(healed.ops)}: {fault} on {healed.target}; {cure}"
+
+
 def _measurement(measured: Measurement, name_signature: bool) -> str:
     limit = "approximate, so no limit" if measured.limit is None else f"limit {measured.limit:.2g}"
+    source = "your samples" if measured.inputs == "yours" else "drawn inputs"
     context = [
-        f"signature {measured.signature}" if name_signature else None,
+        f"signature {measured.signature} on {source}" if name_signature else None,
         f"judged before {measured.judged_before}" if measured.judged_before else None,
         f"{measured.outcome} on {measured.device}" if measured.device else None,
     ]
@@ -78,7 +100,7 @@ def _measurement(measured: Measurement, name_signature: bool) -> str:
 
 def file_lines(result: FixResult) -> Iterator[str]:
     if not result.outputs:
-        yield "Nothing was written."
+        yield "No fixed model was written."
         return
     before, after = result.size_before, result.size_after
     names = " and ".join(map(printable, result.outputs))

@@ -21,6 +21,7 @@ VERDICTS = {
     "rounding": "rounding that grows; no op is wrong",
     "fault": "WRONG, by more than rounding explains",
     "differs": "DIFFERENT, and no single op was found to be the cause",
+    "not_tested": "NOT TESTED: no output varied",
     "not_run": "NOT VERIFIED",
 }
 _REPEATS = {True: "the same bits", False: "OTHER BITS", None: "a second run failed"}

@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
-from unseam.ir import Buffer, Model
+from unseam.ir import Buffer, Graph, Model, Op
 from unseam.ir.copying import copy_model
 from unseam.ir.loops import indexed_by_counter
 from unseam.ir.runnable import require_few_calls
 from unseam.ir.steps import before_steps
+from unseam.ir.undelegated import is_undelegated
 from unseam.rewrites.editor import number_new_tensors
 from unseam.rewrites.graph_driver import GraphDriver
 from unseam.rewrites.result import Rewritten, Site, blamed_on
@@ -47,13 +48,11 @@ def apply_rewrites(
         if round_number and not changes:
             break
         result.model_changes += changes
-        shared, callees = _shared_buffers(result.model), result.model.callees()
-        exact = before_steps(result.model)
-        context = replace(context, shared_buffers=shared, callees=callees, before_steps=exact)
+        context = _informed(context, result.model)
         # Callees first, so that a body is already in the target's vocabulary when it is inlined.
         # Ops that index by a loop's counter wait: unrolling makes plain slices of them.
         waiting = {inner for op in result.model.ops() for inner in indexed_by_counter(op)}
-        for graph in reversed(result.model.live_graphs()):
+        for graph in reversed(_rewritable(result.model)):
             GraphDriver(graph, allowed, context, banned, forcing, result).run(progress, waiting)
         loop_bodies = {op.graph for op in waiting}
         for graph in filter(loop_bodies.__contains__, result.model.live_graphs()):
@@ -61,7 +60,7 @@ def apply_rewrites(
     if left_behind := endangered(result.model):
         context = replace(context, left_behind=left_behind)
         cures = [rewrite for rewrite in allowed if not rewrite.always]
-        for graph in result.model.live_graphs():
+        for graph in _rewritable(result.model):
             GraphDriver(graph, cures, context, banned, forcing, result).run(progress)
     if not (result.applied or result.dead_ops):
         originals = dict(zip(result.model.ops(), original.ops(), strict=True))
@@ -72,6 +71,24 @@ def apply_rewrites(
     for graph in result.model.graphs:
         number_new_tensors(graph)
     return result
+
+
+def force(result: Rewritten, rewrite: Rewrite, op: Op, context: Context) -> None:
+    """Patch one op of the result's model, whether or not a rule asks for it, or it pays."""
+    assert op.graph
+    driver = GraphDriver(op.graph, [], _informed(context, result.model), (), (), result)
+    driver.editor.touched[op] = None
+    driver.rescore()
+    driver.apply(rewrite, op)
+
+
+def _informed(context: Context, model: Model) -> Context:
+    shared, callees, exact = _shared_buffers(model), model.callees(), before_steps(model)
+    return replace(context, shared_buffers=shared, callees=callees, before_steps=exact)
+
+
+def _rewritable(model: Model) -> list[Graph]:
+    return [graph for graph in model.live_graphs() if not is_undelegated(graph)]
 
 
 def _shared_buffers(model: Model) -> frozenset[Buffer]:

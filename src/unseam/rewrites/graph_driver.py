@@ -11,6 +11,7 @@ from functools import partial
 
 from unseam.ir import Builder, Graph, Op, Tensor
 from unseam.ir.steps import is_plain, mark_before_steps
+from unseam.ir.undelegated import is_kept_on_cpu
 from unseam.rewrites.any_batch import DYNAMIC, Built, at_any_size
 from unseam.rewrites.editor import Editor, check_results
 from unseam.rewrites.patch import Patch
@@ -75,6 +76,8 @@ class GraphDriver:
             self.editor.commit()
 
     def candidates(self, op: Op) -> list[Rewrite]:
+        if is_kept_on_cpu(op):
+            return []
         if op.type not in self.by_type:
             self.by_type[op.type] = [r for r in self.rewrites if r.covers(op.type)]
         findings = self.verdicts[op].findings

@@ -19,6 +19,7 @@ class Rewritten:
     declined: dict[Op, dict[str, str]] = field(default_factory=dict)  # why not, by rewrite
     withheld: dict[str, str] = field(default_factory=dict)  # why a rewrite was never tried
     unpaid: set[str] = field(default_factory=set)  # declined somewhere by the estimate alone
+    guards: list[str] = field(default_factory=list)  # inputs that now refuse other sizes
 
     @property
     def applied(self) -> list[Rewrite]:

@@ -9,6 +9,7 @@ from unseam.cost import Kernel, op_nanoseconds
 from unseam.cost.work import is_weight_unpacking
 from unseam.ir import Op, opset
 from unseam.ir.loops import BRANCHES, LOOPS, trip_count
+from unseam.ir.undelegated import is_kept_on_cpu
 from unseam.rewrites.rewrite import LeftBehind
 from unseam.targets import Effect, Finding, Target
 
@@ -69,7 +70,7 @@ def judge(op: Op, targets: Sequence[Target], left_behind: LeftBehind | None = No
             refusals += refused * (1 if _is_light(op, target) else _OP_WEIGHT)
             refusals += any(finding.effect is Effect.RISK for finding in findings)
     score = Score(faults, refusals, nanoseconds)
-    if op.type in _CALLS and everything:
+    if op.type in _CALLS and everything and not is_kept_on_cpu(op):
         score = score.plus(_called(op, targets))
     return Verdict(score, everything)
 

@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from contextlib import closing
+from functools import partial
 
 from unseam.backends.engines import get_backend
-from unseam.backends.interface import BackendError, Settings
-from unseam.compare.error import worst_error
-from unseam.compare.inputs import draw_inputs
-from unseam.compare.limits import Tolerance, is_quantised
-from unseam.ir import Array, Graph
+from unseam.backends.interface import BackendError, Part, Settings
+from unseam.compare.inputs import Sample, draw_inputs
+from unseam.compare.judge import Judge, Tolerance
+from unseam.compare.noise import of_backend
+from unseam.ir import Array, Graph, Model
 from unseam.runtime.executor import Call, Executor
 
-_SEEDS = (1, 2)
+_SEEDS = (0, 1, 2)
 
 
 def self_test(executor: Executor, graph: Graph, settings: Settings, limit: float | None) -> None:
@@ -20,20 +21,19 @@ def self_test(executor: Executor, graph: Graph, settings: Settings, limit: float
     def checked(call: Call, inputs: list[Array]) -> Sequence[Array]:
         station, part = call.station, call.station.partition.part
         if station.journal:  # a test must leave no mark on the state
-            with closing(get_backend("xnnpack").prepare(part, settings)) as stand_in:
-                lent = stand_in.invoke(inputs, [None] * len(call.buffers), call.entry)
-                return [array.copy() for array in lent]
+            return _on_cpu(settings, part, [inputs], call.entry)[0]
         results = station.invoke(call.buffers, call.entry, inputs)
         if station.now.backend.trusted or any(op.is_flex for op in part.model.ops()):
             return results
-        outputs = part.model.entry_graphs[call.entry].outputs
-        with closing(get_backend("xnnpack").prepare(part, settings)) as judge:
-            expected = judge.invoke(inputs, [None] * len(outputs), call.entry)
-            error = worst_error([expected], [results], outputs)
-        allowed = limit or Tolerance().end_to_end(is_quantised(part.model), on_gpu=True)
-        if error <= allowed:
+        tested, sample = part.model.entry_graphs[call.entry], [array.copy() for array in inputs]
+        expected = _on_cpu(settings, part, [sample], call.entry)
+        judge = Judge(tested, [sample], expected, partial(_evaluate, settings))
+        verdict = judge.verdict([list(results)], of_backend(settings.options), Tolerance(limit))
+        if verdict.passed:
             return results
-        wrong = BackendError(f"its answers are off by {error:.2g}, limit {allowed:.2g}")
+        wrong = BackendError(
+            f"its answers are off by {verdict.error:.2g}, limit {verdict.limit:.2g}"
+        )
         return station.recover(wrong, inputs, call.entry, "self-test")
 
     if all(call.station.now.backend.trusted for stage in executor.stages for call in stage):
@@ -42,3 +42,16 @@ def self_test(executor: Executor, graph: Graph, settings: Settings, limit: float
     shapes = {tensor.name: shape for tensor, shape in sizes}
     for seed in _SEEDS:
         executor.walk(draw_inputs(graph, seed, shapes=shapes), checked)
+
+
+def _on_cpu(settings: Settings, part: Part, samples: list[Sample], entry: int = 0) -> list[Sample]:
+    outputs = [None] * len(part.model.entry_graphs[entry].outputs)
+    with closing(get_backend("xnnpack").prepare(part, settings)) as cpu:
+        return [[lent.copy() for lent in cpu.invoke(each, outputs, entry)] for each in samples]
+
+
+def _evaluate(settings: Settings, model: Model, samples: list[Sample]) -> list[Sample] | None:
+    try:
+        return _on_cpu(settings, Part.of(model), samples)
+    except BackendError:
+        return None

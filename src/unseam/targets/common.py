@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from unseam.ir import DType, Op, Tensor
+from unseam.ir.undelegated import is_kept_on_cpu
 from unseam.ir.values import stored_source
 from unseam.targets.prepare import is_constant, reasons_unsized
 from unseam.targets.rule import Check, Effect, Example, rule
@@ -66,7 +67,10 @@ def unsupported_op(op: Op, *, supported: Collection[str]) -> Iterator[str]:
     Most such ops can be written with ops that the delegate has. The op's own page, such as
     `unseam explain WHERE`, names its rewrites or says why it has none.
     """
-    if op.type not in supported and op.type != "CUSTOM":
+    if is_kept_on_cpu(op):
+        kinds = ", ".join(inner.label for inner in op.subgraphs[0].ops)
+        yield f"it keeps {kinds} on the CPU on purpose, where the answer is right"
+    elif op.type not in supported and op.type != "CUSTOM":
         yield "the delegate has no kernel for this op"
 
 

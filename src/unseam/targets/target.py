@@ -56,6 +56,7 @@ class Target:
     engine: Literal["xnnpack", "gpu"] | None = None  # the back end that is the real delegate
     tool: str | None = None  # or else the vendor's compiler, a module of `backends.vendors`
     choose: Callable[[Choice], set[Op]] = keep_largest
+    is_delegate: bool = False  # LiteRT offers it the graph on the device; no compiler runs first
     in_file_order: bool = False  # a partition is a run of neighbours in the file's list of ops
     integers: tuple[DType, ...] = ()  # if it takes no floats: its activation types, the best first
     compiled: Compiled | None = None  # what the target's own tool leaves of a model

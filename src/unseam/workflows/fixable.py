@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import cache
 
 from unseam.ir import ABSENT, Op
+from unseam.ir.undelegated import is_kept_on_cpu
 from unseam.partition import Plan
 from unseam.rewrites import all_rewrites
 from unseam.rewrites.editor import is_pure
@@ -23,6 +24,8 @@ def fixability(plan: Plan) -> Callable[[Op, str], bool]:
     constant = _constant_ops(plan) if findings else set()
 
     def is_named(op: Op, code: str) -> bool:
+        if is_kept_on_cpu(op):
+            return False
         return op in constant or any(r.knows(op) for r in rewrites_naming(op.type, code))
 
     causes_go = all(

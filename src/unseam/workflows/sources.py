@@ -1,8 +1,9 @@
 """The arguments that every workflow shares: models and targets."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from typing import TypeAlias
 
@@ -107,3 +108,9 @@ def _target_names(given: Targets) -> Iterator[StrPath]:
             continue
         for word in words(item):
             yield from distinct_names() if word.lower() == "all" else [word]
+
+
+def unused_path(wanted: Path, files: Callable[[Path], Iterable[Path]] = lambda p: [p]) -> Path:
+    """`wanted`, or else it with a number, such that none of the `files` that go with it exists."""
+    paths = (wanted.with_stem(f"{wanted.stem}.{n}") if n > 1 else wanted for n in count(1))
+    return next(path for path in paths if not any(map(os.path.lexists, files(path))))

@@ -9,11 +9,11 @@ from tests.rewrites.flex.cases import CASES
 from tests.rewrites.flex.support import assert_same, lowered, outputs
 from tests.rewrites.harness import assert_holds, fixed, op_types
 from unseam.backends import tensorflow
-from unseam.compare.limits import Tolerance
+from unseam.compare.judge import Tolerance
 from unseam.ir import Buffer
 from unseam.ir.text import parse
 from unseam.rewrites import all_rewrites
-from unseam.rewrites.proof import prove
+from unseam.rewrites.patch_check import check_patch
 from unseam.rewrites.rewrite import NotApplicable
 from unseam.tflite import read_model, write_model
 
@@ -138,16 +138,16 @@ SOFTSIGN = "CUSTOM(f32[2, 8], code='FlexSoftsign', out=f32[2, 8])"
 def test_proof_names_the_extra_when_tensorflow_is_absent(litert, monkeypatch):
     monkeypatch.setattr(tensorflow, "find_spec", lambda name: None)
     (patch,) = (p for p in fixed(litert, SOFTSIGN, "xnnpack").patches if p.root.is_flex)
-    assert "extra `tensorflow`" in prove(patch, litert, Tolerance()).unchecked
+    assert "extra `tensorflow`" in check_patch(patch, litert, Tolerance()).unchecked
 
 
 @pytest.mark.tensorflow
 def test_proof_catches_a_wrong_lowering(litert):
     (patch,) = (p for p in fixed(litert, SOFTSIGN, "xnnpack").patches if p.root.is_flex)
-    proof = prove(patch, litert, Tolerance())
+    proof = check_patch(patch, litert, Tolerance())
     assert not (proof.fault or proof.unchecked)
     patch.root.custom_code = "FlexTanh"
-    assert "off by" in prove(patch, litert, Tolerance()).fault
+    assert "off by" in check_patch(patch, litert, Tolerance()).fault
 
 
 @pytest.mark.tensorflow

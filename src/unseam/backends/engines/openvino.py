@@ -27,9 +27,9 @@ from unseam.backends.interface import (
     Writes,
     cause_of,
 )
-from unseam.compare.limits import is_quantised
 from unseam.ir import Model
 from unseam.ir.text import parse
+from unseam.ir.values import is_quantised
 
 _logger = logging.getLogger("unseam")
 _ARTEFACT_VERSION = 1

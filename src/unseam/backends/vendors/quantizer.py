@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from unseam.backends import Sample
 from unseam.backends.guard import run_tool
-from unseam.backends.protocol import Sample
 from unseam.backends.vendors.quantizer_worker import NOT_INSTALLED
 from unseam.errors import UnseamError
 from unseam.ir import DType, Model, Signature

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from unseam.compare.inputs import index_count
+from unseam.compare.roles import index_count
 from unseam.ir import Builder, DType, Op, Tensor, opset
 from unseam.ir.index_ranges import index_range
 from unseam.ir.ranges import Interval, value_range, within

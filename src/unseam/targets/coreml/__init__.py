@@ -18,6 +18,7 @@ TARGET = Target(
     checks=CHECKS,
     max_partitions=None,
     on_cpu=False,
+    is_delegate=True,
     choose=partial(keep_float16_if_whole, least=2),
     keeps="every partition of 2 ops or more",
 )

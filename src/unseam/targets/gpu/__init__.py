@@ -16,6 +16,7 @@ TARGET = Target(
     checks=CHECKS,
     max_partitions=1,
     on_cpu=False,
+    is_delegate=True,
     engine="gpu",
     choose=keep_float16_if_whole,
 )

@@ -16,5 +16,6 @@ TARGET = Target(
     checks=CHECKS,
     max_partitions=1,
     on_cpu=False,
+    is_delegate=True,
     choose=keep_float16_if_whole,
 )

@@ -15,6 +15,7 @@ TARGET = Target(
     checks=CHECKS,
     max_partitions=4,
     on_cpu=False,
+    is_delegate=True,
     choose=partial(keep_largest_of, least=2),
     keeps="the 4 largest partitions of 2 ops or more",
     integers=(DType.INT8, DType.UINT8),

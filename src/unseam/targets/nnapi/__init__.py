@@ -19,6 +19,7 @@ def _target(name: str, level: int) -> Target:
         checks=checks(level),
         max_partitions=3,
         on_cpu=False,
+        is_delegate=True,
         choose=keep_float16_if_whole,
         note="Android 15 deprecates NNAPI. A phone's driver may refuse more than is shown here.",
     )

@@ -16,6 +16,7 @@ TARGET = Target(
     checks=CHECKS,
     max_partitions=None,
     on_cpu=True,
+    is_delegate=True,
     engine="xnnpack",
     choose=choose,
 )

@@ -13,7 +13,7 @@ from unseam.backends.engines import get_backend
 from unseam.backends.engines.delegate import DelegateLibrary
 from unseam.backends.engines.interpreter import InterpreterExecutable
 from unseam.backends.interface import Part, Settings
-from unseam.backends.litert import _call
+from unseam.backends.litert import call_for
 from unseam.runtime.bundle import read_bundle
 from unseam.runtime.session import Session
 from unseam.runtime.station import Conditions
@@ -100,7 +100,7 @@ def _open_gpu(launch: Launch, part: Part) -> Runner:
     from unseam.backends.jobs import _gpu_runner
 
     model = part.model
-    call, load = _call(model, model.entry_graphs[launch.entry], []), _seconds_to_open(part)
+    call, load = call_for(model, model.entry_graphs[launch.entry], []), _seconds_to_open(part)
     start = time.perf_counter()
     compiled = _compile_for_gpu(launch)
     print(gpu_log.COMPILED_MARK, file=sys.stderr, flush=True)

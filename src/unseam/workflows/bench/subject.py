@@ -84,7 +84,7 @@ def read_subject(source: Path | bytes, feed: Feed) -> Subject:
     model = program.original.model if program else sources.load(source)
     graph, signature = _entry_point(name, model, feed.signature)
     shapes = _planned_shapes(program, graph) if program else {}
-    shapes |= resolve_shapes(model, feed.shapes, frozenset({"static-shapes"}))
+    shapes |= resolve_shapes(model, feed.shapes)
     given = _samples(model, graph, feed, shapes)
     samples = [sample for sample in given if _shapes(sample) == _shapes(given[0])]
     notes = []

@@ -89,7 +89,7 @@ class _Checker:
     def _with_trials(self, report: TargetReport, model: Model, plan: Plan) -> TargetReport:
         settings, target, cap = self.settings, plan.target, self.settings.max_partitions
         if settings.try_fixes:
-            pinned = resolve_shapes(model, settings.shapes, settings.allowed)
+            pinned = resolve_shapes(model, settings.shapes)
             request = Request([target], settings.allowed, pinned, max_partitions=cap)
             search = Search(model, request, self.litert, self.progress)
             report = replace(report, after_fix=_trial(search))
@@ -101,7 +101,7 @@ class _Checker:
 
 
 def _trial(search: Search) -> TrialReport:
-    best = search.best()
+    best = search.safe(search.best())
     (plan,) = best.plans
     return TrialReport(summarise(plan), best.counts, best.left(plan), opt_in_hints(search, best))
 

@@ -4,11 +4,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from unseam.backends import Sample
 from unseam.backends.cache import Cache
 from unseam.backends.engines import get_backend
-from unseam.compare.inputs import draw_inputs
-from unseam.compare.limits import Tolerance, is_quantised
+from unseam.compare import noise
+from unseam.compare.probes import Probe, draw_probes
 from unseam.errors import UnseamError
 from unseam.partition.planner import Objective, Piece, Split
 from unseam.profiles import Profile
@@ -30,14 +29,12 @@ from unseam.workflows.compile.routes import (
     whole_route,
 )
 from unseam.workflows.compile.variants import Variants
-from unseam.workflows.fix.entries import other_sizes
+from unseam.workflows.verify import runner
+from unseam.workflows.verify.sampling import affordable_calls
 
-_SEEDS = range(3)
 _MOST_SAMPLES = 16
 _WORTH_CHANGING = 0.99  # of the cost of a simpler route
 _WORTH_MIXING_MS = 0.2  # below this, the seams would cost more than any op can gain
-_MARGIN = 0.25
-"""Unasked, a route must keep within this share of the usual limit: other inputs can differ more."""
 
 
 @dataclass
@@ -69,7 +66,8 @@ class Chooser:
         if is_alone and len(stock.partitions) == 1:
             self.candidates.clear()
             return stock  # nothing to compare it with
-        if failure := self.contest.set_reference(stock, self._samples()):
+        cpu = runner.stock("xnnpack", self.variants.litert).evaluate
+        if failure := self.contest.set_reference(stock, self._probes(), cpu):
             notes.append(f"Nothing was compared, as no sample runs ({failure}). Give --samples.")
             return self._unless_constrained(stock)
         if self.request.profile:
@@ -109,17 +107,16 @@ class Chooser:
             route = split_route(given, job, in_turn(pieces))
         return replace(route, schedule=replace(route.schedule, shapes=self.job.shapes))
 
-    def _samples(self) -> list[Sample]:
+    def _probes(self) -> list[Probe]:
         graph, shapes = self.variants.original.entry_graphs[self.job.entry], self.job.shapes
-        own = self.request.samples if self.job.entry == 0 else None
-        fitting = [s for s in own or () if shapes in (None, tuple(array.shape for array in s))]
+        own = self.request.samples.get(self.job.entry, ())
+        fitting = [s for s in own if shapes in (None, tuple(array.shape for array in s))]
         if fitting:
-            return fitting[:_MOST_SAMPLES]
+            return [Probe("yours", sample) for sample in fitting[:_MOST_SAMPLES]]
         sizes = {
             tensor.name: shape for tensor, shape in zip(graph.inputs, shapes or (), strict=False)
         }
-        drawn = [draw_inputs(graph, seed, shapes=sizes) for seed in _SEEDS]
-        return drawn if shapes else [*drawn, draw_inputs(graph, 0, shapes=other_sizes(graph))]
+        return draw_probes(graph, affordable_calls(graph), sizes, pinned=bool(shapes))
 
     def _at_random(self, seed: int) -> Route:
         variant = self.variants.jobs[self.job]
@@ -214,16 +211,25 @@ class Chooser:
         return self._routes[key]
 
     def _check(self, routes: list[Route]) -> None:
-        quantised = is_quantised(self.variants.original)
-        limit = Tolerance().end_to_end(quantised, on_gpu=True)
-        limit *= 1 if self.request.named else _MARGIN
         for done, route in enumerate(routes):
             self.variants.progress("Checking each candidate", done, len(routes))
-            # `fix` has measured this one, and knows to judge ahead of an ARG_MAX.
-            verified = route.variant.fixed_for == CPU and route.backends == [CPU]
-            verified &= route.variant.error <= limit
-            verified &= self.variants.jobs[self.job] is self.variants.given
-            self.candidates[route].rejected = self.contest.fault(route, None if verified else limit)
+            self.candidates[route].rejected = self._fault(route)
+
+    def _fault(self, route: Route) -> str | None:
+        """Unasked, a route must be as close as a CPU, and keep a quantised model's answers."""
+        named = self.request.named
+        asked = noise.of_backend(self.request.settings.options)
+        verdict = self.contest.verdict(route, asked if named or asked.is_half else noise.CPU)
+        if isinstance(verdict, str):
+            return verdict
+        if self.contest.judge.is_coarse and not (named or verdict.is_plain):
+            return f"it rounds differently, by {verdict.error:.2g}; name its back end to allow that"
+        # `fix` has judged this one with a look inside, which a route does not allow.
+        verified = route.variant.fixed_for == CPU and route.backends == [CPU]
+        verified &= self.variants.jobs[self.job] is self.variants.given
+        if verdict.passed or verified:
+            return None
+        return f"off by {verdict.error:.2g}, limit {verdict.limit:.2g}"
 
     def _time(self, routes: list[Route] | None = None) -> None:
         """Two races are not comparable, so a later one is scaled by its first route's time."""

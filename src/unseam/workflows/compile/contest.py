@@ -8,7 +8,9 @@ from typing import Self
 from unseam.backends import Sample
 from unseam.backends.interface import Part, Settings
 from unseam.backends.process import ChildProcess
-from unseam.compare.error import worst_error
+from unseam.compare.judge import Evaluate, Judge, Verdict
+from unseam.compare.noise import Precision
+from unseam.compare.probes import Probe, runnable
 from unseam.workflows.compile import contest_jobs
 from unseam.workflows.compile.contest_jobs import Timing
 from unseam.workflows.compile.routes import Route, link
@@ -20,13 +22,13 @@ _SECONDS_EACH = 0.3
 class Contest:
     """For one job. The first route to be entered is the reference for the others."""
 
+    judge: Judge
+
     def __init__(self, original: Part, settings: Settings) -> None:
         self._original, self._settings = original, settings
         self._scratch = tempfile.TemporaryDirectory(prefix="unseam-", ignore_cleanup_errors=True)
         self._child = ChildProcess(Path(self._scratch.name), _TIME_LIMIT)
         self._numbers: dict[Route, int] = {}
-        self._samples: list[Sample] = []
-        self._expected: list[Sample] = []
 
     def __enter__(self) -> Self:
         return self
@@ -35,46 +37,38 @@ class Contest:
         self._child.stop()
         self._scratch.cleanup()
 
-    def set_reference(self, route: Route, samples: list[Sample]) -> str | None:
-        """Begin a job, on those samples that the reference can run. Says why if there are none."""
+    def set_reference(self, route: Route, probes: list[Probe], cpu: Evaluate) -> str | None:
+        """Begin a job, on those inputs that the reference can run. Says why if there are none."""
         self.keep_only([])
-        self._samples, self._expected = [], []
-        failure = None
-        for sample in samples:
-            if failure := self._enter(route):
-                break
-            reply = self._child.call(contest_jobs.answer, self._numbers[route], sample)
-            failure = reply.failure
-            if not failure:
-                self._samples.append(sample)
-                self._expected.append(reply.value)
-        return None if self._samples else failure
 
-    def fault(self, route: Route, limit: float | None) -> str | None:
-        """Why the route cannot be used. With no limit on its error, it need only run."""
-        if failure := self._enter(route):
-            return failure
-        answers = []
-        for sample in self._samples:
-            reply = self._child.call(contest_jobs.answer, self._numbers[route], sample)
-            if reply.failure:
-                return reply.failure
-            answers.append(reply.value)
-        model = self._original.model
-        error = worst_error(
-            self._expected, answers, model.entry_graphs[route.schedule.entry].outputs
-        )
+        def run(samples: list[Sample]) -> list[Sample] | None:
+            found = self._answers(route, samples)
+            return None if isinstance(found, str) else found
+
+        samples = [probe.sample for probe in runnable(probes, run)]
+        if isinstance(expected := self._answers(route, samples), str):
+            return expected
+        graph = self._original.model.entry_graphs[route.schedule.entry]
+        self.judge = Judge(graph, samples, expected, cpu)
+        return None
+
+    def verdict(self, route: Route, precision: Precision) -> Verdict | str:
+        """Or else why the route cannot be used."""
+        if isinstance(answers := self._answers(route, list(self.judge.samples)), str):
+            return answers
         shapes = [
-            [[array.shape for array in each] for each in s] for s in (self._expected, answers)
+            [[array.shape for array in each] for each in s] for s in (self.judge.expected, answers)
         ]
         if shapes[0] != shapes[1]:
             return "its outputs have other shapes"
-        return None if limit is None or error <= limit else f"off by {error:.2g}, limit {limit:.2g}"
+        return self.judge.verdict(answers, precision)
 
     def race(self, routes: Sequence[Route]) -> dict[Route, Timing]:
         """Empty if one of them fails after all."""
         entered = {self._numbers[route]: route for route in routes if not self._enter(route)}
-        reply = self._child.call(contest_jobs.race, list(entered), self._samples[0], _SECONDS_EACH)
+        reply = self._child.call(
+            contest_jobs.race, list(entered), self.judge.samples[0], _SECONDS_EACH
+        )
         return {entered[number]: timing for number, timing in (reply.value or {}).items()}
 
     def export(self, route: Route) -> None:
@@ -89,6 +83,12 @@ class Contest:
         for number in self._present() if self._numbers else ():
             if number not in kept:
                 self._child.call(contest_jobs.leave, number)
+
+    def _answers(self, route: Route, samples: list[Sample]) -> list[Sample] | str:
+        if failure := self._enter(route):
+            return failure
+        reply = self._child.call(contest_jobs.answers, self._numbers[route], samples)
+        return reply.failure or list(reply.value)
 
     def _enter(self, route: Route) -> str | None:
         number = self._numbers.setdefault(route, len(self._numbers))

@@ -49,12 +49,13 @@ def leave(number: int) -> None:
         station.close()
 
 
-def answer(number: int, sample: Sample) -> Sample:
+def answers(number: int, samples: list[Sample]) -> list[Sample]:
+    """From fresh state, which is then carried from call to call."""
     executor, stations = _entrants[number]
     for station in stations:
         station.reset()
-    values = executor.run(sample)
-    return [values[slot].copy() for slot in executor.schedule.outputs]
+    calls = map(executor.run, samples)
+    return [[values[slot].copy() for slot in executor.schedule.outputs] for values in calls]
 
 
 def export(number: int) -> list[bytes | None]:

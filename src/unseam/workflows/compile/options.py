@@ -6,7 +6,7 @@ from pathlib import Path
 
 from unseam.backends.cache import Cache
 from unseam.backends.engines import get_backend
-from unseam.compare.samples import load_samples
+from unseam.compare.samples import samples_by_graph
 from unseam.errors import UnseamError
 from unseam.ir import Model
 from unseam.ir.runnable import require_runnable
@@ -53,12 +53,13 @@ class PlanOptions:
         settings = checked_settings(self.threads, self.options, cache)
         profile = None if self.device is None else get_profile(self.device)
         pins, named = resolve_pins(model, self.pins or {}), named_backends(self.backends)
-        pinned = resolve_shapes(model, self.shapes or {}, _PINNING)
+        pinned = resolve_shapes(model, self.shapes or {})
         buckets = resolve_buckets(model, self.buckets, pinned, _PINNING)
         is_dynamic = any(t.is_dynamic for graph in model.entry_graphs for t in graph.inputs)
         if self.buckets and not is_dynamic:
             raise UnseamError("buckets need a dynamic dimension, and the model's inputs have none.")
-        samples = None if self.samples is None else load_samples(Path(self.samples), model)
+        given = {} if self.samples is None else samples_by_graph(Path(self.samples), model)
+        samples = {model.entry_graphs.index(graph): each for graph, each in given.items()}
         wanted = list(dict.fromkeys([*(named or [CPU] * bool(pins)), *pins.values()]))
         backends = choose_backends(wanted, model, profile is not None, notes)
         for name in [name for name in wanted if name in backends]:

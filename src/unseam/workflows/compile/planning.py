@@ -75,8 +75,9 @@ def _name(model: Model) -> str:
 def _key(original: Part, request: Request) -> object:
     """Each device names its engine's version. XNNPACK is always there to fall back on."""
     samples = hashlib.sha256()
-    for array in (array for sample in request.samples or () for array in sample):
-        samples.update(repr(array.shape).encode() + array.tobytes())
+    for entry, own in request.samples.items():
+        for array in (array for sample in own for array in sample):
+            samples.update(repr((entry, array.shape)).encode() + array.tobytes())
     settings = replace(request.settings, cache=None)
-    asked = replace(request, samples=None, settings=settings)
+    asked = replace(request, samples={}, settings=settings)
     return ["plan", original.digest, get_backend("xnnpack").probe(), asked, samples.hexdigest()]

@@ -36,7 +36,7 @@ class Request:
     rewrite: bool = True
     seconds: float = 3  # for the solver
     random_split: int | None = None
-    samples: list[Sample] | None = None
+    samples: Mapping[int, list[Sample]] = field(default_factory=dict)  # by entry
 
     def __post_init__(self) -> None:
         if self.max_partitions is not None and self.max_partitions < 1:

@@ -28,7 +28,6 @@ class Variant:
     model: Model
     graphs: Mapping[Job, Graph]
     fixed_for: str | None = None  # the target
-    error: float = 0.0  # against the model that it was fixed from, as `fix` measured it
     _wholes: dict[str, Partition] = field(default_factory=dict)
 
     @property

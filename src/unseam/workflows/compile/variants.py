@@ -6,7 +6,7 @@ from functools import cached_property
 
 from unseam.backends import LiteRT
 from unseam.backends.engines import get_backend
-from unseam.compare.limits import Tolerance
+from unseam.compare.judge import Tolerance
 from unseam.errors import UnseamError
 from unseam.ir import Graph, Model, Shape
 from unseam.rewrites.shapes.buckets import with_buckets
@@ -89,17 +89,19 @@ class Variants:
 
     def _fix(self, base: Variant, target: str) -> Variant | None:
         search = Search(base.model, FixRequest([get_target(target)]), self.litert, self.progress)
-        samples = self.request.samples if base is self.given else None
+        own = self.request.samples.items() if base is self.given else ()
+        samples = {self.original.entry_graphs[entry]: each for entry, each in own}
         verified = Verifier(base.model, search, Tolerance(), "cpu", samples).run()
         fixed, verification = verified.candidate.model, verified.verification
         if fixed is base.model:
             return None
-        if not verification.passed or len(verification.measurements) < len(fixed.entry_graphs):
+        measured = {each.signature for each in verification.measurements}
+        if not verification.passed or len(measured) < len(fixed.entry_graphs):
             self.notes.append(f"The model fixed for {target} is left out: it was not verified.")
             return None
         twins = dict(zip(base.model.entry_graphs, fixed.entry_graphs, strict=True))
         graphs = {job: twins[graph] for job, graph in base.graphs.items()}
-        return Variant(fixed, graphs, target, max(m.error for m in verification.measurements))
+        return Variant(fixed, graphs, target)
 
 
 def _own_shapes(graph: Graph) -> tuple[Shape, ...] | None:

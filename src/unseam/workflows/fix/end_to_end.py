@@ -1,117 +1,150 @@
-"""Comparing a fixed model with its original, whole, on stock LiteRT."""
+"""Running a whole fixed model on stock LiteRT: beside the original, and then on each target."""
 
-import math
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
-from unseam.backends import Engine
-from unseam.compare.jumps import heads
-from unseam.compare.limits import Tolerance, is_quantised
-from unseam.workflows.fix.entries import Entry
-from unseam.workflows.fix.result import Measurement
+from unseam.backends import Engine, Sample
+from unseam.compare.judge import Tolerance
+from unseam.ir import Graph, Model
+from unseam.partition import Outcome, mirror
+from unseam.rewrites.rewrite import Exactness
+from unseam.targets import TARGETS
+from unseam.workflows.fix.entries import Entry, reference_entries
+from unseam.workflows.fix.findings import Findings
+from unseam.workflows.fix.search import Candidate, Search
+from unseam.workflows.verify.runner import stock
+from unseam.workflows.verify.trace import brief
 
-
-@dataclass
-class Findings:
-    measurements: list[Measurement] = field(default_factory=list)
-    not_checked: list[str] = field(default_factory=list)
-    failures: dict[Engine, str] = field(default_factory=dict)
-
-    @property
-    def excess(self) -> float:
-        """How many times its limit the worst error is; at most 1 when everything passed."""
-        ratios = [m.error / max(m.limit, 1e-30) for m in self.measurements if m.limit is not None]
-        return math.inf if self.failures else max(ratios, default=0.0)
-
-    @property
-    def right_on_cpu(self) -> bool:
-        passed = all(m.passed for m in self.measurements if m.engine != "gpu")
-        return passed and self.failures.keys() <= {"gpu"}
-
-    @property
-    def complaint(self) -> str:
-        over = (m for m in self.measurements if not m.passed)
-        errors = [f"{m.what} is off by {m.error:.2g}, limit {m.limit:.2g}" for m in over]
-        return "; ".join([*self.failures.values(), *errors])
+_TITLES: dict[Engine, str] = {
+    "xnnpack": "XNNPACK against LiteRT's own kernels",
+    "gpu": "the GPU against the CPU",
+    "gpu16": "the GPU in float16 against the CPU",
+}
 
 
 @dataclass
-class Comparison:
-    """The checks of one entry point, which add to `findings`."""
-
-    old: Entry
-    new: Entry
+class EndToEnd:
+    original: Model  # what the search starts from, or what its buckets were made of
+    search: Search
     tolerance: Tolerance
-    findings: Findings
+    samples: Mapping[Graph, list[Sample]]
+    use_gpu: bool
+    _own: dict[tuple[int, Model], Entry] = field(default_factory=dict)
 
-    def on_cpu(self, approximate: bool, made_loadable: bool) -> None:
-        original, fixed = self.old.run("xnnpack"), self.new.run("xnnpack")
-        # Only a run of the original shows that drawn sizes suit a dynamic input.
-        fitting = not any(tensor.is_dynamic for tensor in self.new.graph.inputs)
-        if fixed.failure and ((made_loadable and fitting) or not original.failure):
-            why = _brief(fixed.failure)
-            self.findings.failures["xnnpack"] = f"the fixed model does not run: {why}"
-        elif original.failure:
-            self.findings.not_checked.append(
-                "The whole model against the original, which stock LiteRT does not run"
-                f" ({_brief(original.failure)})."
-            )
-        else:
-            measured = _judged(self.old, self.new, self._cpu_measurement)
-            self.findings.measurements.append(
-                replace(measured, limit=None) if approximate else measured
-            )
+    @cached_property
+    def entries(self) -> list[Entry]:
+        """XNNPACK gives the right answers, unless it is known or seen to get the original wrong."""
+        request, plan = self.search.request, mirror(self.original, TARGETS["xnnpack"])
+        suspect = plan.hazards or plan.outcome is Outcome.FAILS
+        cpu = stock("builtin" if suspect else "xnnpack", self.search.litert)
+        cpu.fresh = "stateless" in request.allow
+        found = reference_entries(
+            self.original, self.search.original, cpu, self.tolerance, request.shapes,
+            "static-shapes" in request.allow, self.samples,
+        )  # fmt: skip
+        return [entry if suspect else self._with_trusted_engine(entry) for entry in found]
 
-    def on_gpu(self, should_load: bool) -> None:
-        old, new = self.old, self.new
-        if any(tensor.is_dynamic for tensor in new.graph.inputs):
-            old, new = old.at_declared_shapes(), new.at_declared_shapes()
-        run = new.run("gpu")
-        if run.failure and should_load and not (run.timed_out or new.run("xnnpack").failure):
-            why = _brief(run.failure)
-            self.findings.failures["gpu"] = f"the model does not run on the GPU: {why}"
-        elif run.failure or new.run("xnnpack").failure or not new.samples:
-            why = _brief(run.failure or "no sample runs on the CPU at the declared shapes")
-            self.findings.not_checked.append(f"The answers on the GPU ({why}).")
-        else:
-            measured = _judged(old, new, self._gpu_measurement)
-            outcome = run.observation.outcome if run.observation else None
-            self.findings.measurements.append(
-                replace(measured, outcome=outcome, device=new.litert.gpu)
-            )
+    def on_cpu(self, candidate: Candidate) -> Findings:
+        """Whether the rewrites have kept the function."""
+        findings, model = Findings(), candidate.model
+        for done, entry in enumerate(self.entries if model is not self.original else ()):
+            self.search.progress("Running the whole model", done, len(self.entries))
+            trial = entry.trial(model, entry.cpu.engine)
+            if trial.verdict:
+                what = "the fixed model against the original"
+                findings.add(what, trial, has_limit=not _is_approximate(candidate))
+            elif trial.run.failure and (not entry.expected.failure or self._must_run(entry, model)):
+                findings.does_not_run(trial)
+            else:
+                findings.not_checked.append(
+                    "The whole model against the original, which stock LiteRT does not run"
+                    f" ({brief(entry.expected.failure or '')})."
+                )
+        return findings
 
-    def _cpu_measurement(self, old: Entry, new: Entry) -> Measurement:
-        error = _or_infinite(old.distance("xnnpack", new, "xnnpack"))
-        quantised = is_quantised(old.model)
-        limit = self.tolerance.on_cpu(old.model)
-        if quantised and error > limit:
-            limit = self.tolerance.end_to_end(True, old.distance("xnnpack", old, "builtin") or 0)
-        what = "the fixed model against the original"
-        return Measurement(what, "xnnpack", new.signature, len(new.samples), error, limit)
+    def on_targets(self, candidate: Candidate) -> Findings:
+        """Whether each real delegate runs it rightly. It stops at the first that does not."""
+        findings = Findings()
+        for engine in self._engines(findings):
+            for done, entry in enumerate(self.entries):
+                self.search.progress("Running on the delegate", done, len(self.entries))
+                if engine != entry.cpu.name or entry.expected.failure:
+                    self._on_delegate(self._reference(done, candidate), candidate, engine, findings)
+            if not findings.passed:
+                break
+        return findings
 
-    def _gpu_measurement(self, old: Entry, new: Entry) -> Measurement:
-        error = _or_infinite(new.distance("xnnpack", new, "gpu"))
-        quantised = is_quantised(old.model)
-        limit = self.tolerance.end_to_end(quantised, on_gpu=True)
-        if quantised and error > limit:
-            gaps = old.distance("xnnpack", old, "builtin"), old.distance("xnnpack", old, "gpu")
-            limit = self.tolerance.end_to_end(True, max(gap or 0 for gap in gaps), on_gpu=True)
-        what = "the GPU against the CPU"
-        return Measurement(what, "gpu", new.signature, len(new.samples), error, limit)
+    def _on_delegate(
+        self, entry: Entry, candidate: Candidate, engine: Engine, findings: Findings
+    ) -> None:
+        trial = entry.trial(candidate.model, engine)
+        failure = trial.run.failure
+        if trial.verdict:
+            if engine != entry.cpu.name:
+                findings.add(_TITLES[engine], trial)
+        elif (entry.expected.failure and self._never_loads(candidate.model)) or (
+            failure and not (trial.run.timed_out or entry.expected.failure)
+        ):
+            findings.does_not_run(trial)
+        elif engine != "xnnpack":
+            why = brief(failure or "no sample runs on the CPU at the declared shapes")
+            findings.not_checked.append(f"The answers on the GPU ({why}).")
+
+    def _engines(self, findings: Findings) -> list[Engine]:
+        request = self.search.request
+        engines: list[Engine] = ["xnnpack"] if self._has_target("xnnpack") else []
+        if not self._has_target("gpu"):
+            return engines
+        if self.use_gpu and self.search.litert.gpu:
+            return [*engines, "gpu", "gpu16"] if request.float16 else [*engines, "gpu"]
+        no_driver = "LiteRT's GPU accelerator finds no driver on this machine"
+        why = no_driver if self.use_gpu else "only the CPU was asked for"
+        findings.not_checked.append(f"Placement and answers on the real GPU delegate: {why}.")
+        return engines
+
+    def _has_target(self, engine: Engine) -> bool:
+        return any(target.engine == engine for target in self.search.request.targets)
+
+    def _reference(self, number: int, candidate: Candidate) -> Entry:
+        """The original, unless it does not run or the fix has changed the function on purpose."""
+        entry, key = self.entries[number], (number, candidate.model)
+        if candidate.model is self.original or not (
+            entry.expected.failure or _is_approximate(candidate)
+        ):
+            return entry
+        if key not in self._own:
+            self._own = {k: own for k, own in self._own.items() if k[1] is candidate.model}
+            self._own[key] = entry.of_itself(candidate.model)
+        return self._own[key]
+
+    def _with_trusted_engine(self, entry: Entry) -> Entry:
+        plain = replace(entry, cpu=entry.cpu.on("builtin"))
+        if entry.expected.failure:
+            return entry if plain.expected.failure else plain
+        if not self._has_target("xnnpack"):
+            return entry
+        verdict = plain.trial(self.original, "xnnpack").verdict
+        return plain if verdict and not verdict.passed else entry
+
+    def _must_run(self, entry: Entry, model: Model) -> bool:
+        """Where the fix has made it load. Only the original could show which sizes suit."""
+        fitting = not any(x.is_dynamic for x in entry.pair(model).tested.graph.inputs)
+        made_loadable = _fails_on_cpu(self.original) and not _fails_on_cpu(model)
+        return fitting and made_loadable and bool(entry.of_itself(model).expected.failure)
+
+    def _never_loads(self, model: Model) -> bool:
+        """An app can register a custom op, and give an open dimension a size that suits."""
+        if any(op.type == "CUSTOM" for op in model.ops()):
+            return False
+        if any(x.is_dynamic for graph in model.entry_graphs for x in graph.inputs):
+            return False
+        return self.search.litert.observe(model, "xnnpack").outcome == "fails"
 
 
-def _judged(old: Entry, new: Entry, measure: Callable[[Entry, Entry], Measurement]) -> Measurement:
-    whole = measure(old, new)
-    cut = None if whole.passed else heads(old.graph, new.graph)
-    if cut is None:
-        return whole
-    early = measure(old.on(cut.original), old.on(cut.other))
-    return replace(early, signature=whole.signature, judged_before=cut.before)
+def _is_approximate(candidate: Candidate) -> bool:
+    return any(r.exactness is Exactness.APPROXIMATE for r in candidate.rewritten.applied)
 
 
-def _or_infinite(error: float | None) -> float:
-    return math.inf if error is None else error
-
-
-def _brief(failure: str) -> str:
-    return " ".join(failure.split())[:200].rstrip(".")
+def _fails_on_cpu(model: Model) -> bool:
+    return mirror(model, TARGETS["xnnpack"]).outcome is Outcome.FAILS

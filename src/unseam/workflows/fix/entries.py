@@ -1,138 +1,159 @@
-"""A model's entry points, each with the inputs to try it on."""
+"""The original's entry points, each with its inputs and its answers, to hold other models to."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 
-from unseam.backends import Engine, LiteRT, Run, Sample
-from unseam.compare.error import relative_error
-from unseam.compare.inputs import adapted, draw_inputs
+from unseam.backends import Engine, Run, Sample
+from unseam.backends.protocol import ON_GPU
+from unseam.compare.comparison import Comparison
+from unseam.compare.judge import Judge, Tolerance, Verdict
+from unseam.compare.pairing import Pair, Side, pairs
+from unseam.compare.probes import Probe
 from unseam.errors import UnseamError
 from unseam.ir import Graph, Model, Shape
-from unseam.ir.values import dequantize
+from unseam.workflows.verify.runner import Runner
+from unseam.workflows.verify.sampling import drawn_probes, fits
 
-_SEEDS = range(3)
-_OTHER_SIZE = 3  # added to each dynamic dimension, for one more sample
+
+@dataclass
+class Trial:
+    """One model on one engine. Without a verdict, the run says why."""
+
+    entry: "Entry"
+    pair: Pair
+    engine: Engine
+    run: Run
+    verdict: Verdict | None = None
 
 
 @dataclass
 class Entry:
-    """Each run is made once, however often it is asked for."""
+    """`cpu` gives the answers that count as right. Each trial is made once."""
 
-    litert: LiteRT
-    model: Model
-    graph: Graph
-    samples: list[Sample]
-    _runs: dict[Engine, Run] = field(default_factory=dict, init=False)
+    reference: Side
+    key: str | None  # of the signature in the fixed model, where each bucket has its own
+    probes: list[Probe]
+    is_given: bool  # the samples are the user's
+    cpu: Runner
+    tolerance: Tolerance
+    _trials: dict[tuple[Model, Engine], Trial] = field(default_factory=dict, init=False)
 
     @cached_property
-    def signature(self) -> str | None:
-        return _key(self.model, self.graph)
+    def samples(self) -> list[Sample]:
+        return [probe.sample for probe in self.probes]
 
-    def run(self, engine: Engine) -> Run:
-        if engine not in self._runs:
-            ask = partial(self.litert.run_reference, self.model, self.samples, engine, self.graph)
-            run = ask()
-            # On a busy machine, the GPU accelerator can give up waiting for a model that compiled.
-            compiled = run.observation and run.observation.outcome != "fails"
-            self._runs[engine] = ask() if run.failure and compiled else run
-        return self._runs[engine]
+    @cached_property
+    def expected(self) -> Run:
+        return self.cpu.run(self.reference.model, self.samples, self.reference.graph)
 
-    def on(self, model: Model, key: str | None = None) -> "Entry":
-        """The same inputs for another model, whose interface an opt-in may have narrowed."""
-        graph = next((s.graph for s in model.signatures if s.key == key), model.graphs[0])
-        return Entry(self.litert, model, graph, [adapted(each, graph) for each in self.samples])
+    def pair(self, model: Model) -> Pair:
+        graph = next((s.graph for s in model.signatures if s.key == self.key), model.graphs[0])
+        return Pair(self.reference, Side(model, graph))
 
-    def at_declared_shapes(self) -> "Entry":
-        """Without samples of other sizes, which a compiled GPU model does not take."""
-        declared = [tensor.shape for tensor in self.graph.inputs]
-        fitting = [each for each in self.samples if [x.shape for x in each] == declared]
-        return self if len(fitting) == len(self.samples) else replace(self, samples=fitting)
+    def trial(self, model: Model, engine: Engine) -> Trial:
+        if engine in ON_GPU and (fitting := self._at_declared_shapes(model)) is not self:
+            return fitting.trial(model, engine)
+        if (model, engine) not in self._trials:
+            kept = {
+                key: t for key, t in self._trials.items() if key[0] in (model, self.reference.model)
+            }
+            self._trials = kept | {(model, engine): self._try(self.pair(model), engine)}
+        return self._trials[model, engine]
 
-    def distance(self, engine: Engine, other: "Entry", other_engine: Engine) -> float | None:
-        """How far the other's answers are from this one's. None unless both run."""
-        ours, theirs = self.run(engine), other.run(other_engine)
-        if ours.failure or theirs.failure:
-            return None
-        errors = [0.0]
-        for expected, actual in zip(ours.outputs, theirs.outputs, strict=True):
-            sides = zip(expected, actual, self.graph.outputs, other.graph.outputs, strict=False)
-            for old, new, tensor, twin in sides:
-                if twin.quantization and twin.dtype is not tensor.dtype:
-                    new = dequantize(new, twin.quantization)
-                errors.append(relative_error(old, new, tensor))
-        return max(errors)
+    def of_itself(self, model: Model) -> "Entry":
+        """With the fixed model as its own reference, where the original can be none."""
+        pair = self.pair(model)
+        probes = [probe._replace(sample=pair.for_tested(probe.sample)) for probe in self.probes]
+        entry = replace(self, reference=pair.tested, probes=probes)
+        if self.is_given or not self.expected.failure:
+            return entry
+        return replace(entry, probes=drawn_probes(Pair(pair.tested, pair.tested), self.cpu, {}))
+
+    @cached_property
+    def _judge(self) -> Judge:
+        evaluate = self.cpu.on("xnnpack").evaluate
+        return Judge(self.reference.graph, self.samples, self.expected.outputs, evaluate)
+
+    @cached_property
+    def _subsets(self) -> dict[tuple[int, ...], "Entry"]:
+        return {tuple(range(len(self.probes))): self}
+
+    def _at_declared_shapes(self, model: Model) -> "Entry":
+        """A compiled GPU model takes no others."""
+        inputs = self.pair(model).inputs
+        kept = tuple(
+            number
+            for number, sample in enumerate(self.samples)
+            if all(
+                not x.is_dynamic or v.shape == x.shape for v, x in zip(sample, inputs, strict=True)
+            )
+        )
+        if kept not in self._subsets:
+            self._subsets[kept] = replace(self, probes=[self.probes[number] for number in kept])
+        return self._subsets[kept]
+
+    def _try(self, pair: Pair, engine: Engine) -> Trial:
+        runner, tested = self.cpu.on(engine), pair.tested
+        run = runner.run(tested.model, list(map(pair.for_tested, self.samples)), tested.graph)
+        if run.failure or not self.probes or self.expected.failure:
+            return Trial(self, pair, engine, run)
+        # A tolerance is for the rewrites: it cannot make a fault out of the GPU's own rounding.
+        usual = replace(self.tolerance, error=None) if engine in ON_GPU else self.tolerance
+        comparison = Comparison(self._judge, pair, runner.evaluate, runner.precision, usual)
+        actual = list(map(pair.in_order, run.outputs))
+        verdict = comparison.verdict(actual)
+        if engine == "gpu16" and not verdict.passed:
+            verdict = comparison.verdict(actual, self._beyond_float16(pair, verdict))
+        if not verdict.passed and usual != self.tolerance:
+            lenient = replace(comparison, tolerance=self.tolerance).verdict(actual)
+            verdict = lenient if lenient.passed else verdict
+        return Trial(self, pair, engine, run, verdict)
+
+    def _beyond_float16(self, pair: Pair, verdict: Verdict) -> list[int]:
+        """The extreme inputs that the original does not survive either, so that no app has them."""
+        extremes = [number for number, probe in enumerate(self.probes) if probe.is_extreme]
+        if pair.is_one_model or all(verdict.by_sample[number] <= 1 for number in extremes):
+            return extremes
+        before = self._original_in_float16
+        return [number for number in extremes if not before or before.by_sample[number] > 1]
+
+    @cached_property
+    def _original_in_float16(self) -> Verdict | None:
+        runner, side = self.cpu.on("gpu16"), self.reference
+        run = runner.run(side.model, self.samples, side.graph)
+        return None if run.failure else self._judge.verdict(run.outputs, runner.precision)
 
 
 def reference_entries(
-    litert: LiteRT,
     original: Model,
     base: Model,
-    pinned: Mapping[str, Shape] | None,
-    given: list[Sample] | None,
-) -> dict[str | None, Entry]:
-    """The original's entry for each signature of `base`, which is the original or its buckets.
+    cpu: Runner,
+    tolerance: Tolerance,
+    shapes: Mapping[str, Shape],
+    pins: bool,
+    given: Mapping[Graph, list[Sample]],
+) -> list[Entry]:
+    """One for each signature of `base`, which is the original or its buckets.
 
-    `pinned` is None where dynamic dimensions stay open, so that another size is tried too.
+    `shapes` are tried beside the usual sizes, or in their place if the fix `pins` them.
     """
-    entries, used = {}, False
-    for graph in base.entry_graphs:
-        source, sizes = _source(original, base, graph), None
-        if pinned is not None:
-            sizes = {
-                t.name: pinned.get(t.name, t.shape) if t.is_dynamic else t.shape
-                for t in graph.inputs
-            }
-        own = list(_fitting(given, graph, sizes)) if given and source is original.graphs[0] else []
-        entry = (
-            Entry(litert, original, source, own) if own else _drawn(litert, original, source, sizes)
-        )
-        entries[_key(base, graph)], used = entry, used or bool(own)
-    if given and not used:
-        shapes = [list(value.shape) for value in given[0]]
-        raise UnseamError(f"no sample has the pinned shapes; the first is {shapes}. See --shape.")
+    entries = []
+    for pair in pairs(original, base):
+        graph = pair.reference.graph
+        sizes = {
+            x.name: shapes.get(x.name, twin.shape)
+            for x, twin in zip(graph.inputs, pair.inputs, strict=True)
+            if x.is_dynamic
+        }
+        own = [sample for sample in given.get(graph, ()) if fits(sample, pair)]
+        if pins and base is original:
+            wanted = [sizes.get(x.name, x.shape) for x in graph.inputs]
+            own = [sample for sample in own if [value.shape for value in sample] == wanted]
+        probes = [Probe(f"sample {number}", sample) for number, sample in enumerate(own)]
+        probes = probes or drawn_probes(pair, cpu, sizes if pins else shapes, pins)
+        entries.append(Entry(pair.reference, pair.tested.key, probes, bool(own), cpu, tolerance))
+    if given and not any(entry.is_given for entry in entries):
+        first = [list(value.shape) for value in next(iter(given.values()))[0]]
+        raise UnseamError(f"no sample has the pinned shapes; the first is {first}. See --shape.")
     return entries
-
-
-def _key(model: Model, graph: Graph) -> str | None:
-    return next((signature.key for signature in model.signatures if signature.graph is graph), None)
-
-
-def _source(original: Model, base: Model, graph: Graph) -> Graph:
-    """A bucket's key is that of the signature it came from, with its shapes added."""
-    if base is original:
-        return graph
-    parents = [s for s in original.signatures if (_key(base, graph) or "").startswith(s.key)]
-    return max(parents, key=lambda s: len(s.key)).graph if parents else original.graphs[0]
-
-
-def _fitting(
-    samples: list[Sample], graph: Graph, sizes: Mapping[str, Shape] | None
-) -> Iterator[Sample]:
-    for sample in samples:
-        pairs = zip(sample, graph.inputs, strict=True)
-        if sizes is None or all(value.shape == sizes[tensor.name] for value, tensor in pairs):
-            yield sample
-
-
-def _drawn(litert: LiteRT, model: Model, graph: Graph, sizes: Mapping[str, Shape] | None) -> Entry:
-    samples = [draw_inputs(graph, seed, shapes=sizes) for seed in _SEEDS]
-    if sizes is None and any(tensor.is_dynamic for tensor in graph.inputs):
-        samples.append(draw_inputs(graph, 0, shapes=other_sizes(graph)))
-    entry = Entry(litert, model, graph, samples)
-    if not entry.run("xnnpack").failure:
-        return entry
-    # Some models refuse negative inputs, or other sizes.
-    runs = [s for s in samples if not litert.run_reference(model, [s], "xnnpack", graph).failure]
-    return replace(entry, samples=runs) if runs else entry
-
-
-def other_sizes(graph: Graph) -> dict[str, Shape]:
-    return {
-        tensor.name: tuple(
-            size + _OTHER_SIZE * (declared < 0)
-            for size, declared in zip(tensor.shape, tensor.signature, strict=False)
-        )
-        for tensor in graph.inputs
-        if tensor.signature
-    }

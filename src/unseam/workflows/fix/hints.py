@@ -1,5 +1,7 @@
 """What the opt-ins that the user did not give would gain."""
 
+from collections.abc import Iterable
+
 from unseam.rewrites import all_rewrites
 from unseam.workflows.fix.result import OptInHint
 from unseam.workflows.fix.search import Candidate, Search
@@ -12,17 +14,21 @@ def opt_in_hints(search: Search, best: Candidate) -> list[OptInHint]:
     """Each word that helps by itself, and all of them together if that helps more."""
     words = _relevant(search, best)
     tried: dict[tuple[str, ...], Candidate]
-    tried = {(word,): search.allowing([word]).best() for word in words}
+    tried = {(word,): _reached(search, [word]) for word in words}
     helpful = {allow: found for allow, found in tried.items() if _is_better(found, best)}
-    together = tuple(word for word in words if word != "explicit-state")
-    if len(together) > 1:
-        found = search.allowing(together).best()
+    if len(together := tuple(words)) > 1:
+        found = _reached(search, together)
         if all(_is_better(found, other) for other in [best, *helpful.values()]):
             helpful[together] = found
     return [
         OptInHint(list(allow), {plan.target.name: summarise(plan) for plan in found.plans})
         for allow, found in helpful.items()
     ]
+
+
+def _reached(search: Search, words: Iterable[str]) -> Candidate:
+    wider = search.allowing(words)
+    return wider.safe(wider.best())
 
 
 def _relevant(search: Search, best: Candidate) -> list[str]:
@@ -42,7 +48,8 @@ def _relevant(search: Search, best: Candidate) -> list[str]:
     if left and any(x.is_dynamic for graph in best.model.entry_graphs for x in graph.inputs):
         words.add("static-shapes")
     given = search.request.allow
-    return sorted(words - given - (_STATE if given & _STATE else set()))
+    # Dropping state changes the answers, and explicit state reaches as far.
+    return sorted(words - given - (_STATE if given & _STATE else {"stateless"}))
 
 
 def _is_better(found: Candidate, other: Candidate) -> bool:

@@ -1,6 +1,6 @@
 """`--cut`: the fixed model as a head for the accelerator and a tail for the CPU."""
 
-from unseam.compare.limits import Tolerance
+from unseam.compare.judge import Tolerance
 from unseam.errors import UnseamError
 from unseam.ir import Model
 from unseam.partition import mirror
@@ -23,8 +23,10 @@ def head_and_tail(
     if best.model.metadata or best.model.trailer:
         notes.append("The head and the tail have no metadata: it describes the whole model.")
     if mirror(head, plan.target).hazards:  # a tensor can be lost by becoming an output
-        request = Request([plan.target], skip=search.request.skip)
+        request = Request([plan.target], skip=search.request.skip, float16=search.request.float16)
         again = Verifier(head, Search(head, request, search.litert), tolerance, depth).run()
+        if not again.verification.passed:
+            notes.append(f"Not cut: in the head, {again.findings.complaint}.")
+            return []
         head = again.candidate.model
-        notes += [f"In the head: {warning}" for warning in again.warnings]
     return [head, tail]

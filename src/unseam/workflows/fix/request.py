@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 from unseam.errors import UnseamError
 from unseam.ir import Shape
@@ -14,6 +14,8 @@ from unseam.workflows.sources import Words, words
 
 Progress: TypeAlias = Callable[[str, int, int], None]
 """Told the stage, how many of its steps are done, and how many there are."""
+
+AppPrecision: TypeAlias = Literal["default", "float32"]
 
 DEFAULT_MAX_GROWTH = 4.0
 
@@ -26,6 +28,7 @@ class Request:
     skip: frozenset[str] = frozenset()
     max_partitions: int | None = None
     max_growth: float = DEFAULT_MAX_GROWTH
+    float16: bool = True  # the app leaves the accelerator at its default precision
 
 
 def opt_ins(given: Words) -> frozenset[str]:
@@ -33,6 +36,12 @@ def opt_ins(given: Words) -> frozenset[str]:
     if {"stateless", "explicit-state"} <= allowed:
         raise UnseamError("stateless and explicit-state exclude each other; allow one of them.")
     return allowed
+
+
+def uses_float16(precision: str) -> bool:
+    if precision not in get_args(AppPrecision):
+        raise UnseamError(f"--precision is {precision!r}; give default or float32.")
+    return precision == "default"
 
 
 def skipped_rewrites(only: Words, skip: Words) -> frozenset[str]:

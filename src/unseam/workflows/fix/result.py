@@ -1,6 +1,6 @@
 """What `fix` did. The JSON output has the same fields."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from unseam.display import Displayable
 from unseam.workflows.gates.result import GateReport
@@ -36,11 +36,24 @@ class Measurement:
     limit: float | None  # None under `approximate`, where the error is only reported
     device: str | None = None
     outcome: str | None = None  # the real delegate's placement, where its log gives it
-    judged_before: str | None = None  # ops that turn rounding into a jump
+    judged_before: str | None = None  # where it was taken inside the graph, ahead of what
+    precision: str = "float32"  # or "float16", the GPU's default
+    inputs: str = "drawn"  # or "yours"
 
     @property
     def passed(self) -> bool:
         return self.limit is None or self.error <= self.limit
+
+
+@dataclass(frozen=True)
+class Healed:
+    """A fault of a delegate that no rewrite was waiting for."""
+
+    ops: list[str]
+    layer: str
+    target: str
+    fault: str  # "wrong", "float16" or "crashes" as measured; or else the code of a rule
+    rewrite: str | None  # that cured it; None if the ops now stay on the CPU
 
 
 @dataclass(frozen=True)
@@ -51,6 +64,7 @@ class Verification:
     measurements: list[Measurement]
     not_checked: list[str]
     backed_out: list[str]
+    healed: list[Healed] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -100,3 +114,5 @@ class FixResult(Displayable):
     warnings: list[str]
     quantization: QuantizationReport | None = None
     gates: GateReport | None = None  # on the file that was written
+    rejected: str | None = None  # where the result is kept, if it failed verification
+    reproducer: str | None = None  # of the first fault that was healed, for a bug report

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import get_args
 
 from unseam.backends import LiteRT
-from unseam.compare.limits import Tolerance
-from unseam.compare.samples import load_samples
+from unseam.compare.judge import Tolerance
+from unseam.compare.samples import REPRODUCER_MARK, samples_by_graph
 from unseam.cost.footprint import peak_tensor_bytes
 from unseam.display import made_from
 from unseam.errors import UnseamError
@@ -15,16 +15,19 @@ from unseam.ir.collector import rare_collections
 from unseam.partition import mirror
 from unseam.rewrites.shapes.buckets import padding_waste, with_buckets
 from unseam.tflite import write_model
-from unseam.workflows.check import check
 from unseam.workflows.fix.files import accept_loss, destinations, finish
+from unseam.workflows.fix.gating import measured_gates
 from unseam.workflows.fix.hints import opt_in_hints
 from unseam.workflows.fix.parts import head_and_tail
+from unseam.workflows.fix.rejection import next_step
 from unseam.workflows.fix.request import (
     DEFAULT_MAX_GROWTH,
+    AppPrecision,
     Progress,
     Request,
     opt_ins,
     skipped_rewrites,
+    uses_float16,
 )
 from unseam.workflows.fix.result import Change, FixResult, Size, TargetChange
 from unseam.workflows.fix.search import Candidate, Search
@@ -43,8 +46,10 @@ from unseam.workflows.sources import (
     load,
     model_sources,
     resolve_targets,
+    unused_path,
 )
 from unseam.workflows.summary import summarise
+from unseam.workflows.verify.reproducer import Destination, self_contained
 
 
 def fix(
@@ -63,6 +68,7 @@ def fix(
     calibration: StrPath | None = None,
     activations: str = "int8",
     tool_python: StrPath | None = None,
+    precision: AppPrecision = "default",
     verify: Depth = "all",
     tolerance: float | None = None,
     tolerance_steps: int = 1,
@@ -75,7 +81,8 @@ def fix(
     """Rewrite a model so that every target takes as much of it as can be, and verify the result.
 
     `output` defaults to `NAME.fixed.tflite` beside the model. It is written even if nothing needed
-    fixing, and never if verification failed. `shapes` goes by input name; the key "" stands for
+    fixing. If the result fails verification, it goes to `rejected` instead, and `output` is left
+    alone. `shapes` goes by input name; the key "" stands for
     every dynamic input that the shape fits. A bucket is a size for the dynamic dimensions, a shape,
     or shapes by name. `gates` judge the written file. The other arguments are the command's flags.
     """
@@ -84,10 +91,11 @@ def fix(
     original = load(model)
     paths = destinations(original, output, cut, [samples, calibration, *(t.source for t in chosen)])
     losses = accept_loss(original, drop_unknown_fields)
-    pinned = resolve_shapes(original, shapes or {}, allowed)
+    pinned = resolve_shapes(original, shapes or {})
     sizes = resolve_buckets(original, buckets, pinned, allowed)
-    request = Request(chosen, allowed, pinned, skipped_rewrites(only, skip), max_growth=max_growth)
-    given = None if samples is None else load_samples(Path(samples), original)
+    skipped, float16 = skipped_rewrites(only, skip), uses_float16(precision)
+    request = Request(chosen, allowed, pinned, skipped, max_growth=max_growth, float16=float16)
+    given = {} if samples is None else samples_by_graph(Path(samples), original)
     if not quantize and (calibration is not None or activations != "int8"):
         raise UnseamError("--calibration and --activations need --quantize.")
     if quantize and sizes:
@@ -107,10 +115,15 @@ def fix(
             verifier = Verifier(admission.model, search, limits, verify, admission.samples, choose)
         verified = verifier.run()
         best = verified.candidate
-        hints, notes = opt_in_hints(search, best), tuner.notes
-        parts = head_and_tail(best, search, limits, verify, notes) if cut else []
+        hints, notes = opt_in_hints(search, best), tuner.notes + verified.notes
+        parts = (
+            head_and_tail(best, search, limits, verify, notes)
+            if cut and verified.verification.passed
+            else []
+        )
+        reproducer = _reproducer(verifier, verified, paths[0])
         quantization = admission.report(best.model) if admission else None
-    fixed, written, changes = best.model, [], _changes(verified)
+    fixed, written, rejected, changes = best.model, [], None, _changes(verified)
     if admission and quantization:
         changes = _changes(admission.in_float) + changes
         verified = admission.joined_with(verified, quantization)
@@ -124,8 +137,12 @@ def fix(
         for part, path in zip([fixed, *parts], paths, strict=False):
             write_model(part, path)
             written.append(str(path))
-    names = [target.source or target.name for target in chosen]
-    judged = check(written[0], names, gates=gates).gates if gates and written else None
+    else:
+        rejected = unused_path(paths[0].with_stem(f"{paths[0].stem}.rejected"))
+        write_model(fixed, rejected)
+        notes.append(next_step(verified, hints, rejected))
+    measured = verified.verification.measurements
+    judged = measured_gates(written[0], chosen, gates, measured) if gates and written else None
     result = FixResult(
         label(original),
         written,
@@ -140,6 +157,8 @@ def fix(
         verified.warnings,
         quantization,
         judged,
+        str(rejected) if rejected else None,
+        reproducer,
     )
     models = [*model_sources(model), *map(Path, written[:1])]
     return made_from(result, models, [target.source or target.name for target in chosen])
@@ -191,4 +210,19 @@ def _changes(verified: Verified) -> list[Change]:
     if rewritten.dead_ops:
         summary = "Remove ops whose results nothing uses."
         changes.append(Change("remove-dead-ops", "exact", rewritten.dead_ops, summary, [], 0.0))
+    if guards := rewritten.guards:
+        summary = (
+            "Refuse sizes that the file does not declare, at which the answers would be wrong."
+        )
+        changes.append(Change("pin-inputs", "exact", len(guards), summary, guards, 0.0))
     return changes
+
+
+def _reproducer(verifier: Verifier, verified: Verified, output: Path) -> str | None:
+    """Of the first fault that was found by running the delegate, beside the output."""
+    first = verifier.healer.first
+    if first is None or not (verified.verification.healed or not verified.verification.passed):
+        return None
+    model, on_any_input = self_contained(*first)
+    destination = Destination(output.with_stem(f"{output.stem}{REPRODUCER_MARK}"))
+    return destination.write(model, first[0].samples[0], not on_any_input).path

@@ -5,29 +5,38 @@ not, an op that is freed may be stranded all the same, so each rewrite must show
 """
 
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 from unseam.backends import LiteRT
+from unseam.compare.in_float import is_hybrid, is_rounded
 from unseam.cost import Kernel, op_nanoseconds
 from unseam.cost.footprint import peak_tensor_bytes, weight_bytes
 from unseam.ir import Model, Op
+from unseam.ir.copying import copy_model
 from unseam.ir.loops import LOOPS, trip_count
+from unseam.ir.undelegated import can_keep_on_cpu, keep_on_cpu
 from unseam.partition import Outcome, Plan, mirror
 from unseam.partition.measures import fallback_milliseconds
 from unseam.rewrites import all_rewrites
 from unseam.rewrites.driver import apply_rewrites
+from unseam.rewrites.editor import number_new_tensors
 from unseam.rewrites.result import RewriteBug, Rewritten, Site
-from unseam.rewrites.rewrite import Context, LeftBehind
+from unseam.rewrites.rewrite import Context, Exactness, LeftBehind
 from unseam.targets import Effect
 from unseam.workflows.fix.request import Progress, Request
+from unseam.workflows.fix.result import Healed
 from unseam.workflows.fixable import rewrites_naming
+from unseam.workflows.layers import source_layer
 from unseam.workflows.summary import Reason, op_refs, reasons
 
 GROWTH_ALLOWANCE = 32 * 2**20
 """Bytes by which any model may grow, since a ratio means little for a small one."""
+
+WORTH_OTHER_ANSWERS = 1.25
+"""The least speed-up for which a quantised model may round differently."""
 
 
 class Merit(NamedTuple):
@@ -50,6 +59,7 @@ class Candidate:
     forced: frozenset[str]
     plans: list[Plan]
     merit: Merit
+    healed: list[Healed] = field(default_factory=list)
 
     @property
     def model(self) -> Model:
@@ -90,6 +100,11 @@ class Search:
         request = replace(self.request, allow=self.request.allow.union(more))
         return Search(self.original, request, self.litert, self.progress)
 
+    @property
+    def context(self) -> Context:
+        request = self.request
+        return Context(request.targets, self.litert, request.allow, request.shapes)
+
     def best(self) -> Candidate:
         best = self.attempt()
         for name in best.counts:
@@ -97,20 +112,88 @@ class Search:
                 break
             if name in best.counts:
                 best = min(best, self.attempt(best.skip | {name}), key=lambda each: each.merit)
+        best = self._worth_the_change(best)
         if best.model is self.original or best.merit < self.unchanged.merit:
             return best
         return self.attempt(frozenset(rewrite.name for rewrite in all_rewrites()))
 
+    def safe(self, candidate: Candidate) -> Candidate:
+        """With each op on the CPU that a delegate is known to get wrong, and no rewrite cured."""
+        while doomed := _doomed(candidate):
+            told = [
+                Healed([op.label], source_layer(op), plan.target.name, code, None)
+                for op, (plan, code) in doomed.items()
+            ]
+
+            def keep(result: Rewritten, twins: dict[Op, Op]) -> None:
+                for op in doomed:
+                    keep_on_cpu(result.model, twins[op])
+
+            candidate = self.revised(candidate, keep)
+            candidate.healed += told
+        return candidate
+
+    def revised(
+        self, candidate: Candidate, edit: Callable[[Rewritten, dict[Op, Op]], object]
+    ) -> Candidate:
+        """`edit` gets a copy, and the copy's op for each of the candidate's."""
+        old = candidate.rewritten
+        new = replace(
+            old, model=copy_model(old.model), patches=[*old.patches], guards=[*old.guards]
+        )
+        twins = dict(zip(old.model.ops(), new.model.ops(), strict=True))
+        new.declined = {twins[op]: why for op, why in old.declined.items() if op in twins}
+        edit(new, twins)
+        found = self._candidate(self.legalised(new), candidate.skip, candidate.forced)
+        return replace(found, healed=[*candidate.healed])
+
+    def legalised(self, edited: Rewritten) -> Rewritten:
+        """Makes what an edit has brought in acceptable, and tidies nothing, which would undo it."""
+        withheld = edited.withheld.keys() | self.dropped
+        cures = [r for r in all_rewrites() if not (r.always or r.whole_model or r.name in withheld)]
+        again = apply_rewrites(
+            edited.model, cures, self.context, self.banned, endangered=self._endangered
+        )
+        for graph in again.model.graphs:
+            number_new_tensors(graph)
+        if again.model is edited.model:
+            return edited
+        return replace(
+            edited,
+            model=again.model,
+            patches=edited.patches + again.patches,
+            declined=again.declined,
+        )
+
+    def _worth_the_change(self, best: Candidate) -> Candidate:
+        """Other rounding in one quantised op moves every answer after it. That must buy a lot."""
+        moving = {
+            patch.rewrite.name
+            for patch in best.rewritten.patches
+            if patch.exactness is not Exactness.EXACT
+            if any(is_hybrid(op) or any(map(is_rounded, op.tensors)) for op in patch.before)
+        }
+        if not moving:
+            return best
+        plain = self.attempt(best.skip | moving)
+        for name in moving:
+            plain.rewritten.withheld[name] = (
+                "it would move a quantised model's answers, for little gain"
+            )
+        if plain.merit[:-2] > best.merit[:-2]:
+            return best
+        costs = zip(plain.merit[-2:], best.merit[-2:], strict=True)
+        return best if any(old > WORTH_OTHER_ANSWERS * new for old, new in costs) else plain
+
     def attempt(
         self, skip: frozenset[str] = frozenset(), forced: frozenset[str] = frozenset()
     ) -> Candidate:
-        request = self.request
         withheld = dict.fromkeys(skip, "the model as a whole does not gain by it") | self.dropped
         try:
             rewritten = apply_rewrites(
                 self.original,
                 [rewrite for rewrite in all_rewrites() if rewrite.name not in withheld],
-                Context(request.targets, self.litert, request.allow, request.shapes),
+                self.context,
                 self.banned,
                 lambda done, total: self.progress("Rewriting", done, total),
                 forced,
@@ -176,6 +259,19 @@ class Search:
             sum(map(_nanoseconds, plans)),
         )
         return Candidate(rewritten, skip, forced, plans, merit)
+
+
+def _doomed(candidate: Candidate) -> dict[Op, tuple[Plan, str]]:
+    """Each with the placement and the rule that say so."""
+    return {
+        op: (plan, finding.code)
+        for plan in candidate.plans
+        if plan.target.is_delegate and not plan.struck(Effect.FAILS)
+        for graph in plan.graphs.values()
+        for op in filter(can_keep_on_cpu, graph.findings)
+        for finding in graph.acting(op)
+        if finding.effect in (Effect.HAZARD, Effect.BREAKS)
+    }
 
 
 def _nanoseconds(plan: Plan) -> int:

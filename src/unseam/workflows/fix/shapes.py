@@ -16,12 +16,8 @@ BucketSpec: TypeAlias = int | Sequence[int] | Mapping[str, Sequence[int]]
 MAX_BUCKETS = 64
 
 
-def resolve_shapes(
-    model: Model, given: Mapping[str, Sequence[int]], allow: frozenset[str]
-) -> dict[str, Shape]:
+def resolve_shapes(model: Model, given: Mapping[str, Sequence[int]]) -> dict[str, Shape]:
     """The shapes by tensor name. An input goes by that name, or by its name in a signature."""
-    if given and "static-shapes" not in allow:
-        raise UnseamError("--shape changes the model's interface; add --allow static-shapes.")
     resolved = {}
     for name, sizes in given.items():
         for tensor in _named(model, name) if name != UNNAMED else _unnamed(model, sizes):
@@ -89,7 +85,7 @@ def resolve_buckets(
         if isinstance(spec, int):
             spec = _with_size(dynamic, usual, spec)
         named = spec if isinstance(spec, Mapping) else {UNNAMED: spec}
-        buckets.append(usual | resolve_shapes(model, named, allow))
+        buckets.append(usual | resolve_shapes(model, named))
     return buckets
 
 

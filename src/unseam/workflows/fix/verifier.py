@@ -1,26 +1,26 @@
-"""Finding the best fix that stock LiteRT confirms, and backing out what it does not."""
+"""Finding the best fix that stock LiteRT confirms: backing out, healing, or else failing."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, TypeAlias
 
 from unseam.backends import Sample
-from unseam.compare.limits import Tolerance
-from unseam.ir import Model
-from unseam.partition import Outcome, mirror
-from unseam.rewrites.proof import prove
-from unseam.rewrites.rewrite import Exactness
-from unseam.targets import TARGETS
-from unseam.workflows.fix.end_to_end import Comparison, Findings
-from unseam.workflows.fix.entries import Entry, reference_entries
+from unseam.compare.judge import Tolerance
+from unseam.ir import Graph, Model
+from unseam.rewrites.patch_check import check_patch
+from unseam.workflows.fix.end_to_end import EndToEnd
+from unseam.workflows.fix.findings import Findings
+from unseam.workflows.fix.heal import Healer
+from unseam.workflows.fix.resizing import Resizing
 from unseam.workflows.fix.result import Verification
 from unseam.workflows.fix.search import Candidate, Search
 
 Depth: TypeAlias = Literal["all", "cpu", "none"]
 
 _STRIKES = 3  # rounds in which a rewrite's patches may fail before it is dropped whole
+_HEALING_ROUNDS = 24
 
 
 @dataclass
@@ -29,6 +29,17 @@ class Verified:
     verification: Verification
     patch_errors: dict[str, float] = field(default_factory=dict)  # the largest, by rewrite
     warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    findings: Findings = field(default_factory=Findings)
+
+
+@dataclass
+class _Patches:
+    """What checking each patch showed."""
+
+    errors: dict[str, float] = field(default_factory=dict)  # the largest, by rewrite
+    unchecked: Counter[tuple[str, str]] = field(default_factory=Counter)  # by rewrite and reason
+    wrong: bool = False
 
 
 @dataclass
@@ -37,144 +48,150 @@ class Verifier:
     search: Search
     tolerance: Tolerance
     depth: Depth = "all"
-    samples: list[Sample] | None = None
+    samples: Mapping[Graph, list[Sample]] = field(default_factory=dict)
     choose: Callable[[Search], Candidate] = Search.best
     strikes: Counter[str] = field(default_factory=Counter)
 
+    @cached_property
+    def healer(self) -> Healer:
+        return Healer(self.search, self.tolerance)
+
     def run(self) -> Verified:
-        inputs = "yours" if self.samples else "drawn"
         if self.depth == "none":
-            skipped = ["Anything: verification was turned off."]
-            return Verified(
-                self.choose(self.search),
-                Verification(True, inputs, 0, [], skipped, self.search.backed_out),
+            skipped = Findings(not_checked=["Anything: verification was turned off."])
+            return self._verified(
+                self.search.safe(self.choose(self.search)), _Patches(), skipped, 0
             )
         while True:
-            candidate = self.choose(self.search)
-            errors, unchecked, wrong = self._prove_patches(candidate)
-            if wrong:
+            chosen = self.search.safe(self.choose(self.search))
+            patches = self._check_patches(chosen)
+            if patches.wrong:
                 continue
-            findings = self._end_to_end(candidate)
-            if findings.excess <= 1 or not self._back_out(candidate, findings):
+            candidate, findings = self._on_cpu(chosen)
+            if findings.passed:
                 break
-        not_checked = [
-            f"{count} patch{'es' * (count > 1)} of {name}, as the original ops do not run ({why})."
-            for (name, why), count in unchecked.items()
-        ]
-        # An original that is just as wrong has been left unfixed, which is no failure of the fix.
-        inherited = findings.excess > 1 and findings.right_on_cpu and self._is_inherited(candidate)
-        verification = Verification(
-            findings.excess <= 1 or inherited,
-            inputs,
-            len(candidate.rewritten.patches) - unchecked.total(),
-            findings.measurements,
-            list(dict.fromkeys(not_checked + findings.not_checked)),
-            self.search.backed_out,
-        )
-        lead = "Like the original, this model is not right" if inherited else "Verification failed"
-        warnings = [f"{lead}: {findings.complaint}."] if findings.excess > 1 else []
-        return Verified(candidate, verification, errors, warnings)
+            if not self._back_out(chosen, findings):
+                return self._verified(candidate, patches, findings, len(chosen.rewritten.patches))
+        first = self._end_to_end.on_targets(candidate)
+        healed, on_targets = self._heal(candidate, first)
+        is_split = healed.merit[:-1] > candidate.merit[:-1]
+        if (is_split or not on_targets.passed) and (
+            other := self._without_a_rewrite(chosen, healed if on_targets.passed else None)
+        ):
+            for name in other:
+                self.search.drop(name, f"with it, {first.complaint}")
+            return self.run()
+        if healed is not candidate:
+            healed, findings = self._on_cpu(healed)
+        count = len(healed.rewritten.patches)
+        return self._verified(healed, patches, findings + on_targets, count)
 
-    def _prove_patches(
-        self, candidate: Candidate
-    ) -> tuple[dict[str, float], Counter[tuple[str, str]], bool]:
-        """The largest error by rewrite; what could not be run; and whether any patch is wrong."""
-        errors: dict[str, float] = {}
-        unchecked: Counter[tuple[str, str]] = Counter()
-        faults: dict[str, list[str]] = {}
+    @cached_property
+    def _end_to_end(self) -> EndToEnd:
+        return EndToEnd(
+            self.original, self.search, self.tolerance, self.samples, self.depth == "all"
+        )
+
+    @cached_property
+    def _resizing(self) -> Resizing:
+        return Resizing(self.search, self._end_to_end.entries)
+
+    def _check_patches(self, candidate: Candidate) -> _Patches:
+        found, faults = _Patches(), dict[str, list[str]]()
         patches = candidate.rewritten.patches
         for done, patch in enumerate(patches):
             self.search.progress("Checking each patch", done, len(patches))
-            name, proof = patch.rewrite.name, prove(patch, self.search.litert, self.tolerance)
-            errors[name] = max(errors.get(name, 0.0), proof.error)
-            if proof.unchecked:
-                unchecked[name, proof.unchecked.strip().splitlines()[0][:160].rstrip(".")] += 1
-            elif proof.fault:
+            name, checked = (
+                patch.rewrite.name,
+                check_patch(patch, self.search.litert, self.tolerance),
+            )
+            found.errors[name] = max(found.errors.get(name, 0.0), checked.error)
+            if checked.unchecked:
+                why = checked.unchecked.strip().splitlines()[0][:160].rstrip(".")
+                found.unchecked[name, why] += 1
+            elif checked.fault:
                 self.search.banned.add((name, patch.origins))
-                faults.setdefault(name, []).append(f"on {patch.root.label}, {proof.fault}")
-        for name, found in faults.items():
+                faults.setdefault(name, []).append(f"on {patch.root.label}, {checked.fault}")
+        for name, where in faults.items():
             self.search.backed_out.append(
-                f"{name} at {len(found)} op{'s' * (len(found) > 1)}: {found[0]}"
+                f"{name} at {len(where)} op{'s' * (len(where) > 1)}: {where[0]}"
             )
             self.strikes[name] += 1
             if self.strikes[name] >= _STRIKES:
                 self.search.dropped[name] = "its results failed verification"
-        return errors, unchecked, bool(faults)
+        found.wrong = bool(faults)
+        return found
 
-    @cached_property
-    def _entries(self) -> dict[str | None, Entry]:
-        search, request = self.search, self.search.request
-        pinned = request.shapes if "static-shapes" in request.allow else None
-        return reference_entries(
-            search.litert, self.original, search.original, pinned, self.samples
-        )
-
-    def _end_to_end(self, candidate: Candidate) -> Findings:
-        findings, model = Findings(), candidate.model
-        approximate = any(r.exactness is Exactness.APPROXIMATE for r in candidate.rewritten.applied)
-        made_loadable = self._original_fails_on_cpu and not _fails_on_cpu(model)
-        gpu_plan = next((plan for plan in candidate.plans if plan.target.engine == "gpu"), None)
-        on_gpu = gpu_plan is not None and self._gpu_is_usable(findings)
-        for done, (key, old) in enumerate(self._entries.items()):
-            self.search.progress("Running the whole model", done, len(self._entries))
-            new = old if model is self.original else old.on(model, key)
-            comparison = Comparison(old, new, self.tolerance, findings)
-            if new is not old:
-                comparison.on_cpu(approximate, made_loadable)
-            if gpu_plan and on_gpu and findings.right_on_cpu:
-                comparison.on_gpu(gpu_plan.outcome is not Outcome.FAILS)
-        if any(measured.engine == "gpu" for measured in findings.measurements):
-            findings.not_checked.append("float16 arithmetic: the GPU was run in float32.")
-        return findings
-
-    def _gpu_is_usable(self, findings: Findings) -> bool:
-        if self.depth == "cpu":
-            why = "only the CPU was asked for"
-        elif not self.search.litert.gpu:
-            why = "LiteRT's GPU accelerator finds no driver on this machine"
-        else:
-            return True
-        findings.not_checked.append(f"Placement and answers on the real GPU delegate: {why}.")
-        return False
+    def _on_cpu(self, candidate: Candidate) -> tuple[Candidate, Findings]:
+        """At the declared sizes and at others, for which it may get a guard."""
+        findings = self._end_to_end.on_cpu(candidate)
+        if not findings.passed or any(m.limit is None for m in findings.measurements):
+            return candidate, findings
+        guarded = self._resizing.guarded(candidate)
+        if guarded is None:
+            findings.complaints.append("the model answers wrongly when an input is resized")
+        elif guarded is not candidate:
+            if not guarded.merit < self.search.unchanged.merit:  # it only put back an earlier guard
+                return self.search.unchanged, Findings()
+            return guarded, self._end_to_end.on_cpu(guarded)
+        return candidate, findings
 
     def _back_out(self, candidate: Candidate, findings: Findings) -> bool:
         """Drop the rewrite without which the model passes, or else comes nearest to passing."""
-        only_gpu, unchanged = findings.right_on_cpu, self.search.unchanged
-        if only_gpu and not unchanged.merit.hazards and self._original_findings.excess > 1:
-            return False  # whatever is wrong with the original is no rewrite's doing
         trials = []
         for name in candidate.counts:
-            without = self.search.attempt(candidate.skip | {name}, candidate.forced)
-            excess = self._end_to_end(without).excess
-            # A model that the delegate cannot load gives no wrong answer, but is no cure.
-            if without.merit.failures <= candidate.merit.failures or not only_gpu:
-                trials.append((max(excess, 1), without.merit, name))
-        if not trials:
-            return False
-        excess, _, culprit = min(trials)
-        if excess > 1 and only_gpu and not self._original_passes:
-            return False
-        self.search.drop(culprit, f"with it, {findings.complaint}")
-        return True
+            without, found = self._on_cpu(self._without(candidate, [name]))
+            trials.append((not found.passed, found.excess, without.merit, name))
+        if trials:
+            self.search.drop(min(trials)[-1], f"with it, {findings.complaint}")
+        return bool(trials)
 
-    @cached_property
-    def _original_fails_on_cpu(self) -> bool:
-        return _fails_on_cpu(self.original)
+    def _heal(self, candidate: Candidate, findings: Findings) -> tuple[Candidate, Findings]:
+        for done in range(_HEALING_ROUNDS):
+            if findings.passed:
+                break
+            self.search.progress("Healing", done, _HEALING_ROUNDS)
+            if (healed := self.healer.healed(candidate, findings.failed[0])) is None:
+                break
+            candidate, findings = healed, self._end_to_end.on_targets(healed)
+        return candidate, findings
 
-    @cached_property
-    def _original_findings(self) -> Findings:
-        return self._end_to_end(self.search.unchanged)
+    def _without_a_rewrite(self, chosen: Candidate, healed: Candidate | None) -> list[str]:
+        """Those to leave out for a right model that is better than the healed one, if any."""
+        choices = [*([name] for name in chosen.counts), list(chosen.counts)]
+        others = [(self._without(chosen, names), names) for names in choices if names]
+        for other, names in sorted(others, key=lambda each: each[0].merit):
+            if healed and other.merit >= healed.merit:
+                break
+            if not other.merit.hazards and self._end_to_end.on_targets(other).passed:
+                return names
+        return []
 
-    @property
-    def _original_passes(self) -> bool:
-        found = self._original_findings
-        return bool(found.measurements) and found.excess <= 1
+    def _without(self, candidate: Candidate, names: Iterable[str]) -> Candidate:
+        return self.search.safe(self.search.attempt(candidate.skip.union(names), candidate.forced))
 
-    def _is_inherited(self, candidate: Candidate) -> bool:
-        if candidate.model is self.original:
-            return True
-        return self._original_findings.right_on_cpu and self._original_findings.excess > 1
-
-
-def _fails_on_cpu(model: Model) -> bool:
-    return mirror(model, TARGETS["xnnpack"]).outcome is Outcome.FAILS
+    def _verified(
+        self, candidate: Candidate, patches: _Patches, findings: Findings, count: int
+    ) -> Verified:
+        not_checked = [
+            f"{n} patch{'es' * (n > 1)} of {name}, as the original ops do not run ({why})."
+            for (name, why), n in patches.unchecked.items()
+        ]
+        measured = {each.engine for each in findings.measurements}
+        for plan in candidate.plans:
+            if plan.hazards and plan.target.engine not in measured:
+                kinds = ", ".join(dict.fromkeys(op.label for op in plan.hazards))
+                findings.complaints.append(f"{plan.target.name} is known to get {kinds} wrong")
+        verification = Verification(
+            findings.passed,
+            "yours" if self.samples else "drawn",
+            max(count - patches.unchecked.total(), 0),
+            findings.measurements,
+            list(dict.fromkeys(not_checked + findings.not_checked)),
+            self.search.backed_out,
+            candidate.healed,
+        )
+        warnings = [] if findings.passed else [f"Verification failed: {findings.complaint}."]
+        changed = self.depth != "none" and candidate.model is not self.original
+        notes = list(dict.fromkeys(self._resizing.notes)) if changed else []
+        return Verified(candidate, verification, patches.errors, warnings, notes, findings)

@@ -46,12 +46,15 @@ def _on_target(gates: Gates, report: TargetReport) -> Iterator[tuple[str, str]]:
     hazards = _hazards(report)
     if "hazard" in gates.fail_on and hazards:
         yield "hazard", hazards
-    if report.outcome == "fails":  # its 0 partitions must not pass for few
+    outcome = (report.live and report.live.outcome) or report.outcome  # measured, if it was
+    if outcome == "fails":  # its 0 partitions must not pass for few
         for gate in ("whole", "partitions", "share"):
             if gate in gates.flags:
                 yield gate, f"the model does not load ({_codes(report, 'fails', 'breaks')})"
         return
-    if gates.require_whole and report.outcome != "whole":
+    if gates.require_whole and outcome != "whole" and report.outcome in ("whole", "fails"):
+        yield "whole", "the real delegate leaves ops on the CPU, though no rule says so"
+    elif gates.require_whole and outcome != "whole":
         left = f"{report.total_ops - report.delegated_ops:,} of {report.total_ops:,}"
         yield "whole", f"ops on the CPU: {left} ({_codes(report, 'refused', 'unknown')})"
     if gates.require_whole and hazards:

@@ -6,16 +6,17 @@ from pathlib import Path
 
 from unseam.backends import LiteRT, Sample
 from unseam.backends.vendors.quantizer import quantise
+from unseam.compare.error import finite_error, real
 from unseam.compare.inputs import adapted, draw_inputs
 from unseam.compare.samples import load_samples
 from unseam.errors import UnseamError
 from unseam.ir import DType, Graph, Model
 from unseam.targets import Target
-from unseam.workflows.fix.entries import Entry
 from unseam.workflows.fix.request import Request
 from unseam.workflows.fix.result import QuantizationReport, Verification
 from unseam.workflows.fix.search import Search
 from unseam.workflows.fix.verifier import Verified, Verifier
+from unseam.workflows.quantise.loss import lost_output
 from unseam.workflows.quantise.noise import noisy_layers
 from unseam.workflows.quantise.prepare import (
     float_request,
@@ -96,28 +97,37 @@ class Admission:
         search, self._recipe = usual.search, recipe
         self._litert: LiteRT = search.litert
         self._original = usual.original
-        compared = _unbatched(usual.samples or recipe.calibration, usual.original.graphs[0])
+        given = usual.samples.get(usual.original.graphs[0])
+        compared = _unbatched(given or recipe.calibration, usual.original.graphs[0])
         self._samples = compared[:_MOST_SAMPLES_COMPARED]
         wide = with_float_weights(usual.original)
         in_float = Search(wide, float_request(search.request), search.litert, search.progress)
-        own = None if recipe.is_random and not usual.samples else self._samples
-        self.in_float: Verified = Verifier(wide, in_float, usual.tolerance, usual.depth, own).run()
+        own = [] if recipe.is_random and not given else self._samples
+        self._tolerance, samples = usual.tolerance, {wide.graphs[0]: own} if own else {}
+        self.in_float = Verifier(wide, in_float, usual.tolerance, usual.depth, samples).run()
         self._ready = with_unique_names(with_gentle_masks(self.in_float.candidate.model))
         self._float_io = "io" not in search.request.allow
         search.progress("Calibrating and quantising", 0, 1)
         data = [adapted(sample, self._ready.graphs[0]) for sample in recipe.calibration]
         rounded = with_rounded_slopes(self._ready)
         self.model = quantise(rounded, data, recipe.activations, self._float_io, recipe.python)
-        self.samples = own and [adapted(sample, self.model.graphs[0]) for sample in own]
+        graph = self.model.graphs[0]
+        self.samples = {graph: [adapted(sample, graph) for sample in own]} if own else {}
+        self._loss: str | None = None
 
     def report(self, fixed: Model) -> QuantizationReport:
-        original, recipe = self._original, self._recipe
-        reference = Entry(self._litert, original, original.graphs[0], self._samples)
-        if reference.run("builtin").failure:  # it has custom ops, which were lowered in float
-            reference = reference.on(self._ready)
-        result = reference.on(fixed)
-        if failure := result.run("builtin").failure:
-            raise UnseamError(f"stock LiteRT does not run the quantised model: {failure}")
+        recipe = self._recipe
+        # The original may have custom ops, which were lowered in float.
+        runs = ((m, self._real_answers(m)) for m in (self._original, self._ready))
+        expected = next((found for _, found in runs if not isinstance(found, str)), None)
+        if isinstance(actual := self._real_answers(fixed), str):
+            raise UnseamError(f"stock LiteRT does not run the quantised model: {actual}")
+        error = None
+        if expected:
+            sides = zip(expected, actual, strict=True)
+            error = max(finite_error(a, b) for each in sides for a, b in zip(*each, strict=False))
+            names = [tensor.name for tensor in self._original.graphs[0].outputs]
+            self._loss = lost_output(names, expected, actual, self._tolerance.error)
         samples = [adapted(sample, self._ready.graphs[0]) for sample in self._samples]
         return QuantizationReport(
             str(recipe.activations),
@@ -125,15 +135,22 @@ class Admission:
             RANDOM if recipe.is_random else "yours",
             len(recipe.calibration),
             len(self._samples),
-            reference.distance("builtin", result, "builtin"),
+            error,
             noisy_layers(self._litert, self._ready, self.model, samples),
         )
+
+    def _real_answers(self, model: Model) -> list[Sample] | str:
+        graph = model.graphs[0]
+        run = self._litert.run_reference(model, [adapted(each, graph) for each in self._samples])
+        return run.failure or [list(map(real, answer, graph.outputs)) for answer in run.outputs]
 
     def joined_with(self, later: Verified, report: QuantizationReport) -> Verified:
         """`later`, with what was verified before quantising."""
         first, second = self.in_float.verification, later.verification
+        # On noise, only the placement was asked for.
+        lost = [] if report.calibration == RANDOM or not self._loss else [self._loss]
         verification = Verification(
-            first.passed and second.passed,
+            first.passed and second.passed and not lost,
             second.inputs,
             first.patches_checked + second.patches_checked,
             [replace(each, what=f"before quantising, {each.what}") for each in first.measurements]
@@ -142,8 +159,9 @@ class Admission:
             ],
             list(dict.fromkeys(first.not_checked + second.not_checked)),
             first.backed_out + second.backed_out,
+            first.healed + second.healed,
         )
-        warnings = self.in_float.warnings + later.warnings + _warnings(report)
+        warnings = self.in_float.warnings + later.warnings + (lost or _warnings(report))
         return replace(later, verification=verification, warnings=warnings)
 
 

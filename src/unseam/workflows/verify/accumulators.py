@@ -4,20 +4,18 @@ import math
 
 import numpy as np
 
+from unseam.compare.error import real
+from unseam.compare.instrument import assembled
 from unseam.ir import Array, DType, Op, Tensor, opset
 from unseam.ir.copying import free_tensors
 from unseam.ir.values import real_value
-from unseam.workflows.verify.instrument import assembled
-from unseam.workflows.verify.pairing import real
 from unseam.workflows.verify.pieces import with_weights
 from unseam.workflows.verify.runner import Runner
 from unseam.workflows.verify.trace import Values
 
 FLOAT16_MAX = 65504.0
 
-_PRODUCTS = opset.names(
-    "BATCH_MATMUL CONV_2D CONV_3D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV"
-)
+_PRODUCTS = opset.PRODUCTS - {"CONV_3D_TRANSPOSE"}
 _PREFIXES = 8  # points along the channels at which a sum of products is read
 
 

@@ -2,19 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from unseam.backends import Run, Sample
 from unseam.compare.dataset import Dataset
+from unseam.compare.pairing import Pair
 from unseam.errors import UnseamError
+from unseam.ir import same_quantization
 from unseam.workflows.fix.request import Progress
-from unseam.workflows.verify.pairing import Pair
 from unseam.workflows.verify.runner import Runner
 from unseam.workflows.verify.trace import BATCH_BYTES, brief
 
 _REPEATS = 2
+_FIRST_CALLS = 16  # of a sequence
 
 
 @dataclass
@@ -25,20 +26,11 @@ class Answers:
     expected: list[Sample]
     actual: list[Sample]
 
-    @cached_property
-    def errors(self) -> list[list[float]]:
-        return list(map(self.pair.errors, self.expected, self.actual))
-
-    @property
-    def error(self) -> float:
-        return max((error for each in self.errors for error in each), default=0.0)
-
     @property
     def identical(self) -> bool:
-        return not self.error and all(map(same_bits, self.expected, self.actual))
-
-    def worst_first(self) -> list[int]:
-        return sorted(range(len(self.errors)), key=lambda n: -max(self.errors[n], default=0.0))
+        stored = zip(self.pair.reference.graph.outputs, self.pair.outputs, strict=True)
+        alike = all(same_quantization(a.quantization, b.quantization) for a, b in stored)
+        return alike and all(map(same_bits, self.expected, self.actual))
 
 
 def run_both(
@@ -46,7 +38,7 @@ def run_both(
 ) -> Answers | Run:
     """Gives the tested side's run instead, if that fails."""
     answers = Answers(pair, [], [])
-    for samples in batches(data):
+    for samples in [list(data)] if pair.has_state else batches(data):
         progress("Running both sides", len(answers.expected), len(data))
         expected = reference.run(pair.reference.model, samples, pair.reference.graph)
         if expected.failure:
@@ -75,9 +67,11 @@ def batches(data: Dataset) -> Iterator[list[Sample]]:
 
 
 def is_repeatable(answers: Answers, data: Dataset, engine: Runner) -> bool | None:
-    """Loads the model again, and runs samples in turn, so that state left behind shows too."""
+    """Loads the model again, and runs samples in turn, so that anything left behind shows too."""
     pair = answers.pair
-    order = [0, len(data) - 1] * _REPEATS
+    order = (
+        list(range(len(data)))[:_FIRST_CALLS] if pair.has_state else [0, len(data) - 1] * _REPEATS
+    )
     samples = {number: pair.for_tested(data.sample(number)) for number in set(order)}
     run = engine.run(pair.tested.model, [samples[n] for n in order], pair.tested.graph)
     if run.failure:

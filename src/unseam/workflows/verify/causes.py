@@ -3,36 +3,36 @@
 from dataclasses import dataclass, field
 
 from unseam.backends import Sample
-from unseam.compare.limits import is_quantised
+from unseam.compare.in_float import is_hybrid, is_rounded
+from unseam.compare.instrument import inner_tensors
+from unseam.compare.judge import Tolerance
+from unseam.compare.pairing import Side
 from unseam.ir import Op
 from unseam.partition import mirror
 from unseam.targets import Effect
 from unseam.workflows.layers import source_layer
 from unseam.workflows.summary import op_refs
-from unseam.workflows.verify.instrument import inner_tensors
-from unseam.workflows.verify.pairing import Side
+from unseam.workflows.verify.accumulators import peak
 from unseam.workflows.verify.reproducer import Destination, self_contained
-from unseam.workflows.verify.request import Limits
 from unseam.workflows.verify.result import Fault, OpError
-from unseam.workflows.verify.rounding import sensitivity
-from unseam.workflows.verify.runner import Runner, graph_alone
-from unseam.workflows.verify.search import Search
+from unseam.workflows.verify.runner import Runner
+from unseam.workflows.verify.search import COARSE_DRIFT, Evidence, Search
 from unseam.workflows.verify.trace import (
     Depths,
     Untraceable,
     Values,
-    columns,
     each_op_alone,
     errors_by_op,
     trace,
 )
+
+_ONLY_ROUNDING = 1e-5  # of an op's operands
 
 
 @dataclass
 class Cause:
     depth: list[OpError] = field(default_factory=list)
     fault: Fault | None = None
-    all_right: bool = False  # each op was found right, so what is left is rounding
     not_checked: list[str] = field(default_factory=list)
 
 
@@ -42,75 +42,72 @@ class EngineDiagnosis:
 
     engine: Runner
     cpu: Runner
-    limits: Limits
-    destination: Destination
+    tolerance: Tolerance
 
-    def cause(
-        self, side: Side, delegated: list[Op], samples: list[Sample], outputs_are_wrong: bool
-    ) -> Cause:
-        graph, refs, cause = side.graph, op_refs(side.model), Cause()
-        truth, tensors = trace(self.cpu, graph, samples), inner_tensors(graph)
-        suspects: list[Op] = []
+    def search(
+        self, side: Side, delegated: list[Op], samples: list[Sample], wrong: bool, crashes: bool
+    ) -> tuple[Search, Evidence | None, Cause]:
+        """`wrong` says that the outputs are, and `crashes` that there are none."""
+        graph, cause = side.graph, Cause()
+        truth, suspects = trace(self.cpu, graph, samples), list[Op]()
         try:
-            seen = trace(
-                self.engine, graph, samples, () if self.engine.is_stock_cpu else set(delegated)
-            )
-            own = errors_by_op(each_op_alone(self.cpu, graph, seen), seen, tensors)
+            if not crashes:
+                suspects, cause.depth = self._suspects(side, delegated, samples, truth)
         except Untraceable as reason:
             cause.not_checked.append(f"Error by depth ({reason}).")
-        else:
-            errors = self._without_noise(side, errors_by_op(truth, seen, tensors), truth, samples)
-            cause.depth = Depths(graph, refs).points(errors, own)
-            suspects = [op for op in errors if own[op] > self._limit(op)]
-        search = Search(graph, delegated, self.engine, self.cpu, truth, self.limits)
-        evidence = search.first_fault(suspects, outputs_are_wrong)
-        if evidence is None:
-            # In a float model, an op that looked wrong is not cleared by being right alone.
-            in_doubt = suspects and not is_quantised(side.model)
-            cause.all_right = bool(cause.depth) and not (search.failed or in_doubt)
-            if search.failed:
-                count = f"{search.failed} of {search.tried}"
-                cause.not_checked.append(f"{count} pieces of the graph, which do not run alone.")
-            return cause
+        search = Search(
+            graph, delegated, self.engine, self.cpu, truth, self.tolerance, wrong, crashes
+        )
+        evidence = search.first_fault(suspects)
+        if evidence is None and search.failed:
+            count = f"{search.failed} of {search.tried}"
+            cause.not_checked.append(f"{count} pieces of the graph, which do not run alone.")
+        return search, evidence, cause
+
+    def fault(self, side: Side, evidence: Evidence, destination: Destination) -> Fault:
+        refs = op_refs(side.model)
         model, on_any_input = self_contained(evidence, self.engine, self.cpu)
-        cause.fault = Fault(
+        return Fault(
             refs[evidence.op],
             source_layer(evidence.op),
             evidence.error,
             evidence.limit,
             [refs[op] for op in evidence.piece.ops if op is not evidence.op],
             self._known_hazards(side, evidence.piece.ops),
-            self.destination.write(model, evidence.sample, not on_any_input),
-        )
-        return cause
-
-    def _limit(self, op: Op) -> float:
-        return self.limits.of_a_piece(
-            any(t.quantization and t.dtype.is_integer for t in op.tensors)
+            destination.write(model, evidence.samples[0], not on_any_input),
         )
 
-    def _without_noise(
-        self, side: Side, errors: dict[Op, float], truth: list[Values], samples: list[Sample]
-    ) -> dict[Op, float]:
-        """Leaves out tensors that hold only rounding, as the mean of centred values does."""
-        limit = self.limits.usual(quantised=False)
-        if is_quantised(graph_alone(side.graph)) or max(errors.values()) <= limit:
-            return errors
-        tensors = inner_tensors(side.graph)
-        slack = sensitivity(self.cpu, side.graph, tensors, samples, columns(truth, tensors))
-        noisy = {
-            t.producer
-            for t, each in zip(tensors, slack, strict=True)
-            if t.dtype.is_float and each > 0.1
-        }
-        return {
+    def _suspects(
+        self, side: Side, delegated: list[Op], samples: list[Sample], truth: list[Values]
+    ) -> tuple[list[Op], list[OpError]]:
+        """The ops that look wrong on the inputs that they really got, and error by depth."""
+        graph, tensors = side.graph, inner_tensors(side.graph)
+        tapped = () if self.engine.is_stock_cpu else set(delegated)
+        seen = trace(self.engine, graph, samples, tapped)
+        own = errors_by_op(each_op_alone(self.cpu, graph, seen), seen, tensors)
+        errors = {
             op: error
-            for op, error in errors.items()
-            if op not in noisy or op.output in side.graph.outputs
+            for op, error in errors_by_op(truth, seen, tensors).items()
+            if op.output in graph.outputs or not _holds_only_rounding(op, truth[0])
         }
+        depth = Depths(graph, op_refs(side.model)).points(errors, own)
+        return [op for op in errors if own[op] > self._usual_error(op)], depth
+
+    def _usual_error(self, op: Op) -> float:
+        precision = self.engine.precision
+        coarse = precision.is_half or is_hybrid(op) or any(map(is_rounded, op.outputs))
+        return COARSE_DRIFT if coarse else precision.limit
 
     def _known_hazards(self, side: Side, ops: list[Op]) -> list[str]:
         if self.engine.target is None:
             return []
         plan = mirror(side.model, self.engine.target).graphs[side.graph]
         return sorted({f.code for op in ops for f in plan.acting(op) if f.effect is Effect.HAZARD})
+
+
+def _holds_only_rounding(op: Op, values: Values) -> bool:
+    """As the mean of centred values does, whose error would look enormous."""
+    x, y = next(iter(op.inputs), None), op.output
+    if op.type not in ("MEAN", "SUM") or x not in values or not y.dtype.is_float:
+        return False
+    return y in values and peak(values[y]) < _ONLY_ROUNDING * peak(values[x])

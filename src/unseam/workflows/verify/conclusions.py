@@ -13,6 +13,7 @@ class Conclusions:
     backend: str
     require_float16: bool
     require_repeatable: bool
+    is_one_file: bool  # on both sides, and on the CPU: there is little that could differ
 
     def failures(self, result: SignatureResult) -> Iterator[str]:
         if result.why_not_run is not None:
@@ -21,6 +22,8 @@ class Conclusions:
             yield f"{_named(result.fault.op)} is the first op to go wrong."
         elif result.error is not None and result.error > result.limit:
             yield f"The outputs are off by {result.error:.2g}; the limit is {result.limit:.2g}."
+        elif result.verdict == "not_tested" and not (result.judged_before or self.is_one_file):
+            yield "Nothing was tested, as no output varied. Give real inputs with --samples."
         for metric in result.metrics:
             if not metric.passed:
                 bound = f"at {'most' if metric.name == 'flips' else 'least'} {metric.limit:.6g}"
@@ -35,6 +38,12 @@ class Conclusions:
                 yield "A second run failed, so the bits could not be compared."
 
     def warnings(self, result: SignatureResult) -> Iterator[str]:
+        if still := [output.name for output in result.outputs if not output.varies]:
+            ahead = f"; what it is made from was, ahead of {result.judged_before}"
+            yield (
+                f"{', '.join(still[:4])} never varied, so was not tested"
+                f"{ahead * bool(result.judged_before)}."
+            )
         if not self.require_float16:
             yield from _float16(result)
         if not self.require_repeatable:

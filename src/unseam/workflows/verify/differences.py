@@ -1,22 +1,21 @@
 """Looking inside two models for the first op at which they part."""
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from unseam.backends import Sample
-from unseam.compare.limits import is_quantised
-from unseam.ir import Graph, Op, Tensor
+from unseam.compare.cuts import same_outline, twins_by_name
+from unseam.compare.inputs import adapted
+from unseam.compare.instrument import assembled, exposed, inner_tensors
+from unseam.compare.judge import Judge
+from unseam.compare.pairing import Pair, converted
+from unseam.ir import Op, Tensor
 from unseam.ir.copying import free_tensors
 from unseam.workflows.layers import source_layer
 from unseam.workflows.summary import OpRef, op_refs
 from unseam.workflows.verify.causes import Cause
-from unseam.workflows.verify.instrument import assembled, inner_tensors
-from unseam.workflows.verify.pairing import Pair, converted
 from unseam.workflows.verify.reproducer import Destination
-from unseam.workflows.verify.request import Limits
 from unseam.workflows.verify.result import Fault
-from unseam.workflows.verify.rounding import MARGIN, sensitivity
 from unseam.workflows.verify.runner import Runner
 from unseam.workflows.verify.trace import (
     Depths,
@@ -27,19 +26,20 @@ from unseam.workflows.verify.trace import (
     trace,
 )
 
+_INHERITED = 100  # an op whose own error is this much less than its whole error only passes it on
+
 
 @dataclass
 class ModelDiagnosis:
     """Both models run on `cpu`. `Untraceable` is raised where it cannot show their tensors."""
 
     cpu: Runner
-    limits: Limits
     destination: Destination
 
     def cause(self, pair: Pair, samples: list[Sample], outputs_are_wrong: bool) -> Cause:
         """Only outputs must agree: a rewrite may rescale or reorder what lies between."""
         graph, refs = pair.tested.graph, op_refs(pair.tested.model)
-        theirs = list(map(pair.for_tested, samples))
+        theirs = [adapted(pair.for_tested(sample), graph) for sample in samples]
         first, second = (
             trace(self.cpu, pair.reference.graph, samples),
             trace(self.cpu, graph, theirs),
@@ -58,16 +58,20 @@ class ModelDiagnosis:
         shared = [tensor for tensor in inner_tensors(graph) if tensor in twins]
         errors = errors_by_op(truth, second, shared)
         own = errors_by_op(truth, each_op_alone(self.cpu, graph, truth), shared)
-        cause = Cause(Depths(graph, refs).points(errors, own), all_right=True)
-        limit = self.limits.of_a_piece(
-            any(is_quantised(s.model) for s in (pair.reference, pair.tested))
-        )
-        wrong = [op for op in own if min(own[op], errors[op]) > limit] if outputs_are_wrong else []
-        if wrong:
-            slack = sensitivity(self.cpu, graph, shared, theirs, columns(second, shared))
-            noise = {t.producer: each for t, each in zip(shared, slack, strict=True)}
-            if op := next((op for op in wrong if own[op] > MARGIN * noise[op]), None):
-                cause.fault = self._difference(pair, op, twins, first[0], refs, own[op], limit)
+        cause = Cause(Depths(graph, refs).points(errors, own))
+        parting = [t for t in shared if t.producer and min(own[t.producer], errors[t.producer])]
+        if outputs_are_wrong and parting:
+            inside, expected = exposed(graph, parting).graphs[0], columns(second, parting)
+            judge = Judge(inside, theirs, expected, self.cpu.evaluate)
+            verdict = judge.verdict(columns(truth, parting))
+            # Graphs that round in the same places have no excuse for any difference.
+            is_strict = judge.is_coarse and same_outline(pair.reference.graph, graph)
+            for tensor, found in zip(parting, verdict.outputs, strict=True):
+                op = tensor.producer
+                if op and (is_strict or (found.excess > 1 and own[op] > found.error / _INHERITED)):
+                    limit = found.error / found.excess if found.excess > 1 else 0.0
+                    cause.fault = self._difference(pair, op, twins, first[0], refs, own[op], limit)
+                    break
         return cause
 
     def _difference(
@@ -109,25 +113,13 @@ class ModelDiagnosis:
 def _twins(pair: Pair) -> dict[Tensor, Tensor]:
     """The first model's tensor for each of the second's: by name, or by place in like graphs."""
     ours, theirs = pair.reference.graph, pair.tested.graph
-    if _outline(ours) == _outline(theirs):
+    if same_outline(ours, theirs):
         twins = dict(zip(inner_tensors(theirs), inner_tensors(ours), strict=True))
     else:
-        named = _by_name(ours)
-        twins = {t: named[name] for name, t in _by_name(theirs).items() if name in named}
+        twins = twins_by_name(theirs, ours)
     interface = dict(zip(pair.inputs + pair.outputs, ours.inputs + ours.outputs, strict=True))
     taken = set(interface.values())
     return {t: twin for t, twin in twins.items() if twin not in taken} | interface
-
-
-def _outline(graph: Graph) -> list[object]:
-    tensors = inner_tensors(graph)
-    places = {tensor: place for place, tensor in enumerate(tensors)}
-    return [(t.shape, [places.get(x) for x in t.producer.inputs]) for t in tensors if t.producer]
-
-
-def _by_name(graph: Graph) -> dict[str, Tensor]:
-    uses = Counter(tensor.name for tensor in inner_tensors(graph))
-    return {tensor.name: tensor for tensor in inner_tensors(graph) if uses[tensor.name] == 1}
 
 
 def _leading_to(ends: list[Tensor], stops: set[Tensor]) -> list[Op]:

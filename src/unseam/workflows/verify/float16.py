@@ -12,12 +12,14 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from unseam.backends import Sample
+from unseam.compare.error import real
+from unseam.compare.inputs import adapted
+from unseam.compare.instrument import disturbed, inner_tensors, unpacks_weights
+from unseam.compare.pairing import Side
 from unseam.ir import Builder, DType, Op, Tensor
 from unseam.workflows.layers import source_layer
 from unseam.workflows.summary import op_refs
 from unseam.workflows.verify.accumulators import FLOAT16_MAX, accumulator_peak, peak
-from unseam.workflows.verify.instrument import disturbed, inner_tensors, unpacks_weights
-from unseam.workflows.verify.pairing import Side, real
 from unseam.workflows.verify.result import Float16, Overflow
 from unseam.workflows.verify.runner import Runner
 from unseam.workflows.verify.trace import (
@@ -59,7 +61,7 @@ def simulate(side: Side, samples: list[Sample], cpu: Runner) -> Float16:
     drift: dict[Op, float] = {}
     step = samples_that_fit(graph)
     for start in range(0, len(samples), step):
-        batch = samples[start : start + step]
+        batch = [adapted(sample, graph) for sample in samples[start : start + step]]
         exact = trace(cpu, graph, batch)
         coarse = [dict(zip(tensors, each, strict=True)) for each in outputs_of(cpu, rounded, batch)]
         for op, error in errors_by_op(list(map(_with_small_masks, exact)), coarse, tensors).items():

@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from unseam.backends import Sample
+from unseam.backends.protocol import Call
 from unseam.ir import Array, Tensor
 
 
-def run_on_backend(name: str, path: str, entry: int, samples: list[Sample]) -> list[Sample]:
+def run_on_backend(name: str, path: str, entry: int, call: Call) -> list[Sample]:
     from unseam.backends.engines import get_backend
     from unseam.backends.interface import Part, Settings, Writes
 
@@ -17,13 +18,13 @@ def run_on_backend(name: str, path: str, entry: int, samples: list[Sample]) -> l
     graph = part.model.entry_graphs[entry]
     lends = backend.writes is Writes.OWN or any(tensor.is_dynamic for tensor in graph.inputs)
     buffers = [None if lends else _buffer(tensor) for tensor in graph.outputs]
-    results = []
     with closing(backend.prepare(part, Settings())) as executable:
-        for sample in samples:
-            executable.reset()
+
+        def run(sample: Sample) -> Sample:
             inputs = [np.asarray(value, order="C") for value in sample]
-            results.append([np.array(each) for each in executable.invoke(inputs, buffers, entry)])
-    return results
+            return [np.array(each) for each in executable.invoke(inputs, buffers, entry)]
+
+        return call.in_turn(run)
 
 
 def _buffer(tensor: Tensor) -> Array | None:

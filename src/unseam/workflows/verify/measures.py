@@ -8,12 +8,12 @@ from typing import TypeAlias
 import numpy as np
 
 from unseam.compare import detection, metrics
+from unseam.compare.error import real
 from unseam.compare.labels import Boxes, Classes, Labels, Masks
 from unseam.compare.pictures import Layout, layout_of
 from unseam.errors import UnseamError
 from unseam.ir import Array, Tensor, opset
 from unseam.workflows.verify.answers import Answers
-from unseam.workflows.verify.pairing import real
 from unseam.workflows.verify.request import Task
 from unseam.workflows.verify.result import Metric
 

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
+from unseam.compare.instrument import assembled, is_numeric, tap, unpacks_weights
 from unseam.ir import Builder, Graph, Model, Op, Tensor
 from unseam.ir.copying import free_tensors
 from unseam.ir.graph import has_side_effect
-from unseam.workflows.verify.instrument import assembled, is_numeric, tap, unpacks_weights
 
 
 @dataclass
@@ -17,10 +17,15 @@ class Piece:
     ops: list[Op]
     inputs: list[Tensor]
     outputs: list[Tensor]
+    places: dict[Op, int]
 
     @property
     def graph(self) -> Graph:
         return self.model.graphs[0]
+
+    def twin(self, op: Op, copy: Model) -> Op:
+        """What stands for one of `ops` in a copy of the piece's model."""
+        return copy.graphs[0].ops[self.places[op]]
 
 
 def can_stand_alone(op: Op) -> bool:
@@ -61,4 +66,5 @@ def cut_out(
             elif elsewhere:
                 outputs[tensor] = tensor if tensor.is_dynamic else tap(builder, tensor)
     inputs = free_tensors(ops)
-    return Piece(assembled(builder.ops, list(outputs.values()), inputs), ops, inputs, list(outputs))
+    model = assembled(builder.ops, list(outputs.values()), inputs)
+    return Piece(model, ops, inputs, list(outputs), {op: n for n, op in enumerate(builder.ops)})

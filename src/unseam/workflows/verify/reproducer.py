@@ -2,22 +2,21 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import count
 from pathlib import Path
 
 import numpy as np
 
 from unseam.backends import Sample
 from unseam.backends.litert import with_external_weights_inside
-from unseam.compare.dataset import REPRODUCER_MARK
 from unseam.compare.inputs import draw_inputs
+from unseam.compare.instrument import assembled
+from unseam.compare.judge import Judge
+from unseam.compare.samples import REPRODUCER_MARK
 from unseam.errors import UnseamError
 from unseam.ir import Builder, DType, Model
 from unseam.tflite import atomic_write, write_model
-from unseam.workflows.sources import StrPath, check_destination
-from unseam.workflows.verify.instrument import assembled
+from unseam.workflows.sources import StrPath, check_destination, unused_path
 from unseam.workflows.verify.result import Reproducer
-from unseam.workflows.verify.rounding import gaps
 from unseam.workflows.verify.runner import Runner
 from unseam.workflows.verify.search import Evidence
 
@@ -30,15 +29,18 @@ def self_contained(evidence: Evidence, engine: Runner, cpu: Runner) -> tuple[Mod
     Whoever gets the file will try it on noise first.
     """
     model = evidence.piece.model
-    for candidate in filter(None, (model, _with_inputs_inside(model, evidence.sample))):
+    for candidate in filter(None, (model, _with_inputs_inside(model, evidence.samples[0]))):
         graph = candidate.graphs[0]
         bits = {t: (0.0, 1.0) for t in graph.inputs if t.dtype.is_integer and not t.quantization}
         noise = [draw_inputs(graph, seed, bits) for seed in _NOISE_SEEDS]
         expected, actual = cpu.run(candidate, noise), engine.run(candidate, noise)
-        if expected.failure or actual.failure:
+        if expected.failure:
             continue
+        if actual.failure:
+            return candidate, True
         finite = all(np.isfinite(value).all() for each in expected.outputs for value in each)
-        if finite and max(gaps(expected.outputs, actual.outputs, graph.outputs)) > evidence.limit:
+        judge = Judge(graph, noise, expected.outputs, cpu.evaluate)
+        if finite and not judge.verdict(actual.outputs, engine.precision).passed:
             return candidate, True
     return model, False
 
@@ -59,12 +61,14 @@ def _with_inputs_inside(model: Model, sample: Sample) -> Model | None:
 
 @dataclass
 class Destination:
-    """Where reproducers go: `NAME.repro.tflite` in the current folder, unless told."""
+    """Where reproducers go: `NAME.repro.tflite` in the current folder, unless told.
+
+    Only a file that the user named is overwritten. Any other gets a number instead.
+    """
 
     first: Path | None
-    inputs: list[Path]
+    is_named: bool = False
     problems: list[str] = field(default_factory=list)
-    _used: list[Path] = field(default_factory=list)
 
     @staticmethod
     def of(
@@ -73,14 +77,14 @@ class Destination:
         kept = [path for path in inputs if path]
         if isinstance(choice, bool):
             name = f"{model.stem if model else 'model'}{REPRODUCER_MARK}.tflite"
-            return Destination(Path(name) if choice else None, kept)
+            return Destination(Path(name) if choice else None)
         path = Path(choice)
         check_destination(path, kept)
         if path.suffix.lower() == ".npz":
             raise UnseamError(f"{path} would be the reproducer's input; name a .tflite file.")
         for file in _files(path):
             check_destination(file, kept)
-        return Destination(path, kept)
+        return Destination(path, is_named=True)
 
     def write(
         self, model: Model, sample: Sample, needs_its_input: bool, reference: Model | None = None
@@ -89,7 +93,10 @@ class Destination:
         reproducer = Reproducer(model.graphs[0].op_count, needs_its_input)
         if self.first is None:
             return reproducer
-        path, input_path, reference_path = _files(self._next_path(self.first))
+        path, input_path, reference_path = _files(
+            self.first if self.is_named else unused_path(self.first, _files)
+        )
+        self.is_named = False
         try:
             write_model(with_external_weights_inside(model), path)
             reproducer.path = str(path)
@@ -102,16 +109,6 @@ class Destination:
         except UnseamError as error:
             self.problems.append(f"The reproducer: {error} Choose a place with --reproducer.")
         return reproducer
-
-    def _next_path(self, first: Path) -> Path:
-        paths = (first.with_stem(f"{first.stem}.{n}") if n > 1 else first for n in count(1))
-        path = next(p for p in paths if p not in self._used and not self._holds_an_input(p))
-        self._used.append(path)
-        return path
-
-    def _holds_an_input(self, path: Path) -> bool:
-        present = [each for each in self.inputs if each.exists()]
-        return any(f.exists() and f.samefile(each) for f in _files(path) for each in present)
 
 
 def _files(path: Path) -> tuple[Path, Path, Path]:

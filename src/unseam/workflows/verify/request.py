@@ -5,31 +5,12 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from unseam.compare.limits import Tolerance
 from unseam.compare.pictures import ValueRange
 from unseam.errors import UnseamError
 from unseam.workflows.sources import Words, words
 
 _METRIC = re.compile(r"top[1-9]\d{0,5}|map|iou|cosine|flips", re.A)
 _SPELLINGS = {"miou": "iou", "flip": "flips", "fliprate": "flips", "cos": "cosine"}
-
-
-@dataclass(frozen=True)
-class Limits:
-    """`tolerance` is the user's own, if given."""
-
-    tolerance: float | None
-    off_the_cpu: bool
-
-    def usual(self, quantised: bool, engine_gap: float = 0.0) -> float:
-        return Tolerance().end_to_end(quantised, engine_gap, self.off_the_cpu)
-
-    def of_outputs(self, quantised: bool, engine_gap: float = 0.0) -> float:
-        return self.usual(quantised, engine_gap) if self.tolerance is None else self.tolerance
-
-    def of_a_piece(self, quantised: bool) -> float:
-        """A strict tolerance can fail a model, but cannot make a fault out of rounding."""
-        return max(self.usual(quantised), self.tolerance or 0.0)
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,13 @@ from typing import Literal, TypeAlias
 from unseam.display import Displayable
 from unseam.workflows.summary import OpRef
 
-Verdict: TypeAlias = Literal["identical", "close", "rounding", "fault", "differs", "not_run"]
-"""`identical`: the same bits. `close`: within the limit. `rounding`: past the usual limit, though
-every op is right. `fault`: an op is wrong. `differs`: past the limit, and no cause was found.
-`not_run`: the back end did not load the model, or left all of it to the CPU."""
+Verdict: TypeAlias = Literal[
+    "identical", "close", "rounding", "fault", "differs", "not_tested", "not_run"
+]
+"""`identical`: the same bits. `close`: within the usual limit. `rounding`: past it, by no more than
+rounding explains. `fault`: an op is wrong. `differs`: past the limit, and no cause was found.
+`not_tested`: no output ever varied. `not_run`: the back end did not load the model, or left all of
+it to the CPU."""
 
 
 @dataclass
@@ -30,6 +33,7 @@ class OutputError:
     name: str
     error: float
     worst_sample: str  # a file's name, or a number
+    varies: bool = True  # one that is the same on every sample has not been tested
 
 
 @dataclass

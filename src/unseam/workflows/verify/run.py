@@ -7,7 +7,9 @@ from typing import get_args
 
 from unseam.backends import LiteRT
 from unseam.compare.dataset import Dataset
+from unseam.compare.judge import Tolerance
 from unseam.compare.labels import load_labels
+from unseam.compare.pairing import Pair, Side, pairs
 from unseam.compare.pictures import Preparation, Resize, takes_pixels
 from unseam.errors import UnseamError
 from unseam.ir import Model
@@ -16,13 +18,17 @@ from unseam.workflows.fix.shapes import resolve_shapes
 from unseam.workflows.sources import ModelSource, StrPath, Words, label, load
 from unseam.workflows.verify import request
 from unseam.workflows.verify.conclusions import Conclusions
-from unseam.workflows.verify.judge import Judge
+from unseam.workflows.verify.examiner import Examiner
 from unseam.workflows.verify.measures import why_unmeasured
-from unseam.workflows.verify.pairing import Pair, Side, pairs
 from unseam.workflows.verify.reproducer import Destination
 from unseam.workflows.verify.result import SignatureResult, VerifyResult
 from unseam.workflows.verify.runner import Runner, open_runner
 from unseam.workflows.verify.sampling import Sampling
+
+_LOST_STATE = (
+    "The first model keeps state from call to call, and the second does not. If the app resets it"
+    " before each call, give --reset-state."
+)
 
 
 def verify(
@@ -46,6 +52,7 @@ def verify(
     max_drop: float | None = None,
     require_float16: bool = False,
     require_repeatable: bool = False,
+    reset_state: bool = False,
     outputs_only: bool = False,
     reproducer: StrPath | bool = True,
     progress: Progress | None = None,
@@ -54,8 +61,9 @@ def verify(
 
     `against` is XNNPACK, or LiteRT's builtin kernels when one model is tried on XNNPACK itself.
     Models are paths or bytes. `samples` is an `.npy` or `.npz` file, or a folder of arrays or
-    pictures; without it, inputs are drawn. `require` maps a metric to the least value that passes,
-    or for `flips` the most. A fault's reproducer goes to the path `reproducer`: by default to
+    pictures; without it, inputs are drawn. State is carried from each sample to the next, unless
+    `reset_state`. `require` maps a metric to the least value that passes, or for `flips` the most.
+    A fault's reproducer goes to the path `reproducer`: by default to
     `NAME.repro.tflite` in the current folder, and nowhere if it is False.
 
     A wrong answer is a result whose `passed` is false. Bad input raises `UnseamError`.
@@ -72,7 +80,7 @@ def verify(
     _refuse_contradictions(samples, labels, max_drop, resize, outputs_only and require_float16)
     first = _loaded(model)
     second = first if other is None else _loaded(other)
-    chosen = _chosen(pairs(first, second), signature, metric_output)
+    chosen = _chosen(pairs(first, second, is_any_two=True), signature, metric_output)
     data_path, labels_path = (
         Path(each) if each is not None else None for each in (samples, labels)
     )
@@ -81,7 +89,7 @@ def verify(
     sampling = Sampling(
         data_path,
         Preparation(request.value_range(value_range), resize),
-        resolve_shapes(first, shapes or {}, frozenset({"static-shapes"})),
+        resolve_shapes(first, shapes or {}),
         [labels_path] if labels_path else [],
     )
     given = sampling.given(chosen)
@@ -94,11 +102,12 @@ def verify(
         engine = stack.enter_context(open_runner(on, litert))
         usual = "builtin" if other is None and engine.name == "xnnpack" else "xnnpack"
         reference = stack.enter_context(open_runner(against or usual, litert))
-        limits = request.Limits(tolerance, not (engine.is_stock_cpu and reference.is_stock_cpu))
+        engine.fresh = reference.fresh = reset_state
         tell = progress or (lambda stage, done, total: None)
-        judge = Judge(engine, reference, limits, task, destination, not outputs_only, tell)
+        limits = Tolerance(tolerance)
+        examiner = Examiner(engine, reference, limits, task, destination, not outputs_only, tell)
         results = [
-            judge.verdict(
+            examiner.result(
                 pair,
                 given.get(pair) or sampling.drawn(pair, reference),
                 pair not in given,
@@ -111,7 +120,10 @@ def verify(
         label(first), None if other is None else label(second), engine.name, reference.name,
         engine.device, False, results,
     )  # fmt: skip
-    _conclude(result, Conclusions(engine.name, require_float16, require_repeatable))
+    is_one_file = first.source == second.source and engine.is_stock_cpu
+    _conclude(result, Conclusions(engine.name, require_float16, require_repeatable, is_one_file))
+    if not reset_state and first.has_state and not second.has_state and result.failures:
+        result.warnings += [_LOST_STATE] * (not any(pair.further for pair in chosen))
     if signature is None:
         lost, new = _unpaired(first, second, chosen)
         result.failures += [f"The second model has no signature {key}." for key in lost]
@@ -120,7 +132,7 @@ def verify(
         result.warnings.append("Pictures were scaled to 0 to 1; if that is wrong, give --range.")
     result.warnings += destination.problems
     result.not_checked += [
-        *dict.fromkeys(judge.not_checked),
+        *dict.fromkeys(examiner.not_checked),
         *_beyond(engine, chosen, outputs_only),
     ]
     result.passed = not result.failures
@@ -202,10 +214,9 @@ def _range_is_a_guess(pair: Pair, data: Dataset) -> bool:
 
 def _beyond(engine: Runner, chosen: list[Pair], outputs_only: bool) -> list[str]:
     """What a pass does not say."""
-    stateful = any(len(pair.tested.graph.outputs) > len(pair.outputs) for pair in chosen)
     notes = {
         "Inner tensors and float16: only outputs were asked for.": outputs_only,
         "Real float16 arithmetic: the GPU was run in float32.": engine.name == "gpu",
-        "The second model's further outputs; its further inputs were zero.": stateful,
+        "The second model's further outputs, but as state.": any(p.further for p in chosen),
     }
     return [note for note, applies in notes.items() if applies]

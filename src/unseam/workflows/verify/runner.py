@@ -3,13 +3,15 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
 
 from unseam.backends import Engine, LiteRT, Run, Sample
-from unseam.backends.litert import DEFAULT_TIME_LIMIT
+from unseam.backends.litert import DEFAULT_TIME_LIMIT, call_for
 from unseam.backends.process import ChildProcess
+from unseam.backends.protocol import ON_GPU
+from unseam.compare.noise import ACCELERATOR, CPU, FLOAT16, Precision
 from unseam.errors import UnseamError
 from unseam.ir import Graph, Model, Op
 from unseam.ir.copying import extract
@@ -31,6 +33,16 @@ class Runner:
     target: Target | None
     litert: LiteRT
     child: ChildProcess | None = None
+    fresh: bool = False  # each call starts from zero state
+
+    @property
+    def engine(self) -> Engine:
+        assert not self.child
+        return cast(Engine, self.name)
+
+    @property
+    def precision(self) -> Precision:
+        return CPU if self.is_stock_cpu else FLOAT16 if self.name == "gpu16" else ACCELERATOR
 
     @property
     def is_stock_cpu(self) -> bool:
@@ -38,17 +50,30 @@ class Runner:
 
     def run(self, model: Model, samples: list[Sample], graph: Graph | None = None) -> Run:
         graph = graph or model.graphs[0]
+        keeps_state = model.has_state or any(len(each) < len(graph.inputs) for each in samples)
+        if self.fresh and keeps_state and len(samples) > 1:
+            runs = [self.run(model, [sample], graph) for sample in samples]
+            whole = Run([each for run in runs for each in run.outputs], None, runs[0].observation)
+            return next((run for run in runs if run.failure), whole)
         if self.child:
             with self.litert.as_file(model) as path:
-                entry = model.entry_graphs.index(graph)
-                reply = self.child.call(run_on_backend, self.name, path, entry, samples)
+                entry, call = model.entry_graphs.index(graph), call_for(model, graph, samples)
+                reply = self.child.call(run_on_backend, self.name, path, entry, call)
             return Run(reply.value or [], reply.failure)
-        engine = cast(Engine, self.name)
+        engine = self.engine
         run = self.litert.run_reference(model, samples, engine, graph)
         # On a busy machine, the GPU accelerator can give up waiting for a model that compiled.
         if run.timed_out and run.observation and run.observation.outcome != "fails":
             return self.litert.run(model, samples, engine, graph)
         return run
+
+    def evaluate(self, model: Model, samples: list[Sample]) -> list[Sample] | None:
+        run = self.run(model, samples)
+        return None if run.failure else run.outputs
+
+    def on(self, engine: Engine) -> "Runner":
+        """One of LiteRT's own engines, used in the same way."""
+        return replace(stock(engine, self.litert), fresh=self.fresh)
 
     def placement(self, model: Model, graph: Graph) -> tuple[Placed, list[Op]]:
         """What it says that it takes of a graph that it ran, and the ops that may be those."""
@@ -57,7 +82,7 @@ class Runner:
             return Placed("whole", total, total), graph.ops
         # The GPU's log does not say which signature it speaks of.
         alone = model if len(model.entry_graphs) == 1 else graph_alone(graph)
-        seen = self.litert.observe(alone, cast(Engine, self.name))
+        seen = self.litert.observe(alone, "xnnpack" if self.is_stock_cpu else "gpu")
         if seen.outcome == "fails":
             return Placed("partial", None, total), graph.ops
         if self.name == "xnnpack":
@@ -74,8 +99,10 @@ class Runner:
         return placed, [op for op in graph.ops if op in predicted or not agrees]
 
 
-def stock_cpu(name: str, litert: LiteRT) -> Runner:
-    return Runner(name, "CPU", TARGETS.get(name), litert)
+def stock(engine: Engine, litert: LiteRT) -> Runner:
+    if engine in ON_GPU:
+        return Runner(engine, litert.gpu or "no GPU", TARGETS["gpu"], litert)
+    return Runner(engine, "CPU", TARGETS.get(engine), litert)
 
 
 def graph_alone(graph: Graph) -> Model:
@@ -87,13 +114,12 @@ def open_runner(name: str, litert: LiteRT) -> Iterator[Runner]:
     """Refuses a back end that does not work on this machine."""
     name = "xnnpack" if name.lower() == "cpu" else name.lower() if name.lower() in _STOCK else name
     if name in _STOCK:
-        device = litert.gpu if name == "gpu" else "CPU"
-        if device is None:
+        if name == "gpu" and litert.gpu is None:
             raise UnseamError(
                 "LiteRT's GPU accelerator finds no driver on this machine. Without --on gpu, verify"
                 " still simulates float16, and `unseam check` names known hazards."
             )
-        yield Runner(name, device, TARGETS.get(name), litert)
+        yield stock(cast(Engine, name), litert)
         return
     from unseam.backends.engines import get_backend, probe
 

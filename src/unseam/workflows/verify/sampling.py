@@ -1,21 +1,21 @@
 """The samples for each entry point: the user's where they fit, and otherwise drawn ones."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-
-import numpy as np
 
 from unseam.backends import Sample
 from unseam.compare.dataset import Dataset, load_dataset
-from unseam.compare.inputs import draw_inputs
+from unseam.compare.pairing import Pair
 from unseam.compare.pictures import Preparation
+from unseam.compare.probes import Probe, draw_probes, runnable
+from unseam.cost import operations
 from unseam.errors import UnseamError
-from unseam.ir import Shape
-from unseam.workflows.verify.pairing import Pair
+from unseam.ir import Graph, Shape
+from unseam.ir.graph import called_graphs
 from unseam.workflows.verify.runner import Runner
 
-_KINDS = ("noise", "positive noise", "smooth values")  # what `draw_inputs` gives, by seed
+_OPERATIONS = 5 * 10**9  # in all the drawn calls of one signature
 
 
 @dataclass
@@ -44,40 +44,56 @@ class Sampling:
         return found
 
     def drawn(self, pair: Pair, reference: Runner) -> Dataset:
-        """Without those on which the reference fails or gives a NaN, as a logarithm would."""
-        side, shapes = pair.reference, self._shapes(pair)
-        drawn = {
-            kind: draw_inputs(side.graph, seed, None, shapes) for seed, kind in enumerate(_KINDS)
-        }
-
-        def works(samples: list[Sample]) -> bool:
-            run = reference.run(side.model, samples, side.graph)
-            values = [value for each in run.outputs for value in each if value.dtype.kind == "f"]
-            return not run.failure and not any(np.isnan(value).any() for value in values)
-
-        if not works(list(drawn.values())):
-            drawn = {kind: each for kind, each in drawn.items() if works([each])} or drawn
-        return Dataset.of(list(drawn.values()), list(drawn))
+        probes = drawn_probes(pair, reference, self.shapes, only=bool(self.shapes))
+        data = Dataset.of([probe.sample for probe in probes], [probe.name for probe in probes])
+        return replace(data, extremes={n for n, probe in enumerate(probes) if probe.is_extreme})
 
     def _shapes(self, pair: Pair) -> dict[str, Shape]:
-        """Where the second model has pinned a size, that is the one to try."""
-        twins = zip(pair.reference.graph.inputs, pair.inputs, strict=True)
-        pinned = {t.name: twin.shape for t, twin in twins if t.is_dynamic and not twin.is_dynamic}
-        return {**self.shapes, **pinned}
+        return {**self.shapes, **_pinned(pair)}
+
+
+def drawn_probes(
+    pair: Pair, reference: Runner, shapes: Mapping[str, Shape], only: bool = False
+) -> list[Probe]:
+    """`shapes` are tried beside the usual sizes, or with `only` in their place."""
+    side, pinned = pair.reference, _pinned(pair)
+    probes = draw_probes(
+        side.graph, affordable_calls(side.graph), {**shapes, **pinned}, only or bool(pinned)
+    )
+
+    def answers(samples: list[Sample]) -> list[Sample] | None:
+        run = reference.run(side.model, samples, side.graph)
+        return None if run.failure else run.outputs
+
+    return runnable(probes, answers)
+
+
+def affordable_calls(graph: Graph) -> int:
+    """By a fixed amount of arithmetic, so the same on any machine."""
+    work = sum(operations(op) for each in called_graphs([graph]) for op in each.ops)
+    return _OPERATIONS // max(work, 1)
+
+
+def fits(sample: Sample, pair: Pair) -> bool:
+    """Whether it has the size that the second model has pinned."""
+    sides = zip(sample, pair.inputs, strict=True)
+    return all(twin.is_dynamic or value.size == twin.size for value, twin in sides)
+
+
+def _pinned(pair: Pair) -> dict[str, Shape]:
+    """Where the second model has pinned a size, that is the one to try."""
+    twins = zip(pair.reference.graph.inputs, pair.inputs, strict=True)
+    return {
+        t.name: twin.shape if twin.rank == t.rank else t.shape
+        for t, twin in twins
+        if t.is_dynamic and not twin.is_dynamic
+    }
 
 
 def _fitting(data: Dataset, pair: Pair) -> Dataset:
-    """The samples of the size that the second model has pinned."""
     if data.of_pictures:
         return data
-    kept = [
-        number
-        for number in range(len(data))
-        if all(
-            twin.is_dynamic or value.size == twin.size
-            for value, twin in zip(data.sample(number), pair.inputs, strict=True)
-        )
-    ]
+    kept = [number for number, sample in enumerate(data) if fits(sample, pair)]
     if not kept:
         shapes = [list(twin.shape) for twin in pair.inputs]
         raise UnseamError(f"no sample has the shapes that the second model takes, {shapes}.")

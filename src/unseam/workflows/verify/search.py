@@ -9,20 +9,18 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from unseam.backends import Sample
-from unseam.compare.limits import is_quantised
+from unseam.compare.error import worst_error
+from unseam.compare.judge import Judge, Tolerance, Verdict
 from unseam.ir import Graph, Op, Tensor, opset
 from unseam.workflows.verify.pieces import Piece, can_stand_alone, cut_out
-from unseam.workflows.verify.request import Limits
-from unseam.workflows.verify.rounding import MARGIN, gap, gaps, sensitivity
 from unseam.workflows.verify.runner import Runner
 from unseam.workflows.verify.trace import Values, columns
 
+COARSE_DRIFT = 0.1
+"""The error up to which a quantised result is not worth a closer look."""
+
 # What follows one of these can look right whatever came before.
 _SQUASHERS = opset.names("ARG_MAX ARG_MIN LOGISTIC SOFTMAX TANH")
-# On the same inputs these have one right answer, however little it takes to change it.
-_STEPS = opset.COMPARISONS | opset.names(
-    "ARG_MAX ARG_MIN BITCAST CAST CEIL FLOOR FLOOR_DIV FLOOR_MOD ROUND SIGN TOPK_V2"
-)
 _STRETCH = 32  # ops tried at a time
 _SHORT = 8  # and how few are no longer halved
 _LEAD_IN = 10  # earlier ops that go with them: a fused normalisation is nearly as long
@@ -37,17 +35,14 @@ class Evidence:
     op: Op  # which writes the first wrong tensor
     error: float
     limit: float
-    sample: Sample
+    samples: list[Sample]  # the worst first
 
 
 @dataclass
 class _Trial:
     piece: Piece
     samples: list[Sample]
-    expected: list[Sample]
-    actual: list[Sample]
-    errors: list[float]
-    limit: float
+    verdict: Verdict | None  # None if the back end fails on it
 
 
 @dataclass
@@ -57,7 +52,9 @@ class Search:
     engine: Runner
     cpu: Runner
     truth: list[Values]
-    limits: Limits
+    tolerance: Tolerance
+    outputs_are_wrong: bool
+    crashes: bool = False  # the whole graph does not run, so a piece that does not is the cause
     tried: int = 0
     failed: int = 0  # pieces that did not run
     _trials: dict[tuple[frozenset[Op], frozenset[Tensor]], _Trial | None] = field(
@@ -76,13 +73,13 @@ class Search:
     def _places(self) -> dict[Op, int]:
         return {op: place for place, op in enumerate(self._ops)}
 
-    def first_fault(self, suspects: Sequence[Op], outputs_are_wrong: bool) -> Evidence | None:
+    def first_fault(self, suspects: Sequence[Op]) -> Evidence | None:
         """`suspects` looked wrong with every tensor handed out, which keeps ops from fusing.
 
         So each is tried alone, and all that comes before the first wrong one is tried in stretches
         that fuse as the whole does.
         """
-        known = self._first_alone(suspects[:_MOST_SUSPECTS])
+        known = self.first_alone(suspects[:_MOST_SUSPECTS])
         earlier = [op for op in self._ops if not known or op.position < known.op.position]
         for start in range(0, len(earlier), _STRETCH):
             if found := self._narrow(earlier[start : start + _STRETCH]):
@@ -92,35 +89,29 @@ class Search:
         for op in suspects[:_MOST_SUSPECTS]:
             if op in self._places and (found := self._smallest([*self._lead_in([op]), op])):
                 return found
-        return self._smallest(self._ops) if outputs_are_wrong and self._ops else None
+        return self._smallest(self._ops) if self.outputs_are_wrong and self._ops else None
 
     def evidence(self, ops: Iterable[Op], hidden: Iterable[Tensor] = ()) -> Evidence | None:
         trial = self._differing(ops, hidden)
         if trial is None:
             return None
-        piece, slack = trial.piece, self._slack(trial)
-        for position, tensor in enumerate(piece.outputs):
-            if trial.errors[position] > max(trial.limit, MARGIN * slack[position]):
-                by_sample = [
-                    gap(expected[position], actual[position], tensor)
-                    for expected, actual in zip(trial.expected, trial.actual, strict=True)
-                ]
-                worst = trial.samples[by_sample.index(max(by_sample))]
+        piece, verdict = trial.piece, trial.verdict
+        if verdict is None:
+            return Evidence(piece, piece.ops[-1], math.inf, 0.0, trial.samples)
+        for tensor, found in zip(piece.outputs, verdict.outputs, strict=True):
+            # A strict tolerance can fail a model, but cannot make a fault out of rounding.
+            if found.excess > 1 and found.error >= (self.tolerance.error or 0):
                 assert tensor.producer
-                return Evidence(piece, tensor.producer, max(by_sample), trial.limit, worst)
+                samples = [trial.samples[number] for number in verdict.worst_first()]
+                return Evidence(piece, tensor.producer, found.error, verdict.limit, samples)
         return None
 
-    def _slack(self, trial: _Trial) -> list[float]:
-        """How much of each output's error rounding could explain."""
-        ops, graph = trial.piece.ops, trial.piece.graph
-        if len(ops) == 1 and ops[0].type in _STEPS:
-            return [0.0] * len(graph.outputs)
-        slack = sensitivity(self.cpu, graph, graph.outputs, trial.samples, trial.expected)
-        # Rounding can take a later op out of its domain, but one op alone has exact inputs.
-        return [0.0 if len(ops) == 1 and math.isinf(each) else each for each in slack]
-
     def _narrow(self, stretch: list[Op]) -> Evidence | None:
-        ops = [op for op in self._lead_in(stretch) + stretch if op.type not in _SQUASHERS]
+        ops = [
+            op
+            for op in self._lead_in(stretch) + stretch
+            if op.type not in _SQUASHERS or self.crashes
+        ]
         if not self._differing(ops):
             return None
         if len(stretch) > _SHORT:
@@ -129,9 +120,9 @@ class Search:
                 return found
             return self._smallest(ops)
         # An op that magnifies any rounding can excuse its neighbours, though not on their own.
-        return self._smallest(ops) or self._first_alone(stretch)
+        return self._smallest(ops) or self.first_alone(stretch)
 
-    def _first_alone(self, ops: Sequence[Op]) -> Evidence | None:
+    def first_alone(self, ops: Sequence[Op]) -> Evidence | None:
         return next(filter(None, (self.evidence([op]) for op in ops if can_stand_alone(op))), None)
 
     def _lead_in(self, stretch: list[Op]) -> list[Op]:
@@ -184,11 +175,18 @@ class Search:
         samples = columns(self.truth, piece.inputs)
         expected = self.cpu.run(piece.model, samples)
         actual = expected if expected.failure else self.engine.run(piece.model, samples)
+        if actual.failure and self.crashes and not (expected.failure or actual.timed_out):
+            return _Trial(piece, samples, None)
         if actual.failure:
             self.failed += 1
             return None
-        errors = gaps(expected.outputs, actual.outputs, piece.outputs)
-        limit = self.limits.of_a_piece(is_quantised(piece.model))
-        if max(errors) <= limit:
+        judge, precision = (
+            Judge(piece.graph, samples, expected.outputs, self.cpu.evaluate),
+            self.engine.precision,
+        )
+        usual = COARSE_DRIFT if judge.is_coarse or precision.is_half else precision.limit
+        differs = worst_error(expected.outputs, actual.outputs, piece.graph.outputs) > usual
+        if judge.is_coarse and not (differs or self.outputs_are_wrong):
             return None
-        return _Trial(piece, samples, expected.outputs, actual.outputs, errors, limit)
+        verdict = judge.verdict(actual.outputs, precision)
+        return _Trial(piece, samples, verdict) if differs or not verdict.passed else None

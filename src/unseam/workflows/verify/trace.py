@@ -1,16 +1,19 @@
 """The values of every tensor, and error by depth."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
 from unseam.backends import Sample
+from unseam.compare.error import finite_error
+from unseam.compare.inputs import adapted
+from unseam.compare.instrument import exposed, fed, inner_tensors, unpacks_weights
+from unseam.compare.judge import Verdict
+from unseam.compare.pairing import Pair
 from unseam.ir import Array, Graph, Model, Op, Tensor
 from unseam.workflows.layers import source_layer
 from unseam.workflows.summary import OpRef
-from unseam.workflows.verify.instrument import exposed, fed, inner_tensors, unpacks_weights
 from unseam.workflows.verify.result import OpError
-from unseam.workflows.verify.rounding import gaps
 from unseam.workflows.verify.runner import Runner
 
 Values: TypeAlias = dict[Tensor, Array]
@@ -19,6 +22,7 @@ Values: TypeAlias = dict[Tensor, Array]
 BATCH_BYTES = 256 * 2**20
 MOST_BYTES = 2 * 2**30
 _MOST_OWN_ERROR = 1e9
+_TRACED_SAMPLES, _TRACED_CALLS = 3, 64
 
 
 class Untraceable(Exception):
@@ -31,6 +35,17 @@ def samples_that_fit(graph: Graph) -> int:
     if needed > MOST_BYTES:
         raise Untraceable(f"they take {needed / 1e9:.1f} GB, past the limit of 2 GiB")
     return max(BATCH_BYTES // max(needed, 1), 1)
+
+
+def worst_that_fit(pair: Pair, samples: Sequence[Sample], verdict: Verdict | None) -> list[Sample]:
+    """The few to trace. With state, the calls that lead up to the worst."""
+    room = min(samples_that_fit(side.graph) for side in (pair.reference, pair.tested))
+    chosen = verdict.worst_first()[: min(room, _TRACED_SAMPLES)] if verdict else [0]
+    if verdict and not verdict.passed:
+        chosen = [number for number in chosen if verdict.by_sample[number] > 1]
+    if pair.has_state:
+        chosen = list(range(chosen[0] + 1))[-min(room, _TRACED_CALLS) :]
+    return [samples[number] for number in chosen]
 
 
 def outputs_of(runner: Runner, model: Model, samples: list[Sample]) -> list[Sample]:
@@ -46,6 +61,7 @@ def trace(
     tensors = inner_tensors(graph)
     if not tensors:
         raise Untraceable("the graph computes no numbers")
+    samples = [adapted(sample, graph) for sample in samples]
     outputs = outputs_of(runner, exposed(graph, tensors, tapped), samples)
     return [
         dict(zip([*graph.inputs, *tensors], [*sample, *values], strict=True))
@@ -69,9 +85,10 @@ def errors_by_op(
     expected: list[Values], actual: list[Values], tensors: list[Tensor]
 ) -> dict[Op, float]:
     errors: dict[Op, float] = {}
-    found = gaps(columns(expected, tensors), columns(actual, tensors), tensors)
-    for tensor, error in zip(tensors, found, strict=True):
+    for tensor in tensors:
         assert tensor.producer
+        sides = zip(expected, actual, strict=True)
+        error = max(finite_error(a[tensor], b[tensor], tensor) for a, b in sides)
         errors[tensor.producer] = max(errors.get(tensor.producer, 0.0), error)
     return errors
 

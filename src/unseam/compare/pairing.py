@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from unseam.backends import Sample
-from unseam.compare.error import relative_error
-from unseam.compare.inputs import adapted
+from unseam.compare.error import real
+from unseam.compare.inputs import Sample, adapted
 from unseam.errors import UnseamError
 from unseam.ir import Array, Graph, Model, Signature, Tensor, same_quantization
-from unseam.ir.values import dequantize, quantize
+from unseam.ir.graph import called_graphs
+from unseam.ir.values import quantize
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,10 @@ class Side:
     def key(self) -> str | None:
         return self.signature.key if self.signature else None
 
+    @property
+    def has_state(self) -> bool:
+        return Model(called_graphs([self.graph])).has_state
+
     def names(self, tensors: Sequence[Tensor]) -> list[str]:
         """As the signature has them, where there is one."""
         named = self.signature.inputs + self.signature.outputs if self.signature else []
@@ -40,6 +44,7 @@ class Pair:
 
     reference: Side
     tested: Side
+    is_any_two: bool = False  # the second may be a quantised form of the first, and not a fix
 
     @property
     def is_one_model(self) -> bool:
@@ -53,29 +58,30 @@ class Pair:
     def outputs(self) -> list[Tensor]:
         return self._twins(self.reference.graph.outputs, self.tested.graph.outputs, "output")
 
+    @property
+    def has_state(self) -> bool:
+        """Then the samples are one sequence of calls."""
+        return self.reference.has_state or self.tested.has_state
+
+    @property
+    def further(self) -> list[Tensor]:
+        """The tested side's outputs that hold its explicit state."""
+        return self.tested.graph.outputs[len(self.outputs) :]
+
     def for_tested(self, sample: Sample) -> Sample:
+        """Without explicit state, which the runner carries from call to call."""
         if self.is_one_model:
             return sample
         sources = zip(sample, self.reference.graph.inputs, self.inputs, strict=True)
         given = {twin: converted(value, tensor, twin) for value, tensor, twin in sources}
-        return adapted(
-            [given[t] for t in self.tested.graph.inputs if t in given], self.tested.graph
-        )
+        values = [given[t] for t in self.tested.graph.inputs if t in given]
+        return adapted(values, self.tested.graph)[: len(values)]
 
     def in_order(self, answer: Sample) -> Sample:
         """The tested side's outputs, as the reference has them."""
         if self.is_one_model:
             return answer
         return [answer[self.tested.graph.outputs.index(twin)] for twin in self.outputs]
-
-    def errors(self, expected: Sample, actual: Sample) -> list[float]:
-        sides = zip(expected, actual, self.reference.graph.outputs, self.outputs, strict=True)
-        return [
-            relative_error(a, b, tensor)
-            if _stored_alike(tensor, twin)
-            else relative_error(real(a, tensor), real(b, twin), Tensor("", tensor.dtype, ()))
-            for a, b, tensor, twin in sides
-        ]
 
     def _twins(self, ours: list[Tensor], theirs: list[Tensor], kind: str) -> list[Tensor]:
         if len(theirs) < len(ours):
@@ -106,7 +112,7 @@ class Pair:
         return any(tensor.is_dynamic for tensor in self.reference.graph.inputs)
 
 
-def pairs(model: Model, other: Model) -> list[Pair]:
+def pairs(model: Model, other: Model, is_any_two: bool = False) -> list[Pair]:
     """One for each entry point of `other`. A bucket's key starts with that of its source."""
     if other is model:
         return [Pair(Side(model, graph), Side(model, graph)) for graph in model.entry_graphs]
@@ -115,17 +121,11 @@ def pairs(model: Model, other: Model) -> list[Pair]:
         tested = Side(other, graph)
         sources = [s for s in model.signatures if (tested.key or "").startswith(s.key)]
         if sources:
-            found.append(Pair(Side(model, max(sources, key=lambda s: len(s.key)).graph), tested))
+            source = max(sources, key=lambda s: len(s.key)).graph
+            found.append(Pair(Side(model, source), tested, is_any_two))
         elif graph is other.graphs[0] or (not model.signatures and _is_dynamic(model.graphs[0])):
-            found.append(Pair(Side(model, model.graphs[0]), tested))
+            found.append(Pair(Side(model, model.graphs[0]), tested, is_any_two))
     return found
-
-
-def real(values: Array, tensor: Tensor) -> Array:
-    quantization = tensor.quantization
-    if quantization and tensor.dtype.is_integer and not quantization.scheme:
-        return dequantize(values, quantization)
-    return values
 
 
 def converted(values: Array, source: Tensor, target: Tensor) -> Array:

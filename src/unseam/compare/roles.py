@@ -1,0 +1,73 @@
+"""What an input is for, as far as its readers show: an index, or a mask."""
+
+import numpy as np
+
+from unseam.ir import Op, Tensor, opset
+from unseam.ir.shapes import data_operand
+from unseam.ir.values import real_value
+
+_MOVERS = opset.RESHAPES | opset.names(
+    """BROADCAST_TO CAST CONCATENATION GATHER GATHER_ND PACK PAD REVERSE_V2 SLICE SPLIT SPLIT_V
+    STRIDED_SLICE TILE TRANSPOSE UNPACK"""
+)
+# Exporters wrap negative indices with these before a look-up.
+_WRAPPERS = opset.names("ADD MAXIMUM MINIMUM SELECT SELECT_V2")
+_FOLLOW_LIMIT = 64
+_MASKING_FACTOR = 1e4
+
+
+def is_mask(tensor: Tensor) -> bool:
+    """Whether it, or one minus it, is multiplied by a huge negative number."""
+    reached = [tensor]
+    for value in reached:
+        for op in value.consumers:
+            constants = [x for x in op.inputs if x is not value and x.size == 1]
+            numbers = [each for each in map(real_value, constants) if each is not None]
+            if op.type == "MUL" and numbers:
+                # Audio is scaled by 32,768, and (mask - 1) by 10,000 or more.
+                shifted = value.producer is not None and value.producer.type in ("ADD", "SUB")
+                factor = np.abs(numbers[0]) if shifted else -numbers[0]
+                if factor >= _MASKING_FACTOR:
+                    return True
+            follows = op.type in _MOVERS or (op.type in ("ADD", "SUB") and numbers)
+            if follows and len(reached) < _FOLLOW_LIMIT:
+                reached += [y for y in op.outputs if y not in reached]
+    return False
+
+
+def index_count(tensor: Tensor) -> int | None:
+    """If the tensor ends up as an index, how many positions there are to choose from."""
+    counts, reached = [], [tensor]
+    for value in reached:
+        for op in value.consumers:
+            if count := _positions(op, value):
+                counts.append(count)
+            elif len(reached) < _FOLLOW_LIMIT and (
+                op.type in _WRAPPERS
+                or op.type in ("CONCATENATION", "PACK")
+                or (op.type in _MOVERS and value is data_operand(op))
+            ):
+                reached += [t for t in op.outputs if t.dtype.is_integer and t not in reached]
+    return min(counts, default=None)
+
+
+def _positions(op: Op, index: Tensor) -> int | None:
+    if op.type == "EMBEDDING_LOOKUP" and index is op.inputs[0]:
+        return min(op.inputs[1].shape[:1], default=None)
+    if op.type == "GATHER" and index is op.inputs[1] and op.inputs[0].rank:
+        return op.inputs[0].shape[int(op.options["axis"]) % op.inputs[0].rank]
+    if op.type == "GATHER_ND" and index is op.inputs[1] and index.rank:
+        return min(op.inputs[0].shape[: index.shape[-1]], default=None)
+    if op.type == "SLICE" and index is op.inputs[1] and (sizes := op.inputs[2].ints()):
+        spans = zip(op.inputs[0].shape, sizes, strict=False)
+        room = [whole - max(size, 1) + 1 for whole, size in spans]
+        # Where the start is stacked from parts, a constant 0 stands for an axis with no room.
+        return min((n for n in room if n > 1 or not index.producer), default=1)
+    if op.type in ("SCATTER_ND", "SPARSE_TO_DENSE") and index is op.inputs[0] and index.rank:
+        return min(op.output.shape[: index.shape[-1]], default=None)
+    if op.type == "DYNAMIC_UPDATE_SLICE" and index is op.inputs[2]:
+        spans = zip(op.inputs[0].shape, op.inputs[1].shape, strict=False)
+        return min((whole - size + 1 for whole, size in spans if whole > size), default=1)
+    if op.type == "ONE_HOT" and index is op.inputs[0]:
+        return min(op.inputs[1].ints() or (), default=None)
+    return None

@@ -1,0 +1,27 @@
+"""The gates of `fix`, which judge what the real delegate did before what the rules predict."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from unseam.targets import Target
+from unseam.workflows.check import check
+from unseam.workflows.check.result import LiveReport
+from unseam.workflows.fix.result import Measurement
+from unseam.workflows.gates.judge import Judge
+from unseam.workflows.gates.request import Gates
+from unseam.workflows.gates.result import GateReport
+
+_WORST_FIRST = ("fails", "none", "partial", "whole")
+
+
+def measured_gates(
+    path: str, targets: Sequence[Target], gates: Gates, measurements: Sequence[Measurement]
+) -> GateReport:
+    (model,) = check(path, [target.source or target.name for target in targets]).models
+    reports = dict(model.targets)
+    for target in targets:
+        seen = [m.outcome for m in measurements if m.engine == target.engine and m.outcome]
+        if seen:
+            live = LiveReport(min(seen, key=_WORST_FIRST.index))
+            reports[target.name] = replace(reports[target.name], live=live)
+    return Judge(gates)([replace(model, targets=reports)])
