@@ -65,10 +65,19 @@ def draw_inputs(
 def adapted(sample: Sequence[Array], graph: Graph) -> list[Array]:
     """A sample for a graph whose inputs were narrowed, or followed by state that starts at zero."""
     given = [
-        _as_stored(value, tensor).reshape(value.shape if tensor.is_dynamic else tensor.shape)
+        _as_stored(value, tensor).reshape(
+            tensor.shape if _regrouped(value, tensor) else value.shape
+        )
         for value, tensor in zip(sample, graph.inputs, strict=False)
     ]
     return given + [zeros(tensor) for tensor in graph.inputs[len(sample) :]]
+
+
+def _regrouped(value: Array, tensor: Tensor) -> bool:
+    """Whether the input is the same elements under another rank, or with unit axes elsewhere."""
+    long_axes = [[size for size in each.shape if size != 1] for each in (value, tensor)]
+    alike = value.ndim != tensor.rank or long_axes[0] == long_axes[1]
+    return alike and value.size == tensor.size and not tensor.is_dynamic
 
 
 def _as_stored(value: Array, tensor: Tensor) -> Array:
