@@ -12,6 +12,7 @@ from unseam.ir import Array
 
 _FLOOR = 1e-5  # of the median value: what a result near zero may be off by,
 _FLOOR_SHARE = 1e-2  # but no more than this share of itself
+_NEGLIGIBLE = 1e-12  # of the largest value
 _UNDERFLOW, _HALF_UNDERFLOW = 1e-30, 2.0**-14
 _FINE_MARGIN = 6.0  # times the largest deviation of a disturbed copy
 _ELEMENT_MARGIN = 4.0  # the same for coarse rounding, against the largest in the element's slices
@@ -152,7 +153,8 @@ def _floor(expected: Array, step: float, precision: Precision) -> Array:
     near_zero = np.where(
         sizes > 0, np.minimum(_FLOOR * median, _FLOOR_SHARE * sizes), _FLOOR * median
     )
-    return np.asarray(limit * sizes + near_zero + step * 1.001 + _UNDERFLOW)
+    lost = _NEGLIGIBLE * ordinary.max(initial=0) + _UNDERFLOW
+    return np.asarray(limit * sizes + near_zero + step * 1.001 + lost)
 
 
 def _sizes(values: Array) -> Array:

@@ -12,10 +12,6 @@ from unseam.ir.graph import called_graphs
 from unseam.ir.steps import before_steps
 from unseam.ir.values import real_range, real_value
 
-_RECURRENT = opset.names(
-    """BIDIRECTIONAL_SEQUENCE_LSTM BIDIRECTIONAL_SEQUENCE_RNN LSTM RNN SVDF
-    UNIDIRECTIONAL_SEQUENCE_LSTM UNIDIRECTIONAL_SEQUENCE_RNN"""
-)
 _RESCALING = opset.names("ABS CONCATENATION RELU RELU6 RELU_0_TO_1 RELU_N1_TO_1")
 _COMPUTING = (
     (opset.ELEMENTWISE | opset.REDUCTIONS | opset.POOLS | opset.PRODUCTS)
@@ -33,7 +29,7 @@ def is_rounded(tensor: Tensor) -> bool:
 
 def is_hybrid(op: Op) -> bool:
     """A float layer with integer weights, whose kernel quantises its input at each call."""
-    if op.type not in opset.PRODUCTS | _RECURRENT or not op.output.dtype.is_float:
+    if op.type not in opset.PRODUCTS | opset.RECURRENT or not op.output.dtype.is_float:
         return False
     return any(x.quantization and x.dtype.is_integer for x in op.inputs)
 

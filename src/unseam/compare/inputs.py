@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from unseam.compare.roles import index_count, is_mask
+from unseam.compare.roles import index_count, is_mask, steers
 from unseam.ir import Array, DType, Graph, Shape, Tensor
 from unseam.ir.ranges import Interval
 from unseam.ir.runnable import require_drawable, require_runnable
@@ -54,10 +54,8 @@ def draw_inputs(
     require_runnable([graph])
     require_drawable(sizes)
     rng, kind = np.random.default_rng(seed), kind or list(Kind)[seed % 3]
-    # An integer could be a size or a count, and a large one would take for ever.
-    fixed_work = not any(op.subgraphs or any(y.is_dynamic for y in op.outputs) for op in graph.ops)
     return [
-        _draw(x, shape, rng, kind, (bounds or {}).get(x), fixed_work)
+        _draw(x, shape, rng, kind, (bounds or {}).get(x))
         for x, shape in zip(graph.inputs, sizes, strict=True)
     ]
 
@@ -97,7 +95,6 @@ def _draw(
     rng: np.random.Generator,
     kind: Kind,
     bounds: Interval | None,
-    fixed_work: bool,
 ) -> Array:
     dtype = tensor.dtype
     if not dtype.bits:
@@ -106,7 +103,7 @@ def _draw(
         at_random = kind is Kind.POSITIVE or kind.is_extreme
         return np.asarray(rng.random(shape) < 0.5 if at_random else _mask(shape, rng, kind), bool)
     if dtype.is_integer and not tensor.quantization:
-        return np.asarray(_integers(tensor, shape, rng, kind, bounds, fixed_work), dtype.numpy)
+        return np.asarray(_integers(tensor, shape, rng, kind, bounds), dtype.numpy)
     if dtype.is_integer:
         return np.asarray(_quantised(tensor, shape, rng, kind, bounds), dtype.numpy)
     if bounds is None and not kind.is_extreme and is_mask(tensor):
@@ -179,15 +176,14 @@ def _integers(
     rng: np.random.Generator,
     kind: Kind,
     bounds: Interval | None,
-    fixed_work: bool,
 ) -> Array:
     if count := index_count(tensor):
         low, high = bounds or (0, count - 1)
         bounds = min(max(low, 0), count - 1), max(min(high, count - 1), 0)
     elif bounds is None and tensor.dtype is DType.UINT8:
         bounds = 0, 255
-    elif bounds is None and kind.is_extreme and not is_mask(tensor):
-        most = _WIDE_INTEGERS if fixed_work and kind in (Kind.LARGE, Kind.MIXED) else 8
+    elif bounds is None and kind.is_extreme and not (is_mask(tensor) or steers(tensor)):
+        most = _WIDE_INTEGERS if kind in (Kind.LARGE, Kind.MIXED) else 8
         least = 1 if kind in (Kind.LARGE, Kind.PIXELS) else -most
         bounds = max(least, tensor.dtype.limits[0]), min(most, tensor.dtype.limits[1])
     if bounds is None:  # most likely a mask, and 1 is safe as a divisor or a length too

@@ -108,7 +108,7 @@ class Disturbed(InFloat):
         if op.type in opset.REDUCTIONS and original in self.exact:
             return self._rounded_again(y, self._steps(op))  # whole numbers sum exactly
         y = self._scaled(y, self._steps(op))
-        if op.type in _NEAR_ONE or op.is_flex:
+        if op.type in _NEAR_ONE or _is_opaque(op):
             y = self.arithmetic("ADD", y, self._noise(y, self.precision.function_steps))
         return y
 
@@ -123,11 +123,11 @@ class Disturbed(InFloat):
         return own + math.sqrt(terms) / 4 * (terms > 1)
 
     def _pattern(self, x: Tensor) -> Tensor:
-        """Values from -1 to 1, which broadcast against `x`."""
+        """Values near 1 or -1, which broadcast against `x`."""
         shape = tuple(max(size, 1) for size in x.signature or x.shape)
         key = shape if self.shaped and x.rank <= 5 else (), int(self.rng.integers(_PATTERNS))
         if key not in self._patterns or math.prod(key[0]) < 256:
-            values = self.rng.uniform(-1, 1, key[0]) * self.sign
+            values = self.rng.uniform(0.5, 1, key[0]) * self.rng.choice([-1, 1], key[0]) * self.sign
             self._patterns[key] = Tensor.constant(np.asarray(values, np.float32))
         return self._patterns[key]
 
@@ -174,6 +174,11 @@ def _is_computed(x: Tensor) -> bool:
     return x is not ABSENT and not stored
 
 
+def _is_opaque(op: Op) -> bool:
+    """Many operations in one."""
+    return bool(op.subgraphs) or op.type in opset.RECURRENT or op.type == "CUSTOM"
+
+
 def _terms(op: Op) -> int:
     """How many numbers are summed into each result, roughly."""
     if not (op.inputs and op.outputs and op.output.size) or op.type in opset.ELEMENTWISE:
@@ -189,6 +194,6 @@ def _terms(op: Op) -> int:
         return max(x.size // op.output.size, 2)
     if op.type in ("ARG_MAX", "ARG_MIN", "ASSIGN_VARIABLE", "SHAPE"):
         return 1
-    if op.subgraphs or op.type == "CUSTOM" or any(t.is_variable for t in op.inputs):
+    if _is_opaque(op):
         return _CALL_TERMS
-    return max(*x.shape[-1:], 2, 2)
+    return max([*x.shape[-1:], 2])

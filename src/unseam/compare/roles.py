@@ -12,6 +12,7 @@ _MOVERS = opset.RESHAPES | opset.names(
 )
 # Exporters wrap negative indices with these before a look-up.
 _WRAPPERS = opset.names("ADD MAXIMUM MINIMUM SELECT SELECT_V2")
+_READERS = _MOVERS | opset.REDUCTIONS | opset.names("ARG_MAX ARG_MIN BUCKETIZE CUMSUM TOPK_V2")
 _FOLLOW_LIMIT = 64
 _MASKING_FACTOR = 1e4
 
@@ -32,6 +33,20 @@ def is_mask(tensor: Tensor) -> bool:
             follows = op.type in _MOVERS or (op.type in ("ADD", "SUB") and numbers)
             if follows and len(reached) < _FOLLOW_LIMIT:
                 reached += [y for y in op.outputs if y not in reached]
+    return False
+
+
+def steers(tensor: Tensor) -> bool:
+    """Whether an integer may end up as a position, a size or a count, which has limits."""
+    reached = [tensor]
+    for value in reached:
+        for op in value.consumers:
+            computes = op.type in opset.ELEMENTWISE or op.type in ("CONCATENATION", "PACK")
+            if not (computes or (op.type in _READERS and value is data_operand(op))):
+                return True
+            reached += [y for y in op.outputs if y.dtype.is_integer and y not in reached]
+        if len(reached) > _FOLLOW_LIMIT:
+            return True
     return False
 
 
@@ -68,6 +83,8 @@ def _positions(op: Op, index: Tensor) -> int | None:
     if op.type == "DYNAMIC_UPDATE_SLICE" and index is op.inputs[2]:
         spans = zip(op.inputs[0].shape, op.inputs[1].shape, strict=False)
         return min((whole - size + 1 for whole, size in spans if whole > size), default=1)
+    if op.type == "REVERSE_SEQUENCE" and index is op.inputs[1]:
+        return op.inputs[0].shape[int(op.options["seq_dim"])] + 1
     if op.type == "ONE_HOT" and index is op.inputs[0]:
         return min(op.inputs[1].ints() or (), default=None)
     return None

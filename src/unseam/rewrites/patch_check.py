@@ -11,7 +11,7 @@ from unseam.compare.error import is_real, worst_error
 from unseam.compare.inputs import Kind, Sample, draw_inputs
 from unseam.compare.judge import Judge, Tolerance
 from unseam.cost import operations
-from unseam.ir import Model
+from unseam.ir import Array, Model
 from unseam.rewrites.patch import Patch
 from unseam.rewrites.rewrite import Exactness
 
@@ -80,13 +80,21 @@ def _run(litert: LiteRT, model: Model, samples: list[Sample]) -> list[Sample] | 
     return failure or [answer for run in runs for answer in run.outputs]
 
 
-def _pairs(expected: list[Sample], actual: list[Sample]) -> Sequence[tuple[np.ndarray, np.ndarray]]:
+def _pairs(expected: list[Sample], actual: list[Sample]) -> Sequence[tuple[Array, Array]]:
     sides = zip(expected, actual, strict=True)
     return [(a.ravel(), b.ravel()) for each in sides for a, b in zip(*each, strict=True)]
 
 
 def _same_values(expected: list[Sample], actual: list[Sample]) -> bool:
-    return all(np.array_equal(a, b, equal_nan=is_real(a)) for a, b in _pairs(expected, actual))
+    """LiteRT's own arithmetic turns an infinity into the largest number."""
+    return all(
+        np.array_equal(*(_finite(each) for each in pair), equal_nan=is_real(pair[0]))
+        for pair in _pairs(expected, actual)
+    )
+
+
+def _finite(values: Array) -> Array:
+    return np.nan_to_num(values, nan=np.nan) if values.dtype.kind == "f" else values
 
 
 def _keeps_poles(expected: list[Sample], actual: list[Sample]) -> bool:

@@ -6,10 +6,10 @@ from functools import cached_property
 
 from unseam.backends import Engine, Sample
 from unseam.compare.judge import Tolerance
-from unseam.ir import Graph, Model
+from unseam.ir import Graph, Model, opset
 from unseam.partition import Outcome, mirror
 from unseam.rewrites.rewrite import Exactness
-from unseam.targets import TARGETS
+from unseam.targets import TARGETS, Effect
 from unseam.workflows.fix.entries import Entry, reference_entries
 from unseam.workflows.fix.findings import Findings
 from unseam.workflows.fix.search import Candidate, Search
@@ -21,6 +21,12 @@ _TITLES: dict[Engine, str] = {
     "gpu": "the GPU against the CPU",
     "gpu16": "the GPU in float16 against the CPU",
 }
+_SIZED_BY_VALUES = opset.names("UNIQUE WHERE")
+_NO_GPU_FOR_IT = (
+    "Like the original, this model is for the CPU alone: the size of a tensor depends on the data,"
+    " and LiteRT gives no such graph to the GPU. --cut writes the part before it as a model of its"
+    " own."
+)
 
 
 @dataclass
@@ -80,15 +86,17 @@ class EndToEnd:
     ) -> None:
         trial = entry.trial(candidate.model, engine)
         failure = trial.run.failure
+        why = brief(failure or entry.expected.failure or "no sample has the declared shapes")
         if trial.verdict:
             if engine != entry.cpu.name:
                 findings.add(_TITLES[engine], trial)
-        elif (entry.expected.failure and self._never_loads(candidate.model)) or (
-            failure and not (trial.run.timed_out or entry.expected.failure)
-        ):
+        elif entry.expected.failure and not self._never_loads(candidate.model):
+            findings.not_checked += [f"The answers on the GPU ({why})."] * (engine != "xnnpack")
+        elif failure and engine != "xnnpack" and _sizes_follow_the_data(self.original, candidate):
+            findings.warnings += [_NO_GPU_FOR_IT] * (not findings.warnings)
+        elif failure and not trial.run.timed_out:
             findings.does_not_run(trial)
-        elif engine != "xnnpack":
-            why = brief(failure or "no sample runs on the CPU at the declared shapes")
+        else:
             findings.not_checked.append(f"The answers on the GPU ({why}).")
 
     def _engines(self, findings: Findings) -> list[Engine]:
@@ -140,6 +148,12 @@ class EndToEnd:
         if any(x.is_dynamic for graph in model.entry_graphs for x in graph.inputs):
             return False
         return self.search.litert.observe(model, "xnnpack").outcome == "fails"
+
+
+def _sizes_follow_the_data(original: Model, candidate: Candidate) -> bool:
+    """Then no form of the model loads on the GPU, whatever the user allows."""
+    left = {op.type for plan in candidate.plans for op in plan.struck(Effect.FAILS)}
+    return any(op.type in left & _SIZED_BY_VALUES for op in original.ops())
 
 
 def _is_approximate(candidate: Candidate) -> bool:

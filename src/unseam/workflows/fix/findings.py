@@ -16,6 +16,7 @@ class Findings:
     not_checked: list[str] = field(default_factory=list)
     failed: list[Trial] = field(default_factory=list)
     complaints: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
     def __add__(self, other: "Findings") -> "Findings":
         return Findings(

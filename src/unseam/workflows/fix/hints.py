@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from unseam.errors import UnseamError
 from unseam.rewrites import all_rewrites
 from unseam.workflows.fix.result import OptInHint
 from unseam.workflows.fix.search import Candidate, Search
@@ -13,22 +14,23 @@ _STATE = {"stateless", "explicit-state"}
 def opt_in_hints(search: Search, best: Candidate) -> list[OptInHint]:
     """Each word that helps by itself, and all of them together if that helps more."""
     words = _relevant(search, best)
-    tried: dict[tuple[str, ...], Candidate]
     tried = {(word,): _reached(search, [word]) for word in words}
-    helpful = {allow: found for allow, found in tried.items() if _is_better(found, best)}
-    if len(together := tuple(words)) > 1:
-        found = _reached(search, together)
-        if all(_is_better(found, other) for other in [best, *helpful.values()]):
-            helpful[together] = found
+    helpful = {allow: found for allow, found in tried.items() if found and _is_better(found, best)}
+    together = _reached(search, words) if len(words) > 1 else None
+    if together and all(_is_better(together, other) for other in [best, *helpful.values()]):
+        helpful[tuple(words)] = together
     return [
         OptInHint(list(allow), {plan.target.name: summarise(plan) for plan in found.plans})
         for allow, found in helpful.items()
     ]
 
 
-def _reached(search: Search, words: Iterable[str]) -> Candidate:
+def _reached(search: Search, words: Iterable[str]) -> Candidate | None:
     wider = search.allowing(words)
-    return wider.safe(wider.best())
+    try:
+        return wider.safe(wider.best())
+    except UnseamError:  # as when a declared shape is only a placeholder, and too small to pin
+        return None
 
 
 def _relevant(search: Search, best: Candidate) -> list[str]:

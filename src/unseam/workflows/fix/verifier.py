@@ -74,6 +74,8 @@ class Verifier:
                 return self._verified(candidate, patches, findings, len(chosen.rewritten.patches))
         first = self._end_to_end.on_targets(candidate)
         healed, on_targets = self._heal(candidate, first)
+        if not on_targets.passed:
+            healed, on_targets = candidate, first
         is_split = healed.merit[:-1] > candidate.merit[:-1]
         if (is_split or not on_targets.passed) and (
             other := self._without_a_rewrite(chosen, healed if on_targets.passed else None)
@@ -147,7 +149,7 @@ class Verifier:
         return bool(trials)
 
     def _heal(self, candidate: Candidate, findings: Findings) -> tuple[Candidate, Findings]:
-        for done in range(_HEALING_ROUNDS):
+        for done in range(0 if candidate.merit.failures else _HEALING_ROUNDS):
             if findings.passed:
                 break
             self.search.progress("Healing", done, _HEALING_ROUNDS)
@@ -163,7 +165,10 @@ class Verifier:
         for other, names in sorted(others, key=lambda each: each[0].merit):
             if healed and other.merit >= healed.merit:
                 break
-            if not other.merit.hazards and self._end_to_end.on_targets(other).passed:
+            if (
+                not (other.merit.hazards or other.merit.failures)
+                and self._end_to_end.on_targets(other).passed
+            ):
                 return names
         return []
 
@@ -191,7 +196,8 @@ class Verifier:
             self.search.backed_out,
             candidate.healed,
         )
-        warnings = [] if findings.passed else [f"Verification failed: {findings.complaint}."]
+        warnings = [f"Verification failed: {findings.complaint}."] * (not findings.passed)
+        warnings += findings.warnings
         changed = self.depth != "none" and candidate.model is not self.original
         notes = list(dict.fromkeys(self._resizing.notes)) if changed else []
         return Verified(candidate, verification, patches.errors, warnings, notes, findings)
