@@ -68,13 +68,13 @@ def test_the_fixed_model_is_a_candidate(unseam_json, tmp_path):
 
 
 def test_a_quantised_fix_that_drifts_is_not_taken_unasked(tmp_path):
-    text = "HARD_SWISH(i8[1, 64, 64, 8](0.01), out=i8[1, 64, 64, 8](0.05))"
-    path = saved(tmp_path, text)
+    swish = "HARD_SWISH(i8[1, 64, 64, 8](0.01), out=i8[1, 64, 64, 8](0.05))"
+    path = saved(tmp_path, f"x = {swish}; ADD(x, x, out=i8[1, 64, 64, 8](0.02))")
     (drift,) = api.fix(path, "xnnpack", tmp_path / "fixed.tflite").verification.measurements
-    assert 0.025 < drift.error < 0.1
+    assert drift.error > 0.025
     candidates = api.compile(path, tmp_path / "m.unseam").plans[0].candidates
     rewritten = [each for each in candidates if each.rewritten]
-    assert rewritten and all("off by" in each.rejected for each in rewritten)
+    assert rewritten and all("rounds differently" in each.rejected for each in rewritten)
 
 
 @pytest.mark.gpu

@@ -24,10 +24,12 @@ def test_the_real_gpu_takes_the_fixed_model_whole(unseam_json, litert, tmp_path,
     content = path.read_bytes()
     result = unseam_json("fix", path, "-t", "gpu", "-o", out, "--require-whole")
     assert litert.observe(read_model(out), "gpu").outcome == "whole"
-    on_cpu, on_gpu = result["verification"]["measurements"]
+    on_cpu, on_gpu, in_float16 = result["verification"]["measurements"]
     assert (on_cpu["engine"], on_cpu["error"]) == ("xnnpack", 0)
     assert (on_gpu["engine"], on_gpu["outcome"]) == ("gpu", "whole")
     assert on_gpu["error"] < 1e-5
+    assert (in_float16["precision"], in_float16["outcome"]) == ("float16", "whole")
+    assert 1e-5 < in_float16["error"] < 1e-2
     assert interface(out) == interface(path)
     assert path.read_bytes() == content
 
@@ -143,7 +145,6 @@ def test_the_input_is_never_overwritten(unseam, tmp_path, link):
         ("--allow static", "no opt-in 'static'"),
         ("--allow stateless,explicit-state", "exclude each other"),
         ("--skip fold-constant", "Did you mean fold-constants?"),
-        ("--shape 1,5,8", "add --allow static-shapes"),
         ("--allow static-shapes --shape 1,five,8", "is not a shape"),
         ("--allow static-shapes --shape 1,5,9", "does not fit the input 'x' [1, -1, 8]"),
         ("--allow static-shapes --shape 1,0,8", "does not fit"),

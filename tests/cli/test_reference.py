@@ -63,6 +63,6 @@ def test_the_demo_goes_from_split_and_wrong_to_whole_and_right(unseam_json):
     result = unseam_json("demo")
     before = result["check"]["models"][0]["targets"]["gpu"]
     assert (before["outcome"], before["hazards"] > 0) == ("partial", True)
-    on_gpu = result["fix"]["verification"]["measurements"][-1]
+    on_gpu = result["fix"]["verification"]["measurements"][1]
     assert on_gpu["outcome"] == "whole"
     assert on_gpu["error"] < 1e-4

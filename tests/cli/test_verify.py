@@ -73,7 +73,7 @@ def test_each_signature_says_how_much_ran_on_the_gpu(unseam_json, tmp_path):
 @pytest.mark.gpu
 def test_rounding_that_grows_is_not_called_a_fault(unseam_json, tmp_path):
     model = saved(tmp_path, "SIN(MUL(SIN(MUL(TANH(f32[1, 64]), 900.0)), 900.0))")
-    found = only(unseam_json("verify", model, "--on", "gpu", status=1))
+    found = only(unseam_json("verify", model, "--on", "gpu"))
     assert (found["verdict"], found["fault"]) == ("rounding", None)
     assert found["grows_at"]["type"] == "SIN"
 

@@ -4,7 +4,7 @@ import pytest
 from unseam.compare.pairing import Side
 from unseam.ir.text import parse
 from unseam.workflows.verify.float16 import simulate
-from unseam.workflows.verify.runner import stock_cpu
+from unseam.workflows.verify.runner import stock
 
 LARGE = "f32[1, 128, 128, 4]"
 CANCELLING = f"const(f32[1, 8], {[[300.0] * 4 + [-300.0] * 4]})"
@@ -14,7 +14,7 @@ def simulated(litert, text, value):
     model = parse(text)
     graph = model.graphs[0]
     sample = [np.full(tensor.shape, value, np.float32) for tensor in graph.inputs]
-    return simulate(Side(model, graph), [sample], stock_cpu("xnnpack", litert))
+    return simulate(Side(model, graph), [sample], stock("xnnpack", litert))
 
 
 @pytest.mark.parametrize(

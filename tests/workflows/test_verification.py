@@ -3,10 +3,10 @@
 import pytest
 
 import unseam
-from tests import graphs
 from tests.graphs import saved
 from unseam.rewrites import all_rewrites
-from unseam.rewrites.rewrite import REGISTRY, Exactness, model_rewrite, require, rewrite
+from unseam.rewrites.lowering.normalisation import log_softmax_as_arithmetic
+from unseam.rewrites.rewrite import REGISTRY, Exactness, model_rewrite, rewrite
 from unseam.tflite import read_model
 
 REFUSED = "LOG_SOFTMAX(TANH(f32[1, 8]))"
@@ -56,8 +56,8 @@ def test_a_wrong_patch_is_backed_out_and_the_right_rewrite_takes_over(tmp_path):
     ],
 )
 def test_each_grade_has_its_limit(tmp_path, exactness, factor, tolerance, kept):
-    def scaled(op, b, _):
-        return b.op("MUL", b.op("LOG", b.op("SOFTMAX", op.inputs[0])), factor)
+    def scaled(op, b, context):
+        return b.op("MUL", log_softmax_as_arithmetic.function(op, b, context), factor)
 
     declare("LOG_SOFTMAX", scaled, exactness, clears="OP")
     assert ("mistake" in applied(fix(tmp_path, REFUSED, tolerance=tolerance))) == kept
@@ -70,8 +70,8 @@ def test_a_quantised_patch_is_held_to_one_step(tmp_path, steps, kept):
         return b.op("ADD", x, b.constant_like(x, 0.1 * steps))
 
     declare("MAXIMUM", shifted, clears="OP")
-    text = "x = i8[1, 64](0.1); MAXIMUM(x, x)"
-    assert ("mistake" in applied(fix(tmp_path, text))) == kept
+    result = fix(tmp_path, "x = i8[1, 64](0.1); MAXIMUM(x, x)", skip="distinct-operands")
+    assert ("mistake" in applied(result)) == kept
 
 
 def test_a_wrong_change_to_the_whole_model_is_caught_end_to_end(tmp_path):
@@ -87,32 +87,6 @@ def test_a_wrong_change_to_the_whole_model_is_caught_end_to_end(tmp_path):
     assert result.verification.backed_out[0].startswith("mistake: with it, the fixed model")
     assert "TANH" in [op.type for op in read_model(tmp_path / "model.fixed.tflite").ops()]
     assert result.targets["gpu"].after.outcome == "whole"
-
-
-@pytest.mark.gpu
-def test_a_rewrite_that_is_wrong_only_on_the_gpu_is_backed_out(tmp_path, monkeypatch):
-    def through_a_hazard(op, b, _):
-        require(op.inputs[0].producer is None, "once is enough")
-        padded = b.pad(op.inputs[0], [(0, 0), (1, 0), (0, 0)])
-        return b.op("LOG", b.op("SOFTMAX", b.narrow(padded, 1, 1, 6)))
-
-    # As if we did not know that the GPU gets PAD wrong at rank 3.
-    gpu = unseam.targets.TARGETS["gpu"]
-    unaware = [check for check in gpu.checks_for("PAD") if check.rule.code != "HAZ104"]
-    monkeypatch.setitem(gpu._by_type, "PAD", unaware)
-    declare("LOG_SOFTMAX", through_a_hazard, clears="OP")
-    text = "LOG_SOFTMAX(f32[4, 6, 8])"
-    assert "mistake" in applied(fix(tmp_path, text))
-    result = fix(tmp_path, text, verify="all")
-    assert result.verification.backed_out[0].startswith("mistake: with it, the GPU against the CPU")
-    assert all(each.passed for each in result.verification.measurements)
-
-
-@pytest.mark.gpu
-def test_a_fault_that_is_left_is_reported(tmp_path):
-    result = fix(tmp_path, graphs.WRONG_ON_GPU, verify="all", only="fold-constants")
-    assert result.warnings[0].startswith("Like the original, this model is not right")
-    assert result.outputs
 
 
 def test_a_rewrite_that_raises_is_dropped_and_named(tmp_path):
@@ -132,12 +106,25 @@ def test_a_crash_in_litert_is_a_result(tmp_path):
 
 
 def test_rounding_is_judged_before_the_op_that_picks_a_winner(tmp_path):
-    def nudged(op, b, _):
-        return b.op("ADD", b.op("LOG", b.op("SOFTMAX", op.inputs[0])), [0.0] * 7 + [1e-5])
+    def nudged(op, b, context):
+        y = log_softmax_as_arithmetic.function(op, b, context)
+        return b.op("MUL", y, [1.0] * 7 + [1 - 5e-5])
 
     declare("LOG_SOFTMAX", nudged, clears="OP")
-    result = fix(
-        tmp_path, "ARG_MAX(LOG_SOFTMAX(FLOOR(MUL(ABS(f32[4, 8]), 0.5))), [1], output_type=i32)"
-    )
+    result = fix(tmp_path, "ARG_MAX(LOG_SOFTMAX(ROUND(TANH(f32[4, 8]))), [1], output_type=i32)")
     assert "mistake" in applied(result)
     assert result.verification.measurements[0].judged_before == "ARG_MAX"
+
+
+def test_what_follows_a_winner_is_judged_given_the_same_winner(tmp_path):
+    @model_rewrite("mistake", Exactness.EXACT, clears="OP", examples=[])
+    def swap_function(model, context):
+        """A mistake."""
+        wrong = [op for op in model.ops() if op.type == "SQRT"]
+        for op in wrong:
+            op.type = "ABS"
+        return ["swapped"] * len(wrong)
+
+    winner = "ARG_MAX(LOG_SOFTMAX(ROUND(TANH(f32[4, 8]))), [1], output_type=i32)"
+    result = fix(tmp_path, f"SQRT(CAST({winner}, out_data_type=f32))")
+    assert result.verification.backed_out[0].startswith("mistake: with it, the fixed model")

@@ -7,14 +7,14 @@ import pytest
 from tests.corpus import CORPUS
 from tests.targets.judging import is_right
 from unseam.compare.inputs import draw_inputs
+from unseam.compare.judge import Tolerance
 from unseam.compare.pairing import Side
 from unseam.ir.text import parse
 from unseam.targets.gpu import TARGET
 from unseam.tflite import read_model
 from unseam.workflows.verify.causes import EngineDiagnosis
 from unseam.workflows.verify.reproducer import Destination
-from unseam.workflows.verify.request import Limits
-from unseam.workflows.verify.runner import Runner, stock_cpu
+from unseam.workflows.verify.runner import Runner, stock
 
 pytestmark = pytest.mark.gpu
 
@@ -32,11 +32,11 @@ def diagnose(litert, tmp_path):
         model = parse(model) if isinstance(model, str) else model
         graph, gpu = model.graphs[0], Runner("gpu", "GPU", None, litert)
         destination = Destination.of(tmp_path / "bug.tflite", None, [])
-        diagnosis = EngineDiagnosis(
-            gpu, stock_cpu("xnnpack", litert), Limits(None, True), destination
-        )
-        _, delegated = gpu.placement(model, graph)
-        return diagnosis.cause(Side(model, graph), delegated, [draw_inputs(graph, 0)], False)
+        diagnosis = EngineDiagnosis(gpu, stock("xnnpack", litert), Tolerance())
+        side, (_, delegated) = Side(model, graph), gpu.placement(model, graph)
+        _, found, cause = diagnosis.search(side, delegated, [draw_inputs(graph, 0)], False, False)
+        cause.fault = found and diagnosis.fault(side, found, destination)
+        return cause
 
     return run
 
@@ -59,7 +59,7 @@ def test_a_fault_that_exposure_hides(diagnose, litert):
 
 def test_exposure_does_not_make_a_fault(diagnose):
     cause = diagnose(f"SUM(ADD({IMAGE}, {IMAGE}), [3], keep_dims=True)")
-    assert (cause.fault, cause.all_right) == (None, True)
+    assert (cause.fault, cause.not_checked) == (None, [])
     assert max(point.error for point in cause.depth) < 1e-5
 
 
@@ -94,7 +94,7 @@ def test_a_fault_that_spoils_the_ops_before_it(diagnose):
 def test_cancellation_is_not_a_fault(diagnose):
     centred = "x = f32[1, 4, 4, 64]; d = SUB(x, MEAN(x, [3], keep_dims=True))"
     cause = diagnose(f"{centred}; ADD(d, MEAN(d, [3], keep_dims=True))")
-    assert (cause.fault, cause.all_right) == (None, True)
+    assert (cause.fault, cause.not_checked) == (None, [])
 
 
 def test_a_reproducer_carries_the_values_that_it_needs(diagnose, litert):

@@ -36,12 +36,14 @@ class Comparison:
         return replace(self._looking_inside(found, actual), still=still)
 
     def _looking_inside(self, found: Verdict, actual: list[Sample]) -> Verdict:
+        split = None if found.passed and found.is_plain else self._given_the_same_choices(actual)
+        found = split or found
         if not found.passed:
-            return self._given_the_same_choices(actual) or found
+            return found
         exact = self._without_rounding()
         if exact and not exact.passed:
             return replace(exact, judged_before="rounding")
-        if not all(each.varies for each in (exact or found).outputs):
+        if not (split or all(each.varies for each in (exact or found).outputs)):
             inner = self._where_it_last_varies(found)
             if inner:
                 return replace(found, judged_before=inner.judged_before) if inner.passed else inner
@@ -76,7 +78,10 @@ class Comparison:
             [*sample, *map(converted, found, cut.heads.outputs, cut.tensors)]
             for sample, found in zip(self.judge.samples, values, strict=True)
         ]
-        if not early.passed or (expected := self.judge.cpu(cut.tail, samples)) is None:
+        early = replace(early, judged_before=_named(ops))
+        if not early.passed:
+            return early
+        if (expected := self.judge.cpu(cut.tail, samples)) is None:
             return None
         late = Judge(cut.tail.graphs[0], samples, expected, self.judge.cpu).verdict(
             actual,
@@ -85,7 +90,7 @@ class Comparison:
             stored_as=self.pair.outputs,
             excused=self._excused,
         )
-        return replace(early, judged_before=_named(ops)) if late.passed else late
+        return early if late.passed else late
 
     def _without_rounding(self) -> Verdict | None:
         """Two quantised graphs that round in the same places must be the same function."""
@@ -148,8 +153,7 @@ def _quantised_weights(graph: Graph) -> int:
 def _round_alike(ours: Graph, theirs: Graph) -> bool:
     if not (rounds_coarsely(theirs) and same_outline(ours, theirs)):
         return False
+    if [op.type for op in ours.ops] != [op.type for op in theirs.ops]:
+        return False
     first, second = ([y for op in graph.ops for y in op.outputs] for graph in (ours, theirs))
-    return len(first) == len(second) and all(
-        same_quantization(a.quantization, b.quantization)
-        for a, b in zip(first, second, strict=True)
-    )
+    return all(map(same_quantization, *([y.quantization for y in ys] for ys in (first, second))))

@@ -60,8 +60,11 @@ class InFloat:
                 self._in_float(op)
             else:
                 self._as_it_is(op)
-        outputs = [self._real.get(y, y) for y in self.graph.outputs]
+        outputs = list(map(self.real, self.graph.outputs))
         return assembled(self.b.ops, outputs, self.graph.inputs)
+
+    def real(self, x: Tensor) -> Tensor:
+        return self._real.get(x, x)
 
     def given(self, x: Tensor) -> Tensor:
         return x

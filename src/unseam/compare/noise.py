@@ -108,9 +108,20 @@ class Disturbed(InFloat):
         if op.type in opset.REDUCTIONS and original in self.exact:
             return self._rounded_again(y, self._steps(op))  # whole numbers sum exactly
         y = self._scaled(y, self._steps(op))
+        if op.type == "LOCAL_RESPONSE_NORMALIZATION":
+            return self._after_a_sliding_sum(op, y)
         if op.type in _NEAR_ONE or _is_opaque(op):
             y = self.arithmetic("ADD", y, self._noise(y, self.precision.function_steps))
         return y
+
+    def _after_a_sliding_sum(self, op: Op, y: Tensor) -> Tensor:
+        """LiteRT's kernel adds each square and takes it out again, which leaves its rounding."""
+        calc, x = self.arithmetic, self.real(op.inputs[0])
+        row = x.like((*x.shape[:-1], 1))
+        largest = self.b.op("REDUCE_MAX", calc("SQUARE", x), [-1], keep_dims=True, out=row)
+        share = op.options["alpha"] / max(op.options["bias"], 1e-30)
+        moved = calc("MUL", calc("MUL", y, self._noise(y, 1)), calc("MUL", largest, share))
+        return calc("ADD", y, moved)
 
     def _may_move(self, original: Tensor) -> bool:
         """In float32, plain arithmetic ahead of a step has one right answer."""

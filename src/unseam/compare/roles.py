@@ -52,17 +52,21 @@ def steers(tensor: Tensor) -> bool:
 
 def index_count(tensor: Tensor) -> int | None:
     """If the tensor ends up as an index, how many positions there are to choose from."""
-    counts, reached = [], [tensor]
+    counts, reached, offsets = [], [tensor], {tensor: 0}
     for value in reached:
         for op in value.consumers:
             if count := _positions(op, value):
-                counts.append(count)
+                counts.append(count - offsets[value] if count > offsets[value] else count)
             elif len(reached) < _FOLLOW_LIMIT and (
                 op.type in _WRAPPERS
                 or op.type in ("CONCATENATION", "PACK")
                 or (op.type in _MOVERS and value is data_operand(op))
             ):
-                reached += [t for t in op.outputs if t.dtype.is_integer and t not in reached]
+                added = [max(x.ints() or [0]) for x in op.inputs] if op.type == "ADD" else [0]
+                for y in op.outputs:
+                    if y.dtype.is_integer and y not in offsets:
+                        offsets[y] = offsets[value] + max(*added, 0)
+                        reached.append(y)
     return min(counts, default=None)
 
 

@@ -158,13 +158,15 @@ def floor_by_exact_remainder(op: Op, b: Builder, context: Context) -> Tensor:
 
         FLOOR_DIV(x, c)  ->  q = FLOOR(x / c);  q - 1 where x - q * c is negative, else q
 
-    `c` is multiplied in two halves, which makes the remainder exact for quotients below 4,096.
+    `q` and `c` are multiplied in halves, which makes the remainder exact while `q` is below 2^24.
     """
     require(op.output.dtype is DType.FLOAT32, "it is not float32")
     divisor = need(real_value(op.inputs[1]), "the divisor is computed at run time")
     require(divisor.all() and np.isfinite(divisor).all(), "the divisor is zero or infinite")
     x, head = Term(b, op.inputs[0]), leading_digits(divisor)
     quotient = x.op("DIV", divisor).op("FLOOR")
-    remainder = x - quotient * head - quotient * (divisor - head)
+    high = (quotient * 2.0**-12).op("ROUND") * 2.0**12
+    low, tail = quotient - high, divisor - head
+    remainder = x - high * head - low * head - high * tail - low * tail
     back = (remainder.op("SIGN") * np.sign(divisor)).op("MINIMUM", 0)
     return (quotient + back if op.type == "FLOOR_DIV" else remainder - back * divisor).tensor

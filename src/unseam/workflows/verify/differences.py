@@ -70,7 +70,10 @@ class ModelDiagnosis:
                 op = tensor.producer
                 if op and (is_strict or (found.excess > 1 and own[op] > found.error / _INHERITED)):
                     limit = found.error / found.excess if found.excess > 1 else 0.0
-                    cause.fault = self._difference(pair, op, twins, first[0], refs, own[op], limit)
+                    values = first[found.sample]
+                    cause.fault = self._difference(
+                        pair, op, twins, values, refs, found.error, limit
+                    )
                     break
         return cause
 
