@@ -87,10 +87,8 @@ def _pairs(expected: list[Sample], actual: list[Sample]) -> Sequence[tuple[Array
 
 def _same_values(expected: list[Sample], actual: list[Sample]) -> bool:
     """LiteRT's own arithmetic turns an infinity into the largest number."""
-    return all(
-        np.array_equal(*(_finite(each) for each in pair), equal_nan=is_real(pair[0]))
-        for pair in _pairs(expected, actual)
-    )
+    pairs = _pairs(expected, actual)
+    return all(np.array_equal(_finite(a), _finite(b), equal_nan=is_real(a)) for a, b in pairs)
 
 
 def _finite(values: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Literal, NamedTuple
 
 from unseam.ir import DType, Op
@@ -71,6 +72,7 @@ class Target:
         """Whether it computes a float32 model in float16."""
         return any(check.rule.only_in_float16 for check in self.checks)
 
+    @cache  # noqa: B019 - targets live as long as the process
     def in_float32(self) -> "Target":
         """The same target, for an app that makes it compute in float32."""
         checks = [check for check in self.checks if not check.rule.only_in_float16]

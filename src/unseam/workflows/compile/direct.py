@@ -37,7 +37,7 @@ def rewritten_for(model: Model, backend: str) -> Model:
     name = get_backend(backend).target
     if name is None:
         return model
-    plan = mirror(model, get_target(name))
+    plan = mirror(model, get_target(name).in_float32())
     if plan.outcome is Outcome.WHOLE and not plan.hazards:
         return model
     from unseam.workflows.fix.request import Request  # loading every rewrite takes a moment

@@ -22,7 +22,7 @@ def refusals(model: Model, graph: Graph, backend: Backend) -> dict[Op, str]:
     alone = as_first(model, graph)
     reasons: dict[Op, list[str]] = {op: list(_unfit(op, ties, backend)) for op in ops}
     if backend.target:
-        target = get_target(backend.target)
+        target = get_target(backend.target).in_float32()  # as the back ends run by default
         found = _harms(alone, target) if target.on_cpu else _judged(ops, target)
         for op, reason in found.items():
             reasons[op].append(reason)

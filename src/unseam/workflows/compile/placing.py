@@ -183,7 +183,7 @@ def _sound(
 def _faults(
     model: Model, ties: Ties, pieces: Sequence[Piece], processors: Sequence[Processor]
 ) -> dict[tuple[Op, str], str]:
-    targets = {p.name: get_target(p.target) for p in processors if p.target}
+    targets = {p.name: get_target(p.target).in_float32() for p in processors if p.target}
     found: dict[tuple[Op, str], str] = {}
     for piece, part in zip(pieces, cut(model, ties.graph, pieces), strict=True):
         if piece.processor in targets and (struck := faults(part, targets[piece.processor])):

@@ -7,6 +7,7 @@ from functools import cached_property
 from unseam.backends import LiteRT
 from unseam.backends.engines import get_backend
 from unseam.compare.judge import Tolerance
+from unseam.compare.noise import of_backend
 from unseam.errors import UnseamError
 from unseam.ir import Graph, Model, Shape
 from unseam.rewrites.shapes.buckets import with_buckets
@@ -88,7 +89,9 @@ class Variants:
         return self.original.entry_graphs.index(parent.graph) if parent else 0
 
     def _fix(self, base: Variant, target: str) -> Variant | None:
-        search = Search(base.model, FixRequest([get_target(target)]), self.litert, self.progress)
+        half = of_backend(self.request.settings.options).is_half
+        rules = get_target(target) if half else get_target(target).in_float32()
+        search = Search(base.model, FixRequest([rules]), self.litert, self.progress)
         own = self.request.samples.items() if base is self.given else ()
         samples = {self.original.entry_graphs[entry]: each for entry, each in own}
         verified = Verifier(base.model, search, Tolerance(), "cpu", samples).run()

@@ -100,12 +100,12 @@ class EndToEnd:
             findings.not_checked.append(f"The answers on the GPU ({why}).")
 
     def _engines(self, findings: Findings) -> list[Engine]:
-        request = self.search.request
         engines: list[Engine] = ["xnnpack"] if self._has_target("xnnpack") else []
         if not self._has_target("gpu"):
             return engines
         if self.use_gpu and self.search.litert.gpu:
-            return [*engines, "gpu", "gpu16"] if request.float16 else [*engines, "gpu"]
+            half = any(t.engine == "gpu" and t.uses_float16 for t in self.search.request.targets)
+            return [*engines, "gpu", "gpu16"] if half else [*engines, "gpu"]
         no_driver = "LiteRT's GPU accelerator finds no driver on this machine"
         why = no_driver if self.use_gpu else "only the CPU was asked for"
         findings.not_checked.append(f"Placement and answers on the real GPU delegate: {why}.")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from unseam.targets import Target
+from unseam.targets.rule import RULES
 from unseam.workflows.check import check
 from unseam.workflows.check.result import LiveReport
 from unseam.workflows.fix.result import Measurement
@@ -20,6 +21,9 @@ def measured_gates(
     (model,) = check(path, [target.source or target.name for target in targets]).models
     reports = dict(model.targets)
     for target in targets:
+        if not target.uses_float16:
+            kept = [r for r in reports[target.name].reasons if not RULES[r.code].only_in_float16]
+            reports[target.name] = replace(reports[target.name], reasons=kept)
         seen = [m.outcome for m in measurements if m.engine == target.engine and m.outcome]
         if seen:
             live = LiveReport(min(seen, key=_WORST_FIRST.index))

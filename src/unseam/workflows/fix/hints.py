@@ -15,6 +15,7 @@ def opt_in_hints(search: Search, best: Candidate) -> list[OptInHint]:
     """Each word that helps by itself, and all of them together if that helps more."""
     words = _relevant(search, best)
     tried = {(word,): _reached(search, [word]) for word in words}
+    helpful: dict[tuple[str, ...], Candidate]
     helpful = {allow: found for allow, found in tried.items() if found and _is_better(found, best)}
     together = _reached(search, words) if len(words) > 1 else None
     if together and all(_is_better(together, other) for other in [best, *helpful.values()]):

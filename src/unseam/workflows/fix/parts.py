@@ -23,7 +23,7 @@ def head_and_tail(
     if best.model.metadata or best.model.trailer:
         notes.append("The head and the tail have no metadata: it describes the whole model.")
     if mirror(head, plan.target).hazards:  # a tensor can be lost by becoming an output
-        request = Request([plan.target], skip=search.request.skip, float16=search.request.float16)
+        request = Request([plan.target], skip=search.request.skip)
         again = Verifier(head, Search(head, request, search.litert), tolerance, depth).run()
         if not again.verification.passed:
             notes.append(f"Not cut: in the head, {again.findings.complaint}.")

@@ -28,7 +28,6 @@ class Request:
     skip: frozenset[str] = frozenset()
     max_partitions: int | None = None
     max_growth: float = DEFAULT_MAX_GROWTH
-    float16: bool = True  # the app leaves the accelerator at its default precision
 
 
 def opt_ins(given: Words) -> frozenset[str]:
@@ -38,10 +37,10 @@ def opt_ins(given: Words) -> frozenset[str]:
     return allowed
 
 
-def uses_float16(precision: str) -> bool:
+def at_precision(targets: Sequence[Target], precision: str) -> list[Target]:
     if precision not in get_args(AppPrecision):
         raise UnseamError(f"--precision is {precision!r}; give default or float32.")
-    return precision == "default"
+    return [target.in_float32() if precision == "float32" else target for target in targets]
 
 
 def skipped_rewrites(only: Words, skip: Words) -> frozenset[str]:

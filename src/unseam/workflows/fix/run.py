@@ -25,9 +25,9 @@ from unseam.workflows.fix.request import (
     AppPrecision,
     Progress,
     Request,
+    at_precision,
     opt_ins,
     skipped_rewrites,
-    uses_float16,
 )
 from unseam.workflows.fix.result import Change, FixResult, Size, TargetChange
 from unseam.workflows.fix.search import Candidate, Search
@@ -93,8 +93,8 @@ def fix(
     losses = accept_loss(original, drop_unknown_fields)
     pinned = resolve_shapes(original, shapes or {})
     sizes = resolve_buckets(original, buckets, pinned, allowed)
-    skipped, float16 = skipped_rewrites(only, skip), uses_float16(precision)
-    request = Request(chosen, allowed, pinned, skipped, max_growth=max_growth, float16=float16)
+    chosen = at_precision(chosen, precision)
+    request = Request(chosen, allowed, pinned, skipped_rewrites(only, skip), max_growth=max_growth)
     given = {} if samples is None else samples_by_graph(Path(samples), original)
     if not quantize and (calibration is not None or activations != "int8"):
         raise UnseamError("--calibration and --activations need --quantize.")
