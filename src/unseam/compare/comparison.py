@@ -7,7 +7,7 @@ from unseam.compare.cuts import Cut, choosers, cut_before, same_outline
 from unseam.compare.in_float import InFloat, rounds_coarsely
 from unseam.compare.inputs import Sample
 from unseam.compare.judge import Evaluate, Judge, Tolerance, Verdict
-from unseam.compare.noise import CPU, Precision
+from unseam.compare.noise import CPU, Precision, Sources
 from unseam.compare.pairing import Pair, converted
 from unseam.ir import Graph, Op, same_quantization
 
@@ -54,7 +54,7 @@ class Comparison:
         more_noise = None
         if _quantised_weights(theirs) > 2 * _quantised_weights(ours) and self.pair.is_any_two:
             samples = list(map(self.pair.for_tested, self.judge.samples))
-            own = Judge(theirs, samples, [], self.judge.cpu).deviations() or ()
+            own = Judge(theirs, samples, [], self.judge.cpu, Sources.WEIGHTS).deviations() or ()
             more_noise = [list(map(self.pair.in_order, copy)) for copy in own]
         return self.judge.verdict(
             actual,
@@ -83,7 +83,8 @@ class Comparison:
             return early
         if (expected := self.judge.cpu(cut.tail, samples)) is None:
             return None
-        late = Judge(cut.tail.graphs[0], samples, expected, self.judge.cpu).verdict(
+        tail = Judge(cut.tail.graphs[0], samples, expected, self.judge.cpu, Sources.INPUTS)
+        late = tail.verdict(
             actual,
             self.precision,
             self.tolerance,

@@ -54,7 +54,7 @@ class InFloat:
 
     def model(self) -> Model:
         for x in self.graph.inputs:
-            self._real[x] = self._dequantised(x) if is_rounded(x) else self.given(x)
+            self._real[x] = self.given(x, self._dequantised(x) if is_rounded(x) else x)
         for op in self.graph.ops:
             if self.widen and _has_float_form(op):
                 self._in_float(op)
@@ -66,7 +66,7 @@ class InFloat:
     def real(self, x: Tensor) -> Tensor:
         return self._real.get(x, x)
 
-    def given(self, x: Tensor) -> Tensor:
+    def given(self, original: Tensor, x: Tensor) -> Tensor:
         return x
 
     def weights(self, stored: Tensor, real: Tensor) -> Tensor:

@@ -202,7 +202,7 @@ def _mask(shape: Shape, rng: np.random.Generator, kind: Kind) -> Array:
         return np.ones(shape)
     size = shape[-1]
     if kind in (Kind.SMOOTH, Kind.MIXED):
-        padding = rng.integers(size // 3, size // 2, (*shape[:-1], 1), endpoint=True)
+        padding = rng.integers(size // 2, size * 3 // 4, (*shape[:-1], 1), endpoint=True)
         return np.asarray(np.arange(size) >= padding)
     lengths = rng.integers((size + 1) // 2, size, (*shape[:-1], 1), endpoint=True)
     return np.asarray(np.arange(size) < lengths)

@@ -17,7 +17,7 @@ from unseam.compare.bounds import Output, coarse_excess, fine_excess, plain_exce
 from unseam.compare.error import finite_error, is_real, real
 from unseam.compare.in_float import InFloat, is_rounded, rounds_coarsely
 from unseam.compare.inputs import Sample
-from unseam.compare.noise import CPU, Disturbed, Precision
+from unseam.compare.noise import CPU, Capped, Disturbed, Precision, Sources, can_overflow
 from unseam.ir import Array, Graph, Model, Tensor, opset
 
 Evaluate: TypeAlias = Callable[[Model, list[Sample]], list[Sample] | None]
@@ -79,7 +79,7 @@ class Verdict:
             return self.usual
         if not math.isfinite(self.error):
             return self.usual
-        return self.error / self.excess if self.excess else self.error
+        return min(self.error / max(self.excess, 1e-30), max(self.error, 1.0))
 
     def worst_first(self) -> list[int]:
         return sorted(range(len(self.by_sample)), key=lambda n: -self.by_sample[n])
@@ -93,6 +93,7 @@ class Judge:
     samples: Sequence[Sample]
     expected: list[Sample]
     cpu: Evaluate
+    sources: Sources = Sources.NONE
     _noise: dict[object, "_Noise | None"] = field(default_factory=dict, init=False)
 
     def verdict(
@@ -146,8 +147,8 @@ class Judge:
         return _verdict(outputs, errors, excess, precision.limit, is_plain=False)
 
     def deviations(self) -> list[list[Sample]] | None:
-        """How far quantising alone, its weights' included, can move this graph's answers."""
-        noise = self._find_noise(CPU, tuple(range(len(self.samples))), stored_weights=True)
+        """How far rounding can move this graph's answers. It needs no `expected`."""
+        noise = self._find_noise(CPU, tuple(range(len(self.samples))))
         if noise is None:
             return None
         return [
@@ -167,29 +168,31 @@ class Judge:
         spread = np.linspace(0, count - 1, _MOST_SAMPLES * 3 // 4).astype(int).tolist()
         return tuple(sorted({*plain.worst_first()[: _MOST_SAMPLES // 4], *spread}))
 
-    def _find_noise(
-        self, precision: Precision, chosen: tuple[int, ...], stored_weights: bool = False
-    ) -> "_Noise | None":
-        key = precision, chosen, stored_weights
+    def _find_noise(self, precision: Precision, chosen: tuple[int, ...]) -> "_Noise | None":
+        key = precision, chosen
         if key not in self._noise:
             self._noise[key] = self._run_copies(*key)
         return self._noise[key]
 
-    def _run_copies(
-        self, precision: Precision, chosen: tuple[int, ...], stored_weights: bool
-    ) -> "_Noise | None":
+    def _run_copies(self, precision: Precision, chosen: tuple[int, ...]) -> "_Noise | None":
         samples = [self.samples[number] for number in chosen]
         own = [self.expected[number] for number in chosen] if self.expected else []
         truth = [list(map(real, each, self.graph.outputs)) for each in own]
-        widen = self.is_coarse or stored_weights
+        widen = self.is_coarse or bool(self.sources)
         if widen:
             in_float = self.cpu(InFloat(self.graph).model(), samples)
             widen, truth = in_float is not None, in_float or truth
+        if any(map(can_overflow, self.graph.ops)) and truth:
+            capped = self.cpu(Capped(self.graph, widen).model(), samples) or truth
+            truth = [
+                list(map(_unless_overflowed, *each)) for each in zip(truth, capped, strict=True)
+            ]
         copies: list[list[Sample]] = []
         for shaped in (True, False):
             while len(copies) < _COPIES:
-                options = {"widen": widen, "shaped": shaped, "stored_weights": stored_weights}
-                model = Disturbed(self.graph, precision, len(copies), **options).model()
+                model = Disturbed(
+                    self.graph, precision, len(copies), self.sources, widen=widen, shaped=shaped
+                ).model()
                 if (answers := self.cpu(model, samples)) is None:
                     break
                 copies.append(answers)
@@ -231,6 +234,12 @@ def _deviation(disturbed: Array, exact: Array) -> Array:
     deviation = np.nan_to_num(disturbed - exact, nan=0, posinf=0, neginf=0)
     size, signal = (float(np.linalg.norm(np.nan_to_num(each))) for each in (deviation, exact))
     return np.asarray(deviation * min(_MOST_ADDED_NOISE * signal / size, 1) if size else deviation)
+
+
+def _unless_overflowed(exact: Array, capped: Array) -> Array:
+    if not is_real(exact) or exact.shape != capped.shape:
+        return exact
+    return np.where(np.isclose(capped, exact, rtol=1e-2, atol=1e-3), exact, np.nan)
 
 
 def _step(tensor: Tensor) -> float:

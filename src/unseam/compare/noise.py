@@ -6,13 +6,14 @@ Each disturbed copy is as right as the graph itself, so their spread is what the
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import Flag, auto
 
 import numpy as np
 
 from unseam.compare.in_float import InFloat, is_hybrid, is_rounded, only_selects
 from unseam.compare.instrument import unpacks_weights
 from unseam.ir import ABSENT, Array, DType, Graph, Op, Shape, Tensor, opset
-from unseam.ir.steps import ARITHMETIC, is_step
+from unseam.ir.steps import ARITHMETIC, is_plain, is_step
 
 
 @dataclass(frozen=True)
@@ -47,11 +48,18 @@ _STEP_CHANGE = 0.05
 _CALL_TERMS = 1024  # what happens inside a loop or a custom op counts as one long sum
 
 
+class Sources(Flag):
+    """Further rounding that counts as noise, beside that of the ops."""
+
+    NONE = 0
+    WEIGHTS = auto()  # of quantised constants
+    INPUTS = auto()  # of quantised inputs, which an engine may have held unrounded
+
+
 class Disturbed(InFloat):
     """Seeds 2n and 2n + 1 push opposite ways, so one of them crosses any edge that is near.
 
-    Unless `shaped`, each tensor moves as one, which works at any size. With `stored_weights`, the
-    rounding of quantised weights counts too.
+    Unless `shaped`, each tensor moves as one, which works at any size.
     """
 
     def __init__(
@@ -59,21 +67,24 @@ class Disturbed(InFloat):
         graph: Graph,
         precision: Precision,
         seed: int,
+        sources: Sources = Sources.NONE,
         *,
         widen: bool = True,
         shaped: bool = True,
-        stored_weights: bool = False,
     ) -> None:
         super().__init__(graph, widen)
-        self.precision, self.shaped, self.stored_weights = precision, shaped, stored_weights
+        self.precision, self.shaped, self.sources = precision, shaped, sources
         self.rng, self.sign = np.random.default_rng(seed // 2), (-1) ** seed
         self._patterns: dict[tuple[Shape, int], Tensor] = {}
 
-    def given(self, x: Tensor) -> Tensor:
-        return self._rounded_again(x) if self._may_move(x) else x
+    def given(self, original: Tensor, x: Tensor) -> Tensor:
+        if original.quantization and is_rounded(original) and Sources.INPUTS in self.sources:
+            half_step = 0.49 * float(original.quantization.scale[0])
+            return self.arithmetic("ADD", x, self.arithmetic("MUL", self._pattern(x), half_step))
+        return self._rounded_again(x) if self._may_move(original) else x
 
     def weights(self, stored: Tensor, real: Tensor) -> Tensor:
-        if not (self.stored_weights and stored.quantization and real.value is not None):
+        if not (Sources.WEIGHTS in self.sources and stored.quantization and real.value is not None):
             return real
         steps = self.rng.uniform(-0.5, 0.5, real.shape) * self.sign
         moved = real.value + steps * stored.quantization.broadcast(real.rank)[0]
@@ -105,7 +116,7 @@ class Disturbed(InFloat):
             return self._rounded_again(y) if self._may_move(original) else y
         if is_hybrid(op) and op.type not in opset.PRODUCTS:
             return self._quantised_by_range(y)
-        if op.type in opset.REDUCTIONS and original in self.exact:
+        if original in self.exact and is_plain(op):
             return self._rounded_again(y, self._steps(op))  # whole numbers sum exactly
         y = self._scaled(y, self._steps(op))
         if op.type == "LOCAL_RESPONSE_NORMALIZATION":
@@ -178,6 +189,21 @@ class Disturbed(InFloat):
         largest = self.b.op("REDUCE_MAX", flat, [0], out=x.like(()))
         step = self.arithmetic("MUL", self.arithmetic("MAXIMUM", largest, 1e-30), 1 / 127)
         return self._quantised(x, step)
+
+
+class Capped(InFloat):
+    """With no exponential past 1e30. An answer that this changes rests on an overflow.
+
+    LiteRT's CPU kernels make some number of it: LOG(1 + EXP(200)) is 88 there.
+    """
+
+    def result(self, op: Op, original: Tensor, y: Tensor) -> Tensor:
+        y = super().result(op, original, y)
+        return self.arithmetic("MINIMUM", y, _LARGEST_SPLIT) if can_overflow(op) else y
+
+
+def can_overflow(op: Op) -> bool:
+    return op.type in ("EXP", "POW") and op.output.dtype is DType.FLOAT32
 
 
 def _is_computed(x: Tensor) -> bool:

@@ -72,21 +72,18 @@ class Verifier:
                 break
             if not self._back_out(chosen, findings):
                 return self._verified(candidate, patches, findings, len(chosen.rewritten.patches))
+        if candidate is not chosen and not candidate.merit < self.search.unchanged.merit:
+            candidate = self.search.safe(self.search.unchanged)  # it only put an earlier guard back
         first = self._end_to_end.on_targets(candidate)
-        healed, on_targets = self._heal(candidate, first)
-        if not on_targets.passed:
-            healed, on_targets = candidate, first
-        is_split = healed.merit[:-1] > candidate.merit[:-1]
-        if (is_split or not on_targets.passed) and (
-            other := self._without_a_rewrite(chosen, healed if on_targets.passed else None)
-        ):
-            for name in other:
+        healed = self._healed(candidate, first)
+        is_worse = healed is None or healed.merit[:-1] > candidate.merit[:-1]
+        if is_worse and (names := self._without_a_rewrite(chosen, healed)):
+            for name in names:
                 self.search.drop(name, f"with it, {first.complaint}")
             return self.run()
-        if healed is not candidate:
-            healed, findings = self._on_cpu(healed)
-        count = len(healed.rewritten.patches)
-        return self._verified(healed, patches, findings + on_targets, count)
+        final = healed or candidate
+        findings = self._end_to_end.on_cpu(final) + self._end_to_end.on_targets(final)
+        return self._verified(final, patches, findings, len(final.rewritten.patches))
 
     @cached_property
     def _end_to_end(self) -> EndToEnd:
@@ -133,8 +130,6 @@ class Verifier:
         if guarded is None:
             findings.complaints.append("the model answers wrongly when an input is resized")
         elif guarded is not candidate:
-            if not guarded.merit < self.search.unchanged.merit:  # it only put back an earlier guard
-                return self.search.unchanged, Findings()
             return guarded, self._end_to_end.on_cpu(guarded)
         return candidate, findings
 
@@ -148,15 +143,19 @@ class Verifier:
             self.search.drop(min(trials)[-1], f"with it, {findings.complaint}")
         return bool(trials)
 
-    def _heal(self, candidate: Candidate, findings: Findings) -> tuple[Candidate, Findings]:
-        for done in range(0 if candidate.merit.failures else _HEALING_ROUNDS):
-            if findings.passed:
+    def _healed(self, candidate: Candidate, findings: Findings) -> Candidate | None:
+        """Right on every target, or None. What a rule says cannot load is beyond healing."""
+        for done in range(_HEALING_ROUNDS):
+            if findings.passed or candidate.merit.failures:
                 break
             self.search.progress("Healing", done, _HEALING_ROUNDS)
             if (healed := self.healer.healed(candidate, findings.failed[0])) is None:
                 break
-            candidate, findings = healed, self._end_to_end.on_targets(healed)
-        return candidate, findings
+            candidate, on_cpu = self._on_cpu(healed)
+            if not on_cpu.passed:
+                return None
+            findings = self._end_to_end.on_targets(candidate)
+        return candidate if findings.passed else None
 
     def _without_a_rewrite(self, chosen: Candidate, healed: Candidate | None) -> list[str]:
         """Those to leave out for a right model that is better than the healed one, if any."""
