@@ -125,6 +125,12 @@ def test_a_large_masked_score_does_not_leak(litert, mask):
 
 
 @pytest.mark.gpu
+def test_a_mask_that_is_switched_off_in_some_rows(litert):
+    text = f"{SCORES}SOFTMAX(ADD(s, MUL({added(LOWEST)}, f32[4, 1, 12, 1])))"
+    assert_cured(litert, text, [noise(1152), KEPT, [0, 1, 1]])
+
+
+@pytest.mark.gpu
 def test_a_mask_that_is_not_binary(litert):
     text = f"{SCORES}SOFTMAX(ADD(s, {product('-1e9')}))"
     assert_cured(litert, text, [noise(1152), np.round(noise(48, seed=1) * 2) / 2])
@@ -151,6 +157,11 @@ GUARDS = {
     "log of a lost sum": (X + "LOG(ADD(x, 1e-20))", WIDE),
     "log of a clip": (CLIPPED + "LOG(SUB(1.0, p))", [0, 1, 0.5, 7]),
     "log-odds": (CLIPPED + "LOG(DIV(p, SUB(1.0, p)))", [0, 1, 0.25, 7]),
+    "log of filters": (
+        X + "LOG(FULLY_CONNECTED(x, const(f32[4, 8], 0.5), const(f32[4], 1e-10)))",
+        [0] * 8 + [1] * 8,
+    ),
+    "over a magnitude": (X + "DIV(x, SQRT(ADD(MUL(x, x), 1e-12)))", [0, 3, -0.5]),
     "inverse root": (X + "RSQRT(ADD(x, 1e-8))", WIDE),
     "times an inverse root": (X + "MUL(x, RSQRT(ADD(x, 1e-12)))", WIDE),
     "power": (X + "MUL(x, POW(ADD(ABS(x), 1e-12), -0.25))", WIDE),
@@ -249,6 +260,7 @@ def body(x=f32[1, 8, 32], g=f32[32]):
 STABLEHLO_COMPOSITE(f32[1, 8, 32], const(f32[32]), name="odml.rms_norm",
     decomposition_subgraph_index=body, composite_attributes={"epsilon": 1e-5}, out=f32[1, 8, 32])
 """,
+    "ahead of a step": ENERGY + "y = MUL(x, RSQRT(ADD(e, 1e-5))); SELECT_V2(LESS(y, 0.0), y, 0.5)",
     "deviation": VARIANCE + "SQRT(ADD(v, 1e-5))",
     "over the deviation": VARIANCE + "MUL(MINIMUM(ABS(x), 0.5), RSQRT(ADD(v, 1e-12)))",
 }

@@ -33,6 +33,9 @@ def found(text, target):
         "CAST(CAST(bool[1, 8], out=f32[1, 8]), out=i32[1, 8])",
         MASKED.format("-1e4"),
         STORED.format(CAUSAL),
+        MASKED.format("-1e999").replace(
+            "bool[1, 1, 1, 8]", "BROADCAST_TO(const(bool[1, 1, 8, 1], True), [1, 1, 8, 8])"
+        ),
         LAYER_NORM,
     ],
 )

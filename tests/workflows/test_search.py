@@ -25,6 +25,15 @@ def test_an_op_that_would_be_stranded_anyway_is_left_alone(tmp_path):
     assert "does not gain" in left.rewrites["log-softmax-as-arithmetic"]
 
 
+def test_a_cure_for_float16_is_kept_in_a_model_that_stays_split(tmp_path):
+    text = f"""
+        x = {CONV.format("f32[1, 32, 32, 32]")}
+        y = MUL(x, RSQRT(ADD(MEAN(SQUARE(x), [3], keep_dims=True), 1e-6)))
+        {UNMOVABLE.format("y")}
+    """
+    assert "rescale-norm" in [change.rewrite for change in fix(tmp_path, text).changes]
+
+
 def test_growth_is_bounded(tmp_path, monkeypatch):
     monkeypatch.setattr(search, "GROWTH_ALLOWANCE", 0)
     text = "ADD(f32[1, 64, 64, 8], BROADCAST_TO(const(f32[8]), [1, 64, 64, 8]))"

@@ -136,7 +136,7 @@ class _Splitter:
         assert op
         splits = {
             at: self.split(mask.parts[at]) if at in mask.parts else _unmasked(op.inputs[at])
-            for at in carried(op)
+            for at in (mask.parts if op.type == "MUL" else carried(op))
         }
         if op.type == "MAXIMUM":
             ((scores, masked),), found = splits.values(), beside_scalar(op)

@@ -104,7 +104,9 @@ def rescale_length(op: Op, b: Builder, context: Context) -> Tensor:
     The answer is then right wherever it fits float16 itself. `m` is as in `rescale-norm`.
     """
     squares = need(squares_under(op), "it is not the root of a sum of squares")
-    require(not only_serves_norm(op), "it is part of a norm, which is rewritten as a whole")
+    # Ahead of a step, the plain ops after the root must stay as they are.
+    alone = op.output in context.before_steps or not only_serves_norm(op)
+    require(alone, "it is part of a norm, which is rewritten as a whole")
     centred, x = is_centred(squares), squares.x
     if squares.centre and not centred:
         x = b.op("SUB", x, squares.centre)

@@ -8,12 +8,11 @@ import numpy as np
 
 from unseam.ir import Op, Tensor, opset
 from unseam.ir.ranges import value_range
-from unseam.ir.values import stored_source
+from unseam.ir.values import real_value, stored_source
 from unseam.targets.float16 import norms
 from unseam.targets.float16.numbers import (
     LARGEST,
     LEAST_NORMAL,
-    beside_scalar,
     is_real,
     made_by,
     scalar,
@@ -49,15 +48,23 @@ def guard_of(operand: Tensor) -> Guard | None:
         return None
     if (least := value_range(operand)[0]) > 0:
         return Guard(operand, least, value_range(operand, rounded_to=np.float16)[0], True)
-    x = operand
-    for _ in range(_REACH):
-        op = x.producer
-        if op and op.type in _PASSING:
-            x = op.inputs[0]
-    addition = made_by(x, "ADD")
-    found = addition and beside_scalar(addition)
-    if found and 0 < found[1] < LEAST_NORMAL:
-        return Guard(operand, found[1], float(np.float16(found[1])), False)
+    added = _added_guard(operand, _REACH)
+    return added and Guard(operand, *added, proved=False)
+
+
+def _added_guard(x: Tensor, reach: int) -> tuple[float, float] | None:
+    """What a small constant makes of zero, and makes of it in float16, whatever it is added to."""
+    op = x.producer
+    if op is None or not reach or op.activation not in ("NONE", "RELU"):
+        return None
+    if op.type in _PASSING or op.type == "SQRT":
+        inner = _added_guard(op.inputs[0], reach - 1)
+        return (math.sqrt(inner[0]), math.sqrt(inner[1])) if inner and op.type == "SQRT" else inner
+    # Converters fold such a constant into the bias of a layer, such as a bank of mel filters.
+    addends = {"ADD": op.inputs, "CONV_2D": op.inputs[2:], "FULLY_CONNECTED": op.inputs[2:]}
+    for value in map(real_value, addends.get(op.type, ())):
+        if value is not None and value.size and 0 < value.min() == value.max() < LEAST_NORMAL:
+            return float(value.min()), float(np.float16(value.min()))
     return None
 
 

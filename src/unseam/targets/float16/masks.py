@@ -60,6 +60,8 @@ def carried(op: Op) -> list[int]:
             x, number = found
             fits = number < -LEAST_MASK if op.type == "MAXIMUM" else 0 < abs(number) <= LEAST_MASK
             return [op.inputs.index(x)] if fits else []
+        case "MUL":
+            return [0, 1]
     return [0] if op.type in MOVES else []
 
 
@@ -107,6 +109,8 @@ class _Tracer:
                 if (mask := _stored(factor)) and all(map(math.isfinite, mask.constants)):
                     return Mask(tensor, mask.constants)
         parts = {at: part for at in carried(op) if (part := self.of(op.inputs[at], reach - 1))}
+        if op.type == "MUL" and len(parts) > 1:
+            return None
         if op.type == "ADD" and (at := _given_operand(op, parts)) is not None:
             parts[at] = Mask(op.inputs[at], frozenset(), given=True)
         return _joined(op, parts) if parts else None
@@ -159,7 +163,10 @@ def _joined(op: Op, parts: dict[int, Mask]) -> Mask:
         any(part.given for part in parts.values()),
         parts,
     )
-    number = (beside_scalar(op) or (None, 1.0))[1]
+    found = beside_scalar(op)
+    if op.type == "MUL" and not found:  # by zero, an infinite entry becomes NaN, wherever it is
+        return replace(mask, level=None, places=_ANYWHERE)
+    number = found[1] if found else 1.0
     if op.type == "MAXIMUM":
         level = mask.level and max(mask.level, number)
         return replace(mask, constants=(mask.constants | {number}) - {-math.inf}, level=level)
@@ -174,10 +181,17 @@ def _all_infinite(parts: dict[int, Mask]) -> bool:
     return all(part.level == -math.inf for part in parts.values())
 
 
+def _stored_condition(selection: Op) -> Array | None:
+    condition = selection.inputs[0]
+    if condition.producer and condition.producer.type == "BROADCAST_TO":
+        condition = condition.producer.inputs[0]
+    return condition.value
+
+
 def _places(op: Op, parts: dict[int, Mask]) -> Array:
     """As an array that broadcasts to the op's rows, if not to its other axes."""
     places = {at: part.places for at, part in parts.items()}
-    if op.type == "SELECT_V2" and (condition := op.inputs[0].value) is not None:
+    if op.type == "SELECT_V2" and (condition := _stored_condition(op)) is not None:
         places = {at: each.any() & (condition == (at == 1)) for at, each in places.items()}
     elif (
         op.type in opset.RESHAPES | {"BROADCAST_TO"}

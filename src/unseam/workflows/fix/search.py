@@ -254,7 +254,7 @@ class Search:
             sum(len(plan.hazards) for plan in plans),
             sum(t.is_dynamic for t in inputs) if "static-shapes" in request.allow else 0,
             len(split),
-            sum(len(plan.struck(Effect.RISK)) for plan in plans if plan not in split),
+            sum(map(_risks, plans)),
             round(sum(map(fallback_milliseconds, split)), 6),
             sum(map(_nanoseconds, plans)),
         )
@@ -272,6 +272,12 @@ def _doomed(candidate: Candidate) -> dict[Op, tuple[Plan, str]]:
         for finding in graph.acting(op)
         if finding.effect in (Effect.HAZARD, Effect.BREAKS)
     }
+
+
+def _risks(plan: Plan) -> int:
+    """Wherever the ops are placed: a cure then counts, and leaving an op on the CPU does not."""
+    found = (findings for graph in plan.graphs.values() for findings in graph.findings.values())
+    return sum(any(finding.effect is Effect.RISK for finding in each) for each in found)
 
 
 def _nanoseconds(plan: Plan) -> int:
