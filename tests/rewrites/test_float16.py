@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.rewrites.harness import assert_answers_kept, context, op_types
+from tests.rewrites.harness import assert_answers_kept, context, fixed, op_types
 from unseam.ir.text import format_graph, parse
 from unseam.partition import Outcome, mirror
 from unseam.rewrites import all_rewrites
@@ -38,13 +38,13 @@ def noise(*shape, seed=0):
 def assert_cured(litert, text, inputs, target="gpu"):
     """Flagged before and not after, whole on the real GPU, and right on every engine."""
     original = parse(text)
-    assert any(
-        code.startswith(("HALF", "HAZ", "LOAD101")) for code in codes(original, TARGETS[target])
-    )
+    found = (f for op in original.ops() for f in TARGETS[target].findings(op))
+    assert any(finding.code.startswith(("HALF", "HAZ")) for finding in found)
     model = rewritten(litert, original, target)
     assert codes(model, TARGETS[target]) == set(), format_graph(model.graphs[0])
     assert mirror(model, TARGETS[target]).outcome is Outcome.WHOLE
     assert litert.observe(model, "gpu").outcome == "whole"
+    assert fixed(litert, original, target).applied  # each patch holds on hard inputs
     assert rewritten(litert, model, target) is model
     shaped = [
         np.resize(halves(x), tensor.shape)
@@ -128,6 +128,33 @@ def test_a_large_masked_score_does_not_leak(litert, mask):
 def test_a_mask_that_is_switched_off_in_some_rows(litert):
     text = f"{SCORES}SOFTMAX(ADD(s, MUL({added(LOWEST)}, f32[4, 1, 12, 1])))"
     assert_cured(litert, text, [noise(1152), KEPT, [0, 1, 1]])
+
+
+@pytest.mark.parametrize("hidden", ["-1e5", "-1e9", LOWEST])
+@pytest.mark.parametrize("engine", ON_CPU)
+def test_two_masks_give_each_cpu_engine_its_own_bits(litert, hidden, engine):
+    """They differ on a sum past the lowest float, and both round large scores coarsely."""
+    text = f"{SCORES}SOFTMAX(ADD(ADD(s, {stored(CAUSAL, hidden)}), {product(hidden)}))"
+    sample = [np.float32(noise(4, 2, 12, 12) * 100), np.float32(KEPT.reshape(4, 1, 1, 12))]
+    models = parse(text), rewritten(litert, parse(text))
+    before, after = (litert.run(model, [sample], engine).outputs[0][0] for model in models)
+    np.testing.assert_array_equal(after, before)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "mask", [added("-1e9"), added(INFINITE), product("-1e9"), stored(WINDOW, LOWEST)], ids=range(4)
+)
+def test_a_mask_that_is_handed_to_a_composite(litert, mask):
+    shape = "1, 1, 12, 12" if mask.startswith("const") else "4, 1, 1, 12"
+    text = f"""
+def body(s=f32[4, 2, 12, 12], m=f32[{shape}]):
+    return SOFTMAX(ADD(s, m))
+STABLEHLO_COMPOSITE(
+    f32[4, 2, 12, 12], {mask}, name="my.attention", decomposition_subgraph_index=body,
+    composite_attributes={{"scale": 1.0}}, out=f32[4, 2, 12, 12],
+)"""
+    assert_cured(litert, text, [noise(1152), KEPT][: 2 - mask.startswith("const")])
 
 
 @pytest.mark.gpu

@@ -55,7 +55,10 @@ def check_patch(patch: Patch, litert: LiteRT, tolerance: Tolerance) -> Checked:
     def evaluate(model: Model, given: list[Sample]) -> list[Sample] | None:
         return None if isinstance(found := run(model, given), str) else found
 
-    verdict = Judge(graph, samples, expected, evaluate).verdict(actual, tolerance=tolerance)
+    judge = Judge(graph, samples, expected, evaluate)
+    verdict = judge.verdict(actual, tolerance=tolerance)
+    if not verdict.passed and (overflowed := _overflowed(litert, before, samples, expected)):
+        verdict = judge.verdict(actual, tolerance=tolerance, excused=overflowed)
     if not verdict.passed:
         return Checked(f"it is off by {verdict.error:.2g}, limit {verdict.limit:.2g}")
     if patch.exactness is Exactness.ROUNDING and not _keeps_poles(expected, actual):
@@ -78,6 +81,21 @@ def _run(litert: LiteRT, model: Model, samples: list[Sample]) -> list[Sample] | 
     runs = [litert.run_reference(model, group) for group in groups]
     failure = next((run.failure for run in runs if run.failure), None)
     return failure or [answer for run in runs for answer in run.outputs]
+
+
+def _overflowed(
+    litert: LiteRT, model: Model, samples: list[Sample], expected: list[Sample]
+) -> list[int]:
+    """Samples that are NaN on XNNPACK, and finite only as LiteRT's own kernels clamp infinities."""
+    answers = zip(expected, litert.run(model, samples, "xnnpack").outputs, strict=False)
+    return [
+        number
+        for number, (own, other) in enumerate(answers)
+        if any(
+            is_real(a) and np.isfinite(a).all() and np.isnan(b).any()
+            for a, b in zip(own, other, strict=True)
+        )
+    ]
 
 
 def _pairs(expected: list[Sample], actual: list[Sample]) -> Sequence[tuple[Array, Array]]:

@@ -4,10 +4,11 @@ from unseam.rewrites.float16.building import at_any_size, is_flagged
 from unseam.rewrites.float16.norms import as_shape_of
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
 from unseam.targets.float16.norms import reduced_axes
-from unseam.targets.float16.numbers import LARGEST, beside_scalar, made_by, unshaped
+from unseam.targets.float16.numbers import beside_scalar, made_by, unshaped
 
 _CODE = "HALF007"
 _SATURATED = 10.0  # from here on, the TANH of a softplus is 1 in float32
+_END_OF_FLOAT32 = 88.72284  # the exponent past which it overflows too
 _OTHER_FORM = "it does not end a softplus or a softmax"
 
 
@@ -34,6 +35,9 @@ def bound_exponent(op: Op, b: Builder, context: Context) -> Tensor:
     e / (1 + e)            ->  LOGISTIC(x),  where e = EXP(x)
     e / SUM(e)             ->  the same, with e = EXP(x - REDUCE_MAX(x))
     LOG(SUM(e))            ->  the same, plus that maximum
+
+    Past 88.7 float32 overflows as well, and the answers stay as LiteRT's own kernels give them:
+    softplus rises no further, and a row is not shifted.
     """
     logarithm = need(made_by(op.inputs[0], "LOG"), _OTHER_FORM) if op.type == "TANH" else op
     total = need(made_by(logarithm.inputs[-1], "ADD", "MEAN", "SUM"), _OTHER_FORM)
@@ -58,7 +62,8 @@ def _beside_one(b: Builder, op: Op, x: Tensor) -> Tensor:
         not is_mish or (op.graph and op.output in op.graph.outputs),
         "the TANH after it has a cheaper form",
     )
-    return b.op("ADD", b.op("RELU", x), _softplus(b, b.op("NEG", b.op("ABS", x))))
+    straight = b.op("MINIMUM", b.op("RELU", x), _END_OF_FLOAT32)
+    return b.op("ADD", straight, _softplus(b, b.op("NEG", b.op("ABS", x))))
 
 
 def _softplus(b: Builder, x: Tensor) -> Tensor:
@@ -71,8 +76,8 @@ def _over_rows(b: Builder, op: Op, x: Tensor, reduction: Op) -> Tensor:
     if op.type == "DIV":
         placed = rows.of_operand(rows.whole(op.output), op.output, op.inputs[1])
         require(x.size == op.output.size and placed == rows.reduced_by(reduction), _OTHER_FORM)
-    # The floor keeps a row that is all minus infinity from becoming NaN.
-    peak = b.op("MAXIMUM", b.op("REDUCE_MAX", x, axes, keep_dims=True), -LARGEST)
+    peak = b.op("REDUCE_MAX", x, axes, keep_dims=True)
+    peak = b.op("SELECT_V2", b.op("GREATER", b.op("ABS", peak), _END_OF_FLOAT32), 0.0, peak)
     terms = b.op("EXP", b.op("SUB", x, peak))
     total = b.op(reduction.type, terms, axes, keep_dims=True)
     return b.op("DIV", terms, total) if op.type == "DIV" else b.op("ADD", b.op("LOG", total), peak)

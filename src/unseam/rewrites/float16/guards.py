@@ -3,7 +3,7 @@ import math
 from unseam.ir import Builder, Op, Tensor
 from unseam.rewrites.float16.building import at_any_size, unless_zero
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
-from unseam.targets.float16.guards import OP_TYPES, guarded_quotient, weak_guard
+from unseam.targets.float16.guards import OP_TYPES, Guard, guarded_quotient, weak_guard
 from unseam.targets.float16.numbers import LARGEST, LEAST_NORMAL, readers, scalar
 
 _CLIPPED = "p = MINIMUM(MAXIMUM(f32[1, 8], 1e-7), 0.9999999); "
@@ -36,14 +36,23 @@ def restore_guard(op: Op, b: Builder, context: Context) -> Tensor:
     if op.type == "LOG" and (division := guarded_quotient(op)):
         difference = b.op("SUB", *(b.op("LOG", x) for x in division.inputs))
         return b.reshape(difference, op.output.shape)
-    x, least, _, proved = need(weak_guard(op), "it has no guard that float16 would lose")
+    guard = need(weak_guard(op), "it has no guard that float16 would lose")
+    x, least = _rebuilt(b, guard), guard.least
     if op.type == "DIV":
         logged = any(each.type == "LOG" and guarded_quotient(each) for each in readers(op.output))
         require(not logged, "the logarithm after it is cured instead")
         return b.again(op, op.inputs[0], unless_zero(b, x, x, max(least, LEAST_NORMAL)))
-    y = b.again(op, *op.inputs)
+    y = b.again(op, x, *op.inputs[1:])
     if op.type == "LOG":
         floor = math.log(least)
-        return b.op("MAXIMUM", y, floor) if proved else unless_zero(b, x, y, floor)
+        return unless_zero(b, x, y, floor) if guard.ops else b.op("MAXIMUM", y, floor)
     power = -0.5 if op.type == "RSQRT" else need(scalar(op.inputs[1]), "its power is computed")
     return unless_zero(b, x, y, math.exp(min(power * math.log(least), math.log(LARGEST - 1))))
+
+
+def _rebuilt(b: Builder, guard: Guard) -> Tensor:
+    """The cure is right only behind the guard, so the guard's ops belong to the patch."""
+    x = guard.ops[0].inputs[0] if guard.ops else guard.operand
+    for op in guard.ops:
+        (x,) = b.add(op.copy([x, *op.inputs[1:]], [op.output.like()]))
+    return x

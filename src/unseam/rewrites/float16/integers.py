@@ -24,8 +24,8 @@ _REACH = 8
         Example(
             "gpu",
             """
-            best = CAST(ARG_MAX(f32[1, 1, 4, 3000], 3, output_type=i32), out=f32[1, 1, 4])
-            CAST(ADD(MUL(best, 2.0), 1.0), out=i32[1, 1, 4])
+            ids = CAST(MINIMUM(MAXIMUM(i32[1, 8], 0), 30000), out=f32[1, 8])
+            CAST(ADD(MUL(ids, 2.0), 1.0), out=i32[1, 8])
             """,
         )
     ],

@@ -7,13 +7,14 @@ from unseam.ir import Builder, DType, Op, Tensor, opset
 from unseam.ir.shapes import padded_to_rank
 from unseam.ir.values import real_value, stored_source
 from unseam.rewrites.any_batch import DYNAMIC
-from unseam.rewrites.float16.building import at_any_size
+from unseam.rewrites.float16.building import at_any_size, times, unless_zero
 from unseam.rewrites.lowering.blocks import spread
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
 from unseam.targets.float16.masks import LEAST_MASK, Mask, carried, mask_in
-from unseam.targets.float16.numbers import beside_scalar
+from unseam.targets.float16.numbers import LARGEST, beside_scalar
 
 _ABSORBING = 2.0**26  # float32 rounds an ordinary score away beside a number of this size
+_ERASING = 2.0**50  # and beside one of this size, any score
 _WIDEST_RATIO = 2.0**10  # between two masks that are to fit float16 in the same unit
 _SCORES = "f32[1, 2, 8, 8]"
 
@@ -26,7 +27,7 @@ _SCORES = "f32[1, 2, 8, 8]"
     dynamic=True,
     order=40,
     examples=[
-        Example("gpu", f"SOFTMAX(ADD({_SCORES}, SELECT_V2(bool[1, 1, 1, 8], 0.0, -1e9)))"),
+        Example("gpu", f"SOFTMAX(ADD({_SCORES}, SELECT_V2(bool[1, 1, 1, 8], 0.0, -1e999)))"),
         Example("gpu", f"SOFTMAX(ADD({_SCORES}, MUL(SUB(1.0, f32[1, 1, 1, 8]), -1e9)))"),
         Example("gpu", f"SOFTMAX(ADD({_SCORES}, f32[1, 1, 8, 8]))"),
     ],
@@ -37,26 +38,42 @@ def finite_mask(op: Op, b: Builder, context: Context) -> Tensor:
 
         SOFTMAX(s + m)  ->  SOFTMAX(MAXIMUM(s + m, -64000))
 
-    That does for a mask with one value. Any other, such as a product, a sum of two masks or an
-    input, is first measured from the greatest entry of its row:
+    That does for a mask with one value that leaves nothing of a score, such as minus infinity. A
+    masked score cannot leak, however large. The answer changes only if every visible score of a
+    row is below -63,900, near where float16 ends. For a target in float32, the floor is its own.
 
-        SOFTMAX(s + m)  ->  SOFTMAX(s * keep - MINIMUM(REDUCE_MAX(m) - m, 64000))
+    Any other mask, such as -1e9, a product, a sum of two or an input, is looked at once for all
+    the layers that share it:
 
-    `keep` is 0 at masked entries, and in rows whose whole mask is so large that float32 would
-    round the scores away. A masked entry's own score takes no part, so it cannot leak, however
-    large. The answer changes only if every visible score of a row is below -63,900, near where
-    float16 ends. For a target that computes in float32, the limit is that of float32.
+        SOFTMAX(s + m)  ->  SOFTMAX(s * keep + bias)
+
+    In rows where the precision holds the mask, `keep` is 1 and `bias` is `m`, as before. Elsewhere
+    `bias` is measured from the row's greatest entry and stops at -64,000. `keep` is then 0 at
+    masked entries, and in rows whose whole mask is so large that float32 would lose the scores.
     """
     mask = need(mask_in(op.inputs[0]), "no mask reaches it")
     require(op.options["beta"] == 1, "it scales its input")
     halves = any(target.uses_float16 for target in context.targets)
     limit = LEAST_MASK if halves else float(np.finfo(np.float32).max)
-    if mask.level and mask.level <= -_ABSORBING:
+    if _erases_scores(mask):
         return b.again(op, b.op("MAXIMUM", mask.tensor, -limit))
     while _keeps_rows(mask):
         mask = mask.parts[0]
-    scores = _relative(b, mask, limit)
-    return b.again(op, b.reshape(scores, op.output.shape))
+    unit = _unit(mask)
+    scores, masked = _Splitter(b, unit).split(mask)
+    assert masked
+    masked = b.reshape(masked, padded_to_rank(masked.shape, mask.tensor.rank))
+    keep, bias = _relative(b, masked, unit, limit)
+    if not _is_stored(masked, b):  # which would be folded in float32, and so found to be held
+        keep, bias = _as_it_was_if_held(b, masked, unit, keep, bias)
+    y = b.op("ADD", b.op("MUL", scores, keep), bias) if scores else bias
+    return b.again(op, b.reshape(_stretched(b, y, mask.tensor), op.output.shape))
+
+
+def _erases_scores(mask: Mask) -> bool:
+    op = mask.tensor.producer
+    selected = op and op.type.startswith("SELECT") and not any(p.parts for p in mask.parts.values())
+    return mask.level is not None and mask.level < (0 if selected else -_ERASING)
 
 
 def _keeps_rows(mask: Mask) -> bool:
@@ -65,23 +82,40 @@ def _keeps_rows(mask: Mask) -> bool:
     return reshapes and mask.parts[0].tensor.shape[-1:] == mask.tensor.shape[-1:]
 
 
-def _relative(b: Builder, mask: Mask, limit: float) -> Tensor:
-    unit = _unit(mask)
-    scores, masked = _Splitter(b, unit).split(mask)
-    assert masked
-    masked = b.reshape(masked, padded_to_rank(masked.shape, mask.tensor.rank))
-    top = b.op("REDUCE_MAX", masked, [masked.rank - 1], keep_dims=True)
-    gap = b.op("SUB", top, masked)
-    gap = gap if unit == 1 else b.op("MUL", gap, unit)
-    # In float16 the gap is NaN just where it should be zero: as 0 * inf, or as inf - inf.
-    gap = b.op("MINIMUM", b.op("SELECT_V2", b.op("GREATER", top, masked), gap, 0.0), limit)
-    if scores is None:
-        return _stretched(b, b.op("NEG", gap), mask.tensor)
-    visible = b.cast(b.op("LESS", gap, limit), DType.FLOAT32)
+def _relative(b: Builder, masked: Tensor, unit: float, limit: float) -> tuple[Tensor, Tensor]:
+    """`keep` and `bias` in numbers that float16 holds."""
+    top = _row_maximum(b, masked)
+    below = times(b, b.op("SUB", masked, top), unit)
+    # In float16 that is NaN just where it should be zero: as 0 * inf, or as inf - inf.
+    bias = b.op("MAXIMUM", b.op("SELECT_V2", b.op("LESS", masked, top), below, 0.0), -limit)
+    visible = b.op("GREATER", bias, -limit)
     # Float16 makes this bound infinite if the unit is 1, and can make it zero otherwise.
     counts = b.op("LESS" if unit == 1 else "LESS_EQUAL", b.op("ABS", top), _ABSORBING / unit)
-    keep = b.op("MUL", visible, b.cast(counts, DType.FLOAT32))
-    return _stretched(b, b.op("SUB", b.op("MUL", scores, keep), gap), mask.tensor)
+    return b.op("MUL", b.cast(visible, DType.FLOAT32), b.cast(counts, DType.FLOAT32)), bias
+
+
+def _as_it_was_if_held(
+    b: Builder, masked: Tensor, unit: float, keep: Tensor, bias: Tensor
+) -> tuple[Tensor, Tensor]:
+    """A stored number that is finite and past float16's largest shows that the mask is held."""
+    original = masked if unit == 1 else unless_zero(b, masked, times(b, masked, unit), 0.0)
+    largest = _row_maximum(b, b.op("ABS", original))
+    lesser = b.op("MAXIMUM", times(b, largest, 0.5), LARGEST)
+    # The classic GPU delegate wants one reader for each comparison.
+    return (
+        b.op("SELECT_V2", b.op("LESS", lesser, largest), 1.0, keep),
+        b.op("SELECT_V2", b.op("LESS", lesser, largest), original, bias),
+    )
+
+
+def _is_stored(x: Tensor, b: Builder) -> bool:
+    if x.producer and x.producer in b.ops:
+        return all(_is_stored(each, b) for each in x.producer.inputs)
+    return stored_source(x) is not None
+
+
+def _row_maximum(b: Builder, x: Tensor) -> Tensor:
+    return b.op("REDUCE_MAX", x, [x.rank - 1], keep_dims=True)
 
 
 def _unit(mask: Mask) -> float:

@@ -66,7 +66,13 @@ def _is_comparison(condition: Tensor) -> bool:
 
 
 def _saturates(op: Op) -> bool:
-    return all(user and user.type in _SATURATING for user in masks.destinations(op.output))
+    return all(user and _absorbs(user) for user in masks.destinations(op.output))
+
+
+def _absorbs(op: Op) -> bool:
+    if op.type == "ABS":
+        return _saturates(op)
+    return op.type in _SATURATING or masks.passes_only_if_held(op)
 
 
 @rule(

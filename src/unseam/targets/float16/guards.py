@@ -29,7 +29,7 @@ class Guard(NamedTuple):
     operand: Tensor
     least: float  # what the operand is where it would have been zero
     in_float16: float  # the same, once the constants are rounded
-    proved: bool  # whether the operand is never less
+    ops: tuple[Op, ...] = ()  # from the one that adds it; none if the operand is proved never less
 
 
 def weak_guard(op: Op) -> Guard | None:
@@ -47,24 +47,23 @@ def guard_of(operand: Tensor) -> Guard | None:
     if stored_source(operand):
         return None
     if (least := value_range(operand)[0]) > 0:
-        return Guard(operand, least, value_range(operand, rounded_to=np.float16)[0], True)
-    added = _added_guard(operand, _REACH)
-    return added and Guard(operand, *added, proved=False)
+        return Guard(operand, least, value_range(operand, rounded_to=np.float16)[0])
+    return _added_guard(operand, _REACH)
 
 
-def _added_guard(x: Tensor, reach: int) -> tuple[float, float] | None:
-    """What a small constant makes of zero, and makes of it in float16, whatever it is added to."""
+def _added_guard(x: Tensor, reach: int) -> Guard | None:
+    """A small constant that is added to something whose sign is not known."""
     op = x.producer
-    if op is None or not reach or op.activation not in ("NONE", "RELU"):
+    if op is None or not reach or op.activation != "NONE":
         return None
     if op.type in _PASSING or op.type == "SQRT":
-        inner = _added_guard(op.inputs[0], reach - 1)
-        return (math.sqrt(inner[0]), math.sqrt(inner[1])) if inner and op.type == "SQRT" else inner
+        inner, power = _added_guard(op.inputs[0], reach - 1), 0.5 if op.type == "SQRT" else 1
+        return inner and Guard(x, inner.least**power, inner.in_float16**power, (*inner.ops, op))
     # Converters fold such a constant into the bias of a layer, such as a bank of mel filters.
     addends = {"ADD": op.inputs, "CONV_2D": op.inputs[2:], "FULLY_CONNECTED": op.inputs[2:]}
     for value in map(real_value, addends.get(op.type, ())):
         if value is not None and value.size and 0 < value.min() == value.max() < LEAST_NORMAL:
-            return float(value.min()), float(np.float16(value.min()))
+            return Guard(x, float(value.min()), float(np.float16(value.min())), (op,))
     return None
 
 

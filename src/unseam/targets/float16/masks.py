@@ -9,7 +9,7 @@ import numpy as np
 
 from unseam.ir import Array, Op, Tensor, opset
 from unseam.ir.values import real_value, stored_source
-from unseam.targets.float16.numbers import beside_scalar, is_real
+from unseam.targets.float16.numbers import LARGEST, beside_scalar, is_real, made_by, scalar
 from unseam.targets.rule import Effect, Example, rule
 
 LEAST_MASK = 64000.0
@@ -51,7 +51,7 @@ def carried(op: Op) -> list[int]:
         case "ADD" | "CONCATENATION" | "NEG" | "SUB":
             return list(range(len(op.inputs)))
         case "SELECT" | "SELECT_V2":
-            return [1, 2]
+            return [] if passes_only_if_held(op) else [1, 2]
         case "PADV2":
             return [0, 2]
         case "FILL":
@@ -63,6 +63,13 @@ def carried(op: Op) -> list[int]:
         case "MUL":
             return [0, 1]
     return [0] if op.type in MOVES else []
+
+
+def passes_only_if_held(op: Op) -> bool:
+    """Whether it is the selection by which a cure passes a mask on only where that is finite."""
+    test = made_by(op.inputs[0], "LESS") if op.type == "SELECT_V2" else None
+    lesser = test and made_by(test.inputs[0], "MAXIMUM")
+    return lesser is not None and scalar(lesser.inputs[1]) == LARGEST
 
 
 def destinations(tensor: Tensor) -> set[Op | None]:
@@ -148,7 +155,8 @@ def _given_operand(addition: Op, parts: dict[int, Mask]) -> int | None:
 def _is_bare(mask: Mask) -> bool:
     """Whether it is a mask alone, with no scores added."""
     op = mask.tensor.producer
-    if op and mask.parts and op.type in ("ADD", "SUB") and len(mask.parts) == 1:
+    added = op.inputs if op and mask.parts and op.type in ("ADD", "SUB") else ()
+    if any(at not in mask.parts and not stored_source(x) for at, x in enumerate(added)):
         return False
     return all(map(_is_bare, mask.parts.values()))
 
