@@ -1,4 +1,4 @@
-"""What `fix` makes of the examples of the GPU's hazards, with every such rule switched off.
+"""What `fix` makes of the examples of the GPU's hazards and crashes, with every such rule switched off.
 
     python benchmarks/healing.py [CODE...]
 
@@ -23,7 +23,7 @@ from unseam.workflows.fix.request import Request
 from unseam.workflows.fix.search import Search
 from unseam.workflows.fix.verifier import Verifier
 
-_WRONG = (Effect.HAZARD, Effect.RISK)
+_WRONG = (Effect.HAZARD, Effect.RISK, Effect.BREAKS)
 
 
 def unseen_inputs(rule: Rule, graph: Graph) -> list[Sample]:
@@ -65,7 +65,7 @@ def main(codes: tuple[str, ...]) -> None:
     # One check that finds nothing stays, as the sign that the target computes in float16.
     sign = next(check for check in gpu.checks if check.rule.only_in_float16).rule.on(())
     unaware = replace(gpu, checks=[sign, *(c for c in gpu.checks if c.rule.code not in rules)])
-    tally = Counter[str]()
+    tally = Counter[tuple[Effect, str]]()
     with LiteRT() as litert:
         if not litert.gpu:
             raise click.UsageError("the GPU accelerator finds no driver; see software-gpu.sh.")
@@ -83,9 +83,10 @@ def main(codes: tuple[str, ...]) -> None:
                 outcome = "right, and whole" if whole else "right, with ops on the CPU"
             cures = {each.rewrite or "the CPU" for each in verified.verification.healed}
             click.echo(f"{code}: {outcome} ({', '.join(sorted(cures)) or 'nothing healed'})")
-            tally[outcome] += 1
-    for outcome, count in tally.most_common():
-        click.echo(f"{outcome}: {count} of {tally.total()}")
+            tally[rules[code].effect, outcome] += 1
+    for (effect, outcome), count in sorted(tally.items()):
+        total = sum(rule.effect is effect for rule in rules.values())
+        click.echo(f"{effect}: {outcome}: {count} of {total}")
 
 
 if __name__ == "__main__":

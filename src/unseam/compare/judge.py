@@ -216,7 +216,10 @@ def _verdict(
     differences = []
     for y, own, over in zip(outputs, errors, excess, strict=True):
         worst = int(np.argmax(over))
-        error = max(own) if over[worst] <= 1 else own[worst]
+        if over[worst] <= 1:  # a NaN that rounding explains has no size
+            error = max(filter(math.isfinite, own), default=0.0)
+        else:  # nor has a difference between two masks
+            error = own[worst] or over[worst] * usual
         differences.append(Difference(error, over[worst], worst, y.varies))
     return Verdict(differences, list(map(max, zip(*excess, strict=True))), usual, is_plain)
 

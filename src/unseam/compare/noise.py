@@ -160,12 +160,13 @@ class Disturbed(InFloat):
         return self.arithmetic("MUL", x, self.arithmetic("ADD", self._noise(x, steps), 1.0))
 
     def _rounded_again(self, x: Tensor, steps: float = 1) -> Tensor:
-        """Moves a value in proportion to its last bits: 0, 1 and whole numbers stay exact."""
+        """Moves each value that has many bits: 0, 1 and small whole numbers stay exact."""
         calc = self.arithmetic
         finite = calc("MINIMUM", calc("MAXIMUM", x, -_LARGEST_SPLIT), _LARGEST_SPLIT)
         raised = calc("MUL", finite, _SPLITTER)
         last_bits = calc("SUB", finite, calc("SUB", raised, calc("SUB", raised, finite)))
-        return calc("ADD", x, calc("MUL", last_bits, self._noise(x, steps * 2.0**13)))
+        inexact = calc("MUL", finite, calc("SIGN", last_bits))
+        return calc("ADD", x, calc("MUL", inexact, self._noise(x, steps)))
 
     def _constant_moved(self, x: Tensor) -> Tensor:
         values: Array | None = x.value if x.dtype is DType.FLOAT32 else None

@@ -9,6 +9,8 @@ from unseam.rewrites import has_builtin_form
 from unseam.rewrites.rewrite import require
 
 _NAME_MARK = "/unseam:"
+PIN_MARK = "/size pinned"
+"""In the name of what an op writes whose only job is to refuse an input of another size."""
 
 
 class Editor:

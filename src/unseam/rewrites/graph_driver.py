@@ -13,7 +13,7 @@ from unseam.ir import Builder, Graph, Op, Tensor
 from unseam.ir.steps import is_plain, mark_before_steps
 from unseam.ir.undelegated import is_kept_on_cpu
 from unseam.rewrites.any_batch import DYNAMIC, Built, at_any_size
-from unseam.rewrites.editor import Editor, check_results
+from unseam.rewrites.editor import PIN_MARK, Editor, check_results
 from unseam.rewrites.patch import Patch
 from unseam.rewrites.result import Rewritten, Site, blamed_on
 from unseam.rewrites.rewrite import TIDYING, Context, Exactness, NotApplicable, Rewrite, require
@@ -78,6 +78,7 @@ class GraphDriver:
     def candidates(self, op: Op) -> list[Rewrite]:
         if is_kept_on_cpu(op):
             return []
+        is_pin = any(PIN_MARK in tensor.name for tensor in op.outputs)
         if op.type not in self.by_type:
             self.by_type[op.type] = [r for r in self.rewrites if r.covers(op.type)]
         findings = self.verdicts[op].findings
@@ -85,7 +86,8 @@ class GraphDriver:
             rewrite
             for rewrite in self.by_type[op.type]
             if rewrite.knows(op)
-            if rewrite.always or any(rewrite.names(finding.code) for finding in findings)
+            if (rewrite.always and not is_pin)
+            or any(rewrite.names(finding.code) for finding in findings)
         ]
 
     def improve(self, op: Op, depth: int, tidy_only: bool = False) -> bool:

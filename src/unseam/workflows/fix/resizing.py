@@ -11,6 +11,7 @@ import numpy as np
 
 from unseam.compare.probes import resized_probes
 from unseam.ir import Builder, DType, Op, Tensor
+from unseam.rewrites.editor import PIN_MARK
 from unseam.rewrites.result import Rewritten
 from unseam.workflows.fix.entries import Entry
 from unseam.workflows.fix.search import Candidate, Search
@@ -98,21 +99,28 @@ def _guard(
     for place, x in enumerate(pair.inputs):
         shapes = {each.samples[0][place].shape for each in wrong} - {x.shape}
         b, guarded = Builder(), x
-        if shapes and not by_axis and not x.is_dynamic:
-            guarded = b.op("RESHAPE", x, x.shape, out=x.like())
+        counted = x.is_dynamic or all(op.type == "RESHAPE" for op in x.consumers)
+        if shapes and not by_axis and not counted:
+            guarded = b.op("RESHAPE", x, x.shape, out=x.like(name=f"{x.name}{PIN_MARK}"))
         elif by_axis and (x.dtype in (DType.FLOAT32, DType.INT32, DType.INT64) or x.quantization):
             for axis in _changed_axes(x, shapes):
                 zeros = np.zeros([n if each == axis else 1 for each, n in enumerate(x.shape)])
-                guarded = b.op("SUB", guarded, b.constant_like(x, zeros), out=x.like())
+                y = x.like(name=f"{x.name}{PIN_MARK} along {axis}")
+                guarded = b.op("SUB", guarded, b.constant_like(x, zeros), out=y)
         readers, first = list(x.consumers), graph.ops[0]
         for op in b.ops:
             graph.insert(op, first)
         for reader in readers if b.ops else ():
             graph.rewire(reader, [guarded if t is x else t for t in reader.inputs], reader.outputs)
-        if b.ops:
+        if b.ops and x.name not in result.guards:
             result.guards.append(x.name)
 
 
 def _changed_axes(x: Tensor, shapes: set[tuple[int, ...]]) -> list[int]:
-    changed = (axis for shape in shapes for axis, size in enumerate(shape) if size != x.shape[axis])
-    return sorted(axis for axis in set(changed) if x.shape[axis] > 1)
+    """As few as tell each of `shapes` from the declared one."""
+    axes: list[int] = []
+    for shape in sorted(shapes):
+        changed = [axis for axis, size in enumerate(x.shape) if 1 < size != shape[axis]]
+        if set(axes).isdisjoint(changed):
+            axes += changed[:1]
+    return axes

@@ -39,7 +39,7 @@ class Conclusions:
 
     def warnings(self, result: SignatureResult) -> Iterator[str]:
         if still := [output.name for output in result.outputs if not output.varies]:
-            ahead = f"; what it is made from was, ahead of {result.judged_before}"
+            ahead = f"; the values before {result.judged_before} were"
             yield (
                 f"{', '.join(still[:4])} never varied, so was not tested"
                 f"{ahead * bool(result.judged_before)}."

@@ -1,10 +1,12 @@
 """Looking inside two models for the first op at which they part."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from unseam.backends import Sample
 from unseam.compare.cuts import same_outline, twins_by_name
+from unseam.compare.error import finite_error
 from unseam.compare.inputs import adapted
 from unseam.compare.instrument import assembled, exposed, inner_tensors
 from unseam.compare.judge import Judge
@@ -68,11 +70,12 @@ class ModelDiagnosis:
             is_strict = judge.is_coarse and same_outline(pair.reference.graph, graph)
             for tensor, found in zip(parting, verdict.outputs, strict=True):
                 op = tensor.producer
-                if op and (is_strict or (found.excess > 1 and own[op] > found.error / _INHERITED)):
-                    limit = found.error / found.excess if found.excess > 1 else 0.0
-                    values = first[found.sample]
+                if op and (is_strict or (found.excess > 1 and own[op] > errors[op] / _INHERITED)):
+                    number = found.sample
+                    error = finite_error(truth[number][tensor], second[number][tensor], tensor)
+                    limit = error / found.excess if 1 < found.excess < math.inf else 0.0
                     cause.fault = self._difference(
-                        pair, op, twins, values, refs, found.error, limit
+                        pair, op, twins, first[number], refs, error, limit
                     )
                     break
         return cause
