@@ -100,7 +100,7 @@ def test_a_guard_that_float16_loses_is_kept(unaware, litert, tmp_path):
 
 @pytest.mark.gpu
 def test_a_crash_is_healed(unaware, litert, tmp_path):
-    path = saved(tmp_path, f"x = TRANSPOSE(TANH(f32[3, 4]), [-1, 0])\n{CHAIN}")
+    path = saved(tmp_path, "x = TRANSPOSE(TANH(f32[3, 4]), [-1, 0])\nNEG(x)")
     assert litert.observe(read_model(path), "gpu").outcome == "fails"
     result = unseam.fix(path)
     assert result.verification.healed[0].fault == "crashes"

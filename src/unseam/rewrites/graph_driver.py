@@ -76,9 +76,9 @@ class GraphDriver:
             self.editor.commit()
 
     def candidates(self, op: Op) -> list[Rewrite]:
-        if is_kept_on_cpu(op):
-            return []
         is_pin = any(PIN_MARK in tensor.name for tensor in op.outputs)
+        if is_kept_on_cpu(op) or (is_pin and not self.verdicts[op].score.faults):
+            return []
         if op.type not in self.by_type:
             self.by_type[op.type] = [r for r in self.rewrites if r.covers(op.type)]
         findings = self.verdicts[op].findings
@@ -86,7 +86,7 @@ class GraphDriver:
             rewrite
             for rewrite in self.by_type[op.type]
             if rewrite.knows(op)
-            if (rewrite.always and not is_pin)
+            if rewrite.always
             or any(rewrite.names(finding.code) for finding in findings)
         ]
 
