@@ -78,3 +78,8 @@ def test_only_the_accelerator_minds_how_a_row_starts():
     text = STORED.format([row[::-1] for row in CAUSAL])
     assert found(text, TARGETS["gpu"]) == {"HALF001": Effect.HAZARD}
     assert found(text, TARGETS["gpu-classic"]) == {}
+
+
+def test_complex_constants_are_not_read():
+    (op,) = parse("MUL(c64[4], const(c64[1], 2))").ops()
+    assert "LOAD001" not in [finding.code for finding in TARGETS["gpu"].findings(op)]

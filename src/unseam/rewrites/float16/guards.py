@@ -30,8 +30,9 @@ def restore_guard(op: Op, b: Builder, context: Context) -> Tensor:
         a / g               ->  a / SELECT_V2(g == 0, 6.1e-5, g)
         LOG(p / q)          ->  LOG(p) - LOG(q)
 
-    The guard stays as it is, so float32 never takes the other branch. In float16, an answer that
-    does not fit becomes a large finite number, and so zero over zero is zero.
+    The guard stays as it is, so float32 takes the other branch only at the pole, where `x` is
+    exactly `-e`. In float16, an answer that does not fit becomes a large finite number, and so zero
+    over zero is zero.
     """
     if op.type == "LOG" and (division := guarded_quotient(op)):
         difference = b.op("SUB", *(b.op("LOG", x) for x in division.inputs))

@@ -14,7 +14,7 @@ def is_real(tensor: Tensor) -> bool:
 
 def scalar(tensor: Tensor) -> float | None:
     value = real_value(tensor) if tensor.size == 1 else None
-    return None if value is None else float(value.item())
+    return None if value is None or value.dtype.kind not in "fiu" else float(value.item())
 
 
 def beside_scalar(op: Op) -> tuple[Tensor, float] | None:
