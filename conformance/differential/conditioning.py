@@ -1,0 +1,136 @@
+"""How far the original's own answers move when its values change in their last bits.
+
+This shares nothing with `unseam.compare`, whose mistakes the search is there to find.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from unseam.backends import Sample
+from unseam.ir import Array, Builder, DType, Graph, Model, Op, Tensor, opset
+from unseam.ir.copying import copy_model
+
+Random = np.random.Generator
+
+SINGLE, HALF = 2.0**-21, 2.0**-10
+"""A few last bits of a float32, and one of a float16."""
+
+_MOVES = opset.SELECTIONS | opset.names("ARG_MAX ARG_MIN CAST CEIL FLOOR READ_VARIABLE ROUND SIGN")
+# On whole numbers these have one right answer, whatever the engine.
+_PLAIN = opset.names(
+    "ADD ADD_N CUMSUM DIV FLOOR_DIV FLOOR_MOD MUL SQUARE SQUARED_DIFFERENCE SUB SUM"
+)
+# Kernels find these as differences of numbers near 1.
+_NEAR_ONE = opset.names("COS ELU GELU HARD_SWISH LOG LOG_SOFTMAX SIN TANH")
+_LEAST = {SINGLE: 2.0**-120, HALF: 2.0**-24}  # half of the copies lose what is smaller
+
+
+def shaken_sample(graph: Graph, sample: Sample, bit: float, rng: Random) -> Sample:
+    return [_shaken(x, value, bit, rng) for x, value in zip(graph.inputs, sample, strict=True)]
+
+
+def _shaken(x: Tensor, value: Array, bit: float, rng: Random) -> Array:
+    if x.quantization and x.dtype.is_integer:
+        moved = value + rng.integers(-1, 2, value.shape)
+        return np.asarray(np.clip(moved, *x.dtype.limits), value.dtype)
+    if not x.dtype.is_float:
+        return value
+    is_whole = (value * 2 == np.round(value * 2)) & (np.abs(value) * bit <= 2)
+    moved = value + (bit * np.abs(value) + _LEAST[bit]) * _signs(rng, value.shape)
+    return np.asarray(np.where(is_whole, value, moved), value.dtype)
+
+
+def shaken_model(model: Model, bit: float, rng: Random) -> Model:
+    """With other last bits in each result that engines may round in their own way."""
+    model = copy_model(model)
+    for graph in model.graphs:
+        for op in graph.ops:
+            if op.outputs and op.inputs:
+                _shake(graph, op, bit, rng)
+    return model
+
+
+def _shake(graph: Graph, op: Op, bit: float, rng: Random) -> None:
+    x, y = op.inputs[0], op.output
+    moved = partial(_moved, rng=rng)
+    if op.type == "QUANTIZE" and y.quantization:
+        _before(graph, op, partial(moved, by=float(y.quantization.scale[0])))
+    elif op.type == "DEQUANTIZE" and x.quantization and not x.is_constant:
+        _after(graph, op, partial(moved, by=float(x.quantization.scale[0])))
+    elif op.type in _MOVES or (op.type in _PLAIN and bit == SINGLE):
+        return
+    elif any(each.quantization for each in op.inputs):  # it quantises its input at each call
+        _before(graph, op, partial(_moved_by_range, rng=rng))
+        _after(graph, op, partial(moved, share=2**-7))
+    else:
+        if op.type not in opset.ELEMENTWISE:  # shows what cancels in a sum
+            _before(graph, op, partial(moved, share=bit))
+        _after(graph, op, partial(moved, share=bit, by=bit * (op.type in _NEAR_ONE)))
+        if op.type not in ("ADD", "SUB"):  # which may add a guard
+            _after(graph, op, partial(_underflowed, least=_LEAST[bit] * int(rng.integers(2))))
+
+
+Change = Callable[[Builder, Tensor], Tensor]
+
+
+def _before(graph: Graph, op: Op, change: Change) -> None:
+    place = 2 * (op.type in ("CONV_3D_TRANSPOSE", "TRANSPOSE_CONV"))
+    if _is_real(x := op.inputs[place]):
+        b, inputs = Builder(), list(op.inputs)
+        inputs[place] = change(b, x)
+        for new in b.ops:
+            graph.insert(new, op)
+        graph.rewire(op, inputs, op.outputs)
+
+
+def _after(graph: Graph, op: Op, change: Change) -> None:
+    if _is_real(y := op.output):
+        b, successor = Builder(), op.next
+        graph.rewire(op, op.inputs, [y.like(), *op.outputs[1:]])
+        change(b, op.output)
+        b.ops[-1].outputs = (y,)
+        for new in b.ops:
+            graph.insert(new, successor)
+
+
+def _is_real(x: Tensor) -> bool:
+    return x.dtype is DType.FLOAT32 and x.size > 0 and not (x.is_variable or x.sparsity)
+
+
+def _moved(b: Builder, x: Tensor, rng: Random, share: float = 0, by: float = 0) -> Tensor:
+    x = b.op("MUL", x, np.asarray(1 + share * _pattern(x, rng), np.float32), out=x.like())
+    return b.op("ADD", x, np.asarray(by * _pattern(x, rng), np.float32), out=x.like()) if by else x
+
+
+def _moved_by_range(b: Builder, x: Tensor, rng: Random) -> Tensor:
+    sizes = b.op("ABS", x, out=x.like())
+    largest = b.op("REDUCE_MAX", sizes, list(range(x.rank)), out=x.like(()))
+    steps = b.op("MUL", largest, np.asarray(_pattern(x, rng) / 200, np.float32))
+    return b.op("ADD", x, steps, out=x.like())
+
+
+def _underflowed(b: Builder, x: Tensor, least: float) -> Tensor:
+    small = b.op("MINIMUM", b.op("MAXIMUM", x, -least, out=x.like()), least, out=x.like())
+    return b.op("SUB", x, small, out=x.like())
+
+
+def _pattern(x: Tensor, rng: Random) -> Array:
+    return _signs(rng, x.shape if x.rank <= 5 else x.shape[-5:])
+
+
+def _signs(rng: Random, shape: tuple[int, ...]) -> Array:
+    return np.asarray(rng.choice([-1, 1], shape) * rng.uniform(0.5, 1, shape))
+
+
+def with_inner_outputs(model: Model) -> Model:
+    """Every float that the first graph takes or computes is an output."""
+    model = copy_model(model)
+    graph = model.graphs[0]
+    computed = [y for op in graph.ops for y in op.outputs]
+    graph.outputs = [
+        x for x in graph.inputs + computed if x.dtype is DType.FLOAT32
+    ] or graph.outputs
+    graph.edited = True
+    return model

@@ -1,0 +1,157 @@
+"""Stock LiteRT's answers for the original, and whether another file's differ, element by element."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from conformance.differential.conditioning import (
+    HALF,
+    SINGLE,
+    shaken_model,
+    shaken_sample,
+    with_inner_outputs,
+)
+from conformance.differential.inputs import Named
+from unseam.backends import Engine, LiteRT, Run, Sample
+from unseam.ir import Array, Model, Tensor
+
+_LIMIT, _GROSS = 1e-3, 0.1  # of an element, and of its output's median; the second in float16
+_STEPS = 3  # of a quantised output
+_COPIES, _MARGIN = 16, 4
+_LARGEST_HALF, _MASKED = 65504, -1e8
+
+
+@dataclass
+class Oracle:
+    """For a model with state, the samples are one sequence."""
+
+    litert: LiteRT
+    original: Model
+    named: Named
+    _runs: dict[Engine, Run] = field(default_factory=dict)
+    _spreads: dict[float, list[list[Array]]] = field(default_factory=dict)
+
+    @cached_property
+    def samples(self) -> list[Sample]:
+        return [sample for _, sample in self.named]
+
+    def before(self, engine: Engine) -> Run:
+        if engine not in self._runs:
+            self._runs[engine] = self.litert.run(self.original, self.samples, engine)
+        return self._runs[engine]
+
+    def was_right(self, engine: Engine) -> bool:
+        run = self.before(engine)
+        return not run.failure and not any(
+            self._difference(number, answer, engine) for number, answer in enumerate(run.outputs)
+        )
+
+    def fault(self, run: Run, engine: Engine, must_be_right: bool) -> str | None:
+        """Unless `must_be_right`, a sample counts only if the original got it right there."""
+        for number, answer in enumerate(run.outputs):
+            if not (found := self._difference(number, answer, engine)):
+                continue
+            if engine == "gpu16" and not self._fits_float16(number):
+                continue
+            was_wrong = self._was_wrong(number, engine)
+            if not was_wrong or (must_be_right and not self._meets_infinity(number)):
+                also = ", as was the original" * was_wrong
+                return f"wrong on {engine}{also}, for {self.named[number][0]}: {found}"
+        return None
+
+    def _was_wrong(self, number: int, engine: Engine) -> bool:
+        """Where the original does not load, its app has fallen back to the CPU."""
+        run = self.before(engine)
+        strictness = 4 if engine == "gpu16" else 1  # or drift would become a fault at the limit
+        return not run.failure and bool(
+            self._difference(number, run.outputs[number], engine, strictness)
+        )
+
+    def _difference(
+        self, number: int, answer: Sample, engine: Engine, strictness: int = 1
+    ) -> str | None:
+        outputs, expected = self.original.graphs[0].outputs, self.before("builtin").outputs[number]
+        limit, bit = (_GROSS, HALF) if engine == "gpu16" else (_LIMIT, SINGLE)
+        for place, (y, want, got) in enumerate(zip(outputs, expected, answer, strict=True)):
+            if want.shape != got.shape:
+                return f"output {place} has the shape {got.shape}, not {want.shape}"
+            gaps, allowed = _gaps(want, got, bit), _allowed(y, want, limit / strictness, bit)
+            if np.any(gaps > allowed):
+                allowed = allowed + _MARGIN / strictness * self._spread(bit)[number][place]
+            if (wrong := gaps > allowed).any():
+                shown = f"{got[wrong][:3]}, not {want[wrong][:3]}"
+                return f"{wrong.sum()} of {want.size} in output {place}: {shown}"
+        return None
+
+    def _spread(self, bit: float) -> list[list[Array]]:
+        """By sample and output. A choice that can flip can go anywhere."""
+        if bit not in self._spreads:
+            graph, expected = self.original.graphs[0], self.before("builtin").outputs
+            rng = np.random.default_rng(0)
+            runs = [
+                self.litert.run(
+                    shaken_model(self.original, bit, rng),
+                    [shaken_sample(graph, sample, bit, rng) for sample in self.samples],
+                    "builtin",
+                )
+                for _ in range(_COPIES)
+            ]
+            is_quantised = any(tensor.quantization for tensor in graph.tensors())
+            other_engine = [
+                answer if is_quantised or self._meets_infinity(number) else expected[number]
+                for number, answer in enumerate(self.before("xnnpack").outputs)
+            ]
+            runs.append(Run(other_engine))
+            spread = [[np.zeros(y.shape) for y in answer] for answer in expected]
+            for run in runs:
+                for own, answer, other in zip(spread, expected, run.outputs, strict=False):
+                    for place, y in enumerate(graph.outputs):
+                        gaps = _gaps(answer[place], other[place], SINGLE)
+                        is_real = y.dtype.is_float or y.quantization
+                        own[place] = np.maximum(
+                            own[place], gaps if is_real else np.where(gaps, np.inf, 0)
+                        )
+            self._spreads[bit] = spread
+        return self._spreads[bit]
+
+    @cached_property
+    def _inner(self) -> list[Sample]:
+        return self.litert.run(with_inner_outputs(self.original), self.samples, "builtin").outputs
+
+    def _values_behind(self, number: int) -> list[Array]:
+        calls = self._inner[0 if self.original.has_state else number : number + 1]
+        return [value for call in calls for value in call if value.dtype.kind == "f"]
+
+    def _meets_infinity(self, number: int) -> bool:
+        """Or a NaN. Engines differ on both: LiteRT's own kernels clamp to the largest float."""
+        largest = np.finfo(np.float32).max
+        return not all(np.all(np.abs(value) < largest) for value in self._values_behind(number))
+
+    def _fits_float16(self, number: int) -> bool:
+        """A mask is meant to be out of range, and any large number can stand for it."""
+        values = self._values_behind(number)
+        return all(np.all((np.abs(x) <= _LARGEST_HALF) | (x <= _MASKED)) for x in values)
+
+
+def _gaps(want: Array, got: Array, bit: float) -> Array:
+    if want.shape != got.shape:
+        return np.full(want.shape, np.inf)
+    if want.dtype.kind not in "fciu":
+        return np.asarray(want != got, float)
+    with np.errstate(all="ignore"):
+        gaps = np.nan_to_num(np.abs(want.astype(np.complex128) - got), nan=np.inf, posinf=np.inf)
+    free = ~np.isfinite(want)
+    if bit == HALF:
+        free |= (want.real <= _MASKED) & (got.real <= -1e3)
+    return np.where(free, 0, gaps)
+
+
+def _allowed(y: Tensor, want: Array, limit: float, bit: float) -> Array:
+    if want.dtype.kind not in "fc":
+        return np.full(want.shape, _STEPS if y.quantization else 0)
+    sizes = np.where(np.isfinite(want), np.abs(want), 0).astype(float)
+    ordinary = sizes[np.isfinite(want) & (want.real > _MASKED)]
+    median = np.median(ordinary) if ordinary.size else 0
+    limit = max(limit, 4 * float(np.finfo(want.dtype).eps))
+    return np.asarray(limit * (sizes + median) + (1e-3 if bit == HALF else 1e-7))
