@@ -20,6 +20,7 @@ ORDINARY = [1, 2, 3, 4, 5]
 BASES, EXPONENTS = np.meshgrid([-3, -1, -0.5, 0, 0.5, 1, 2, 3], [-2, -1, 0, 1, 2, 3, 4, 5])
 AROUND_ZERO = np.meshgrid([0.0, -0.0, 1, -1], [0.0, -0.0, 1, -1])
 WIDE = [0, 127, 128, 255, 256, 300, -1, -128, -129, 40000, -40000, 2**31 - 1]
+SATURATED = np.random.default_rng(0).uniform(0, 6.2, 3000)
 POOL = "MAX_POOL_2D({}, filter_height=3, filter_width=2, stride_h=2, padding='{}')"
 
 # Each graph, with the rule that it meets, inputs that show the fault, and where it must be right.
@@ -72,6 +73,10 @@ CASES = {
     POOL.format("NEG(f32[1, 3, 4, 4])", "VALID"): ("HAZ138", [np.arange(48) * 300 + 9000], BOTH),
     POOL.format("SELECT_V2(bool[1, 6, 4, 4], f32[1, 6, 4, 4], -3e4)", "VALID"): (
         "HAZ138", [np.arange(96) < 16, ORDINARY], BOTH),
+    "ARG_MAX(RELU6(f32[1, 1, 68, 4]), 2, output_type=i32)": ("HAZ152", [SATURATED], BOTH),
+    "ARG_MAX(RELU6(f32[1, 3, 3, 301]), 3, output_type=i32)": ("HAZ152", [SATURATED], BOTH),
+    f"y = MUL({X}, 41.0); return y, CONV_2D(MUL(y, 0.5), const(f32[4, 1, 1, 6]), const(f32[4]))": (
+        "HAZ106", [ORDINARY], BOTH),
     "FLOOR_DIV(f32[1, 400], 0.1)": ("HAZ139", [np.arange(-200, 200) / 2], ["gpu"]),
     "FLOOR_MOD(f32[1, 400], -0.1)": ("HAZ139", [np.arange(-200, 200) / 2], ["gpu"]),
     f"MAX_POOL_2D({X}, filter_height=2, filter_width=2, fused_activation_function='TANH')": (

@@ -26,6 +26,8 @@ from unseam.rewrites.rewrite import (
     require,
     rewrite,
 )
+from unseam.targets.float16.norms import root_power, squares_under
+from unseam.targets.float16.numbers import made_by, unshaped
 
 _READER_LIMIT = 32  # ops searched below one scale
 _LARGEST_OFFSET = 16
@@ -69,8 +71,9 @@ def fold_input_scale(op: Op, b: Builder, context: Context) -> Tensor:
     that quantises its input, or that leads to a logarithm, a root, a power or a quotient.
 
     With a shift folded in, the layer adds up large terms that then cancel. So only a small shift of
-    values that are already rounded is folded, and none for a target that may compute in float16.
-    Nor is one folded into a convolution that pads, since the padding would be shifted too.
+    values that are already rounded is folded. For a target that may compute in float16 they must
+    also come from a layer norm, which leaves nothing to cancel. No shift is folded into a
+    convolution that pads, since the padding would be shifted too.
     """
     chains = _chains(op)
     require(chains, "it does not follow a constant scale or shift that only such layers read")
@@ -90,7 +93,8 @@ def _folded(b: Builder, layer: Op, stored: Tensor, chain: list[Op], context: Con
     require_movable_shifts(chain)
     if affine.shifts:
         require(not layers.reads_zeros(layer), "the shift would reach the layer's padding")
-        require(not may_use_float16(context), "the layer's sums would cancel in float16")
+        is_safe = not may_use_float16(context) or _is_normalised(variable_operand(chain[0]))
+        require(is_safe, "the layer's sums would cancel in float16")
         require(np.abs(affine.shift).max() <= _LARGEST_OFFSET, "the layer's sums would cancel")
         bias = bias + _response(layer, affine.shift)
     if affine.scales:
@@ -98,6 +102,24 @@ def _folded(b: Builder, layer: Op, stored: Tensor, chain: list[Op], context: Con
         stored = layers.scaled_weights(layer, stored, factors, context)
     x = moved_again(b, variable_operand(chain[0]), chain)
     return layers.rebuilt(b, layer, x, layers.as_operand(b, layer, stored), bias, layer.activation)
+
+
+def _is_normalised(x: Tensor) -> bool:
+    """Whether it has had its mean taken off, and been divided by its deviation.
+
+    It then has both signs and a size of about 1, so no constant shift can cancel it.
+    """
+    op = made_by(x, "DIV", "MUL")
+    orders = [op.inputs, op.inputs[::-1]][: 1 + (op.type == "MUL")] if op else []
+    for centred, factor in orders:
+        root, difference = unshaped(factor).producer, made_by(centred, "SUB")
+        mean = difference and made_by(difference.inputs[1], "MEAN")
+        squares = squares_under(root)
+        if op and difference and mean and squares and (root_power(root) == 0.5) == (op.type == "DIV"):
+            sources = mean.inputs[0], difference.inputs[0], squares.x
+            if len(set(map(unshaped, sources))) == 1:
+                return True
+    return False
 
 
 def _response(layer: Op, shift: Array) -> Array:

@@ -1,8 +1,15 @@
 """Keeping apart two ops that the GPU would merge wrongly. It never merges across a SUB."""
 
+import math
+
+import numpy as np
+
 from unseam.ir import Builder, DType, Op, Tensor, opset
 from unseam.ir.values import real_value
-from unseam.rewrites.rewrite import Context, Exactness, Example, require, rewrite
+from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
+from unseam.targets.gpu import merging, view
+from unseam.targets.gpu.hazards.fusions import LEAST_MERGED, largest_merged_weight
+from unseam.targets.target import EVERYTHING
 
 
 @rewrite(
@@ -52,6 +59,38 @@ def shield_input(op: Op, b: Builder, context: Context) -> Tensor:
     chosen = chosen or [x for x in exposed if x.size < op.output.size and real_value(x) is None]
     require(chosen, "no op before it is the trouble")
     return b.again(op, *(_shielded(b, x) if x in chosen else x for x in op.inputs))
+
+
+@rewrite(
+    "shield-factor",
+    Exactness.EXACT,
+    on="MUL",
+    clears="HALF101",
+    dynamic=True,
+    order=69,
+    examples=[
+        Example("gpu", "FULLY_CONNECTED(MUL(f32[4, 8], 1e-4), const(f32[4, 8]), None)"),
+        Example("gpu", "MUL(FULLY_CONNECTED(f32[4, 8], const(f32[4, 8]), None), 1e-4)"),
+    ],
+)
+def shield_factor(op: Op, b: Builder, context: Context) -> Tensor:
+    """Keep the GPU from merging a factor into weights that float16 could then not hold.
+
+        f(x * c)  ->  f(SUB(x * c, 0))
+        f(x) * c  ->  SUB(f(x) * p, 0) * (c / p)
+
+    `p` is a power of two that the weights can take, so that `f(x)` need not fit float16 by itself.
+    """
+    run = merging.run_from_weights(op, EVERYTHING)
+    if not run:
+        return _shielded(b, b.add(op.copy(op.inputs, [op.output.like()]))[0])
+    constant = need(view.sole_constant(op), "it has no constant factor")
+    (x,), factor = set(op.inputs) - {constant}, need(real_value(constant), "it cannot be read")
+    held = largest_merged_weight(run[:-1])
+    if 0 < largest_merged_weight(run) < LEAST_MERGED < held:
+        part = 2.0 ** min(math.ceil(math.log2(4 * LEAST_MERGED / held)), 0)
+        x, factor = b.op("MUL", x, part, out=x.like()), np.asarray(factor / part, np.float32)
+    return b.add(op.copy([_shielded(b, x), b.constant(factor)], [op.output.like()]))[0]
 
 
 def _is_later_part(x: Tensor) -> bool:

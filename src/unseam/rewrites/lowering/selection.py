@@ -104,10 +104,10 @@ def arg_min_as_arg_max(op: Op, b: Builder, context: Context) -> Tensor:
     """
     x, axis = op.inputs[0], constant_ints(op.inputs[1], "axis")
     require(x.dtype.is_float or x.quantization, "it compares integers")
-    trial = Builder()  # the rule on ties speaks of integers, but floats tie too
+    trial = Builder()
     shape = tuple(_LONG if size < 0 else size for size in x.signature or x.shape)
-    trial.op("ARG_MAX", Tensor("", I32, shape), axis, output_type=I32)
-    if any(finding.code == "HAZ152" for finding in context.findings(trial.ops[0])):
+    trial.op("ARG_MAX", Tensor("", DType.FLOAT32, shape), axis, output_type=I32)
+    if _is_tied_wrongly(trial.ops[0], context):
         require(not x.signature or x.signature[axis[0]] >= 0, DYNAMIC)
         return _first_extreme(op, b, as_float32(b, x))
     return b.op("ARG_MAX", b.op("NEG", as_float32(b, x)), axis, **op.options)
@@ -121,6 +121,7 @@ def arg_min_as_arg_max(op: Op, b: Builder, context: Context) -> Tensor:
     order=55,
     examples=[
         Example("gpu", "ARG_MAX(GREATER(f32[2, 200], 0.9), 1, output_type=i32)"),
+        Example("gpu", "ARG_MAX(RELU6(f32[1, 70, 2, 4]), 1, output_type=i32)"),
         Example("gpu", "ARG_MIN(i32[2, 9], -1, output_type=i32)"),
         Example("gpu", "ARG_MIN(bool[2, 9, 3], 1, output_type=i32)"),
     ],
@@ -130,11 +131,20 @@ def integer_arg_extreme(op: Op, b: Builder, context: Context) -> Tensor:
 
         ARG_MAX(x)  ->  REDUCE_MIN((x == REDUCE_MAX(x)) * (positions - n)) + n
 
-    A cast to float would confuse large values on a GPU that computes in float16.
+    A cast to float would confuse large values on a GPU that computes in float16. Floats get this
+    form where a target's ARG_MAX may give a later one of equal maxima.
     """
     x = op.inputs[0]
-    require(x.dtype in (I32, DType.BOOL) and x.size, "it does not compare plain int32 or bool")
+    require(x.size, "it is empty")
+    if x.dtype.is_float or x.quantization:
+        require(_is_tied_wrongly(op, context), "it does not compare plain int32 or bool")
+        return _first_extreme(op, b, as_float32(b, x))
+    require(x.dtype in (I32, DType.BOOL), "it does not compare plain int32 or bool")
     return _first_extreme(op, b, as_int32(b, x))
+
+
+def _is_tied_wrongly(op: Op, context: Context) -> bool:
+    return any(finding.code == "HAZ152" for finding in context.findings(op))
 
 
 def _first_extreme(op: Op, b: Builder, x: Tensor) -> Tensor:

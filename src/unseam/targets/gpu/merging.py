@@ -13,6 +13,7 @@ from unseam.targets.gpu.kinds import POOLS, RESIZES
 
 _WINDOWED = POOLS | opset.names("CONV_2D DEPTHWISE_CONV_2D")
 _REDUCTIONS = opset.names("MEAN REDUCE_MAX REDUCE_MIN REDUCE_PROD SUM")
+_LONGEST_RUN = 16  # keeps the rules linear
 _NORMALISATION = ("MEAN", "SUB", "SQUARE", "MEAN", "ADD", "RSQRT", "MUL")
 _WEIGHTED = opset.names("BATCH_MATMUL CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV")
 
@@ -53,7 +54,7 @@ def merges(op: Op, reader: Op, delegated: Container[Op]) -> bool:
     return (
         absorbs_padding(op, reader)
         or joins_earlier_weights(reader, delegated)
-        or (absorbs_earlier_factor(op, reader) and not joins_earlier_weights(op, delegated))
+        or (later_weights(op, delegated) is not None and not joins_earlier_weights(op, delegated))
         or (op.type == "ADD" and _is_plain_sum(op) and _reduces(reader))
     )
 
@@ -105,20 +106,50 @@ def absorbs_padding(op: Op, reader: Op) -> bool:
 
 
 def joins_earlier_weights(op: Op, delegated: Container[Op]) -> bool:
-    """Float weights take over each MUL by one number per channel that follows, then each ADD."""
+    return bool(run_from_weights(op, delegated))
+
+
+def run_from_weights(op: Op, delegated: Container[Op]) -> list[Op]:
+    """Float weights take over each MUL by one number per channel that follows, then each ADD.
+
+    Returns the layer and the ops after it up to `op`; nothing if `op` is not taken over.
+    """
+    run = [op]
     while _is_affine(op):
         producer = _sole_source(op, delegated)
         if producer is None or producer.activation != "NONE":
             break
         if _has_float_weights(producer):
-            return producer.type != "FULLY_CONNECTED" or _keeps_rows(producer)
+            is_last = producer.type != "FULLY_CONNECTED" or _keeps_rows(producer)
+            return [producer, *run] if is_last else []
         if _scales(op) and _is_affine(producer) and not _scales(producer):
             break
         op = producer
-    return False
+        run.insert(0, op)
+    return []
 
 
-def absorbs_earlier_factor(op: Op, reader: Op) -> bool:
+def later_weights(op: Op, delegated: Container[Op]) -> Op | None:
+    """The layer that takes the op over, once it has taken over those between."""
+    run = run_to_weights(op, delegated)
+    return run[-1] if run else None
+
+
+def run_to_weights(op: Op, delegated: Container[Op]) -> list[Op]:
+    """From `op` to that layer."""
+    run = [op]
+    while _is_affine(run[-1]) and len(run) < _LONGEST_RUN:
+        reader = sole_reader(run[-1].output, delegated)
+        if reader is None:
+            break
+        if _has_float_weights(reader):
+            absorbed = all(_absorbs_earlier_factor(each, reader) for each in run)
+            return [*run, reader] if absorbed else []
+        run.append(reader)
+    return []
+
+
+def _absorbs_earlier_factor(op: Op, reader: Op) -> bool:
     """They take over a MUL before them too, and an ADD if no window reaches beyond the edge."""
     if not (_is_affine(op) and op.activation == "NONE" and _has_float_weights(reader)):
         return False

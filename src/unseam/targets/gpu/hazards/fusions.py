@@ -4,13 +4,19 @@ from collections.abc import Container, Iterator
 
 import numpy as np
 
-from unseam.ir import Op
+from unseam.ir import Op, opset
 from unseam.ir.ranges import value_range
-from unseam.ir.values import real_value
+from unseam.ir.values import real_value, stored_source
 from unseam.targets.common import widens_float16
+from unseam.targets.float16.numbers import LARGEST, LEAST_NORMAL
 from unseam.targets.gpu import linking, merging, view
 from unseam.targets.rule import Effect, Example, rule
 
+LEAST_MERGED = 8 * LEAST_NORMAL
+"""Of a layer's largest weight. Most of the others are several times smaller."""
+
+_MOST_WEIGHTS = 4096
+_SAMPLES = "FULLY_CONNECTED(MUL(f32[4, 6], {}), const(f32[4, 6], 0.0007), None)"
 _SPLITS = ("SPLIT", "SPLIT_V", "UNPACK")
 _NEVER_THE_LARGEST = float(np.finfo(np.float16).min)
 _SUM = "y = ADD(f32[1, 4, 4, 8], f32[1, 4, 4, 8])\nreturn {}, SUM(y, [1, 2, 3], keep_dims=True)"
@@ -101,12 +107,47 @@ def merged_factor(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
         if spreads:
             yield "merged into the weights before it, which have one channel"
         return
-    reader = merging.sole_reader(op.output, delegated)
-    if reader and merging.absorbs_earlier_factor(op, reader):
+    if reader := merging.later_weights(op, delegated):
         if spreads:
             yield f"merged into the {reader.type} after it, which then gets one channel"
         elif reader.type == "CONV_2D" and 1 < reader.inputs[1].shape[3] < constant.size:
             yield "merged into the grouped CONV_2D after it"
+
+
+@rule(
+    "HALF101",
+    "factor merged into weights, past float16's range",
+    Effect.HAZARD,
+    example=Example("gpu", _SAMPLES.format("1.0"), _SAMPLES.format("0.000122"), ([9000, -700, 30],)),
+)
+def merged_past_float16(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
+    """The GPU multiplies a neighbour's weights by this factor, and stores the products as float16.
+
+    They lose their digits below 0.00006, and are infinite past 65,504. Scaling 16-bit audio ahead
+    of a convolution is enough. Put an op that changes nothing in between, such as a SUB of zero.
+    """
+    run = merging.run_from_weights(op, delegated) or merging.run_to_weights(op, delegated)
+    if not run or view.sole_constant(op) is None:
+        return
+    own = largest_merged_weight([each for each in run if each.type in opset.PRODUCTS])
+    merged = largest_merged_weight(run)
+    if own <= LARGEST < merged:
+        yield "merged into weights, which become infinite in float16"
+    elif 0 < merged < LEAST_MERGED <= own:
+        yield "merged into weights, which lose their digits in float16"
+
+
+def largest_merged_weight(run: list[Op]) -> float:
+    """Of a layer with the factors beside it. A large layer is judged by its first weights."""
+    largest = 1.0
+    for op in run:
+        stored = view.sole_constant(op) if op.type == "MUL" else op.inputs[1]
+        source = stored_source(stored) if stored and op.type != "ADD" else None
+        if source and source.value is not None and source.size:
+            scale = source.quantization.scale.max(initial=0) if source.quantization else 1
+            first = source.value.ravel()[:_MOST_WEIGHTS].astype(np.float64)
+            largest *= float(np.abs(first).max() * scale)
+    return largest
 
 
 @rule(

@@ -220,7 +220,7 @@ def batched_gather(op: Op) -> Iterator[str]:
         yield "batch_dims is ignored"
 
 
-_SHORTEST_SHARED_SEARCH = 100  # the shortest axis on which a later equal was seen to win
+_LONGEST_LONE_SEARCH = 64  # steps of one thread, each of which covers up to four channels
 
 
 @rule(
@@ -236,14 +236,14 @@ _SHORTEST_SHARED_SEARCH = 100  # the shortest axis on which a later equal was se
 def tied_maxima(op: Op) -> Iterator[str]:
     """On a long axis the GPU gives any of several equal maxima, and it misreads booleans.
 
-    LiteRT's own kernel gives the first, which is how models find the first padding token. Compare
-    with the maximum, and take the least position that matches. Ties between floats are as
-    arbitrary, but are not flagged, since rounding moves them anyway.
+    LiteRT's own kernel gives the first, which is how models find the first padding token. Floats
+    tie too, after a clamp or on a blank picture. An axis is long past 64 elements, or 256 channels.
+    Compare with the maximum, and take the least position that matches.
     """
     source, axes = op.inputs[0], op.inputs[1].ints()
     if source.dtype is DType.BOOL:
         yield "booleans are misread"
-    elif source.dtype is DType.INT32 and axes and source.shape[axes[0]] >= _SHORTEST_SHARED_SEARCH:
+    elif axes and source.shape[axes[0]] > _LONGEST_LONE_SEARCH * (4 if view.spans_channels(op) else 1):
         yield "a later maximum can win over an equal one"
 
 
