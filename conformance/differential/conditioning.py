@@ -59,6 +59,8 @@ def _shake(graph: Graph, op: Op, bit: float, rng: Random) -> None:
         _before(graph, op, partial(moved, by=float(y.quantization.scale[0])))
     elif op.type == "DEQUANTIZE" and x.quantization and not x.is_constant:
         _after(graph, op, partial(moved, by=float(x.quantization.scale[0])))
+    elif op.type == "LOCAL_RESPONSE_NORMALIZATION":
+        _after(graph, op, partial(_after_a_sliding_sum, op=op, bit=bit, rng=rng))
     elif op.type in _MOVES or (op.type in _PLAIN and bit == SINGLE):
         return
     elif any(each.quantization for each in op.inputs):  # it quantises its input at each call
@@ -66,7 +68,7 @@ def _shake(graph: Graph, op: Op, bit: float, rng: Random) -> None:
         _after(graph, op, partial(moved, share=2**-7))
     else:
         if op.type not in opset.ELEMENTWISE:  # shows what cancels in a sum
-            _before(graph, op, partial(moved, share=bit))
+            _before(graph, op, partial(moved, share=bit * (4 if op.type in opset.PRODUCTS else 1)))
         _after(graph, op, partial(moved, share=bit, by=bit * (op.type in _NEAR_ONE)))
         if op.type not in ("ADD", "SUB"):  # which may add a guard
             _after(graph, op, partial(_underflowed, least=_LEAST[bit] * int(rng.integers(2))))
@@ -109,6 +111,14 @@ def _moved_by_range(b: Builder, x: Tensor, rng: Random) -> Tensor:
     largest = b.op("REDUCE_MAX", sizes, list(range(x.rank)), out=x.like(()))
     steps = b.op("MUL", largest, np.asarray(_pattern(x, rng) / 200, np.float32))
     return b.op("ADD", x, steps, out=x.like())
+
+
+def _after_a_sliding_sum(b: Builder, y: Tensor, op: Op, bit: float, rng: Random) -> Tensor:
+    """LiteRT's kernel adds each square and takes it out again, which leaves its rounding."""
+    x, weight = op.inputs[0], op.options["alpha"] / max(op.options["bias"], 1e-30)
+    largest = b.op("REDUCE_MAX", b.op("SQUARE", x), [-1], keep_dims=True)
+    shares = b.op("MUL", largest, np.asarray(SINGLE * weight * _pattern(y, rng), np.float32))
+    return _moved(b, b.op("ADD", y, b.op("MUL", y, shares)), rng, share=bit)
 
 
 def _underflowed(b: Builder, x: Tensor, least: float) -> Tensor:

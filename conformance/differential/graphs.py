@@ -1,21 +1,16 @@
-"""Seeded graphs of 2 to 15 ops: motifs alone, or around one op's case or a rewrite's example."""
+"""Seeded graphs of 2 to 15 ops: motifs alone, or after one op's case or an example."""
 
-import ast
 import math
-import textwrap
 from contextlib import suppress
-from dataclasses import replace
-from functools import cache, partial
 from itertools import count
 
 from conformance.cases import GENERATORS, Case
 from conformance.cases.sketch import F32, Value
 from conformance.differential.motifs import MOTIFS, curve, pole, scaled
-from conformance.differential.net import Net, element_of
+from conformance.differential.net import Net
+from conformance.differential.variants import variant
 from unseam.ir import Shape, opset
 from unseam.ir.copying import ancestors
-from unseam.ir.text import parse
-from unseam.rewrites import all_rewrites
 
 _OPS = range(2, 16)
 _MOST_ELEMENTS = 100_000
@@ -32,11 +27,11 @@ def generate(seed: int) -> Case:
     for attempt in count():
         n = Net(f"{seed} {attempt}")
         with suppress(ValueError, IndexError, ZeroDivisionError):
-            x = n.pick(_input, _input, _input, _op_case, _example)(n)
-            for _ in range(n.pick(0, 1, 1, 2) if n.made or len(n.lines) > 1 else n.between(1, 4)):
+            x = n.pick(_input, _input, _input, _op_case, _op_case, variant, variant, variant)(n)
+            for _ in range(n.pick(0, 1, 1, 2) if n.made else n.between(1, 4)):
                 x = n.pick(*MOTIFS)(n, _as_float(n, x))
             inner = [y for y in n.made[-6:] if y is not x and y.element == F32]
-            n.returns(x, *(y for y in inner if n.chance(0.06)))
+            n.returns(*dict.fromkeys([x, *n.kept, *(y for y in inner if n.chance(0.08))]))
             case = Case("several ops", seed, "\n".join(n.lines), n.domains)
             if _suits(case):
                 return case
@@ -78,29 +73,6 @@ def _op_case(n: Net) -> Value:
     if n.lines[-1].startswith("return"):
         n.lines.pop()
     return n.made[-1]
-
-
-def _example(n: Net) -> Value:
-    lines, output = n.pick(*_examples())
-    n.lines += lines
-    return replace(output)
-
-
-@cache
-def _examples() -> list[tuple[list[str], Value]]:
-    """Those of the default rewrites, each with a name for its first output."""
-    found = []
-    texts = [e.graph for r in all_rewrites() if not r.opt_in for e in r.examples]
-    for text in dict.fromkeys(text for text in texts if "CUSTOM" not in text):
-        y = parse(text).graphs[0].outputs[0]
-        *body, last = map(ast.unparse, ast.parse(textwrap.dedent(text).strip()).body)
-        name = partial(Value, element=element_of(y), shape=y.signature or y.shape)
-        if (
-            isinstance(ast.parse(last).body[0], ast.Expr)
-            and len(parse(text).graphs[0].outputs) == 1
-        ):
-            found.append(([*body, f"result = {last}"], name("result")))
-    return found
 
 
 def _as_float(n: Net, x: Value) -> Value:

@@ -11,6 +11,7 @@ import numpy as np
 
 from conformance.cases.sketch import BOOL, F32, I32, I64, Element, Source, Value
 from conformance.differential.net import MASK, Net
+from unseam.ir import opset
 
 Motif: TypeAlias = Callable[[Net, Value], Value]
 
@@ -19,6 +20,9 @@ MOTIFS: list[Motif] = []
 
 _GUARDS = (1e-2, 1e-3, 1e-5, 1e-6, 1e-7, 1e-8, 1e-10, 1e-12)
 _FACTORS = (0.5, 2.0, -1.0, 0.1, 3.0, 255.0, 127.5, 256.0, 41.0, 0.017, 1000.0, -0.3, 6.0, 1.702)
+_CURVES = sorted(
+    opset.UNARY - opset.names("CEIL FLOOR LOG LOGICAL_NOT ROUND RSQRT SIGN SQRT") | {"PRELU"}
+)
 _OFFSETS = (1.0, -1.0, 0.5, 3.0, 127.5, 128.0, 0.45, 1000.0, -2.5)
 
 
@@ -157,8 +161,7 @@ def curve(n: Net, x: Value) -> Value:
             return n("MINIMUM", n("MAXIMUM", x, low), high)
         case "power":
             return n("POW", x, n.pick(2.0, 3.0, 4.0, 1.0, 0.0, 5.0))
-    match n.pick(*"ABS COS ELU EXP GELU HARD_SWISH LEAKY_RELU LOGISTIC NEG PRELU RELU".split(),
-                 *"RELU6 RELU_0_TO_1 RELU_N1_TO_1 SIN SQUARE TANH".split()):  # fmt: skip
+    match n.pick(*_CURVES):
         case "PRELU":
             return n("PRELU", x, n.weights(n.pick(1, _channels(x))))
         case "LEAKY_RELU":

@@ -23,6 +23,7 @@ class Net(Sketch):
         self.rng.seed(name)
         self._dynamic_batch = False
         self.made: list[Value] = []
+        self.kept: list[Value] = []  # outputs beside the last result
         self.on_input: Callable[[Value], Value] | None = None
 
     def __call__(

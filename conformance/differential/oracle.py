@@ -1,4 +1,4 @@
-"""Stock LiteRT's answers for the original, and whether another file's differ, element by element."""
+"""Stock LiteRT's answers for the original, and whether another file's differ in any element."""
 
 from dataclasses import dataclass, field
 from functools import cached_property

@@ -45,6 +45,10 @@ class Trial:
         graph = original.graphs[0]
         declared = _runnable(litert, original, inputs.at_declared_size(self.case, graph))
         others = _runnable(litert, original, inputs.at_open_sizes(self.case, graph))
+        for answer in declared.before("builtin").outputs[:1]:
+            results = zip(graph.outputs, answer, strict=True)
+            if any(y.shape != value.shape and not y.is_dynamic for y, value in results):
+                return  # the file declares a wrong shape
         if declared.named or others.named:
             try:
                 self.fault = next(self._faults(path, declared, others), None)
@@ -100,7 +104,7 @@ class Trial:
             if run.failure and not run.timed_out:
                 if oracle.was_right(engine):
                     yield f"it no longer runs on {engine}: {run.failure}"
-                elif on_target and self._is_said_to_load:
+                elif on_target and self._is_said_to_load and not is_open:
                     self.remarks.append(f"like the original, it fails on {engine}: {run.failure}")
             elif fault := oracle.fault(run, engine, on_target):
                 yield fault

@@ -73,7 +73,7 @@ CASES = {
     POOL.format("NEG(f32[1, 3, 4, 4])", "VALID"): ("HAZ138", [np.arange(48) * 300 + 9000], BOTH),
     POOL.format("SELECT_V2(bool[1, 6, 4, 4], f32[1, 6, 4, 4], -3e4)", "VALID"): (
         "HAZ138", [np.arange(96) < 16, ORDINARY], BOTH),
-    "ARG_MAX(RELU6(f32[1, 1, 68, 4]), 2, output_type=i32)": ("HAZ152", [SATURATED], BOTH),
+    "ARG_MAX(RELU6(f32[1, 4, 68, 8]), 2, output_type=i32)": ("HAZ152", [SATURATED], BOTH),
     "ARG_MAX(RELU6(f32[1, 3, 3, 301]), 3, output_type=i32)": ("HAZ152", [SATURATED], BOTH),
     f"y = MUL({X}, 41.0); return y, CONV_2D(MUL(y, 0.5), const(f32[4, 1, 1, 6]), const(f32[4]))": (
         "HAZ106", [ORDINARY], BOTH),

@@ -115,7 +115,13 @@ def _is_normalised(x: Tensor) -> bool:
         root, difference = unshaped(factor).producer, made_by(centred, "SUB")
         mean = difference and made_by(difference.inputs[1], "MEAN")
         squares = squares_under(root)
-        if op and difference and mean and squares and (root_power(root) == 0.5) == (op.type == "DIV"):
+        if (
+            op
+            and difference
+            and mean
+            and squares
+            and (root_power(root) == 0.5) == (op.type == "DIV")
+        ):
             sources = mean.inputs[0], difference.inputs[0], squares.x
             if len(set(map(unshaped, sources))) == 1:
                 return True

@@ -88,9 +88,9 @@ def power_of_any_sign(op: Op, b: Builder, context: Context) -> Tensor:
     elif most < 0:
         power = 1 / size.op("POW", -y)
     else:
-        # Where the exponent is 0 any base but 0 will do, whose logarithm would give NaN.
+        # Where the exponent is 0 any base will do but 0, an infinity or a NaN.
         if may_be_zero(y.tensor):
-            size = size.op("MAXIMUM", 1 - abs(y.op("SIGN")))
+            size = Term(b, b.op("SELECT_V2", b.op("EQUAL", y.tensor, 0.0), 1.0, size.tensor))
         # The clamp changes nothing, but keeps a shader compiler from making a POW of this again.
         power = (size.op("LOG") * y).op("MINIMUM", _EXP_OVERFLOWS).op("EXP")
     if not is_signed or (exponent is not None and not np.any(exponent % 2 == 1)):
@@ -119,3 +119,21 @@ def leaky_relu_of_any_slope(op: Op, b: Builder, context: Context) -> Tensor:
     require(x.dtype is DType.FLOAT32 and math.isfinite(slope), "it is not float32 or quantised")
     chosen = b.op("MINIMUM" if slope > 1 else "MAXIMUM", x, b.op("MUL", x, slope))
     return b.quantize(chosen, op.output)
+
+
+@rewrite(
+    "root-as-quotient",
+    Exactness.ROUNDING,
+    on="RSQRT",
+    clears="HAZ207",
+    dynamic=True,
+    examples=[Example("xnnpack", "TANH(RSQRT(RELU(f32[64])))")],
+)
+def root_as_quotient(op: Op, b: Builder, context: Context) -> Tensor:
+    """Divide by the square root, which gives the infinity at zero.
+
+    RSQRT(x)  ->  DIV(1, SQRT(x))
+    """
+    x = op.inputs[0]
+    require(x.dtype is DType.FLOAT32, "it is not float32")
+    return b.op("DIV", 1.0, b.op("SQRT", x, out=x.like()), out=op.output.like())

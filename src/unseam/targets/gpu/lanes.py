@@ -14,6 +14,7 @@ import numpy as np
 from unseam.ir import Array, DType, Op, Tensor, opset
 from unseam.ir.ranges import ACTIVATION_RANGES, value_range
 from unseam.ir.shapes import data_operand
+from unseam.targets.float16.numbers import LARGEST
 from unseam.targets.gpu import merging, view
 from unseam.targets.gpu.kinds import BINARY, PADS, POOLS, RELUS, RESIZES, SELECTS, SUPPORTED, UNARY
 
@@ -174,7 +175,11 @@ def _operand(op: Op, x: Tensor, known: dict[Tensor, Array]) -> Array:
         return _data(x) if _channels(x) == 1 else _ZERO
     if _channels(x) > 1 or (x.shape == op.output.shape and op.type not in SELECTS):
         return _held(x, known)
-    repeated = _data(x)
+    others = [each for each in op.inputs if each is not x and op.type in ("ADD", "SUB")]
+    beside = [known[each] for each in others if each in known]
+    # The data can be as large as what it is added to, as a row's maximum is under a mask.
+    offset = max((np.nan_to_num(np.abs(each)).max(initial=0) for each in beside), default=0)
+    repeated = _data(x, min(_LARGE + 1.01 * float(offset), LARGEST))
     if op.type in _DIVISIONS and x is op.inputs[1]:  # a zero would spoil the real channels too
         repeated = np.outer([1 / _LARGE, _LARGE], np.sign(repeated[repeated != 0])).ravel()
     return np.concatenate([repeated, *[_held(x, known)] * (_channels(op.output) == 1)])
@@ -187,9 +192,9 @@ def _held(x: Tensor, known: dict[Tensor, Array]) -> Array:
     return _joined([_ZERO, _data(x)]) if x.producer else _ZERO
 
 
-def _data(x: Tensor) -> Array:
+def _data(x: Tensor, largest: float = _LARGE) -> Array:
     bounds = np.array(value_range(x), np.float64)
-    return _joined([bounds if view.is_stored(x) else np.clip(bounds, -_LARGE, _LARGE)])
+    return _joined([bounds if view.is_stored(x) else np.clip(bounds, -largest, largest)])
 
 
 def _joined(sets: Iterable[Array]) -> Array:

@@ -244,3 +244,18 @@ def batched_slopes(op: Op) -> Iterator[str]:
     """
     if not view.is_row(op.inputs[1].shape) and view.bhwc(op.inputs[0].shape)[0] > 1:
         yield "a batch, with slopes that differ within a channel"
+
+
+@rule(
+    "TYPE108",
+    "bytes cast to bytes",
+    Effect.BREAKS,
+    example=Example("gpu", "BITCAST(i32[1, 4], out=u32[1, 4])", "BITCAST(u8[1, 4], out=i8[1, 4])"),
+)
+def bytes_as_bytes(op: Op) -> Iterator[str]:
+    """The GPU's kernel for a BITCAST from one 8-bit type to another does not compile.
+
+    The op has to stay on the CPU.
+    """
+    if op.inputs[0].dtype.bits == op.output.dtype.bits == 8:
+        yield "the kernel does not compile"

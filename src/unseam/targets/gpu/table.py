@@ -110,6 +110,7 @@ _LOADING = [
     loading.unreadable_constant.on(BINARY | SELECTS | names("CONCATENATION GATHER PACK PADV2")),
     loading.dropped_slice.on("SLICE STRIDED_SLICE"),
     loading.negative_axis.on("CUMSUM TRANSPOSE"),
+    loading.bytes_as_bytes.on("BITCAST"),
     loading.short_top_k.on("TOPK_V2"),
     loading.batched_slopes.on("PRELU"),
     loading.table_rank.on("EMBEDDING_LOOKUP"),

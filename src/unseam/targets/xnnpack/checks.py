@@ -125,6 +125,7 @@ _HAZARDS = [
     hazards.slice_to_zero.on("STRIDED_SLICE"),
     hazards.varying_hybrid_weights.on("BATCH_MATMUL"),
     hazards.empty_pool.on(POOLS),
+    hazards.root_of_zero.on("RSQRT"),
     attention.shared_key_batch.on("CUSTOM STABLEHLO_COMPOSITE"),
     attention.misread_attribute.on("CUSTOM STABLEHLO_COMPOSITE"),
 ]

@@ -2,7 +2,8 @@
 
 from collections.abc import Container, Iterator
 
-from unseam.ir import Op
+from unseam.ir import DType, Op
+from unseam.ir.ranges import value_range
 from unseam.targets.rule import Effect, Example, rule
 from unseam.targets.xnnpack.kernels import is_hybrid
 from unseam.targets.xnnpack.weights import unpacks_weights
@@ -90,3 +91,25 @@ def empty_pool(op: Op) -> Iterator[str]:
     """
     if 0 in op.output.shape and not op.output.is_dynamic:
         yield "the result should be empty"
+
+
+@rule(
+    "HAZ207",
+    "reciprocal root of zero",
+    Effect.HAZARD,
+    example=Example(
+        "xnnpack", "TANH(RSQRT(ADD(RELU(f32[64]), 0.1)))", "TANH(RSQRT(RELU(f32[64])))"
+    ),
+)
+def root_of_zero(op: Op) -> Iterator[str]:
+    """XNNPACK refines an estimate of this root, which turns the infinity at zero into NaN.
+
+    That matters where a later op would make the infinity finite again, such as a clamp. It is
+    flagged where the input can reach zero and no lower. Divide 1 by the square root instead.
+    """
+    x, readers = op.inputs[0], op.output.consumers
+    only_multiplied = all(
+        reader.type == "MUL" and reader.activation == "NONE" for reader in readers
+    )
+    if x.dtype is DType.FLOAT32 and not only_multiplied and value_range(x)[0] == 0:
+        yield "a zero gives NaN"

@@ -41,6 +41,7 @@ CHECKS = [
     movement.one_hot_indexes.on("ONE_HOT"),
     movement.unloaded_constant.on(BINARY | SELECTS | names("PACK STRIDED_SLICE")),
     movement.regrouped_bits.on("BITCAST"),
+    movement.unread_part.on("SPLIT SPLIT_V UNPACK"),
     movement.lone_concatenation.on("CONCATENATION"),
     movement.ignored_option.on("CUMSUM", exclusive=False, reverse=False),
     movement.ignored_option.on("TRANSPOSE_CONV", fused_activation_function="NONE"),

@@ -26,7 +26,7 @@ _MOST_FOLLOWED = 16  # tensors
 _POSITIONS = (0, 2**20)  # what an app is taken to give as a position
 _BYTES = "CAST(CAST({}, out_data_type=u8), out_data_type=f32)"
 _UPDATE = "DYNAMIC_UPDATE_SLICE(f32[1, 6, 2, 4], f32[1, 2, 2, 4], {})"
-_POOL = "MAX_POOL_2D(SUB(f32[1, 4, 4, 4], {}), filter_height=2, filter_width=2)"
+_POOL = "MAX_POOL_2D(SUB(TANH(f32[1, 4, 4, 4]), {}), filter_height=2, filter_width=2)"
 _WHOLE_POWER = "FLOOR(POW({}, FLOOR(MUL(ABS(f32[1, 64]), 4.0))))"
 _QUOTIENT = (
     "DIV(i8[1, 2048](0.004), ADD(i8[1, 2048](0.01), const(i8[1](0.2), 125), out=i8[1, 2048](0.25)),"
@@ -182,12 +182,12 @@ def unclamped_operand(op: Op) -> Iterator[str]:
 def pool_floor(op: Op) -> Iterator[str]:
     """The GPU starts its search for a window's maximum at -10,000, so it gives nothing lower.
 
-    This is flagged where the graph has such values in mind: after a mask or another large constant,
-    and after a negation, which is how a minimum is pooled. The activations of a trained layer are
-    taken to stay above. Take the MAXIMUM of shifted copies instead.
+    This is flagged after a mask or another large constant, after a negation, which is how a minimum
+    is pooled, and on what the app gives. The activations of a trained layer are taken to stay
+    above. Take the MAXIMUM of shifted copies instead.
     """
     x = op.inputs[0]
-    if value_range(op.output)[0] < _POOL_START and (_is_negated(x) or _is_masked(x)):
+    if value_range(op.output)[0] < _POOL_START and (_is_negated(x) or _is_masked_or_given(x)):
         yield "its input can lie below -10,000"
 
 
@@ -214,10 +214,12 @@ def _is_negated(x: Tensor) -> bool:
     return False
 
 
-def _is_masked(x: Tensor) -> bool:
+def _is_masked_or_given(x: Tensor) -> bool:
     reached = [x]
     for tensor in islice(reached, _MOST_FOLLOWED):
         operands = _plain_operands(tensor)
+        if tensor.producer is None and view.is_computed(tensor):
+            return True
         if tensor.producer and tensor.producer.type in _MASKING:
             sizes = (max(map(abs, value_range(each))) for each in operands if view.is_stored(each))
             if max(sizes, default=0) >= -_POOL_START:

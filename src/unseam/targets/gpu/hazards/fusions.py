@@ -16,7 +16,7 @@ LEAST_MERGED = 8 * LEAST_NORMAL
 """Of a layer's largest weight. Most of the others are several times smaller."""
 
 _MOST_WEIGHTS = 4096
-_SAMPLES = "FULLY_CONNECTED(MUL(f32[4, 6], {}), const(f32[4, 6], 0.0007), None)"
+_SCALED = "FULLY_CONNECTED(MUL(f32[4, 6], {}), const(f32[4, 6], 90), None)"
 _SPLITS = ("SPLIT", "SPLIT_V", "UNPACK")
 _NEVER_THE_LARGEST = float(np.finfo(np.float16).min)
 _SUM = "y = ADD(f32[1, 4, 4, 8], f32[1, 4, 4, 8])\nreturn {}, SUM(y, [1, 2, 3], keep_dims=True)"
@@ -118,7 +118,7 @@ def merged_factor(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
     "HALF101",
     "factor merged into weights, past float16's range",
     Effect.HAZARD,
-    example=Example("gpu", _SAMPLES.format("1.0"), _SAMPLES.format("0.000122"), ([9000, -700, 30],)),
+    example=Example("gpu", _SCALED.format("1.0"), _SCALED.format("1000.0"), ([0.01, -0.02, 0.03],)),
 )
 def merged_past_float16(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
     """The GPU multiplies a neighbour's weights by this factor, and stores the products as float16.

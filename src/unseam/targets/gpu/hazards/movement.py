@@ -7,6 +7,8 @@ from unseam.targets.gpu import merging, view
 from unseam.targets.gpu.kinds import BINARY
 from unseam.targets.rule import Effect, Example, rule
 
+_PARTS = "a, b = SPLIT(1, i8[1, 2, 4, 4](0.1), num_splits=2); return {}"
+
 
 @rule(
     "HAZ104",
@@ -243,13 +245,15 @@ def tied_maxima(op: Op) -> Iterator[str]:
     source, axes = op.inputs[0], op.inputs[1].ints()
     if source.dtype is DType.BOOL:
         yield "booleans are misread"
-    elif axes and source.shape[axes[0]] > _LONGEST_LONE_SEARCH * (4 if view.spans_channels(op) else 1):
+    elif axes and source.shape[axes[0]] > _LONGEST_LONE_SEARCH * (
+        4 if view.spans_channels(op) else 1
+    ):
         yield "a later maximum can win over an equal one"
 
 
 @rule(
     "HAZ133",
-    "bits cast to another width",
+    "bits cast to another type",
     Effect.HAZARD,
     example=Example(
         "gpu",
@@ -260,8 +264,27 @@ def tied_maxima(op: Op) -> Iterator[str]:
 def regrouped_bits(op: Op) -> Iterator[str]:
     """The GPU splits and joins elements rightly only as uint8.
 
-    No rewrite cures this. Do the cast in the app.
+    At one width, it runs the next op inside this one, which then gets the value and not the bits.
+    No rewrite cures this, so the op has to stay on the CPU.
     """
     narrow, wide = sorted((op.inputs[0].dtype, op.output.dtype), key=lambda dtype: dtype.bits)
     if narrow.bits < wide.bits and narrow is not DType.UINT8:
         yield f"between {wide} and {narrow}"
+    elif narrow.bits == wide.bits and narrow is not wide and op.output.consumers:
+        yield "the op after it reads the value before the cast"
+
+
+@rule(
+    "HAZ142",
+    "quantised part that nothing reads",
+    Effect.HAZARD,
+    example=Example("gpu", _PARTS.format("a, b"), _PARTS.format("a")),
+)
+def unread_part(op: Op) -> Iterator[str]:
+    """A quantised split loads, and crashes at the first call, if one of its parts is never read.
+
+    Take the other parts with SLICE.
+    """
+    outputs = op.graph.outputs if op.graph else op.outputs
+    if any(view.is_emulated(y) and not y.consumers and y not in outputs for y in op.outputs):
+        yield "a part that nothing reads crashes the process"
