@@ -3,6 +3,7 @@
 This shares nothing with `unseam.compare`, whose mistakes the search is there to find.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -24,6 +25,7 @@ _PLAIN = opset.names(
 )
 # Kernels find these as differences of numbers near 1.
 _NEAR_ONE = opset.names("COS ELU GELU HARD_SWISH LOG LOG_SOFTMAX SIN TANH")
+_QUANTISED = (DType.INT8, DType.UINT8, DType.INT16)
 _LEAST = {SINGLE: 2.0**-120, HALF: 2.0**-24}  # half of the copies lose what is smaller
 
 
@@ -33,8 +35,8 @@ def shaken_sample(graph: Graph, sample: Sample, bit: float, rng: Random) -> Samp
 
 def _shaken(x: Tensor, value: Array, bit: float, rng: Random) -> Array:
     if x.quantization and x.dtype.is_integer:
-        moved = value + rng.integers(-1, 2, value.shape)
-        return np.asarray(np.clip(moved, *x.dtype.limits), value.dtype)
+        steps = rng.integers(-1, 2, value.shape)
+        return np.asarray(np.clip(value + steps, *x.dtype.limits), value.dtype)
     if not x.dtype.is_float:
         return value
     is_whole = (value * 2 == np.round(value * 2)) & (np.abs(value) * bit <= 2)
@@ -63,15 +65,24 @@ def _shake(graph: Graph, op: Op, bit: float, rng: Random) -> None:
         _after(graph, op, partial(_after_a_sliding_sum, op=op, bit=bit, rng=rng))
     elif op.type in _MOVES or (op.type in _PLAIN and bit == SINGLE):
         return
+    elif y.quantization:
+        _after(graph, op, partial(_requantised, rng=rng))
     elif any(each.quantization for each in op.inputs):  # it quantises its input at each call
         _before(graph, op, partial(_moved_by_range, rng=rng))
         _after(graph, op, partial(moved, share=2**-7))
     else:
         if op.type not in opset.ELEMENTWISE:  # shows what cancels in a sum
-            _before(graph, op, partial(moved, share=bit * (4 if op.type in opset.PRODUCTS else 1)))
+            _before(graph, op, partial(moved, share=bit * _roundings(op)))
         _after(graph, op, partial(moved, share=bit, by=bit * (op.type in _NEAR_ONE)))
         if op.type not in ("ADD", "SUB"):  # which may add a guard
             _after(graph, op, partial(_underflowed, least=_LEAST[bit] * int(rng.integers(2))))
+
+
+def _roundings(op: Op) -> float:
+    """A layer rounds at each term of its sums."""
+    if op.type not in opset.PRODUCTS:
+        return 1
+    return max(4, math.sqrt(op.inputs[1].size / max(op.output.shape[-1], 1)) / 2)
 
 
 Change = Callable[[Builder, Tensor], Tensor]
@@ -88,7 +99,7 @@ def _before(graph: Graph, op: Op, change: Change) -> None:
 
 
 def _after(graph: Graph, op: Op, change: Change) -> None:
-    if _is_real(y := op.output):
+    if _is_real(y := op.output) or (y.quantization and y.dtype in _QUANTISED and y.size):
         b, successor = Builder(), op.next
         graph.rewire(op, op.inputs, [y.like(), *op.outputs[1:]])
         change(b, op.output)
@@ -104,6 +115,11 @@ def _is_real(x: Tensor) -> bool:
 def _moved(b: Builder, x: Tensor, rng: Random, share: float = 0, by: float = 0) -> Tensor:
     x = b.op("MUL", x, np.asarray(1 + share * _pattern(x, rng), np.float32), out=x.like())
     return b.op("ADD", x, np.asarray(by * _pattern(x, rng), np.float32), out=x.like()) if by else x
+
+
+def _requantised(b: Builder, y: Tensor, rng: Random) -> Tensor:
+    assert y.quantization
+    return b.quantize(_moved(b, b.dequantize(y), rng, by=float(y.quantization.scale[0])), y)
 
 
 def _moved_by_range(b: Builder, x: Tensor, rng: Random) -> Tensor:

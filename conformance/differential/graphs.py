@@ -47,6 +47,8 @@ def _suits(case: Case) -> bool:
     needed = ancestors(graph, graph.outputs)
     if any(tensor.size > _MOST_ELEMENTS for tensor in graph.tensors()):
         return False
+    if any(op.type == "DIV" and op.output.quantization for op in needed):
+        return False  # LiteRT's own kernel is wrong there, so it is no oracle
     return len(needed) in _OPS and bool(graph.inputs) and all(x.consumers for x in graph.inputs)
 
 

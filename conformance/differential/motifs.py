@@ -398,7 +398,7 @@ def refused(n: Net, x: Value) -> Value:
             _need(len(x.shape) == 4)
             if op_type == "LRN":
                 options = {"radius": 2, "bias": n.pick(1.0, 1e-4), "alpha": 1e-2, "beta": 0.75}
-                return n("LOCAL_RESPONSE_NORMALIZATION", x, to=None, **options)
+                return n("LOCAL_RESPONSE_NORMALIZATION", x, **options)
             return n(op_type, x, filter_height=2, filter_width=2, stride_h=1, stride_w=1)
 
 

@@ -26,10 +26,8 @@ class Net(Sketch):
         self.kept: list[Value] = []  # outputs beside the last result
         self.on_input: Callable[[Value], Value] | None = None
 
-    def __call__(
-        self, op_type: str, *operands: Any, to: Element | None = None, **options: Any
-    ) -> Value:
-        return self.several(op_type, *operands, to=to, **options)[0]
+    def __call__(self, *type_and_operands: Any, **options: Any) -> Value:
+        return self.several(*type_and_operands, **options)[0]
 
     def several(
         self, op_type: str, *operands: Any, to: Element | None = None, **options: Any
@@ -37,10 +35,10 @@ class Net(Sketch):
         """Add an op. Numbers and lists are constants; the results are inferred, but for `to`."""
         values = [x if x is None or isinstance(x, Value) else _literal(x) for x in operands]
         types = {name: each for name, each in options.items() if isinstance(each, Element)}
-        plain = options | {name: each.dtype for name, each in types.items()}
+        plain: dict[str, Any] = options | {name: each.dtype for name, each in types.items()}
         is_open = any(x and -1 in x.shape for x in values)
         tried = [
-            Builder().multi(op_type, *(x and _at_size(x, size) for x in values), **plain)
+            Builder().multi(op_type, *(_at_size(x, size) if x else None for x in values), **plain)
             for size in _OPEN_SIZES[: None if is_open else 1]
         ]
         results: list[Result] = []

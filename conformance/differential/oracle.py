@@ -18,8 +18,11 @@ from unseam.ir import Array, Model, Tensor
 
 _LIMIT, _GROSS = 1e-3, 0.1  # of an element, and of its output's median; the second in float16
 _STEPS = 3  # of a quantised output
+_FEW = 1e-3
 _COPIES, _MARGIN = 16, 4
-_LARGEST_HALF, _MASKED = 65504, -1e8
+_LARGEST, _LARGEST_HALF, _LARGEST_FACTOR = np.finfo(np.float32).max, 65504, 64
+_MASKED, _BOUNDLESS = -1e8, 1e30
+_ON_CPU: tuple[Engine, ...] = ("builtin", "xnnpack")
 
 
 @dataclass
@@ -52,7 +55,7 @@ class Oracle:
         for number, answer in enumerate(run.outputs):
             if not (found := self._difference(number, answer, engine)):
                 continue
-            if engine == "gpu16" and not self._fits_float16(number):
+            if self._overflows(number) or (engine == "gpu16" and not self._fits_float16(number)):
                 continue
             was_wrong = self._was_wrong(number, engine)
             if not was_wrong or (must_be_right and not self._meets_infinity(number)):
@@ -78,7 +81,11 @@ class Oracle:
                 return f"output {place} has the shape {got.shape}, not {want.shape}"
             gaps, allowed = _gaps(want, got, bit), _allowed(y, want, limit / strictness, bit)
             if np.any(gaps > allowed):
-                allowed = allowed + _MARGIN / strictness * self._spread(bit)[number][place]
+                spread = self._spread(bit)[number][place]
+                allowed = allowed + _MARGIN / strictness * spread
+                # Among thousands, drift takes a few further than any copy did, as across a step.
+                if bit == HALF and np.mean(gaps > allowed) < _FEW:
+                    allowed = allowed + spread[np.isfinite(spread)].max(initial=0)
             if (wrong := gaps > allowed).any():
                 shown = f"{got[wrong][:3]}, not {want[wrong][:3]}"
                 return f"{wrong.sum()} of {want.size} in output {place}: {shown}"
@@ -108,6 +115,7 @@ class Oracle:
                 for own, answer, other in zip(spread, expected, run.outputs, strict=False):
                     for place, y in enumerate(graph.outputs):
                         gaps = _gaps(answer[place], other[place], SINGLE)
+                        gaps = np.where(gaps > _BOUNDLESS, np.inf, gaps)
                         is_real = y.dtype.is_float or y.quantization
                         own[place] = np.maximum(
                             own[place], gaps if is_real else np.where(gaps, np.inf, 0)
@@ -125,13 +133,22 @@ class Oracle:
 
     def _meets_infinity(self, number: int) -> bool:
         """Or a NaN. Engines differ on both: LiteRT's own kernels clamp to the largest float."""
-        largest = np.finfo(np.float32).max
-        return not all(np.all(np.abs(value) < largest) for value in self._values_behind(number))
+        return not all(np.all(np.abs(value) < _LARGEST) for value in self._values_behind(number))
+
+    def _overflows(self, number: int) -> bool:
+        """Whether an infinity reaches the original's answers, of which nothing is then promised."""
+        runs = [self.before(engine).outputs[number : number + 1] for engine in _ON_CPU]
+        answers = [y for run in runs for answer in run for y in answer if y.dtype.kind == "f"]
+        is_met = any(np.any(np.abs(x) >= _LARGEST) for x in self._values_behind(number))
+        return is_met and not all(np.all(np.abs(y) < _LARGEST) for y in answers)
 
     def _fits_float16(self, number: int) -> bool:
         """A mask is meant to be out of range, and any large number can stand for it."""
         values = self._values_behind(number)
-        return all(np.all((np.abs(x) <= _LARGEST_HALF) | (x <= _MASKED)) for x in values)
+        # What a subgraph computes cannot be seen, so room is left for a product there.
+        hidden = {op.type for graph in self.original.callees() for op in graph.ops}
+        largest = _LARGEST_FACTOR if "BATCH_MATMUL" in hidden else _LARGEST_HALF
+        return all(np.all((np.abs(x) <= largest) | (x <= _MASKED)) for x in values)
 
 
 def _gaps(want: Array, got: Array, bit: float) -> Array:

@@ -29,7 +29,9 @@ def is_right(model, target, litert):
     graph = model.graphs[0]
     samples = [draw_inputs(graph, seed) for seed in range(3)]
     expected, actual = (litert.run(model, samples, e) for e in ("builtin", target.engine))
-    assert not (expected.failure or actual.failure)
+    assert not expected.failure
+    if actual.failure:
+        return False
     limit = _QUANTISED_LIMIT if is_quantised(model) else ACCELERATOR.limit
     return worst_error(expected.outputs, actual.outputs, graph.outputs) <= limit
 

@@ -86,8 +86,7 @@ class GraphDriver:
             rewrite
             for rewrite in self.by_type[op.type]
             if rewrite.knows(op)
-            if rewrite.always
-            or any(rewrite.names(finding.code) for finding in findings)
+            if rewrite.always or any(rewrite.names(finding.code) for finding in findings)
         ]
 
     def improve(self, op: Op, depth: int, tidy_only: bool = False) -> bool:
