@@ -1,4 +1,4 @@
-"""What `fix` makes of the examples of the GPU's hazards and crashes, with every such rule switched off.
+"""What `fix` makes of the examples of the GPU's hazards and crashes, with those rules off.
 
     python benchmarks/healing.py [CODE...]
 

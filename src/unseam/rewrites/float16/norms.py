@@ -20,7 +20,14 @@ from unseam.rewrites.float16.normalisations import (
 )
 from unseam.rewrites.rank.axes import RANK
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
-from unseam.targets.float16.norms import OP_TYPES, Epsilon, Squares, root_power, squares_under
+from unseam.targets.float16.norms import (
+    OP_TYPES,
+    Epsilon,
+    Squares,
+    reduced_axes,
+    root_power,
+    squares_under,
+)
 from unseam.targets.float16.numbers import LARGEST, LEAST_NORMAL, unshaped
 
 CODE = "HALF006"
@@ -207,6 +214,8 @@ def viewed(
         varying = rows.varying_axes(reduced, like) or []
         axes = [axis for axis, varies in enumerate(varying) if not varies]
         if axes and 1 < like.rank <= RANK and (not last_axis or axes == [like.rank - 1]):
+            if like.shape == squares.reduction.inputs[0].shape and not last_axis:
+                axes = reduced_axes(squares.reduction)  # an app can grow those of size 1
             same = [each for each in (x, unshaped(x)) if each.shape == like.shape]
             return (same[0] if same else b.reshape(unshaped(x), like.shape)), axes
     require(not x.is_dynamic, DYNAMIC)
