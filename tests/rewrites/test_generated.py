@@ -24,7 +24,7 @@ CASES = int(os.environ.get("UNSEAM_CASES", "24"))
 OP_REWRITES = [rewrite for rewrite in all_rewrites() if not rewrite.whole_model]
 BY_DEFAULT = [rewrite for rewrite in all_rewrites() if not rewrite.opt_in]
 LARGE = {
-    "rescale-norm": "x = f32[3, 9999]; DIV(x, SQRT(ADD(SUM(SQUARE(x), [1], keep_dims=True), 1e-6)))",
+    "rescale-norm": "x=f32[3, 9999]; DIV(x, SQRT(ADD(SUM(SQUARE(x), [1], keep_dims=True), 1e-6)))",
     "log-softmax-as-arithmetic": "LOG_SOFTMAX(f32[2, 50000])",
     "l2-norm-as-arithmetic": "L2_NORMALIZATION(f32[2, 30001])",
     "integer-arg-extreme": "ARG_MAX(RELU6(f32[2, 50001]), 1, output_type=i32)",
@@ -111,7 +111,9 @@ def test_answers_hold_ahead_of_a_pole_and_of_a_step(litert, rewrite):
 def test_answers_hold_in_float16(litert, text):
     """On each input for which the graph's own values fit float16."""
     original = parse(text)
-    oracle = Oracle(litert, original, at_declared_size(Case("", 0, text, {}), original.graphs[0]))
+    named = dict(at_declared_size(Case("", 0, text, {}), original.graphs[0]))
+    del named["tiny values"]  # below float16's normal numbers
+    oracle = Oracle(litert, original, list(named.items()))
     model = rewritten(litert, original, "gpu").model
     if oracle.before("builtin").failure:  # only the fixed model runs
         oracle = Oracle(litert, model, oracle.named)
