@@ -2,15 +2,19 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
-from unseam.compare.cuts import Cut, choosers, cut_before, same_outline
 from unseam.compare.in_float import InFloat, rounds_coarsely
 from unseam.compare.inputs import Sample
+from unseam.compare.instrument import exposed, fed, inner_tensors
 from unseam.compare.judge import Evaluate, Judge, Tolerance, Verdict
 from unseam.compare.noise import CPU, Precision, Sources
 from unseam.compare.pairing import Pair, converted
-from unseam.ir import Graph, Op, same_quantization
+from unseam.compare.twins import last_shared, same_outline, twins_by_name
+from unseam.ir import Graph, Op, Tensor, opset, same_quantization
 
+_CHOOSERS = opset.names("ARG_MAX ARG_MIN NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5 TOPK_V2")
+_CUSTOM_CHOOSERS = {"MaxPoolingWithArgmax2D", "TFLite_Detection_PostProcess"}
 _MOST_STEPS_BACK = 12
 _MOST_SAMPLES_INSIDE = 256
 
@@ -29,69 +33,74 @@ class Comparison:
     def verdict(self, actual: list[Sample], excused: Collection[int] = ()) -> Verdict:
         """`actual` is in the order of the reference's outputs. `excused` samples do not count."""
         self._excused = excused
-        found = self._of_outputs(actual)
+        found = self._ask(self.judge, actual, self.pair.outputs, self._quantising_noise)
         if self.tolerance.error is not None:
             return found
         still = [place for place, each in enumerate(found.outputs) if not each.varies]
         return replace(self._looking_inside(found, actual), still=still)
 
     def _looking_inside(self, found: Verdict, actual: list[Sample]) -> Verdict:
-        split = None if found.passed and found.is_plain else self._given_the_same_choices(actual)
-        found = split or found
+        if not (found.passed and (found.is_plain or self._quantising_noise)):
+            found = self._given_the_same_choices(found, actual) or found
         if not found.passed:
             return found
         exact = self._without_rounding()
-        if exact and not exact.passed:
-            return replace(exact, judged_before="rounding")
-        if not (split or all(each.varies for each in (exact or found).outputs)):
-            inner = self._where_it_last_varies(found)
-            if inner:
-                return replace(found, judged_before=inner.judged_before) if inner.passed else inner
-        return replace(found, judged_before="rounding") if exact and not found.varies else found
+        if exact and (not exact.passed or (exact.varies and not found.varies)):
+            return replace(found if exact.passed else exact, judged_before="rounding")
+        if found.judged_before or not (inner := self._where_it_last_varies(exact or found)):
+            return found
+        return replace(found, judged_before=inner.judged_before) if inner.passed else inner
 
-    def _of_outputs(self, actual: list[Sample]) -> Verdict:
-        ours, theirs = self.pair.reference.graph, self.pair.tested.graph
-        more_noise = None
-        if _quantised_weights(theirs) > 2 * _quantised_weights(ours) and self.pair.is_any_two:
-            samples = list(map(self.pair.for_tested, self.judge.samples))
-            own = Judge(theirs, samples, [], self.judge.cpu, Sources.WEIGHTS).deviations() or ()
-            more_noise = [list(map(self.pair.in_order, copy)) for copy in own]
-        return self.judge.verdict(
+    def _ask(
+        self,
+        judge: Judge,
+        actual: list[Sample],
+        stored_as: list[Tensor],
+        more_noise: list[list[Sample]] | None = None,
+    ) -> Verdict:
+        return judge.verdict(
             actual,
             self.precision,
             self.tolerance,
-            stored_as=self.pair.outputs,
+            stored_as=stored_as,
             more_noise=more_noise,
             excused=self._excused,
         )
 
-    def _given_the_same_choices(self, actual: list[Sample]) -> Verdict | None:
-        """Rounding can change a winner. So what the choice is made from is judged, and then the
-        choice and all that follows, with the reference choosing from the tested side's values."""
-        ops = choosers(self.pair.reference.graph)
-        cut = cut_before(self.pair, ops)
-        heads = cut and self._of_heads(cut, self.judge.samples)
-        if not (cut and heads):
+    @cached_property
+    def _quantising_noise(self) -> list[list[Sample]] | None:
+        """Where the second model is a quantised form of the first."""
+        ours, theirs = self.pair.reference.graph, self.pair.tested.graph
+        if not self.pair.is_any_two or _quantised_weights(theirs) <= 2 * _quantised_weights(ours):
             return None
-        early, values = heads
+        samples = list(map(self.pair.for_tested, self.judge.samples))
+        own = Judge(theirs, samples, [], self.judge.cpu, Sources.WEIGHTS).deviations() or ()
+        return [list(map(self.pair.in_order, copy)) for copy in own]
+
+    def _given_the_same_choices(self, found: Verdict, actual: list[Sample]) -> Verdict | None:
+        """Rounding can change a winner. So the reference chooses from the tested side's scores,
+        and then both its own scores and all that follows the choices must agree."""
+        graph = self.pair.reference.graph
+        ops = [op for op in graph.ops if op.type in _CHOOSERS or op.label in _CUSTOM_CHOOSERS]
+        scores = [x for x in last_shared(ops, self._twins) if x.dtype.is_float or x.quantization]
+        if not scores or (seen := self._tested_values(scores, self.judge.samples)) is None:
+            return None
+        twins, count = [self._twins[x] for x in scores], len(graph.outputs)
         samples = [
-            [*sample, *map(converted, found, cut.heads.outputs, cut.tensors)]
-            for sample, found in zip(self.judge.samples, values, strict=True)
+            [*sample, *map(converted, values[count:], twins, scores)]
+            for sample, values in zip(self.judge.samples, seen, strict=True)
         ]
-        early = replace(early, judged_before=_named(ops))
-        if not early.passed:
-            return early
-        if (expected := self.judge.cpu(cut.tail, samples)) is None:
+        model = fed(graph, scores, [*graph.outputs, *scores])
+        if (expected := self.judge.cpu(model, samples)) is None:
             return None
-        tail = Judge(cut.tail.graphs[0], samples, expected, self.judge.cpu, Sources.INPUTS)
-        late = tail.verdict(
-            actual,
-            self.precision,
-            self.tolerance,
-            stored_as=self.pair.outputs,
-            excused=self._excused,
-        )
-        return early if late.passed else late
+        judge = Judge(model.graphs[0], samples, expected, self.judge.cpu, Sources.INPUTS)
+        # Handing tensors out can hide a fault, so the outputs are those of the model as it is.
+        answers = [[*ours, *theirs[count:]] for ours, theirs in zip(actual, seen, strict=True)]
+        for each in [answers, seen] if found.passed else [answers]:
+            verdict = self._ask(judge, each, [*self.pair.outputs, *twins])
+            if verdict.passed:
+                break
+        return replace(verdict, judged_before=_named(ops))
 
     def _without_rounding(self) -> Verdict | None:
         """Two quantised graphs that round in the same places must be the same function."""
@@ -109,34 +118,41 @@ class Comparison:
 
     def _where_it_last_varies(self, found: Verdict) -> Verdict | None:
         """An output that never varies tests nothing, but what it is made from may."""
-        outputs = zip(self.pair.reference.graph.outputs, found.outputs, strict=True)
-        still = [tensor for tensor, each in outputs if not each.varies]
-        ops: list[Op] = []
+        graph, samples = self.pair.reference.graph, self._few()
+        still = [y for y, each in zip(graph.outputs, found.outputs, strict=True) if not each.varies]
+        behind: list[Op] = []
         for _ in range(_MOST_STEPS_BACK):
-            ops += [tensor.producer for tensor in still if tensor.producer]
-            cut = cut_before(self.pair, ops)
-            heads = cut and self._of_heads(cut, self._few())
-            if not (cut and heads):
+            behind += (ops := [tensor.producer for tensor in still if tensor.producer])
+            if not (still := last_shared(ops, self._twins)):
                 return None
-            inner = zip(cut.tensors, heads[0].outputs, strict=True)
-            new = {t: each for t, each in inner if t not in self.pair.reference.graph.outputs}
-            if not new:
+            model = exposed(graph, still)
+            expected, seen = self.judge.cpu(model, samples), self._tested_values(still, samples)
+            if expected is None or seen is None:
                 return None
-            if any(each.varies for each in new.values()):
-                return replace(heads[0], judged_before=_named(ops))
-            still = list(new)
+            judge = Judge(model.graphs[0], samples, expected, self.judge.cpu)
+            inner = [values[len(graph.outputs) :] for values in seen]
+            verdict = self._ask(judge, inner, [self._twins[tensor] for tensor in still])
+            if verdict.varies:
+                return replace(verdict, judged_before=_named(behind))
         return None
 
-    def _of_heads(self, cut: Cut, samples: Sequence[Sample]) -> tuple[Verdict, list[Sample]] | None:
-        pair, samples = cut.heads, list(samples)
-        expected = self.judge.cpu(pair.reference.model, samples)
-        actual = self.engine(pair.tested.model, list(map(self.pair.for_tested, samples)))
-        if expected is None or actual is None:
-            return None
-        actual = list(map(pair.in_order, actual))
-        judge = Judge(pair.reference.graph, samples, expected, self.judge.cpu)
-        pair = replace(pair, is_any_two=self.pair.is_any_two)
-        return replace(self, judge=judge, pair=pair)._of_outputs(actual), actual
+    @cached_property
+    def _twins(self) -> dict[Tensor, Tensor]:
+        graph = self.pair.reference.graph
+        if self.pair.is_one_model:
+            return {tensor: tensor for tensor in inner_tensors(graph)}
+        return twins_by_name(graph, self.pair.tested.graph)
+
+    def _tested_values(self, inner: list[Tensor], samples: Sequence[Sample]) -> list[Sample] | None:
+        """The tested side's outputs, and then the twins of `inner`, from one run."""
+        graph, twins = self.pair.tested.graph, [self._twins[tensor] for tensor in inner]
+        handed = list(dict.fromkeys([*graph.outputs, *twins]))
+        tapped = {t.producer for t in twins if t.producer and t not in graph.outputs}
+        found = self.engine(
+            exposed(graph, handed, tapped), list(map(self.pair.for_tested, samples))
+        )
+        places = [handed.index(tensor) for tensor in [*self.pair.outputs, *twins]]
+        return found and [[answer[place] for place in places] for answer in found]
 
     def _few(self) -> list[Sample]:
         samples = self.judge.samples

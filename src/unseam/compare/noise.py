@@ -112,6 +112,8 @@ class Disturbed(InFloat):
             return self._quantised(y, self.b.constant(float(original.quantization.scale[0])))
         if op.type in _EXACT or is_step(op) or y.dtype is not DType.FLOAT32 or not y.size:
             return y
+        if op.type == "CUSTOM" and original is not op.output:  # further results are indexes
+            return y
         if op.type in ARITHMETIC:
             return self._rounded_again(y) if self._may_move(original) else y
         if is_hybrid(op) and op.type not in opset.PRODUCTS:
@@ -142,6 +144,8 @@ class Disturbed(InFloat):
     def _steps(self, op: Op) -> float:
         terms = _terms(op)
         own = 1 if op.type in opset.PRODUCTS | opset.REDUCTIONS else self.precision.function_steps
+        if op.type in opset.REDUCTIONS | opset.POOLS and not self.precision.is_half:
+            own += terms / 64  # one long sum of like values rounds the same way at each step
         return own + math.sqrt(terms) / 4 * (terms > 1)
 
     def _pattern(self, x: Tensor) -> Tensor:

@@ -25,7 +25,11 @@ _MOST_ELEMENTS = 2**20  # in the inputs, at another size
 class Probe(NamedTuple):
     name: str
     sample: Sample
-    is_extreme: bool = False
+    kind: Kind | None = None  # of drawn values
+
+    @property
+    def is_extreme(self) -> bool:
+        return self.kind is not None and self.kind.is_extreme
 
 
 def draw_probes(
@@ -42,7 +46,7 @@ def draw_probes(
         # Extremes come last, since what they leave in the state would spoil the calls after them.
         order = [kind for kind in ordinary for _ in range(repeats)] + kinds[len(ordinary) :]
         return [
-            Probe(f"call {n}, {kind}", draw_inputs(graph, n, None, shapes, kind), kind.is_extreme)
+            Probe(f"call {n}, {kind}", draw_inputs(graph, n, None, shapes, kind), kind)
             for n, kind in enumerate(order)
         ]
     own = shapes if pinned else None
@@ -72,8 +76,8 @@ def runnable(
     return [p for p, answer in ran if is_a_number(answer)] or [p for p, _ in ran] or probes[:1]
 
 
-def resized_probes(graph: Graph) -> list[Probe]:
-    """At sizes that the file does not declare, as an app can ask for all the same.
+def resized_probes(graph: Graph) -> list[list[Probe]]:
+    """By size, at sizes that the file does not declare, as an app can ask for all the same.
 
     Inputs that agree along an axis, as tokens and their mask do, change together.
     """
@@ -90,10 +94,9 @@ def resized_probes(graph: Graph) -> list[Probe]:
         tuple(tuple(change.get(each, each[1]) for each in enumerate(x.shape)) for x in graph.inputs)
         for change in changes
     } - {tuple(x.shape for x in graph.inputs)}
-    names = [x.name for x in graph.inputs]
-    return [
-        _probe(graph, Kind.NOISE, dict(zip(names, each, strict=True))) for each in sorted(found)
-    ]
+    names, kinds = [x.name for x in graph.inputs], (Kind.NOISE, Kind.LARGE)
+    sizes = (dict(zip(names, each, strict=True)) for each in sorted(found))
+    return [[_probe(graph, kind, shapes) for kind in kinds] for shapes in sizes]
 
 
 def _probe(graph: Graph, kind: Kind, shapes: Mapping[str, Shape] | None) -> Probe:
@@ -101,7 +104,7 @@ def _probe(graph: Graph, kind: Kind, shapes: Mapping[str, Shape] | None) -> Prob
     resized = [
         str(list(v.shape)) for v, x in zip(sample, graph.inputs, strict=True) if v.shape != x.shape
     ]
-    return Probe(" at ".join([kind, *resized[:1]]), sample, kind.is_extreme)
+    return Probe(" at ".join([kind, *resized[:1]]), sample, kind)
 
 
 def _every_index(graph: Graph, shapes: Mapping[str, Shape] | None, most: int) -> Iterator[Probe]:

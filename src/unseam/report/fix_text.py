@@ -76,6 +76,9 @@ def _healing(result: FixResult) -> Iterator[str]:
     if told:
         yield "Healed:"
         yield from (f"  {count:>4} x {printable(words)}" for words, count in told.items())
+    drawn = result.verification.inputs == "drawn"
+    if drawn and any(h.fault == "float16" and not h.rewrite for h in result.verification.healed):
+        yield "If the app never has such inputs, give real ones with --samples."
     if result.reproducer:
         yield f"A small model that shows the fault is in {printable(result.reproducer)}."
 
@@ -83,7 +86,8 @@ def _healing(result: FixResult) -> Iterator[str]:
 def healed_words(healed: Healed) -> str:
     fault = _FAULTS.get(healed.fault, f"known to go wrong ({healed.fault})")
     cure = f"cured by {healed.rewrite}" if healed.rewrite else "kept on the CPU"
-    return f"{', '.join(healed.ops)}: {fault} on {healed.target}; {cure}"
+    sample = f", given {healed.sample}" if healed.sample else ""
+    return f"{', '.join(healed.ops)} on {healed.target}: {fault}{sample}; {cure}"
 
 
 def _measurement(measured: Measurement, name_signature: bool) -> str:

@@ -13,7 +13,7 @@ from unseam.ir.undelegated import is_undelegated
 from unseam.rewrites.editor import number_new_tensors
 from unseam.rewrites.graph_driver import GraphDriver
 from unseam.rewrites.result import Rewritten, Site, blamed_on
-from unseam.rewrites.rewrite import Context, LeftBehind, Rewrite
+from unseam.rewrites.rewrite import Context, LeftBehind, NotApplicable, Rewrite
 from unseam.tflite.metadata import drop_unused
 
 _MAX_ROUNDS = 8
@@ -77,9 +77,15 @@ def force(result: Rewritten, rewrite: Rewrite, op: Op, context: Context) -> None
     """Patch one op of the result's model, whether or not a rule asks for it, or it pays."""
     assert op.graph
     driver = GraphDriver(op.graph, [], _informed(context, result.model), (), (), result)
-    driver.editor.touched[op] = None
+    sites = [op, *rewrite.together(op)] if rewrite.together else [op]
+    driver.editor.touched = dict.fromkeys(sites)
     driver.rescore()
-    driver.apply(rewrite, op)
+    try:
+        for site in sites:
+            driver.apply(rewrite, site)
+    except NotApplicable:
+        driver.editor.rollback(0)
+        raise
 
 
 def _informed(context: Context, model: Model) -> Context:

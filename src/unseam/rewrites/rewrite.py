@@ -79,6 +79,11 @@ class Context:
     before_steps: set[Tensor] = field(default_factory=set)  # whose last bit counts; see `ir.steps`
     growth: dict[object, int] = field(default_factory=dict)  # bytes, by the op that was folded
 
+    @property
+    def may_use_float16(self) -> bool:
+        """On any accelerator, since NNAPI's drivers and chips that users describe can too."""
+        return not all(target.on_cpu for target in self.targets)
+
     def findings(self, op: Op) -> list[Finding]:
         return [finding for target in self.targets for finding in target.findings(op)]
 

@@ -5,7 +5,7 @@ from numpy.polynomial import Chebyshev, Polynomial
 
 from unseam.ir import Builder, DType, Op, Tensor
 from unseam.rewrites.lowering.any_size import any_size
-from unseam.rewrites.lowering.precision import HALF_LEAST, may_use_float16
+from unseam.rewrites.lowering.precision import HALF_LEAST
 from unseam.rewrites.rewrite import Context, Exactness, Example, require, rewrite
 
 _TERMS = 5
@@ -39,7 +39,7 @@ def atan2_as_polynomial(op: Op, b: Builder, context: Context) -> Tensor:
     """
     y, x = op.inputs
     require(x.dtype is DType.FLOAT32, "it is not float32")
-    in_half = may_use_float16(context)
+    in_half = context.may_use_float16
     tiny = HALF_LEAST if in_half else _TINY
 
     def signed(value: Tensor, by: Tensor) -> Tensor:

@@ -7,7 +7,6 @@ from unseam.ir.custom_options import stored_options
 from unseam.rewrites.custom.declare import count, custom_rewrite, number
 from unseam.rewrites.custom.registry import SHIPPED, DecompositionBuilder, Value
 from unseam.rewrites.flex.terms import Term
-from unseam.rewrites.lowering.precision import may_use_float16
 from unseam.rewrites.lowering.squares import reduced, standardised
 from unseam.rewrites.rewrite import Context, Exactness, Example, require
 
@@ -44,7 +43,7 @@ def custom_norm(op: Op, b: Builder, context: Context) -> Tensor:
         )
         x, axes = x.reshaped(source.shape[0], -1, groups, channels // groups), [1, 3]
     epsilon = number(op, "epsilon", 0 if stored_options(op) else _USUAL_EPSILON)
-    if may_use_float16(context):
+    if context.may_use_float16:
         y = standardised(x, axes, epsilon, centre=kind != "RmsNorm")
     else:
         x = x if kind == "RmsNorm" else x - reduced(x, "MEAN", axes)

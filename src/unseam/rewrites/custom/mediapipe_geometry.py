@@ -6,7 +6,6 @@ from unseam.ir import Builder, Op, Tensor
 from unseam.rewrites.custom.declare import count, custom_rewrite, number, option
 from unseam.rewrites.flex.sampling import Sampler
 from unseam.rewrites.flex.terms import Term
-from unseam.rewrites.lowering.precision import may_use_float16
 from unseam.rewrites.rewrite import Context, Exactness, Example, require
 
 _VERSION = 2  # of the transforms; the first had other conventions
@@ -16,7 +15,7 @@ _AFFINE_ENTRIES = (0, 1, 3, 4, 5, 7)  # where a 4 by 4 matrix holds a transform 
 
 def _sampler(b: Builder, image: Tensor, batch: Tensor, context: Context) -> Sampler:
     sampler = Sampler(b, image, batch)
-    if may_use_float16(context):
+    if context.may_use_float16:
         sampler.require_fits_float16()
     return sampler
 

@@ -94,6 +94,7 @@ def custom_argmax_pool(op: Op, b: Builder, context: Context) -> list[Tensor]:
         MaxUnpooling2D(y, indexes)  ->  y enlarged, and kept where the index matches the place
 
     The indexes are those of MediaPipe's kernels: the place in the window, row by row, plus 0.1.
+    Of equal maxima the first by columns wins, as in XNNPACK, which is stock LiteRT's only kernel.
     """
     padding, (across, down, width, height, activation) = _fields(op, 5)
     require(op.inputs[0].rank == 4, "its input is not an image")
@@ -116,7 +117,7 @@ def custom_argmax_pool(op: Op, b: Builder, context: Context) -> list[Tensor]:
     batch, rows, columns, channels = maxima.shape
     indexes = b.constant(_INDEX_MARGIN)
     # Backwards, so that the first of equal maxima has the last word.
-    for i, j in reversed(list(product(range(height), range(width)))):
+    for j, i in reversed(list(product(range(width), range(height)))):
         spans = range(i, i + rows * down, down), range(j, j + columns * across, across)
         found = b.op("EQUAL", b.strided(x, [range(batch), *spans, range(channels)]), maxima)
         indexes = b.op("SELECT_V2", found, i * width + j + _INDEX_MARGIN, indexes)

@@ -13,7 +13,6 @@ from unseam.ir.shapes import CannotInfer, is_sized
 from unseam.rewrites.any_batch import DYNAMIC
 from unseam.rewrites.flex.assembly import assemble, is_ordinary, require_kernels
 from unseam.rewrites.flex.terms import Term
-from unseam.rewrites.lowering.precision import may_use_float16
 from unseam.rewrites.rewrite import (
     Context,
     Exactness,
@@ -151,7 +150,7 @@ def _read(op: Op, b: Builder, context: Context) -> Node:
         tensor.name, tensor.dtype = "", _WIDER.get(tensor.dtype, tensor.dtype)
     inputs = [_widened(b, tensor) for tensor in op.inputs]
     name, attributes = op.label.removeprefix(flex.PREFIX), read_attributes(op)
-    return Node(name, inputs, outputs, attributes, may_use_float16(context), context.before_steps)
+    return Node(name, inputs, outputs, attributes, context.may_use_float16, context.before_steps)
 
 
 def _widened(b: Builder, tensor: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ from unseam.rewrites.fusion.affine import (
     require_movable_shifts,
     variable_operand,
 )
-from unseam.rewrites.fusion.regrouping import may_use_float16, require_no_pole
+from unseam.rewrites.fusion.regrouping import require_no_pole
 from unseam.rewrites.rewrite import (
     Context,
     Exactness,
@@ -93,7 +93,7 @@ def _folded(b: Builder, layer: Op, stored: Tensor, chain: list[Op], context: Con
     require_movable_shifts(chain)
     if affine.shifts:
         require(not layers.reads_zeros(layer), "the shift would reach the layer's padding")
-        is_safe = not may_use_float16(context) or _is_normalised(variable_operand(chain[0]))
+        is_safe = not context.may_use_float16 or _is_normalised(variable_operand(chain[0]))
         require(is_safe, "the layer's sums would cancel in float16")
         require(np.abs(affine.shift).max() <= _LARGEST_OFFSET, "the layer's sums would cancel")
         bias = bias + _response(layer, affine.shift)

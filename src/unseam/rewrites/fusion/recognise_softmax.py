@@ -11,7 +11,6 @@ from unseam.rewrites.fusion.affine import (
     is_static,
     variable_operand,
 )
-from unseam.rewrites.fusion.regrouping import may_use_float16
 from unseam.rewrites.rewrite import (
     Context,
     Exactness,
@@ -57,7 +56,7 @@ def recognise_softmax(op: Op, b: Builder, context: Context) -> Tensor:
         x = difference.inputs[0]
     spelt = [tensor.producer for tensor in (op.output, total, exponentials) if tensor.producer]
     is_needed = any(map(context.findings, spelt))
-    require(is_needed or not may_use_float16(context) or _is_unmasked(x), "it may be masked")
+    require(is_needed or not context.may_use_float16 or _is_unmasked(x), "it may be masked")
     return b.activate(b.reshape(b.op("SOFTMAX", x), op.output.shape), op.activation)
 
 

@@ -23,13 +23,9 @@ _MOST_FOLLOWED = 64
 _MOST_STEPS_BACK, _MOST_OPERANDS = 6, 4
 
 
-def may_use_float16(context: Context) -> bool:
-    return not all(target.on_cpu for target in context.targets)
-
-
 def least_normal(context: Context) -> float:
     """A smaller constant loses digits on some target, or is taken for zero."""
-    return float(np.finfo(np.float16 if may_use_float16(context) else np.float32).tiny)
+    return float(np.finfo(np.float16 if context.may_use_float16 else np.float32).tiny)
 
 
 def has_one_answer(op: Op) -> bool:

@@ -7,7 +7,7 @@ from unseam.rewrites.fusion.affine import (
     moved_again,
     variable_operand,
 )
-from unseam.rewrites.fusion.regrouping import may_use_float16, require_no_pole
+from unseam.rewrites.fusion.regrouping import require_no_pole
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, produced_by, require, rewrite
 
 _LEAST = 2**-14
@@ -37,7 +37,7 @@ def scale_before_product(op: Op, b: Builder, context: Context) -> Tensor:
     require(not any(map(as_affine, chain[:-1])), "other arithmetic lies between")
     plain = all(x.dtype is DType.FLOAT32 and not stored_source(x) for x in product.inputs)
     require(plain and is_static(product), "the product is not of two computed, static floats")
-    require(not may_use_float16(context), "a small operand could vanish in float16")
+    require(not context.may_use_float16, "a small operand could vanish in float16")
     require_no_pole(op.output, context)
     operands = list(product.inputs)
     smaller = operands[1].size < operands[0].size

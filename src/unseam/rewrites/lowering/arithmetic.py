@@ -13,7 +13,6 @@ from unseam.rewrites.lowering.blocks import require_modest
 from unseam.rewrites.lowering.precision import (
     HALF_WHOLE,
     NEARLY_HALF,
-    may_use_float16,
     require_constants_fit,
 )
 from unseam.rewrites.lowering.squares import is_positive
@@ -197,7 +196,7 @@ def fake_quant_as_arithmetic(op: Op, b: Builder, context: Context) -> Tensor:
     least, most = np.float32(op.options["min"]), np.float32(op.options["max"])
     require(least < most and 2 <= op.options["num_bits"] <= 16, "its range is not valid")
     levels = np.float32(2 ** op.options["num_bits"] - 1)
-    countable = levels < HALF_WHOLE / 2 or not may_use_float16(context)
+    countable = levels < HALF_WHOLE / 2 or not context.may_use_float16
     require(countable, "float16 cannot count its steps")
     # The range shifts so that zero falls on a step. Float32 throughout, as in the kernel.
     step = (most - least) / levels
@@ -233,7 +232,7 @@ def bucketize_as_comparisons(op: Op, b: Builder, context: Context) -> Tensor:
     if x.dtype is DType.INT32:
         limits = np.array(_least_integers(limits), np.int32)
         require(limits.size, "no integer reaches a boundary")
-    elif may_use_float16(context):
+    elif context.may_use_float16:
         finite = limits[np.isfinite(limits)]
         held = np.all(np.abs(finite) < HALF_WHOLE) and np.all(finite.astype(np.float16) == finite)
         require(held, "float16 would move a boundary")

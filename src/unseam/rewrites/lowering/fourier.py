@@ -5,7 +5,6 @@ import numpy as np
 from unseam.ir import Array, Builder, DType, Op, Tensor, opset
 from unseam.rewrites.flex.terms import Term
 from unseam.rewrites.lowering.blocks import require_modest
-from unseam.rewrites.lowering.precision import may_use_float16
 from unseam.rewrites.lowering.squares import hypotenuse
 from unseam.rewrites.rewrite import (
     Context,
@@ -75,7 +74,7 @@ def fourier_as_products(op: Op, b: Builder, context: Context) -> Tensor:
 
     if op.type == "COMPLEX_ABS":
         real, imaginary = Term(b, part(False)), Term(b, part(True))
-        if may_use_float16(context):
+        if context.may_use_float16:
             size = hypotenuse(real, imaginary)
         else:
             size = (real.op("SQUARE") + imaginary.op("SQUARE")).op("SQRT")

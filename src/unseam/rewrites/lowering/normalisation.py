@@ -10,7 +10,7 @@ from unseam.ir.ranges import ACTIVATION_RANGES, type_range
 from unseam.rewrites.flex.terms import Term
 from unseam.rewrites.lowering.any_size import any_size, require_static_channels
 from unseam.rewrites.lowering.blocks import as_float32, require_modest, stored_like
-from unseam.rewrites.lowering.precision import HALF_LEAST, may_use_float16, require_constants_fit
+from unseam.rewrites.lowering.precision import HALF_LEAST, require_constants_fit
 from unseam.rewrites.lowering.squares import hypotenuse, reduced, windowed_root
 from unseam.rewrites.rank.axes import RANK, around, lifted
 from unseam.rewrites.rewrite import Context, Exactness, Example, require, rewrite
@@ -109,7 +109,7 @@ def l2_norm_as_arithmetic(op: Op, b: Builder, context: Context) -> Tensor:
     float16.
     """
     x, least = Term(b, _rows(b, op.inputs[0])), _LEAST_NORM
-    if may_use_float16(context):
+    if context.may_use_float16:
         # The guard counts only in rows that are divided by the floor: others reach a norm of 1.
         x = x / reduced(abs(x), "REDUCE_MAX", [x.tensor.rank - 1]).op("MAXIMUM", HALF_LEAST)
         least /= HALF_LEAST
@@ -139,7 +139,7 @@ def l2_pool_as_average(op: Op, b: Builder, context: Context) -> Tensor:
     def average(squares: Term) -> Term:
         return squares.op("AVERAGE_POOL_2D", **options)
 
-    if may_use_float16(context):
+    if context.may_use_float16:
         root = windowed_root(x, average, window).tensor
     else:
         root = average(x.op("SQUARE")).op("SQRT").tensor
@@ -176,7 +176,7 @@ def local_response_as_convolution(op: Op, b: Builder, context: Context) -> Tenso
     channels = np.arange(x.tensor.shape[3])
     require_modest(channels.size**2)
     band = (np.abs(channels[:, None] - channels) <= op.options["radius"])[:, None, None]
-    if not may_use_float16(context):
+    if not context.may_use_float16:
         energy = x.op("SQUARE").op("CONV_2D", band * alpha, np.full(channels.size, bias))
         return (x * energy.op("POW", -beta)).tensor
     require(alpha > 0 and bias >= 0, "its alpha or its bias is not positive")

@@ -20,14 +20,10 @@ _POLES = opset.names("DIV EXP FLOOR_DIV LOG LOG_SOFTMAX POW RSQRT")
 _MOST_SEARCHED = 200  # tensors; keeps the cost independent of the graph's size
 
 
-def may_use_float16(context: Context) -> bool:
-    return not all(target.on_cpu for target in context.targets)
-
-
 def require_constants_fit(b: Builder, context: Context) -> None:
     """Of the ops built so far, wherever they may run in float16."""
     floats = (x for op in b.ops for x in op.inputs if x.dtype.is_float)
-    for value in map(real_value, floats) if may_use_float16(context) else ():
+    for value in map(real_value, floats) if context.may_use_float16 else ():
         if value is not None and value.any():
             sizes = np.abs(value[value != 0])
             fits = sizes.min() >= HALF_LEAST and sizes.max() <= HALF_LARGEST

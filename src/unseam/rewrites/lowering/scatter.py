@@ -7,7 +7,6 @@ import numpy as np
 from unseam.ir import Array, Builder, DType, Op, Tensor
 from unseam.rewrites.lowering.blocks import counting, require_modest, spread, take
 from unseam.rewrites.lowering.coordinates import flat_index
-from unseam.rewrites.lowering.precision import may_use_float16
 from unseam.rewrites.rewrite import Context, Exactness, Example, constant_ints, require, rewrite
 
 EXTREMES = ("REDUCE_MAX", "REDUCE_MIN")
@@ -128,7 +127,7 @@ def segments_as_reduction(op: Op, b: Builder, context: Context) -> Tensor:
     constant_ints(op.inputs[-1], "number of segments")
     destinations = ids if ids.value is None else ids.value
     count, reduction = op.output.shape[0], _SEGMENT_REDUCTIONS[op.type]
-    if reduction in EXTREMES and x.dtype.is_float and may_use_float16(context):
+    if reduction in EXTREMES and x.dtype.is_float and context.may_use_float16:
         full = set(ids.ints() or ()).issuperset(range(count))
         require(full, "float16 cannot hold the result for an empty segment")
     return b.reshape(combine_rows(b, x, destinations, count, reduction), op.output.shape)

@@ -6,7 +6,7 @@ import numpy as np
 from unseam.cost import Kernel, op_nanoseconds
 from unseam.ir import Array, Builder, DType, Op, Tensor
 from unseam.rewrites.fusion.layers import unshared_weights, window
-from unseam.rewrites.fusion.regrouping import is_rounded, may_use_float16, require_no_pole
+from unseam.rewrites.fusion.regrouping import is_rounded, require_no_pole
 from unseam.rewrites.rewrite import Context, Exactness, Example, require, rewrite
 from unseam.rewrites.speed.convolutions import (
     LEAST_USES_OF_A_WEIGHT,
@@ -43,7 +43,7 @@ def winograd(op: Op, b: Builder, context: Context) -> Tensor:
     beside it. So it is left out ahead of a logarithm, a root, a power or a quotient, and for GPUs,
     where float16 is too coarse.
     """
-    require(not may_use_float16(context), "a target may compute in float16")
+    require(not context.may_use_float16, "a target may compute in float16")
     x, y, weights = op.inputs[0], op.output, float_filter(op)
     require(window(op)[0] == (_TAPS, 1, 1), "it does not have three adjacent taps at stride 1")
     require(unshared_weights(op, context).dtype is DType.FLOAT32, "its weights are compressed")

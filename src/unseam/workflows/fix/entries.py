@@ -4,16 +4,22 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+import numpy as np
+
 from unseam.backends import Engine, Run, Sample
 from unseam.backends.protocol import ON_GPU
 from unseam.compare.comparison import Comparison
+from unseam.compare.error import MASK, is_real
+from unseam.compare.inputs import Kind
 from unseam.compare.judge import Judge, Tolerance, Verdict
 from unseam.compare.pairing import Pair, Side, pairs
 from unseam.compare.probes import Probe
 from unseam.errors import UnseamError
 from unseam.ir import Graph, Model, Shape
+from unseam.workflows.verify.accumulators import FLOAT16_MAX
 from unseam.workflows.verify.runner import Runner
 from unseam.workflows.verify.sampling import drawn_probes, fits
+from unseam.workflows.verify.trace import Untraceable, samples_that_fit, trace
 
 
 @dataclass
@@ -25,6 +31,10 @@ class Trial:
     engine: Engine
     run: Run
     verdict: Verdict | None = None
+
+    @property
+    def worst_probe(self) -> str | None:
+        return self.entry.probes[self.verdict.worst_first()[0]].name if self.verdict else None
 
 
 @dataclass
@@ -111,18 +121,38 @@ class Entry:
         return Trial(self, pair, engine, run, verdict)
 
     def _beyond_float16(self, pair: Pair, verdict: Verdict) -> list[int]:
-        """The extreme inputs that the original does not survive either, so that no app has them."""
+        """The extreme inputs that the original does not survive either, so that no app has them.
+
+        Values in the hundreds and thousands also overflow any honest product of two of them. They
+        count only where all that the original computes from them would fit.
+        """
         extremes = [number for number, probe in enumerate(self.probes) if probe.is_extreme]
         if pair.is_one_model or all(verdict.by_sample[number] <= 1 for number in extremes):
             return extremes
         before = self._original_in_float16
-        return [number for number in extremes if not before or before.by_sample[number] > 1]
+        return [
+            number
+            for number in extremes
+            if not before or before.by_sample[number] > 1 or self._overflows(self.probes[number])
+        ]
+
+    def _overflows(self, probe: Probe) -> bool:
+        if probe.kind not in (Kind.MIXED, Kind.PIXELS):
+            return False
+        try:
+            samples_that_fit(self.reference.graph)
+            (values,) = trace(self.cpu, self.reference.graph, [probe.sample])
+        except Untraceable:
+            return True
+        reals = (each for each in values.values() if is_real(each))
+        return any((np.abs(each[each.real > MASK]) > FLOAT16_MAX).any() for each in reals)
 
     @cached_property
     def _original_in_float16(self) -> Verdict | None:
         runner, side = self.cpu.on("gpu16"), self.reference
         run = runner.run(side.model, self.samples, side.graph)
-        return None if run.failure else self._judge.verdict(run.outputs, runner.precision)
+        comparison = Comparison(self._judge, Pair(side, side), runner.evaluate, runner.precision)
+        return None if run.failure else comparison.verdict(run.outputs)
 
 
 def reference_entries(

@@ -63,9 +63,9 @@ class Findings:
         )
         if has_limit and not verdict.passed:
             self.failed.append(trial)
-            worst = entry.probes[verdict.worst_first()[0]].name
             self.complaints.append(
-                f"{what} is off by {verdict.error:.2g}, limit {verdict.limit:.2g}, on {worst}"
+                f"{what} is off by {verdict.error:.2g}, limit {verdict.limit:.2g}, "
+                f"on {trial.worst_probe}"
             )
         names = entry.reference.names(entry.reference.graph.outputs)
         if verdict.still and trial.pair.reference.graph.inputs:

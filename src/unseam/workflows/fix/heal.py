@@ -81,7 +81,11 @@ class Healer:
             if self._works(evidence, cure, engine, cpu):
                 self._worked += [rewrite for _, rewrite in cure if rewrite]
                 return cure
-        return [(op, None) for op in ops]
+        # Some custom ops have no kernel but a delegate's, and change only together with others.
+        joint: list[_Cure] = [
+            [(op, r)] for r in forms for op in ops if r.together and r.custom_ops and r.knows(op)
+        ]
+        return joint[0] if joint else [(op, None) for op in ops]
 
     def _may_use(self, rewrite: Rewrite) -> bool:
         return rewrite.opt_in is None and rewrite.name not in self.search.dropped
@@ -165,4 +169,5 @@ def _told(evidence: Evidence, cure: _Cure, trial: Trial) -> Healed:
         trial.engine.removesuffix("16"),
         "crashes" if trial.verdict is None else "float16" if trial.engine == "gpu16" else "wrong",
         rewrite.name if rewrite else None,
+        trial.worst_probe,
     )

@@ -32,7 +32,7 @@ class _Sizes:
     def others(self) -> list[Entry]:
         """Only where it runs with another count of elements: a swap alone can fool a RESHAPE."""
         graph = self.entry.reference.graph
-        tried = (replace(self.entry, probes=[probe]) for probe in resized_probes(graph))
+        tried = (replace(self.entry, probes=probes) for probes in resized_probes(graph))
         ran = [entry for entry in tried if not entry.expected.failure]
         declared = [x.size for x in graph.inputs]
         return ran if any([v.size for v in e.samples[0]] != declared for e in ran) else []

@@ -54,6 +54,7 @@ class Healed:
     target: str
     fault: str  # "wrong", "float16" or "crashes" as measured; or else the code of a rule
     rewrite: str | None  # that cured it; None if the ops now stay on the CPU
+    sample: str | None = None  # on which the whole model was furthest off
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from unseam.backends import Sample
-from unseam.compare.cuts import same_outline, twins_by_name
 from unseam.compare.error import finite_error
 from unseam.compare.inputs import adapted
 from unseam.compare.instrument import assembled, exposed, inner_tensors
 from unseam.compare.judge import Judge
 from unseam.compare.pairing import Pair, converted
+from unseam.compare.twins import same_outline, twins_by_name
 from unseam.ir import Op, Tensor
 from unseam.ir.copying import free_tensors
 from unseam.workflows.layers import source_layer
