@@ -48,7 +48,8 @@ def is_right(litert: LiteRT, rule: Rule, original: Model, model: Model) -> bool:
     samples = unseen_inputs(rule, graph)
     hybrid = any(t.quantization for t in graph.tensors())  # whose CPU kernels round the input
     limit = 3e-2 if rule.only_in_float16 else 5e-2 if hybrid else 1e-3
-    expected = litert.run(original, samples, "builtin")
+    has_custom_op = any(op.type == "CUSTOM" for op in graph.ops)
+    expected = litert.run(original, samples, "xnnpack" if has_custom_op else "builtin")
     actual = litert.run(model, samples, "gpu16" if rule.only_in_float16 else "gpu")
     return not actual.failure and all(
         agrees(want, got.reshape(want.shape), tensor, limit)

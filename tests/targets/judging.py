@@ -40,8 +40,9 @@ def is_right_on(original, model, inputs, engine, litert):
     """Whether each element is what the CPU gives for `original`, with these numbers repeated."""
     pairs = zip(inputs, original.graphs[0].inputs, strict=False)
     sample = [np.resize(np.asarray(values, x.dtype.numpy), x.shape) for values, x in pairs]
+    has_custom_op = any(op.type == "CUSTOM" for op in original.ops())
     expected, actual = (
-        litert.run(original, [sample], "builtin"),
+        litert.run(original, [sample], "xnnpack" if has_custom_op else "builtin"),
         litert.run(model, [sample], engine),
     )
     assert not (expected.failure or actual.failure)

@@ -26,6 +26,7 @@ def custom_rewrite(
     exactness: Exactness,
     *,
     on: str,
+    clears: str = "",
     examples: Sequence[Example],
     together: Callable[[Op], Sequence[Op]] | None = None,
 ) -> Callable[[OpFunction], Rewrite]:
@@ -42,7 +43,7 @@ def custom_rewrite(
             return assemble(op, draft, results, b, context)
 
         return rewrite(
-            name, exactness, on="CUSTOM", clears="CUSTOM", examples=examples, dynamic=True,
+            name, exactness, on="CUSTOM", clears=f"CUSTOM {clears}", examples=examples, dynamic=True,
             together=together, custom_ops=frozenset(on.split()),
         )(function)  # fmt: skip
 

@@ -74,6 +74,7 @@ def _sharing_indexes(op: Op) -> list[Op]:
     "custom-argmax-pool",
     Exactness.EXACT,
     on=f"{_POOL} {_UNPOOL}",
+    clears="HAZ155",
     together=_sharing_indexes,
     examples=[
         Example(
@@ -94,7 +95,8 @@ def custom_argmax_pool(op: Op, b: Builder, context: Context) -> list[Tensor]:
         MaxUnpooling2D(y, indexes)  ->  y enlarged, and kept where the index matches the place
 
     The indexes are those of MediaPipe's kernels: the place in the window, row by row, plus 0.1.
-    Of equal maxima the first by columns wins, as in XNNPACK, which is stock LiteRT's only kernel.
+    Of equal maxima the first wins. Where the windows do not overlap that is the first by columns,
+    as in XNNPACK, which is stock LiteRT's only kernel for them.
     """
     padding, (across, down, width, height, activation) = _fields(op, 5)
     require(op.inputs[0].rank == 4, "its input is not an image")
@@ -116,8 +118,10 @@ def custom_argmax_pool(op: Op, b: Builder, context: Context) -> list[Tensor]:
         x = b.op("PADV2", x, [(0, 0), *pads, (0, 0)], -LARGEST)
     batch, rows, columns, channels = maxima.shape
     indexes = b.constant(_INDEX_MARGIN)
-    # Backwards, so that the first of equal maxima has the last word.
-    for j, i in reversed(list(product(range(width), range(height)))):
+    places = list(product(range(height), range(width)))
+    if (across, down) == (width, height):
+        places.sort(key=lambda place: place[1])
+    for i, j in reversed(places):  # so that the first of equal maxima has the last word
         spans = range(i, i + rows * down, down), range(j, j + columns * across, across)
         found = b.op("EQUAL", b.strided(x, [range(batch), *spans, range(channels)]), maxima)
         indexes = b.op("SELECT_V2", found, i * width + j + _INDEX_MARGIN, indexes)

@@ -1,5 +1,6 @@
 """Ops along an axis that come out wrong."""
 
+import struct
 from collections.abc import Container, Iterator
 
 from unseam.ir import DType, Op
@@ -223,6 +224,32 @@ def batched_gather(op: Op) -> Iterator[str]:
 
 
 _LONGEST_LONE_SEARCH = 64  # steps of one thread, each of which covers up to four channels
+
+
+_WINDOW = struct.pack("<6i", 2, 2, 2, 2, 2, 0)
+_ARGMAX_POOL = f"""
+y, places = CUSTOM(f32[1, 2, 2, 4], code="MaxPoolingWithArgmax2D", options={_WINDOW!r},
+    out=[f32[1, 1, 1, 4], f32[1, 1, 1, 4]])
+"""
+_UNPOOL = f"CUSTOM(y, places, code='MaxUnpooling2D', options={_WINDOW!r}, out=f32[1, 2, 2, 4])"
+
+
+@rule(
+    "HAZ155",
+    "equal maxima in a pool that remembers",
+    Effect.HAZARD,
+    example=Example(
+        "gpu", _ARGMAX_POOL + "return y", _ARGMAX_POOL + _UNPOOL, inputs=[[0] * 4 + [1] * 12]
+    ),
+)
+def tied_places(op: Op) -> Iterator[str]:
+    """Of equal maxima in a window, the GPU remembers the first by rows and the CPU by columns.
+
+    Flat parts of a picture are full of them, and unpooling then puts values in other places. The
+    same pool in builtin ops gives the CPU's answer.
+    """
+    if op.label == "MaxPoolingWithArgmax2D" and op.outputs[1].consumers:
+        yield "it breaks ties in another order than the CPU"
 
 
 @rule(
