@@ -43,8 +43,8 @@ def custom_rewrite(
             return assemble(op, draft, results, b, context)
 
         return rewrite(
-            name, exactness, on="CUSTOM", clears=f"CUSTOM {clears}", examples=examples, dynamic=True,
-            together=together, custom_ops=frozenset(on.split()),
+            name, exactness, on="CUSTOM", clears=f"CUSTOM {clears}", examples=examples,
+            dynamic=True, together=together, custom_ops=frozenset(on.split()),
         )(function)  # fmt: skip
 
     return declare

@@ -18,6 +18,10 @@ _REPEATS = 2
 _FIRST_CALLS = 16  # of a sequence
 
 
+class NoReference(UnseamError):
+    """The side to compare with does not run."""
+
+
 @dataclass
 class Answers:
     """By sample, in the order of the reference's outputs."""
@@ -42,7 +46,7 @@ def run_both(
         progress("Running both sides", len(answers.expected), len(data))
         expected = reference.run(pair.reference.model, samples, pair.reference.graph)
         if expected.failure:
-            raise UnseamError(
+            raise NoReference(
                 f"there is nothing to compare with, as the model does not run on {reference.name}:"
                 f" {brief(expected.failure)}. `unseam check -t xnnpack` may say why."
             )

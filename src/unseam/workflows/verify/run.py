@@ -17,6 +17,7 @@ from unseam.workflows.fix.request import Progress
 from unseam.workflows.fix.shapes import resolve_shapes
 from unseam.workflows.sources import ModelSource, StrPath, Words, label, load
 from unseam.workflows.verify import request
+from unseam.workflows.verify.answers import NoReference
 from unseam.workflows.verify.conclusions import Conclusions
 from unseam.workflows.verify.examiner import Examiner
 from unseam.workflows.verify.measures import why_unmeasured
@@ -106,15 +107,17 @@ def verify(
         tell = progress or (lambda stage, done, total: None)
         limits = Tolerance(tolerance)
         examiner = Examiner(engine, reference, limits, task, destination, not outputs_only, tell)
-        results = [
-            examiner.result(
-                pair,
-                given.get(pair) or sampling.drawn(pair, reference),
-                pair not in given,
-                known.get(pair),
-            )
-            for pair in chosen
-        ]
+        results, skipped = [], dict[str | None, NoReference]()
+        for pair in chosen:
+            data = given.get(pair) or sampling.drawn(pair, reference)
+            try:
+                results.append(examiner.result(pair, data, pair not in given, known.get(pair)))
+            except NoReference as reason:
+                if pair in given:
+                    raise
+                skipped[pair.tested.key] = reason
+    if not results:
+        raise next(iter(skipped.values()))
     _refuse_unmeasured(task, results)
     result = VerifyResult(
         label(first), None if other is None else label(second), engine.name, reference.name,
@@ -130,6 +133,7 @@ def verify(
         result.not_checked += [f"The signature {key}, which the first model lacks." for key in new]
     if value_range is None and any(_range_is_a_guess(*each) for each in given.items()):
         result.warnings.append("Pictures were scaled to 0 to 1; if that is wrong, give --range.")
+    result.warnings += [f"{key} was not tested: {reason}" for key, reason in skipped.items()]
     result.warnings += destination.problems
     result.not_checked += [
         *dict.fromkeys(examiner.not_checked),

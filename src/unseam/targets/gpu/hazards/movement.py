@@ -239,7 +239,10 @@ _UNPOOL = f"CUSTOM(y, places, code='MaxUnpooling2D', options={_WINDOW!r}, out=f3
     "equal maxima in a pool that remembers",
     Effect.HAZARD,
     example=Example(
-        "gpu", _ARGMAX_POOL + "return y", _ARGMAX_POOL + _UNPOOL, inputs=[[0] * 4 + [1] * 12]
+        "gpu",
+        "MAX_POOL_2D(f32[1, 2, 2, 4], filter_height=2, filter_width=2)",
+        _ARGMAX_POOL + _UNPOOL,
+        inputs=[[0] * 4 + [1] * 12],
     ),
 )
 def tied_places(op: Op) -> Iterator[str]:
