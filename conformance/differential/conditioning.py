@@ -44,13 +44,18 @@ def _shaken(x: Tensor, value: Array, bit: float, rng: Random) -> Array:
     return np.asarray(np.where(is_whole, value, moved), value.dtype)
 
 
-def shaken_model(model: Model, bit: float, rng: Random) -> Model:
+def shaken_model(model: Model, bit: float, rng: Random, at_any_size: bool) -> Model:
     """With other last bits in each result that engines may round in their own way."""
     model = copy_model(model)
     for graph in model.graphs:
-        for op in graph.ops:
+        own = graph.ops
+        for op in own:
             if op.outputs and op.inputs:
                 _shake(graph, op, bit, rng)
+        for op in graph.ops if at_any_size else ():
+            if op not in own and op.type in ("ADD", "MUL") and op.inputs[1].value is not None:
+                one = Tensor.constant(np.asarray(op.inputs[1].value.flat[0]))
+                graph.rewire(op, [op.inputs[0], one], op.outputs)
     return model
 
 

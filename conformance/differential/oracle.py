@@ -21,7 +21,7 @@ _STEPS = 3  # of a quantised output
 _FEW = 1e-3
 _COPIES, _MARGIN = 16, 4
 _LARGEST, _LARGEST_HALF, _LARGEST_FACTOR = np.finfo(np.float32).max, 65504, 64
-_MASKED, _BOUNDLESS = -1e8, 1e30
+_MASKED, _BOUNDLESS = -1e8, 1e18
 _ON_CPU: tuple[Engine, ...] = ("builtin", "xnnpack")
 
 
@@ -96,9 +96,11 @@ class Oracle:
         if bit not in self._spreads:
             graph, expected = self.original.graphs[0], self.before("builtin").outputs
             rng = np.random.default_rng(0)
+            given = zip(graph.inputs, self.samples[0], strict=True)
+            is_resized = any(x.shape != value.shape for x, value in given)
             runs = [
                 self.litert.run(
-                    shaken_model(self.original, bit, rng),
+                    shaken_model(self.original, bit, rng, is_resized),
                     [shaken_sample(graph, sample, bit, rng) for sample in self.samples],
                     "builtin",
                 )
@@ -140,7 +142,7 @@ class Oracle:
         runs = [self.before(engine).outputs[number : number + 1] for engine in _ON_CPU]
         answers = [y for run in runs for answer in run for y in answer if y.dtype.kind == "f"]
         is_met = any(np.any(np.abs(x) >= _LARGEST) for x in self._values_behind(number))
-        return is_met and not all(np.all(np.abs(y) < _LARGEST) for y in answers)
+        return is_met and not (all(runs) and all(np.all(np.abs(y) < _BOUNDLESS) for y in answers))
 
     def _fits_float16(self, number: int) -> bool:
         """A mask is meant to be out of range, and any large number can stand for it."""

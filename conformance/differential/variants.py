@@ -57,6 +57,8 @@ def _other_size(n: Net, text: str) -> str:
 
 
 def _other_batch(n: Net, text: str) -> str:
+    if "VAR_HANDLE" in text:  # whose first value would keep its shape
+        return text
     return re.sub(r"(?<!const\()\b([fiu]\d+|bool)\[1,", rf"\1[{n.pick(2, 3)},", text)
 
 

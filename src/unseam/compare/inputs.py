@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from unseam.compare.error import MASK
 from unseam.compare.roles import index_count, is_mask, steers
 from unseam.ir import Array, DType, Graph, Shape, Tensor
 from unseam.ir.ranges import Interval
@@ -162,8 +163,9 @@ def _quantised(
 
 
 def _finite(bounds: Interval) -> Interval:
-    """An open end closes at 1, or 1 past the other end."""
+    """An open end closes at 1, or 1 past the other end. One that only a mask reaches is open."""
     low, high = bounds
+    low = -math.inf if low <= MASK < high else low
     return (
         low if math.isfinite(low) else min(-1.0, high - 1),
         high if math.isfinite(high) else max(1.0, low + 1),

@@ -1,11 +1,14 @@
 import math
 
+import numpy as np
+
 from unseam.ir import Builder, Op, Tensor
 from unseam.rewrites.float16.building import at_any_size, unless_zero
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
 from unseam.targets.float16.guards import OP_TYPES, Guard, guarded_quotient, weak_guard
 from unseam.targets.float16.numbers import LARGEST, LEAST_NORMAL, readers, scalar
 
+_ROUNDING = 0.005
 _CLIPPED = "p = MINIMUM(MAXIMUM(f32[1, 8], 1e-7), 0.9999999); "
 
 
@@ -32,7 +35,8 @@ def restore_guard(op: Op, b: Builder, context: Context) -> Tensor:
 
     The guard stays as it is, so float32 takes the other branch only at the pole, where `x` is
     exactly `-e`. In float16, an answer that does not fit becomes a large finite number, and so zero
-    over zero is zero.
+    over zero is zero. Where float16 holds a root's guard only roughly, as it does 1e-7, the answer
+    is put in at `g == e` too.
     """
     if op.type == "LOG" and (division := guarded_quotient(op)):
         difference = b.op("SUB", *(b.op("LOG", x) for x in division.inputs))
@@ -48,7 +52,11 @@ def restore_guard(op: Op, b: Builder, context: Context) -> Tensor:
         floor = math.log(least)
         return unless_zero(b, x, y, floor) if guard.ops else b.op("MAXIMUM", y, floor)
     power = -0.5 if op.type == "RSQRT" else need(scalar(op.inputs[1]), "its power is computed")
-    return unless_zero(b, x, y, math.exp(min(power * math.log(least), math.log(LARGEST - 1))))
+    at_guard = math.exp(min(power * math.log(least), math.log(LARGEST - 1)))
+    y = unless_zero(b, x, y, at_guard)
+    held = float(np.float16(least))
+    is_off = held and abs(held / least - 1) > _ROUNDING and at_guard < LARGEST / 2
+    return b.op("SELECT_V2", b.op("EQUAL", x, least), at_guard, y) if is_off else y
 
 
 def _rebuilt(b: Builder, guard: Guard) -> Tensor:

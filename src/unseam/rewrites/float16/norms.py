@@ -219,7 +219,8 @@ def viewed(
             same = [each for each in (x, unshaped(x)) if each.shape == like.shape]
             return (same[0] if same else b.reshape(unshaped(x), like.shape)), axes
     require(not x.is_dynamic, DYNAMIC)
-    require(not all(varies for _, varies in reduced), "its rows have one element")
+    if all(varies for _, varies in reduced):
+        reduced += ((1, False),)  # rows of one element
     padded = [(1, True)] * (RANK - len(reduced)) + list(reduced)
     axes = [axis for axis, (_, varies) in enumerate(padded) if not varies]
     return b.reshape(unshaped(x), [size for size, _ in padded]), axes

@@ -65,5 +65,7 @@ CHECKS = [
     fusions.merged_factor.on("ADD MUL"),
     fusions.merged_past_float16.on("MUL"),
     buffers.oversized_buffer.on(SUPPORTED),
+    buffers.shared_cast.on("CAST"),
+    buffers.float_bits.on("BITCAST"),
     buffers.repeated_output.on(SUPPORTED),
 ]

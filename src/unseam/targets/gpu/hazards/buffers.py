@@ -8,6 +8,7 @@ from unseam.targets.gpu import merging, view
 from unseam.targets.rule import Effect, Example, rule
 
 _LARGEST_BINDING = 128 * 2**20
+_CAST = "y = CAST(i32[1, 2, 2, 4], out_data_type=f32); return {}"
 
 
 @rule(
@@ -59,3 +60,37 @@ def repeated_output(op: Op) -> Iterator[str]:
     """
     if op.graph and any(op.graph.outputs.count(tensor) > 1 for tensor in op.outputs):
         yield "only the last of the outputs that it stands for is written"
+
+
+@rule(
+    "HALF102",
+    "cast that is both read and handed out",
+    Effect.HAZARD,
+    example=Example("gpu", _CAST.format("TANH(y)"), _CAST.format("TANH(y), y"), ([1, 2, -3],)),
+)
+def shared_cast(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
+    """In float16, a CAST to float gives zeros if its result leaves the GPU and is read there too.
+
+    Put an op that changes nothing after it, such as a SUB of zero.
+    """
+    y = op.output
+    is_read = any(reader in delegated for reader in y.consumers)
+    if y.dtype is DType.FLOAT32 and is_read and merging.leaves_gpu(y, delegated):
+        yield "its result is zero in float16"
+
+
+@rule(
+    "HALF103",
+    "bits of a float",
+    Effect.HAZARD,
+    example=Example(
+        "gpu", "BITCAST(i32[1, 4], out=u32[1, 4])", "BITCAST(f32[1, 4], out=i32[1, 4])", ([1.1, 3],)
+    ),
+)
+def float_bits(op: Op) -> Iterator[str]:
+    """In float16 a float32 has lost most of its bits by the time that a BITCAST reads them.
+
+    The op has to stay on the CPU.
+    """
+    if (op.inputs[0].dtype is DType.FLOAT32) != (op.output.dtype is DType.FLOAT32):
+        yield "float16 does not hold the bits of a float32"
