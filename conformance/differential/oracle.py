@@ -142,6 +142,8 @@ class Oracle:
         runs = [self.before(engine).outputs[number : number + 1] for engine in _ON_CPU]
         answers = [y for run in runs for answer in run for y in answer if y.dtype.kind == "f"]
         is_met = any(np.any(np.abs(x) >= _LARGEST) for x in self._values_behind(number))
+        if is_met and self.original.callees():  # what they make of it cannot be seen
+            return True
         return is_met and not (all(runs) and all(np.all(np.abs(y) < _BOUNDLESS) for y in answers))
 
     def _fits_float16(self, number: int) -> bool:

@@ -121,6 +121,9 @@ def _require_true_shapes(graph: Graph) -> None:
             raise ValueError("a result has no name")
         if any(size < 1 for y in op.outputs for size in y.shape):
             raise ValueError("a result is empty")
+        order = op.inputs[1].ints() if op.type == "TRANSPOSE" else None
+        if order and len(set(order)) < len(order):
+            raise ValueError("an axis is repeated")
         if any(x.is_dynamic for x in op.tensors):
             continue
         try:

@@ -101,3 +101,19 @@ def test_a_shift_is_folded_for_float16_only_after_a_layer_norm(litert, source, i
     model = fixed(litert, NORM + LAYER.format(source), "gpu").model
     (layer,) = (op for op in model.ops() if op.type == "FULLY_CONNECTED")
     assert (layer.inputs[0].producer.type != "ADD") == is_folded
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("op_type", "sign"), [("REDUCE_MAX", 1), ("REDUCE_MIN", -1)])
+def test_an_extreme_of_sums_is_a_sum(litert, op_type, sign):
+    text = f"{op_type}(ADD(f32[1, 2, 2, 4], f32[1, 2, 2, 4]), [1, 2], keep_dims=True)"
+    ones = np.ones((1, 2, 2, 4)) * sign
+    for inputs in ([2 * ones, -5 * ones], [-5 * ones, 2 * ones]):
+        (answer,) = on_the_gpu(litert, text, inputs)
+        assert answer.ravel().tolist() == [-3 * sign] * 4
+
+
+def test_folding_leaves_no_output_that_xnnpack_takes_for_weights(litert):
+    text = "return ABS(f32[2]), DEQUANTIZE(QUANTIZE(NEG([1.0, 2.0]), out=i8[2](0.5)))"
+    _, answer = assert_answers_kept(litert, text, [[1, 2]], "nnapi")
+    assert answer.tolist() == [-1, -2]

@@ -42,6 +42,10 @@ def fold_constants(op: Op, b: Builder, context: Context) -> list[Tensor]:
     require(all(map(_is_known, op.inputs)), "an operand is computed at run time")
     require(op.outputs and is_pure(op) and not op.subgraphs, "it does more than compute")
     require(all(tensor.dtype.bits for tensor in op.outputs), "its result cannot be stored")
+    # XNNPACK, the CPU's default, takes that for weights to unpack, and never writes the output.
+    readers = (reader for y in op.outputs for reader in y.consumers if reader.type == "DEQUANTIZE")
+    handed_out = any(each.graph and each.output in each.graph.outputs for each in readers)
+    require(not handed_out, "an output would be a DEQUANTIZE of a constant")
     troubled = bool(context.findings(op))
     stored = sum(len((stored_source(tensor) or tensor).data or b"") for tensor in op.inputs)
     growth = _result_bytes(op) - stored

@@ -16,7 +16,7 @@ from unseam.targets.target import EVERYTHING
     "shield-output",
     Exactness.EXACT,
     on=None,
-    clears="HAZ106 HAZ110 HAZ111 HALF102",
+    clears="HAZ106 HAZ110 HAZ111 HAZ143 HALF102",
     dynamic=True,
     order=70,
     examples=[

@@ -63,6 +63,7 @@ CHECKS = [
     fusions.merged_padding.on("CONCATENATION PAD PADV2"),
     fusions.unwritten_part.on(BINARY),
     fusions.merged_factor.on("ADD MUL"),
+    fusions.merged_sum.on("ADD"),
     fusions.merged_past_float16.on("MUL"),
     buffers.oversized_buffer.on(SUPPORTED),
     buffers.shared_cast.on("CAST"),

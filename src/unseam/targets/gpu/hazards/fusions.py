@@ -24,6 +24,7 @@ _POOL = (
     "y = PAD(f32[1, 4, 4, 4], [[0, 0], [1, 1], [1, 1], [0, 0]])\n"
     "AVERAGE_POOL_2D({}, filter_height=3, filter_width=3, padding='VALID')"
 )
+_EXTREME = "y = ADD(f32[1, 8, 4, 4], f32[1, 8, 4, 4])\nREDUCE_MAX({}, [3], keep_dims=True)"
 _GATE = "a, b = SPLIT(1, f32[1, 16], num_splits=2)\nMUL(GELU(a), {})"
 _FILLED = "PADV2(f32[1, 2, 3, 4], [[0, 0], [1, 0], [0, 0], [0, 0]], {})"
 _SCALE = (
@@ -148,6 +149,24 @@ def largest_merged_weight(run: list[Op]) -> float:
             first = source.value.ravel()[:_MOST_WEIGHTS].astype(np.float64)
             largest *= float(np.abs(first).max() * scale)
     return largest
+
+
+@rule(
+    "HAZ143",
+    "sum merged into a maximum or a minimum",
+    Effect.HAZARD,
+    example=Example("gpu", _EXTREME.format("SUB(y, 0.0)"), _EXTREME.format("y")),
+)
+def merged_sum(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
+    """The GPU adds inside the reduction after this op, whose search starts from one operand alone.
+
+    That value wins wherever it lies beyond all the sums. Put an op that changes nothing in between,
+    such as a SUB of zero.
+    """
+    reader = merging.sole_reader(op.output, delegated)
+    is_extreme = reader is not None and reader.type in ("REDUCE_MAX", "REDUCE_MIN")
+    if reader and is_extreme and merging.merges(op, reader, delegated):
+        yield f"the {reader.type} after it can give an operand in the place of a sum"
 
 
 @rule(
