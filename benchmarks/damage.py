@@ -26,7 +26,7 @@ from unseam.ir.values import quantize, real_value, stored_source
 from unseam.tflite import read_model, write_model
 
 _MOST_OPERATIONS = 4 * 10**8  # of a model that is used by default, so that a run takes minutes
-_UNSEEN = [Kind.NOISE, Kind.POSITIVE, Kind.SMOOTH, Kind.LARGE, Kind.TINY] * 3
+_UNSEEN = [Kind.NOISE, Kind.POSITIVE, Kind.SMOOTH, Kind.LARGE, Kind.TINY] * 3 + [Kind.ZEROS]
 
 Edit: TypeAlias = tuple[Op, Tensor, Array]  # an op, a constant behind it, and its new real values
 

@@ -48,6 +48,7 @@ class Entry:
     cpu: Runner
     tolerance: Tolerance
     _trials: dict[tuple[Model, Engine], Trial] = field(default_factory=dict, init=False)
+    _originals: dict[Engine, Verdict | None] = field(default_factory=dict, init=False)
 
     @cached_property
     def samples(self) -> list[Sample]:
@@ -113,27 +114,38 @@ class Entry:
         comparison = Comparison(self._judge, pair, runner.evaluate, runner.precision, usual)
         actual = list(map(pair.in_order, run.outputs))
         verdict = comparison.verdict(actual)
-        if engine == "gpu16" and not verdict.passed:
-            verdict = comparison.verdict(actual, self._beyond_float16(pair, verdict))
+        if (
+            engine in ON_GPU
+            and not verdict.passed
+            and (unfair := self._unfair(pair, engine, verdict))
+        ):
+            verdict = comparison.verdict(actual, unfair)
         if not verdict.passed and usual != self.tolerance:
             lenient = replace(comparison, tolerance=self.tolerance).verdict(actual)
             verdict = lenient if lenient.passed else verdict
         return Trial(self, pair, engine, run, verdict)
 
-    def _beyond_float16(self, pair: Pair, verdict: Verdict) -> list[int]:
+    def _unfair(self, pair: Pair, engine: Engine, verdict: Verdict) -> list[int]:
         """The extreme inputs that the original does not survive either, so that no app has them.
 
-        Values in the hundreds and thousands also overflow any honest product of two of them. They
-        count only where all that the original computes from them would fit.
+        In float32 only the most extreme kind is in question. In float16, values in the hundreds
+        overflow any honest product of two, so they count only where the original's values fit.
         """
-        extremes = [number for number, probe in enumerate(self.probes) if probe.is_extreme]
+        half = engine == "gpu16"
+        extremes = [
+            number
+            for number, probe in enumerate(self.probes)
+            if (probe.is_extreme if half else probe.kind is Kind.MIXED)
+        ]
         if pair.is_one_model or all(verdict.by_sample[number] <= 1 for number in extremes):
             return extremes
-        before = self._original_in_float16
+        before = self._original_on(engine)
         return [
             number
             for number in extremes
-            if not before or before.by_sample[number] > 1 or self._overflows(self.probes[number])
+            if not before
+            or before.by_sample[number] > 1
+            or (half and self._overflows(self.probes[number]))
         ]
 
     def _overflows(self, probe: Probe) -> bool:
@@ -147,12 +159,15 @@ class Entry:
         reals = (each for each in values.values() if is_real(each))
         return any((np.abs(each[each.real > MASK]) > FLOAT16_MAX).any() for each in reals)
 
-    @cached_property
-    def _original_in_float16(self) -> Verdict | None:
-        runner, side = self.cpu.on("gpu16"), self.reference
-        run = runner.run(side.model, self.samples, side.graph)
-        comparison = Comparison(self._judge, Pair(side, side), runner.evaluate, runner.precision)
-        return None if run.failure else comparison.verdict(run.outputs)
+    def _original_on(self, engine: Engine) -> Verdict | None:
+        if engine not in self._originals:
+            runner, side = self.cpu.on(engine), self.reference
+            run = runner.run(side.model, self.samples, side.graph)
+            comparison = Comparison(
+                self._judge, Pair(side, side), runner.evaluate, runner.precision
+            )
+            self._originals[engine] = None if run.failure else comparison.verdict(run.outputs)
+        return self._originals[engine]
 
 
 def reference_entries(

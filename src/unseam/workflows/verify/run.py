@@ -109,7 +109,9 @@ def verify(
         examiner = Examiner(engine, reference, limits, task, destination, not outputs_only, tell)
         results, skipped = [], dict[str | None, NoReference]()
         for pair in chosen:
-            data = given.get(pair) or sampling.drawn(pair, reference)
+            data = given.get(pair) or sampling.drawn(
+                pair, reference, engine.is_stock_cpu and reference.is_stock_cpu
+            )
             try:
                 results.append(examiner.result(pair, data, pair not in given, known.get(pair)))
             except NoReference as reason:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from unseam.backends import Sample
 from unseam.compare.dataset import Dataset, load_dataset
+from unseam.compare.inputs import Kind
 from unseam.compare.pairing import Pair
 from unseam.compare.pictures import Preparation
 from unseam.compare.probes import Probe, draw_probes, runnable
@@ -43,8 +44,10 @@ class Sampling:
             raise refusals[0]
         return found
 
-    def drawn(self, pair: Pair, reference: Runner) -> Dataset:
+    def drawn(self, pair: Pair, reference: Runner, on_cpu: bool) -> Dataset:
+        """An accelerator is not asked for values in the thousands."""
         probes = drawn_probes(pair, reference, self.shapes, only=bool(self.shapes))
+        probes = [probe for probe in probes if on_cpu or probe.kind is not Kind.MIXED] or probes
         data = Dataset.of([probe.sample for probe in probes], [probe.name for probe in probes])
         return replace(data, extremes={n for n, probe in enumerate(probes) if probe.is_extreme})
 
