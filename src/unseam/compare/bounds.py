@@ -136,6 +136,10 @@ def _gaps(expected: Array, actual: Array, precision: Precision) -> Array:
     with np.errstate(all="ignore"):
         gaps = np.abs(expected.astype(np.promote_types(expected.dtype, np.float64)) - actual)
     free = ~np.isfinite(expected)
+    if expected.dtype == np.float32:  # LiteRT's own arithmetic turns an infinity into this
+        free |= (np.abs(expected) == np.finfo(np.float32).max) & (
+            actual == np.copysign(np.inf, expected)
+        )
     if precision.is_half:  # one mask does as well as another
         free |= (expected.real <= MASK) & (actual.real <= FLOAT16_MASK)
     return np.where(free, 0, np.where(np.isfinite(gaps), gaps, np.inf))

@@ -64,7 +64,11 @@ def runnable(
 ) -> list[Probe]:
     """Without those on which the reference fails or gives a NaN, as a logarithm would."""
 
+    several_sizes = len({tuple(value.shape for value in probe.sample) for probe in probes}) > 1
+
     def is_a_number(answer: Sample) -> bool:
+        if several_sizes and not any(value.size for value in answer):
+            return False  # a size too small for the model
         return not any(np.isnan(value).any() for value in answer if value.dtype.kind == "f")
 
     answers = run([probe.sample for probe in probes])

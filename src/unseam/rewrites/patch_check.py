@@ -59,6 +59,12 @@ def check_patch(patch: Patch, litert: LiteRT, tolerance: Tolerance) -> Checked:
     verdict = judge.verdict(actual, tolerance=tolerance)
     if not verdict.passed and (overflowed := _overflowed(litert, before, samples, expected)):
         verdict = judge.verdict(actual, tolerance=tolerance, excused=overflowed)
+    if not verdict.passed and after.graphs[0].op_count == 1:  # that kernel's own rounding is fine
+        other = Judge(after.graphs[0], samples, actual, evaluate).verdict(expected)
+        finite = all(
+            np.isfinite(b[np.isfinite(a)]).all() for a, b in _pairs(expected, actual) if is_real(a)
+        )
+        verdict = other if other.passed and finite else verdict
     if not verdict.passed:
         return Checked(f"it is off by {verdict.error:.2g}, limit {verdict.limit:.2g}")
     if patch.exactness is Exactness.ROUNDING and not _keeps_poles(expected, actual):

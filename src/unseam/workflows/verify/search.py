@@ -25,6 +25,9 @@ _STRETCH = 32  # ops tried at a time
 _SHORT = 8  # and how few are no longer halved
 _LEAD_IN = 10  # earlier ops that go with them: a fused normalisation is nearly as long
 _MOST_SUSPECTS = 32
+_COARSE_MARGIN = (
+    3.0  # among hundreds of quantised pieces, some stray past the usual bound by chance
+)
 
 
 @dataclass
@@ -43,6 +46,7 @@ class _Trial:
     piece: Piece
     samples: list[Sample]
     verdict: Verdict | None  # None if the back end fails on it
+    margin: float = 1.0  # the excess at which it is a fault
 
 
 @dataclass
@@ -100,7 +104,7 @@ class Search:
             return Evidence(piece, piece.ops[-1], math.inf, 0.0, trial.samples)
         for tensor, found in zip(piece.outputs, verdict.outputs, strict=True):
             # A strict tolerance can fail a model, but cannot make a fault out of rounding.
-            if found.excess > 1 and found.error >= (self.tolerance.error or 0):
+            if found.excess > trial.margin and found.error >= (self.tolerance.error or 0):
                 assert tensor.producer
                 samples = [trial.samples[number] for number in verdict.worst_first()]
                 return Evidence(piece, tensor.producer, found.error, verdict.limit, samples)
@@ -189,4 +193,5 @@ class Search:
         if judge.is_coarse and not (differs or self.outputs_are_wrong):
             return None
         verdict = judge.verdict(actual.outputs, precision)
-        return _Trial(piece, samples, verdict) if differs or not verdict.passed else None
+        margin = _COARSE_MARGIN if judge.is_coarse and len(ops) > 1 else 1.0
+        return _Trial(piece, samples, verdict, margin) if differs or not verdict.passed else None

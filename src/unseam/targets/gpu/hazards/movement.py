@@ -240,7 +240,7 @@ _UNPOOL = f"CUSTOM(y, places, code='MaxUnpooling2D', options={_WINDOW!r}, out=f3
     Effect.HAZARD,
     example=Example(
         "gpu",
-        "MAX_POOL_2D(TANH(f32[1, 2, 2, 4]), filter_height=2, filter_width=2, stride_h=2, stride_w=2)",
+        "REDUCE_MAX(f32[1, 2, 2, 4], [1, 2], keep_dims=True)",
         _ARGMAX_POOL + _UNPOOL,
         inputs=[[0] * 4 + [1] * 12],
     ),
