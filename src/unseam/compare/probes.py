@@ -19,6 +19,7 @@ _SEQUENCE = 48  # ordinary calls of a model with state, which may need that many
 _MOST_INDEX_CALLS = 128
 # For an open batch, and for the other open dimensions. Networks that halve a picture need 64.
 _SIZES = ((2, 7), (3, 64), (1, 301))
+_LONG = 4096
 _MOST_ELEMENTS = 2**20  # in the inputs, at another size
 
 
@@ -60,24 +61,44 @@ def draw_probes(
 
 
 def runnable(
-    probes: list[Probe], run: Callable[[list[Sample]], list[Sample] | None]
+    probes: list[Probe], run: Callable[[list[Sample]], list[Sample] | None], graph: Graph
 ) -> list[Probe]:
-    """Without those on which the reference fails or gives a NaN, as a logarithm would."""
+    """Without those on which the reference fails or gives a NaN, as a logarithm would.
 
-    several_sizes = len({tuple(value.shape for value in probe.sample) for probe in probes}) > 1
+    If no size suits a dynamic graph, a long one may: a spectrogram needs a whole window of sound.
+    """
+    ran = _answered(probes, run, graph)
+    several_sizes = len({tuple(value.shape for value in each.sample) for each in probes}) > 1
+    if not ran and several_sizes and probes[0].kind and (sizes := _long_sizes(graph)):
+        ran = _answered([_probe(graph, kind, sizes) for kind in Kind], run, graph)
+    return [probe for probe, is_a_number in ran if is_a_number] or [p for p, _ in ran] or probes[:1]
 
-    def is_a_number(answer: Sample) -> bool:
-        if several_sizes and not any(value.size for value in answer):
-            return False  # a size too small for the model
-        return not any(np.isnan(value).any() for value in answer if value.dtype.kind == "f")
 
+def _answered(
+    probes: list[Probe], run: Callable[[list[Sample]], list[Sample] | None], graph: Graph
+) -> list[tuple[Probe, bool]]:
+    """Each with whether its answer is free of NaN. An empty one means that a size is too small."""
     answers = run([probe.sample for probe in probes])
     if answers is None:
         alone = [(probe, run([probe.sample])) for probe in probes]
         ran = [(probe, found[0]) for probe, found in alone if found]
     else:
         ran = list(zip(probes, answers, strict=True))
-    return [p for p, answer in ran if is_a_number(answer)] or [p for p, _ in ran] or probes[:1]
+    is_static = not any(x.is_dynamic for x in graph.inputs)
+    return [
+        (probe, not any(np.isnan(y).any() for y in answer if y.dtype.kind == "f"))
+        for probe, answer in ran
+        if is_static or any(y.size for y in answer)
+    ]
+
+
+def _long_sizes(graph: Graph) -> dict[str, Shape]:
+    return {
+        x.name: (*x.shape[:axis], _LONG, *x.shape[axis + 1 :])
+        for x in graph.inputs
+        if x.signature and x.is_dynamic and x.size * _LONG <= _MOST_ELEMENTS
+        for axis in [max(n for n, size in enumerate(x.signature) if size < 0)]
+    }
 
 
 def resized_probes(graph: Graph) -> list[list[Probe]]:

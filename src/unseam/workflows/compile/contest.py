@@ -45,10 +45,10 @@ class Contest:
             found = self._answers(route, samples)
             return None if isinstance(found, str) else found
 
-        samples = [probe.sample for probe in runnable(probes, run)]
+        graph = self._original.model.entry_graphs[route.schedule.entry]
+        samples = [probe.sample for probe in runnable(probes, run, graph)]
         if isinstance(expected := self._answers(route, samples), str):
             return expected
-        graph = self._original.model.entry_graphs[route.schedule.entry]
         self.judge = Judge(graph, samples, expected, cpu)
         return None
 
