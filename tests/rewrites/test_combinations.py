@@ -117,3 +117,10 @@ def test_folding_leaves_no_output_that_xnnpack_takes_for_weights(litert):
     text = "return ABS(f32[2]), DEQUANTIZE(QUANTIZE(NEG([1.0, 2.0]), out=i8[2](0.5)))"
     _, answer = assert_answers_kept(litert, text, [[1, 2]], "nnapi")
     assert answer.tolist() == [-1, -2]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("part", "abcd")
+def test_a_step_of_mish_can_be_an_output(litert, part):
+    text = "x = f32[1, 1, 1, 4]; a = EXP(x); b = ADD(a, 1.0); c = LOG(b); d = TANH(c)"
+    on_the_gpu(litert, f"{text}; return MUL(x, d), {part}", [[[[[-1, 0, 1, 2]]]]])

@@ -31,4 +31,5 @@ def test_hazards_are_on_the_wrong_models(path):
     # Rounding drifts through a quantised model, and an ARG_MAX or NMS can turn it into a jump.
     limit = 0.3 if is_quantised(model) else 1e-3
     jumps = any(op.label in ("ARG_MAX", "TFLite_Detection_PostProcess") for op in model.ops())
-    assert bool(plan.hazards) == (measured["error_vs_cpu"] > limit and not jumps)
+    hazards = [op for op in plan.hazards if op.type != "ARG_MAX"]  # which are wrong only on ties
+    assert bool(hazards) == (measured["error_vs_cpu"] > limit and not jumps)

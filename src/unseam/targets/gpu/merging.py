@@ -15,6 +15,7 @@ _WINDOWED = POOLS | opset.names("CONV_2D DEPTHWISE_CONV_2D")
 _REDUCTIONS = opset.names("MEAN REDUCE_MAX REDUCE_MIN REDUCE_PROD SUM")
 _LONGEST_RUN = 16  # keeps the rules linear
 _NORMALISATION = ("MEAN", "SUB", "SQUARE", "MEAN", "ADD", "RSQRT", "MUL")
+_MISH = ("EXP", "ADD", "LOG", "TANH", "MUL")
 _WEIGHTED = opset.names("BATCH_MATMUL CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV")
 
 
@@ -70,6 +71,23 @@ def is_inside_normalisation(op: Op, delegated: Container[Op]) -> bool:
         computed = list(filter(view.is_computed, start.inputs))
         start = computed[-1].producer if computed else None
     return False
+
+
+def is_inside_mish(op: Op, delegated: Container[Op]) -> bool:
+    """Whether the op is one of the first four of `x * TANH(LOG(EXP(x) + 1))`."""
+    if op.type not in _MISH[:-1]:
+        return False
+    current: Op | None = op
+    for kind in _MISH[_MISH.index(op.type) + 1 :]:
+        current = current and sole_reader(current.output, delegated)
+        if current is None or current.type != kind:
+            return False
+    start: Op | None = op
+    for kind in reversed(_MISH[: _MISH.index(op.type)]):
+        start = start and next(filter(view.is_computed, start.inputs), start.inputs[0]).producer
+        if start is None or start.type != kind:
+            return False
+    return bool(start and current and start.inputs[0] in current.inputs)
 
 
 def _normalisation_from(mean: Op, delegated: Container[Op]) -> list[Op]:

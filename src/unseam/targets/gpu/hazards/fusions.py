@@ -43,8 +43,8 @@ def lost_result(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
 
     But that tensor is an output, or an op on the CPU reads it. Merged pairs include an ADD and a
     reduction, a convolution and a MUL or ADD by a constant, a PAD and a convolution, and the steps
-    of a layer normalisation. Hand out a copy instead, made by a RESHAPE to the same shape: with one
-    more reader, nothing is merged.
+    of a layer normalisation or of Mish. Hand out a copy instead, made by a RESHAPE to the same
+    shape: with one more reader, nothing is merged.
     """
     if op in delegated and op.outputs and merging.leaves_gpu(op.output, delegated):
         if widens_float16(op):
@@ -54,6 +54,8 @@ def lost_result(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
             yield f"merged with the {reader.type} after it, though its result leaves the GPU"
         elif merging.is_inside_normalisation(op, delegated):
             yield "merged into a layer normalisation, though its result leaves the GPU"
+        elif merging.is_inside_mish(op, delegated):
+            yield "merged into a Mish activation, though its result leaves the GPU"
 
 
 @rule(
