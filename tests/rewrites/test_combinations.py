@@ -124,3 +124,12 @@ def test_folding_leaves_no_output_that_xnnpack_takes_for_weights(litert):
 def test_a_step_of_mish_can_be_an_output(litert, part):
     text = "x = f32[1, 1, 1, 4]; a = EXP(x); b = ADD(a, 1.0); c = LOG(b); d = TANH(c)"
     on_the_gpu(litert, f"{text}; return MUL(x, d), {part}", [[[[[-1, 0, 1, 2]]]]])
+
+
+@pytest.mark.gpu
+def test_equal_quantised_values_still_tie(litert):
+    text = "ARG_MIN(i8[1, 2, 6, 3](0.0179, -13), [2], output_type=i32)"
+    inputs = [np.full((1, 2, 6, 3), 127)]
+    on_the_gpu(litert, text, inputs)
+    (answer,) = assert_answers_kept(litert, text, inputs, on=("builtin",))
+    assert not answer.any()

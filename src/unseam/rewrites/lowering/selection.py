@@ -109,8 +109,8 @@ def arg_min_as_arg_max(op: Op, b: Builder, context: Context) -> Tensor:
     trial.op("ARG_MAX", Tensor("", DType.FLOAT32, shape), axis, output_type=I32)
     if _is_tied_wrongly(trial.ops[0], context):
         require(not x.signature or x.signature[axis[0]] >= 0, DYNAMIC)
-        return _first_extreme(op, b, as_float32(b, x))
-    return b.op("ARG_MAX", b.op("NEG", as_float32(b, x)), axis, **op.options)
+        return _first_extreme(op, b, _comparable(b, x))
+    return b.op("ARG_MAX", b.op("NEG", _comparable(b, x)), axis, **op.options)
 
 
 @rewrite(
@@ -138,9 +138,18 @@ def integer_arg_extreme(op: Op, b: Builder, context: Context) -> Tensor:
     require(x.size, "it is empty")
     if x.dtype.is_float or x.quantization:
         require(_is_tied_wrongly(op, context), "it does not compare plain int32 or bool")
-        return _first_extreme(op, b, as_float32(b, x))
+        return _first_extreme(op, b, _comparable(b, x))
     require(x.dtype in (I32, DType.BOOL), "it does not compare plain int32 or bool")
     return _first_extreme(op, b, as_int32(b, x))
+
+
+def _comparable(b: Builder, x: Tensor) -> Tensor:
+    """Floats that tie where `x` does. DEQUANTIZE rounds a tensor's last elements another way."""
+    real = as_float32(b, x)
+    if not (x.quantization and x.quantization.per_tensor and x.dtype.bits == 8):
+        return real
+    steps = b.op("ADD", b.op("DIV", real, float(x.quantization.scale[0])), 0.5)
+    return b.op("FLOOR", steps)
 
 
 def _is_tied_wrongly(op: Op, context: Context) -> bool:
