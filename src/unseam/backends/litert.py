@@ -13,7 +13,7 @@ from unseam.backends.process import ChildProcess
 from unseam.backends.protocol import ON_GPU, Call, Engine, Entry, Observation, Run
 from unseam.compare.inputs import Sample, zeros
 from unseam.errors import UnseamError
-from unseam.ir import Buffer, Graph, Model
+from unseam.ir import Buffer, Graph, Model, Shape
 from unseam.ir.copying import copy_model
 from unseam.ir.text import parse
 from unseam.tflite.writer import stream
@@ -51,7 +51,10 @@ class LiteRT:
         """
         graph = graph or model.graphs[0]
         if engine in ON_GPU and samples:
-            model, graph = self._with_output_shapes(model, graph, samples[0])
+            sizes = [list(alike) for _, alike in itertools.groupby(samples, _shapes)]
+            if len(sizes) > 1:  # a compiled model takes one
+                return Run.joined([self.run(model, each, engine, graph) for each in sizes])
+            model, graph = self._with_real_shapes(model, graph, samples[0])
         call = call_for(model, graph, samples)
         with self.as_file(model) as path:
             if engine not in ON_GPU:
@@ -64,16 +67,18 @@ class LiteRT:
             self._child.stop()  # a failed run can leave the shared GPU device unusable
         return Run(reply.value or [], observation.failure or reply.failure, observation)
 
-    def _with_output_shapes(
-        self, model: Model, graph: Graph, sample: Sample
-    ) -> tuple[Model, Graph]:
-        """CompiledModel sizes an output's buffer from the file, and cuts a larger result short.
+    def _with_real_shapes(self, model: Model, graph: Graph, sample: Sample) -> tuple[Model, Graph]:
+        """CompiledModel sizes its buffers from the file, and cuts a larger result short.
 
-        Converters leave out the shapes of a custom op's results, such as a detector's boxes.
+        The file gives a dynamic input a placeholder, and a custom op's results, such as a
+        detector's boxes, often no shape at all.
         """
-        makers = [None if tensor.rank else tensor.producer for tensor in graph.outputs]
-        unshaped = [place for place, op in enumerate(makers) if op and op.type == "CUSTOM"]
-        if not unshaped or model.unknown_fields:
+        resized = any(v.shape != x.shape for v, x in zip(sample, graph.inputs, strict=False))
+        makers = (y.producer for y in graph.outputs if not y.rank)
+        if (
+            not (resized or any(op and op.type == "CUSTOM" for op in makers))
+            or model.unknown_fields
+        ):
             return model, graph
         on_cpu = self.run(model, [sample], "xnnpack", graph)
         if on_cpu.failure:
@@ -81,8 +86,9 @@ class LiteRT:
         copy = copy_model(model)
         twin = copy.graphs[model.graphs.index(graph)]
         twin.edited = True
-        for place in unshaped:
-            twin.outputs[place].shape = on_cpu.outputs[0][place].shape
+        for tensors, values in ((twin.inputs, sample), (twin.outputs, on_cpu.outputs[0])):
+            for tensor, value in zip(tensors, values, strict=False):
+                tensor.shape = value.shape
         return copy, twin
 
     def run_reference(
@@ -175,6 +181,10 @@ class LiteRT:
         finally:
             with suppress(OSError):
                 path.unlink()
+
+
+def _shapes(sample: Sample) -> list[Shape]:
+    return [value.shape for value in sample]
 
 
 def with_external_weights_inside(model: Model) -> Model:

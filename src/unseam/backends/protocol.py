@@ -71,6 +71,11 @@ class Run:
     failure: str | None = None
     observation: Observation | None = None  # for the GPU, where placement shows only in the log
 
+    @staticmethod
+    def joined(runs: Sequence["Run"]) -> "Run":
+        whole = Run([each for run in runs for each in run.outputs], None, runs[0].observation)
+        return next((run for run in runs if run.failure), whole)
+
     @property
     def timed_out(self) -> bool:
         """By our limit, or by the GPU accelerator's own wait, which a software GPU can outlast."""

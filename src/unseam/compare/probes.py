@@ -163,6 +163,8 @@ def _other_sizes(graph: Graph, calls: int) -> Iterator[dict[str, Shape]]:
             for x in graph.inputs
         }
         elements = sum(map(math.prod, sizes.values()))
-        affordable = elements <= _MOST_ELEMENTS and (not only_batch or elements <= calls * declared)
+        affordable = elements <= _MOST_ELEMENTS and (
+            not only_batch or 4 * elements <= calls * declared
+        )
         if affordable or not number:
             yield sizes

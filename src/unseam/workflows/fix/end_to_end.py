@@ -86,7 +86,7 @@ class EndToEnd:
     ) -> None:
         trial = entry.trial(candidate.model, engine)
         failure = trial.run.failure
-        why = brief(failure or entry.expected.failure or "no sample has the declared shapes")
+        why = brief(failure or entry.expected.failure or "")
         if trial.verdict:
             if engine != entry.cpu.name:
                 findings.add(_TITLES[engine], trial)

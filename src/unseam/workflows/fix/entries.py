@@ -63,8 +63,6 @@ class Entry:
         return Pair(self.reference, Side(model, graph))
 
     def trial(self, model: Model, engine: Engine) -> Trial:
-        if engine in ON_GPU and (fitting := self._at_declared_shapes(model)) is not self:
-            return fitting.trial(model, engine)
         if (model, engine) not in self._trials:
             kept = {
                 key: t for key, t in self._trials.items() if key[0] in (model, self.reference.model)
@@ -86,28 +84,10 @@ class Entry:
         evaluate = self.cpu.on("xnnpack").evaluate
         return Judge(self.reference.graph, self.samples, self.expected.outputs, evaluate)
 
-    @cached_property
-    def _subsets(self) -> dict[tuple[int, ...], "Entry"]:
-        return {tuple(range(len(self.probes))): self}
-
-    def _at_declared_shapes(self, model: Model) -> "Entry":
-        """A compiled GPU model takes no others."""
-        inputs = self.pair(model).inputs
-        kept = tuple(
-            number
-            for number, sample in enumerate(self.samples)
-            if all(
-                not x.is_dynamic or v.shape == x.shape for v, x in zip(sample, inputs, strict=True)
-            )
-        )
-        if kept not in self._subsets:
-            self._subsets[kept] = replace(self, probes=[self.probes[number] for number in kept])
-        return self._subsets[kept]
-
     def _try(self, pair: Pair, engine: Engine) -> Trial:
         runner, tested = self.cpu.on(engine), pair.tested
         run = runner.run(tested.model, list(map(pair.for_tested, self.samples)), tested.graph)
-        if run.failure or not self.probes or self.expected.failure:
+        if run.failure or self.expected.failure:
             return Trial(self, pair, engine, run)
         # A tolerance is for the rewrites: it cannot make a fault out of the GPU's own rounding.
         usual = replace(self.tolerance, error=None) if engine in ON_GPU else self.tolerance

@@ -52,9 +52,7 @@ class Runner:
         graph = graph or model.graphs[0]
         keeps_state = model.has_state or any(len(each) < len(graph.inputs) for each in samples)
         if self.fresh and keeps_state and len(samples) > 1:
-            runs = [self.run(model, [sample], graph) for sample in samples]
-            whole = Run([each for run in runs for each in run.outputs], None, runs[0].observation)
-            return next((run for run in runs if run.failure), whole)
+            return Run.joined([self.run(model, [sample], graph) for sample in samples])
         if self.child:
             with self.litert.as_file(model) as path:
                 entry, call = model.entry_graphs.index(graph), call_for(model, graph, samples)

@@ -45,8 +45,8 @@ class Sampling:
         return found
 
     def drawn(self, pair: Pair, reference: Runner, on_cpu: bool) -> Dataset:
-        """An accelerator is asked for no other sizes, and no values in the thousands."""
-        probes = drawn_probes(pair, reference, self.shapes, only=bool(self.shapes) or not on_cpu)
+        """An accelerator is not asked for values in the thousands."""
+        probes = drawn_probes(pair, reference, self.shapes, only=bool(self.shapes))
         probes = [probe for probe in probes if on_cpu or probe.kind is not Kind.MIXED] or probes
         data = Dataset.of([probe.sample for probe in probes], [probe.name for probe in probes])
         return replace(data, extremes={n for n, probe in enumerate(probes) if probe.is_extreme})
