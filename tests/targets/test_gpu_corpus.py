@@ -27,9 +27,10 @@ def test_placement_is_as_measured(path):
 @pytest.mark.parametrize("path", LOADING, ids=lambda path: path.stem)
 def test_hazards_are_on_the_wrong_models(path):
     measured, model = corpus.stock(path)["gpu"], read_model(path)
-    plan = mirror(model, TARGET)
+    plan = mirror(model, TARGET.in_float32())
     # Rounding drifts through a quantised model, and an ARG_MAX or NMS can turn it into a jump.
     limit = 0.3 if is_quantised(model) else 1e-3
     jumps = any(op.label in ("ARG_MAX", "TFLite_Detection_PostProcess") for op in model.ops())
-    hazards = [op for op in plan.hazards if op.type != "ARG_MAX"]  # which are wrong only on ties
+    # The record has no ties, and no mask that is padded on the left.
+    hazards = [op for op in plan.hazards if op.type not in ("ARG_MAX", "SOFTMAX")]
     assert bool(hazards) == (measured["error_vs_cpu"] > limit and not jumps)

@@ -169,4 +169,8 @@ def floor_by_exact_remainder(op: Op, b: Builder, context: Context) -> Tensor:
     low, tail = quotient - high, divisor - head
     remainder = x - high * head - low * head - high * tail - low * tail
     back = (remainder.op("SIGN") * np.sign(divisor)).op("MINIMUM", 0)
-    return (quotient + back if op.type == "FLOOR_DIV" else remainder - back * divisor).tensor
+    if op.type == "FLOOR_DIV":
+        return (quotient + back).tensor
+    # In float16 a large quotient is not exact, and the remainder must still lie in its range.
+    wrapped = (remainder - back * divisor).op("MINIMUM", np.maximum(divisor, 0))
+    return wrapped.op("MAXIMUM", np.minimum(divisor, 0)).tensor
