@@ -24,6 +24,7 @@ Evaluate: TypeAlias = Callable[[Model, list[Sample]], list[Sample] | None]
 """Runs a model's first graph on the CPU, one call after another. None if that fails."""
 
 _COPIES = 8
+_CAPS = (1e30, 1e38)
 _MOST_ADDED_NOISE = 0.1  # of an output, for what quantising a float model may cost
 _MOST_SAMPLES = 64  # on which noise is found, unless the graph keeps state
 
@@ -183,10 +184,10 @@ class Judge:
             in_float = self.cpu(InFloat(self.graph).model(), samples)
             widen, truth = in_float is not None, in_float or truth
         if any(map(can_overflow, self.graph.ops)) and truth:
-            capped = self.cpu(Capped(self.graph, widen).model(), samples) or truth
-            truth = [
-                list(map(_unless_overflowed, *each)) for each in zip(truth, capped, strict=True)
-            ]
+            low, high = (self.cpu(Capped(self.graph, widen, cap).model(), samples) for cap in _CAPS)
+            if low and high:
+                sides = zip(truth, low, high, strict=True)
+                truth = [list(map(_unless_overflowed, *each)) for each in sides]
         copies: list[list[Sample]] = []
         for shaped in (True, False):
             while len(copies) < _COPIES:
@@ -239,10 +240,10 @@ def _deviation(disturbed: Array, exact: Array) -> Array:
     return np.asarray(deviation * min(_MOST_ADDED_NOISE * signal / size, 1) if size else deviation)
 
 
-def _unless_overflowed(exact: Array, capped: Array) -> Array:
-    if not is_real(exact) or exact.shape != capped.shape:
+def _unless_overflowed(exact: Array, low: Array, high: Array) -> Array:
+    if not (is_real(exact) and exact.shape == low.shape == high.shape):
         return exact
-    return np.where(np.isclose(capped, exact, rtol=1e-2, atol=1e-3), exact, np.nan)
+    return np.where(np.isclose(low, high, rtol=0, atol=1e-12), exact, np.nan)
 
 
 def _step(tensor: Tensor) -> float:

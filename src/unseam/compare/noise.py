@@ -197,14 +197,18 @@ class Disturbed(InFloat):
 
 
 class Capped(InFloat):
-    """With no exponential past 1e30. An answer that this changes rests on an overflow.
+    """With no exponential past `cap`. An answer that a large cap changes rests on an overflow.
 
-    LiteRT's CPU kernels make some number of it: LOG(1 + EXP(200)) is 88 there.
+    LiteRT's CPU kernels make some number of that: LOG(1 + EXP(200)) is 88 there.
     """
+
+    def __init__(self, graph: Graph, widen: bool, cap: float) -> None:
+        super().__init__(graph, widen)
+        self.cap = cap
 
     def result(self, op: Op, original: Tensor, y: Tensor) -> Tensor:
         y = super().result(op, original, y)
-        return self.arithmetic("MINIMUM", y, _LARGEST_SPLIT) if can_overflow(op) else y
+        return self.arithmetic("MINIMUM", y, self.cap) if can_overflow(op) else y
 
 
 def can_overflow(op: Op) -> bool:

@@ -19,12 +19,13 @@ def fix_text(result: FixResult, verbose: bool = False) -> str:
         for name, target in result.targets.items()
         if target.left
     ]
+    healing = [f"  {line}" for line in healing_lines(result)]
     blocks = [
         list(_placements(result)),
         list(quantisation_lines(result.quantization)) if result.quantization else [],
         list(_changes(result.changes)) if result.changes or not result.quantization else [],
         list(_verification(result.verification)),
-        list(_healing(result)),
+        ["Healed:"] * bool(result.verification.healed) + healing,
         *left,
         list(opt_in_lines(result.opt_ins)),
         [printable(note) for note in result.notes],
@@ -71,11 +72,9 @@ def _verification(verification: Verification) -> Iterator[str]:
             yield from (f"  {printable(line)}" for line in lines)
 
 
-def _healing(result: FixResult) -> Iterator[str]:
-    told = Counter(map(healed_words, result.verification.healed))
-    if told:
-        yield "Healed:"
-        yield from (f"  {count:>4} x {printable(words)}" for words, count in told.items())
+def healing_lines(result: FixResult) -> Iterator[str]:
+    told = Counter(map(_healed_words, result.verification.healed))
+    yield from (f"{count} x {printable(words)}" for words, count in told.items())
     drawn = result.verification.inputs == "drawn"
     if drawn and any(h.fault == "float16" and not h.rewrite for h in result.verification.healed):
         yield "If the app never has such inputs, give real ones with --samples."
@@ -83,7 +82,7 @@ def _healing(result: FixResult) -> Iterator[str]:
         yield f"A small model that shows the fault is in {printable(result.reproducer)}."
 
 
-def healed_words(healed: Healed) -> str:
+def _healed_words(healed: Healed) -> str:
     fault = _FAULTS.get(healed.fault, f"known to go wrong ({healed.fault})")
     cure = f"cured by {healed.rewrite}" if healed.rewrite else "kept on the CPU"
     sample = f", given {healed.sample}" if healed.sample else ""

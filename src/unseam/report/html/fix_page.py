@@ -5,7 +5,7 @@ from pathlib import Path, PurePath
 
 from unseam.display import provenance
 from unseam.errors import UnseamError
-from unseam.report.fix_text import file_lines
+from unseam.report.fix_text import file_lines, healing_lines
 from unseam.report.html.document import render
 from unseam.report.html.panels import Panel, Panels
 from unseam.report.quantisation_text import quantisation_lines
@@ -13,6 +13,8 @@ from unseam.report.reasons_text import opt_in_lines
 from unseam.workflows.check import check
 from unseam.workflows.fix.result import FixResult
 from unseam.workflows.summary import Summary
+
+_MAY_DIFFER = ("compute_share", "hazards")  # `check` knows nothing of --precision
 
 
 def fix_page(result: FixResult) -> str:
@@ -36,6 +38,7 @@ def fix_page(result: FixResult) -> str:
         panels=panels.panels,
         tensor_names=panels.tensor_names,
         files=list(file_lines(result)),
+        healing=list(healing_lines(result)),
         opt_ins=list(opt_in_lines(result.opt_ins)),
         quantisation=list(quantisation_lines(result.quantization)) if result.quantization else [],
         notes=result.notes + problems,
@@ -57,5 +60,5 @@ def _placed(
 
 
 def _agree(one: Summary, other: Summary) -> bool:
-    counts = (field.name for field in fields(Summary) if field.name != "compute_share")
+    counts = (field.name for field in fields(Summary) if field.name not in _MAY_DIFFER)
     return all(getattr(one, name) == getattr(other, name) for name in counts)
