@@ -173,17 +173,16 @@ class Search:
             if patch.exactness is not Exactness.EXACT
             if any(is_hybrid(op) or any(map(is_rounded, op.tensors)) for op in patch.before)
         }
-        if not moving:
-            return best
-        plain = self.attempt(best.skip | moving)
-        for name in moving:
-            plain.rewritten.withheld[name] = (
-                "it would move a quantised model's answers, for little gain"
-            )
-        if plain.merit[:-2] > best.merit[:-2]:
-            return best
-        costs = zip(plain.merit[-2:], best.merit[-2:], strict=True)
-        return best if any(old > WORTH_OTHER_ANSWERS * new for old, new in costs) else plain
+        kept = best
+        for name in sorted(moving):
+            plain = self.attempt(kept.skip | {name}) if name in kept.counts else kept
+            costs = zip(plain.merit[-2:], kept.merit[-2:], strict=True)
+            is_missed = any(old > WORTH_OTHER_ANSWERS * new for old, new in costs)
+            if not is_missed and plain.merit[:-2] <= kept.merit[:-2]:
+                kept = plain
+        for name in moving & kept.skip:
+            kept.rewritten.withheld[name] = "it would move a quantised model's answers, for little"
+        return kept
 
     def attempt(
         self, skip: frozenset[str] = frozenset(), forced: frozenset[str] = frozenset()
