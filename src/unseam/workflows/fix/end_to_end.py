@@ -14,6 +14,7 @@ from unseam.workflows.fix.entries import Entry, reference_entries
 from unseam.workflows.fix.findings import Findings
 from unseam.workflows.fix.search import Candidate, Search
 from unseam.workflows.verify.runner import stock
+from unseam.workflows.verify.sampling import affordable_calls
 from unseam.workflows.verify.trace import brief
 
 _TITLES: dict[Engine, str] = {
@@ -21,6 +22,7 @@ _TITLES: dict[Engine, str] = {
     "gpu": "the GPU against the CPU",
     "gpu16": "the GPU in float16 against the CPU",
 }
+_LIGHT = 100  # calls that the time for drawn inputs allows
 _SIZED_BY_VALUES = opset.names("UNIQUE WHERE")
 _NO_GPU_FOR_IT = (
     "Like the original, this model is for the CPU alone: the size of a tensor depends on the data,"
@@ -40,16 +42,31 @@ class EndToEnd:
 
     @cached_property
     def entries(self) -> list[Entry]:
-        """XNNPACK gives the right answers, unless it is known or seen to get the original wrong."""
-        request, plan = self.search.request, mirror(self.original, TARGETS["xnnpack"])
-        suspect = plan.hazards or plan.outcome is Outcome.FAILS
-        cpu = stock("builtin" if suspect else "xnnpack", self.search.litert)
+        """XNNPACK gives the right answers, unless it is known or seen to get the original wrong.
+
+        Seeing that takes LiteRT's own kernels, which are slow: so only where XNNPACK is a target,
+        or the model is light.
+        """
+        plan = mirror(self.original, TARGETS["xnnpack"])
+        if plan.hazards or plan.outcome is Outcome.FAILS:
+            return self._entries_on("builtin")
+        is_light = all(affordable_calls(graph) > _LIGHT for graph in self.original.entry_graphs)
+        engines: list[Engine] = ["builtin", "xnnpack"]
+        if not (is_light or self._has_target("xnnpack")):
+            engines.reverse()
+        first = self._entries_on(engines[0])
+        if any(entry.expected.failure for entry in first):
+            sides = zip(first, self._entries_on(engines[1]), strict=True)
+            first = [a if b.expected.failure or not a.expected.failure else b for a, b in sides]
+        return list(map(self._on_xnnpack_if_right, first))
+
+    def _entries_on(self, engine: Engine) -> list[Entry]:
+        request, cpu = self.search.request, stock(engine, self.search.litert)
         cpu.fresh = "stateless" in request.allow
-        found = reference_entries(
+        return reference_entries(
             self.original, self.search.original, cpu, self.tolerance, request.shapes,
             "static-shapes" in request.allow, self.samples,
         )  # fmt: skip
-        return [entry if suspect else self._with_trusted_engine(entry) for entry in found]
 
     def on_cpu(self, candidate: Candidate) -> Findings:
         """Whether the rewrites have kept the function."""
@@ -126,14 +143,11 @@ class EndToEnd:
             self._own[key] = entry.of_itself(candidate.model)
         return self._own[key]
 
-    def _with_trusted_engine(self, entry: Entry) -> Entry:
-        plain = replace(entry, cpu=entry.cpu.on("builtin"))
-        if entry.expected.failure:
-            return entry if plain.expected.failure else plain
-        if not self._has_target("xnnpack"):
+    def _on_xnnpack_if_right(self, entry: Entry) -> Entry:
+        if entry.cpu.name == "xnnpack" or entry.expected.failure:
             return entry
-        verdict = plain.trial(self.original, "xnnpack").verdict
-        return plain if verdict and not verdict.passed else entry
+        verdict = entry.trial(self.original, "xnnpack").verdict
+        return replace(entry, cpu=entry.cpu.on("xnnpack")) if verdict and verdict.passed else entry
 
     def _must_run(self, entry: Entry, model: Model) -> bool:
         """Where the fix has made it load. Only the original could show which sizes suit."""
