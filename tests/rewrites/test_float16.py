@@ -124,6 +124,13 @@ def test_a_large_masked_score_does_not_leak(litert, mask):
     np.testing.assert_allclose(y[3], 1 / 12, atol=1e-3)
 
 
+@pytest.mark.parametrize("hidden", ["-1e9", LOWEST, INFINITE])
+def test_visible_scores_below_the_range_of_float16_still_win_in_float32(litert, hidden):
+    text = f"SOFTMAX(SELECT_V2(bool[1, 4], f32[1, 4], {hidden}))"
+    (y,) = assert_answers_kept(litert, text, [[[1, 1, 0, 0]], [[-2e5, -1e5, 0, 0]]], on=ON_CPU)
+    np.testing.assert_allclose(y, [[0, 1, 0, 0]], atol=1e-30)
+
+
 @pytest.mark.gpu
 def test_a_mask_that_is_switched_off_in_some_rows(litert):
     text = f"{SCORES}SOFTMAX(ADD(s, MUL({added(LOWEST)}, f32[4, 1, 12, 1])))"
@@ -193,6 +200,8 @@ GUARDS = {
     "times an inverse root": (X + "MUL(x, RSQRT(ADD(x, 1e-12)))", WIDE),
     "power": (X + "MUL(x, POW(ADD(ABS(x), 1e-12), -0.25))", WIDE),
     "over a root": (X + "DIV(x, SQRT(ADD(ABS(x), 1e-12)))", WIDE),
+    "root": (X + "MUL(SQRT(ADD(ABS(x), 1e-8)), 1000.0)", [0]),
+    "root by a power": (X + "MUL(POW(MAXIMUM(x, 1e-10), 0.3), 1000.0)", [0, -1]),
     "masked mean": (X + "DIV(SUM(x, [2]), MAXIMUM(SUM(ABS(x), [2]), 1e-9))", [0] * 8 + [1] * 8),
     "large factor": (X + "MUL(x, 1e6)", [0, 1e-3, -0.05]),
     "large divisor": (X + "DIV(x, 1e5)", [0, 60000, -300]),
@@ -250,6 +259,7 @@ NORMS = {
     "scale norm": ENERGY + "MUL(x, DIV(g, MAXIMUM(MUL(SQRT(e), 0.2), 1e-5)))",
     "layer of onnx2tf": VARIANCE + "ADD(MUL(DIV(d, SQRT(ADD(v, 1e-12))), g), const(f32[32]))",
     "layer, epsilon outside": VARIANCE + "DIV(MUL(g, d), ADD(SQRT(MUL(v, 1.03)), 1e-6))",
+    "layer, faint epsilon outside": VARIANCE + "DIV(d, MAXIMUM(SQRT(v), 1e-10))",
     "layer of tensorflow": ROWS
     + """m = MEAN(x, [2], keep_dims=True)
 a = MUL(RSQRT(ADD(MEAN(SQUARED_DIFFERENCE(x, m), [2], keep_dims=True), 1e-3)), g)

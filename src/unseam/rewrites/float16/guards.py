@@ -5,8 +5,15 @@ import numpy as np
 from unseam.ir import Builder, Op, Tensor
 from unseam.rewrites.float16.building import at_any_size, unless_zero
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
-from unseam.targets.float16.guards import OP_TYPES, Guard, guarded_quotient, weak_guard
-from unseam.targets.float16.numbers import LARGEST, LEAST_NORMAL, readers, scalar
+from unseam.targets.float16.guards import (
+    OP_TYPES,
+    Guard,
+    guarded_quotient,
+    power_of,
+    rises,
+    weak_guard,
+)
+from unseam.targets.float16.numbers import LARGEST, LEAST_NORMAL, readers
 
 _ROUNDING = 0.005
 _CLIPPED = "p = MINIMUM(MAXIMUM(f32[1, 8], 1e-7), 0.9999999); "
@@ -28,7 +35,7 @@ _CLIPPED = "p = MINIMUM(MAXIMUM(f32[1, 8], 1e-7), 0.9999999); "
 def restore_guard(op: Op, b: Builder, context: Context) -> Tensor:
     """Where float16 loses a guard against zero, put in the answer that the guard would give.
 
-        LOG(MAXIMUM(x, e))  ->  MAXIMUM(LOG(MAXIMUM(x, e)), log(e))
+        LOG(MAXIMUM(x, e))  ->  MAXIMUM(LOG(MAXIMUM(x, e)), log(e)),  and the same for a root
         RSQRT(g)            ->  SELECT_V2(g == 0, 1 / sqrt(e), RSQRT(g)),  where g = x + e
         a / g               ->  a / SELECT_V2(g == 0, 6.1e-5, g)
         LOG(p / q)          ->  LOG(p) - LOG(q)
@@ -48,10 +55,10 @@ def restore_guard(op: Op, b: Builder, context: Context) -> Tensor:
         require(not logged, "the logarithm after it is cured instead")
         return b.again(op, op.inputs[0], unless_zero(b, x, x, max(least, LEAST_NORMAL)))
     y = b.again(op, x, *op.inputs[1:])
-    if op.type == "LOG":
-        floor = math.log(least)
+    power = need(power_of(op), "its power is computed")
+    if rises(op):
+        floor = math.log(least) if op.type == "LOG" else least**power
         return unless_zero(b, x, y, floor) if guard.ops else b.op("MAXIMUM", y, floor)
-    power = -0.5 if op.type == "RSQRT" else need(scalar(op.inputs[1]), "its power is computed")
     at_guard = math.exp(min(power * math.log(least), math.log(LARGEST - 1)))
     y = unless_zero(b, x, y, at_guard)
     held = float(np.float16(least))

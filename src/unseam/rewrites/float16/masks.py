@@ -16,6 +16,7 @@ from unseam.targets.float16.numbers import LARGEST, beside_scalar
 _ABSORBING = 2.0**26  # float32 rounds an ordinary score away beside a number of this size
 _ERASING = 2.0**50  # and beside one of this size, any score
 _WIDEST_RATIO = 2.0**10  # between two masks that are to fit float16 in the same unit
+_FLOAT32_LARGEST = float(np.finfo(np.float32).max)
 _SCORES = "f32[1, 2, 8, 8]"
 
 
@@ -38,12 +39,12 @@ def finite_mask(op: Op, b: Builder, context: Context) -> Tensor:
 
         SOFTMAX(s + m)  ->  SOFTMAX(MAXIMUM(s + m, -64000))
 
-    That does for a mask with one value that leaves nothing of a score, such as minus infinity. A
-    masked score cannot leak, however large. The answer changes only if every visible score of a
-    row is below -63,900, near where float16 ends. For a target in float32, the floor is its own.
+    That does for a stored mask with one value that leaves nothing of a score, such as minus
+    infinity. A masked score cannot leak, however large. The answer changes only if every visible
+    score of a row is below -63,900, near where float16 ends. For a target in float32, the floor is
+    its own.
 
-    Any other mask, such as -1e9, a product, a sum of two or an input, is looked at once for all
-    the layers that share it:
+    Any other mask is looked at once for all the layers that share it:
 
         SOFTMAX(s + m)  ->  SOFTMAX(s * keep + bias)
 
@@ -54,8 +55,8 @@ def finite_mask(op: Op, b: Builder, context: Context) -> Tensor:
     mask = need(mask_in(op.inputs[0]), "no mask reaches it")
     require(op.options["beta"] == 1, "it scales its input")
     halves = any(target.uses_float16 for target in context.targets)
-    limit = LEAST_MASK if halves else float(np.finfo(np.float32).max)
-    if _erases_scores(mask):
+    limit = LEAST_MASK if halves else _FLOAT32_LARGEST
+    if _erases_scores(mask) and not (halves and _can_be_shared(mask)):
         return b.again(op, b.op("MAXIMUM", mask.tensor, -limit))
     while _keeps_rows(mask):
         mask = mask.parts[0]
@@ -63,6 +64,8 @@ def finite_mask(op: Op, b: Builder, context: Context) -> Tensor:
     scores, masked = _Splitter(b, unit).split(mask)
     assert masked
     masked = b.reshape(masked, padded_to_rank(masked.shape, mask.tensor.rank))
+    if mask.level == -math.inf:  # which float32 then holds
+        masked = b.op("MAXIMUM", masked, -_FLOAT32_LARGEST)
     keep, bias = _relative(b, masked, unit, limit)
     if not _is_stored(masked, b):  # which would be folded in float32, and so found to be held
         keep, bias = _as_it_was_if_held(b, masked, unit, keep, bias)
@@ -74,6 +77,15 @@ def _erases_scores(mask: Mask) -> bool:
     op = mask.tensor.producer
     selected = op and op.type.startswith("SELECT") and not any(p.parts for p in mask.parts.values())
     return mask.level is not None and mask.level < (0 if selected else -_ERASING)
+
+
+def _can_be_shared(mask: Mask) -> bool:
+    """Whether the mask is computed at a fixed size, so that its rows can be looked at then."""
+    if mask.tensor.is_dynamic:
+        return False
+    b = Builder()
+    masked = _Splitter(b, _unit(mask)).split(mask).mask
+    return masked is not None and not _is_stored(masked, b)
 
 
 def _keeps_rows(mask: Mask) -> bool:

@@ -172,13 +172,13 @@ def scaled(
 
 def _normalised(b: Builder, row: Scaled) -> Tensor:
     if row.after_root:
-        divisor = row.length(b)
-        inverse = b.op("DIV", 1.0, divisor)
+        inverse = b.op("DIV", 1.0, row.length(b))
+        if row.faint:  # an epsilon that float16 still holds can have an inverse that it does not
+            inverse = b.op("SELECT_V2", b.op("EQUAL", inverse, math.inf), 1 / _LEAST_ROOT, inverse)
     else:
-        divisor = row.mean_square
-        inverse = b.op("RSQRT", divisor)
-    if row.faint:
-        inverse = unless_zero(b, divisor, inverse, 1 / _LEAST_ROOT)
+        inverse = b.op("RSQRT", row.mean_square)
+        if row.faint:
+            inverse = unless_zero(b, row.mean_square, inverse, 1 / _LEAST_ROOT)
     return b.op("MUL", row.values, inverse)
 
 

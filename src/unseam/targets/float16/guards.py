@@ -12,6 +12,7 @@ from unseam.ir.values import real_value, stored_source
 from unseam.targets.float16 import norms
 from unseam.targets.float16.numbers import (
     LARGEST,
+    LEAST,
     LEAST_NORMAL,
     is_real,
     made_by,
@@ -19,7 +20,7 @@ from unseam.targets.float16.numbers import (
 )
 from unseam.targets.rule import Effect, Example, rule
 
-OP_TYPES = opset.names("DIV LOG POW RSQRT")
+OP_TYPES = opset.names("DIV LOG POW RSQRT SQRT")
 
 _PASSING = opset.RESHAPES | opset.names("BROADCAST_TO TILE TRANSPOSE")
 _REACH = 6
@@ -34,13 +35,21 @@ class Guard(NamedTuple):
 
 def weak_guard(op: Op) -> Guard | None:
     """The guard of the op's pole, if float16 cannot be trusted with it."""
-    if not is_real(op.output) or (op.type == "POW" and (scalar(op.inputs[1]) or 0) >= 0):
+    power = power_of(op)
+    if not is_real(op.output) or not power or power >= 1:
         return None
     operand = op.inputs[op.type == "DIV"]
     guard = guard_of(operand)
     if guard is None or guard.in_float16 >= LEAST_NORMAL or _is_restored(op, operand):
         return None
+    if power > 0 and guard.least**power < LEAST:
+        return None
     return None if norms.is_part_of_norm(op) else guard
+
+
+def power_of(op: Op) -> float | None:
+    """Of the operand that is guarded. A logarithm counts as a negative one."""
+    return scalar(op.inputs[1]) if op.type == "POW" else 0.5 if op.type == "SQRT" else -0.5
 
 
 def guard_of(operand: Tensor) -> Guard | None:
@@ -77,13 +86,21 @@ def guarded_quotient(logarithm: Op) -> Op | None:
 
 
 def _is_restored(op: Op, operand: Tensor) -> bool:
-    """Whether the pole is dealt with: by a test for zero, or by a floor on the logarithm."""
+    """Whether the pole is dealt with: by a test for zero, or by a floor on a rising result."""
     if op.type == "DIV":
         return _tests_for_zero(made_by(operand, "SELECT_V2"))
     return bool(op.output.consumers) and all(
-        _tests_for_zero(reader) or (op.type, reader.type) == ("LOG", "MAXIMUM")
+        _tests_for_zero(reader) or (rises(op) and reader.type == "MAXIMUM")
         for reader in op.output.consumers
     )
+
+
+def rises(op: Op) -> bool:
+    return op.type == "LOG" or _is_root(op)
+
+
+def _is_root(op: Op) -> bool:
+    return (power_of(op) or 0) > 0
 
 
 def _tests_for_zero(selection: Op | None) -> bool:
@@ -111,7 +128,7 @@ def lost_guard(op: Op) -> Iterator[str]:
     a clip at `1 - 1e-7` all meet this. A larger constant would change the answers; the op's answer
     at the guard can be put back instead.
     """
-    if (guard := weak_guard(op)) and guard.in_float16 <= 0:
+    if (guard := weak_guard(op)) and guard.in_float16 <= 0 and not _is_root(op):
         yield "the constant that keeps it from zero is lost in float16"
 
 
@@ -130,9 +147,10 @@ def faint_guard(op: Op) -> Iterator[str]:
     """A constant below 6.1e-5 keeps this op away from zero, as in `log(x + 1e-6)`.
 
     Float16 holds such a number only as a subnormal, which hardware is free to take for zero.
-    Dividing by it can also overflow where the logarithm of the quotient would fit.
+    Dividing by it can also overflow where the logarithm of the quotient would fit. Under a root, as
+    in `sqrt(x + 1e-8)`, losing it gives zero for an answer that float16 holds.
     """
-    if (guard := weak_guard(op)) and guard.in_float16 > 0:
-        yield "the constant that keeps it from zero is subnormal in float16"
+    if (guard := weak_guard(op)) and (guard.in_float16 > 0 or _is_root(op)):
+        yield "the constant that keeps it from zero is subnormal in float16, or less"
     elif op.type == "LOG" and guarded_quotient(op):
         yield "the quotient before it can pass the 65,504 of float16"

@@ -5,6 +5,7 @@ from unseam.ir.values import real_value, stored_source
 
 LARGEST = 65504.0
 LEAST_NORMAL = 2.0**-14  # below it digits are lost, and hardware may take the number for zero
+LEAST = 2.0**-24
 LARGEST_WHOLE = 2048  # every whole number up to it is exact
 
 
