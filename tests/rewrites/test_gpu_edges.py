@@ -92,6 +92,7 @@ PROVED_SAFE = [
     "CAST(CAST(MUL(LOGISTIC(f32[1, 8]), 255.0), out_data_type=u8), out_data_type=f32)",
     "CAST(f32[1, 8], out_data_type=u8)",
     "FLOOR_MOD(f32[1, 8], 360.0)",
+    "TOPK_V2(FULLY_CONNECTED(f32[1, 8], const(f32[8, 8]), None), 3)",
     POOL.format("NEG(RELU6(f32[1, 5, 4, 4]))", "SAME"),
 ]
 
@@ -122,6 +123,24 @@ def test_a_fault_is_real_flagged_and_cured(litert, text):
 @pytest.mark.parametrize("text", PROVED_SAFE)
 def test_a_proof_silences_the_rule(text):
     assert not mirror(parse(text), TARGET).hazards
+
+
+@pytest.mark.parametrize("hidden", ["-1e9", "-1e999"])
+@pytest.mark.parametrize("size", [8, 10])
+def test_masked_entries_are_ranked_too(litert, hidden, size):
+    model = parse(f"TOPK_V2(SELECT_V2(bool[1, {size}], f32[1, {size}], {hidden}), 3)")
+    sample = filled(model, [np.arange(size) == 2, [-3]])
+    assert "HAZ144" in finding_codes(mirror(model, TARGET))
+    for engine in BOTH:
+        values, places = litert.run(rewritten(litert, model), [sample], engine).outputs[0]
+        assert (values[0, 0], places.tolist()) == (-3, [[2, 0, 1]])
+
+
+def test_unused_channels_do_not_overflow_over_a_small_divisor(litert):
+    text = "x = LOGISTIC(f32[2, 2]); MEAN(SQUARE(DIV(x, REDUCE_MAX(x, [1], keep_dims=True))), [1])"
+    rewritten(litert, parse(text))
+    (y,) = assert_answers_kept(litert, text, [np.full((2, 2), -7)], on=BOTH)
+    np.testing.assert_allclose(y, 1, atol=2e-3)
 
 
 def test_a_quantised_quotient_is_the_true_one_on_both_processors(litert):

@@ -1,5 +1,6 @@
 """Cures for ops that the GPU computes differently on some values."""
 
+import math
 from functools import reduce
 
 import numpy as np
@@ -15,6 +16,7 @@ from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, 
 from unseam.targets.gpu.hazards.edges import LARGEST_SHIFT, NARROW_INTEGERS, leading_digits
 
 _MOST_TAPS = 32  # along one axis
+_NEARLY_LOWEST, _NEARLY_LOWEST_HALF = -3.4028e38, -65472.0
 
 
 @rewrite(
@@ -139,6 +141,29 @@ def max_pool_as_maxima(op: Op, b: Builder, context: Context) -> Tensor:
         copies = [take(b, x, axis, np.clip(starts + tap, 0, size - 1)) for tap in range(window)]
         x = reduce(lambda one, other: b.op("MAXIMUM", one, other), dict.fromkeys(copies))
     return b.activate(x, op.activation)
+
+
+@rewrite(
+    "lift-lowest-entries",
+    Exactness.ROUNDING,
+    on="TOPK_V2",
+    clears="HAZ144",
+    order=45,
+    dynamic=True,
+    examples=[Example("gpu", "TOPK_V2(SELECT_V2(bool[2, 8], f32[2, 8], -1e999), 3)")],
+)
+@any_size
+def lift_lowest_entries(op: Op, b: Builder, context: Context) -> list[Tensor]:
+    """Lift minus infinity to just above the lowest number of the precision in use.
+
+        TOPK_V2(x)  ->  m = MAXIMUM(x, -3.4e38);  TOPK_V2(-65472 where m - 64 is infinite, else m)
+
+    Only float16 makes that difference infinite, so float32 keeps every other value.
+    """
+    lifted = Term(b, op.inputs[0]).op("MAXIMUM", _NEARLY_LOWEST)
+    is_lost = (lifted - 64).op("EQUAL", -math.inf)
+    finite = b.op("SELECT_V2", is_lost.tensor, _NEARLY_LOWEST_HALF, lifted.tensor)
+    return b.again_multi(op, finite, op.inputs[1])
 
 
 @rewrite(

@@ -14,7 +14,7 @@ import numpy as np
 from unseam.ir import Array, DType, Op, Tensor, opset
 from unseam.ir.ranges import ACTIVATION_RANGES, value_range
 from unseam.ir.shapes import data_operand
-from unseam.targets.float16.numbers import LARGEST
+from unseam.targets.float16.numbers import LARGEST, LEAST_NORMAL
 from unseam.targets.gpu import merging, view
 from unseam.targets.gpu.kinds import BINARY, PADS, POOLS, RELUS, RESIZES, SELECTS, SUPPORTED, UNARY
 
@@ -181,7 +181,8 @@ def _operand(op: Op, x: Tensor, known: dict[Tensor, Array]) -> Array:
     offset = max((np.nan_to_num(np.abs(each)).max(initial=0) for each in beside), default=0)
     repeated = _data(x, min(_LARGE + 1.01 * float(offset), LARGEST))
     if op.type in _DIVISIONS and x is op.inputs[1]:  # a zero would spoil the real channels too
-        repeated = np.outer([1 / _LARGE, _LARGE], np.sign(repeated[repeated != 0])).ravel()
+        least = max(value_range(x)[0], LEAST_NORMAL)
+        repeated = np.outer([least, _LARGE], np.sign(repeated[repeated != 0])).ravel()
     return np.concatenate([repeated, *[_held(x, known)] * (_channels(op.output) == 1)])
 
 

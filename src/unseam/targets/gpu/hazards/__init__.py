@@ -29,6 +29,7 @@ CHECKS = [
     edges.angle_of_origin.on("ATAN2"),
     edges.unclamped_operand.on("DYNAMIC_UPDATE_SLICE RIGHT_SHIFT"),
     edges.pool_floor.on("MAX_POOL_2D"),
+    edges.unranked_lowest.on("TOPK_V2"),
     edges.rounded_quotient.on("FLOOR_DIV FLOOR_MOD"),
     edges.quantised_quotient.on("DIV"),
     movement.batched_gather.on("GATHER"),

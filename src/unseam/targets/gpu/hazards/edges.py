@@ -13,6 +13,8 @@ from unseam.ir import Array, DType, Op, Tensor, opset
 from unseam.ir.ranges import type_range, value_range, within
 from unseam.ir.steps import is_plain, is_step
 from unseam.ir.values import real_value
+from unseam.targets.float16.masks import LEAST_MASK
+from unseam.targets.float16.numbers import made_by, scalar
 from unseam.targets.gpu import view
 from unseam.targets.rule import Effect, Example, rule
 
@@ -27,6 +29,7 @@ _POSITIONS = (0, 2**20)  # what an app is taken to give as a position
 _BYTES = "CAST(CAST({}, out_data_type=u8), out_data_type=f32)"
 _UPDATE = "DYNAMIC_UPDATE_SLICE(f32[1, 6, 2, 4], f32[1, 2, 2, 4], {})"
 _POOL = "MAX_POOL_2D(SUB(TANH(f32[1, 4, 4, 4]), {}), filter_height=2, filter_width=2)"
+_RANKED = "best, places = TOPK_V2(SELECT_V2(bool[1, 8], f32[1, 8], {}), 3); return places"
 _WHOLE_POWER = "FLOOR(POW({}, FLOOR(MUL(ABS(f32[1, 64]), 4.0))))"
 _QUOTIENT = (
     "DIV(i8[1, 2048](0.004), ADD(i8[1, 2048](0.01), const(i8[1](0.2), 125), out=i8[1, 2048](0.25)),"
@@ -226,6 +229,47 @@ def _is_masked_or_given(x: Tensor) -> bool:
                 return True
         reached += [each for each in operands if each not in reached]
     return False
+
+
+@rule(
+    "HAZ144",
+    "masked entries among the largest",
+    Effect.HAZARD,
+    example=Example("gpu", _RANKED.format("-1e4"), _RANKED.format("-1e999"), ([0] * 7 + [1], [2])),
+)
+def unranked_lowest(op: Op) -> Iterator[str]:
+    """TOPK_V2 on the GPU passes over minus infinity, and gives the index -1 if it runs out.
+
+    In float16 a mask of -1e9 is the same. This is flagged after a mask, a logarithm, a quotient or
+    a product of many. Lift such entries to a finite number.
+    """
+    x, wanted = op.inputs[0], op.output.shape[-1:]
+    reached = [x] if x.dtype is DType.FLOAT32 else []
+    for tensor in islice(reached, _MOST_FOLLOWED):
+        if (value := real_value(tensor)) is not None:
+            masked = np.abs(value) > LEAST_MASK
+            enough = value.shape[-1:] == x.shape[-1:] and ((~masked).sum(-1) >= wanted).all()
+            found = masked.any() and not enough
+        elif value_range(tensor)[0] >= -LEAST_MASK or _has_lowest_lifted(tensor):
+            continue
+        else:
+            found = _can_be_infinite(tensor.producer)
+        if found:
+            yield "its input can hold minus infinity"
+            return
+        reached += [each for each in _plain_operands(tensor) if each not in reached]
+
+
+def _can_be_infinite(op: Op | None) -> bool:
+    if op and op.type in ("DIV", "LOG"):
+        return may_be_zero(op.inputs[-1])
+    return op is not None and op.type == "REDUCE_PROD"
+
+
+def _has_lowest_lifted(x: Tensor) -> bool:
+    select = made_by(x, "SELECT_V2")
+    test = select and made_by(select.inputs[0], "EQUAL")
+    return test is not None and scalar(test.inputs[1]) == -math.inf
 
 
 @rule(
