@@ -136,6 +136,12 @@ def test_a_negative_power_of_infinity_is_zero(litert):
     assert answer[:2].tolist() == [1, 0]
 
 
+def test_shifts_that_cancel_still_round(litert):
+    text = "MUL(ADD(SUB(MUL(f32[4], 0.3), 1000.0), 1000.0), 3000.0)"
+    (y,) = assert_answers_kept(litert, text, [[1e-5] * 4], "xnnpack")
+    assert not y.any()
+
+
 def test_adding_zero_still_clears_its_sign(litert):
     (answer,) = assert_answers_kept(litert, "ATAN2(ADD(f32[1], 0.0), [-1.0])", [[-0.0]], "xnnpack")
     assert answer > 3

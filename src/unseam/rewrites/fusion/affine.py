@@ -47,6 +47,9 @@ class Affine(NamedTuple):
         # Where the rest cancels, as in (1 - p) + 1e-8, the small addend is all that is left.
         is_lost = 0 < np.abs(later.shift).max() < _LEAST_SHARE * np.abs(carried).max()
         require(not is_lost, "a small addend would be lost in a larger one")
+        # Adding a number and taking it off again rounds, and some graphs do it for that.
+        cancels = np.abs(both.shift).max() < _LEAST_SHARE * np.abs(carried).max()
+        require(not (cancels and later.shifts), "its shifts cancel, and so round the values")
         return both
 
 
