@@ -139,6 +139,7 @@ def test_a_model_that_does_not_load_fails_and_the_next_step_works(tmp_path):
             "a, b = SPLIT(1, f32[1, 8, 6, 4], num_splits=2); ADD(a, b)",
             [(1, 12, 6, 4), (1, 6, 8, 4)],
         ),
+        ("a, b, c, d = SPLIT(0, f32[4], num_splits=4); return SUB(d, 3.0)", [(12,)]),
         ("LOG_SOFTMAX(f32[2, 6, 8])", [(2, 8, 6), (4, 6, 8), (1, 12, 8)]),
         (
             "MIRROR_PAD(f32[1, 8, 6, 4], [[0, 0], [1, 1], [1, 1], [0, 0]])",
@@ -160,3 +161,19 @@ def test_a_resized_input_is_right_or_refused(litert, tmp_path, text, sizes, targ
             assert any("could be resized" in note for note in once.notes)
         else:
             np.testing.assert_allclose(run.outputs[0][0], want, atol=1e-5)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "text",
+    [
+        "CAST(EQUAL(COS(f32[2, 10, 5, 1]), 1.0), out=f32[2, 10, 5, 1])",
+        "REVERSE_V2(DEQUANTIZE(QUANTIZE(f32[1, 6, 4], out=u8[1, 6, 4](0.333, 121))), [0])",
+        "y = LOGISTIC(RSQRT(RELU(f32[1, 8]))); RELU(MUL(y, LOG(MAXIMUM(y, 1e-7))))",
+        "TANH(SLICE(f32[-1, 10, 16], [0, 0, 0], [2, -1, -1], out=f32[2, 10, 16]))",
+    ],
+    ids=["a near tie", "a quantised zero", "a NaN of XNNPACK's", "a size that is too short"],
+)
+def test_what_is_right_is_neither_healed_nor_backed_out(tmp_path, text):
+    checks = unseam.fix(saved(tmp_path, text), "gpu").verification
+    assert checks.passed and not checks.healed and not checks.backed_out

@@ -11,7 +11,7 @@ from unseam.compare.judge import Evaluate, Judge, Tolerance, Verdict
 from unseam.compare.noise import CPU, Precision, Sources
 from unseam.compare.pairing import Pair, converted
 from unseam.compare.twins import last_shared, same_outline, twins_by_name
-from unseam.ir import Graph, Op, Tensor, opset, same_quantization
+from unseam.ir import Graph, Model, Op, Tensor, opset, same_quantization
 
 _CHOOSERS = opset.names("ARG_MAX ARG_MIN NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5 TOPK_V2")
 _CUSTOM_CHOOSERS = {"MaxPoolingWithArgmax2D", "TFLite_Detection_PostProcess"}
@@ -28,6 +28,7 @@ class Comparison:
     engine: Evaluate
     precision: Precision = CPU
     tolerance: Tolerance = Tolerance()  # noqa: RUF009
+    reference: Evaluate | None = None  # what gave the judge's answers, if not its own CPU
     _excused: Collection[int] = ()
 
     def verdict(self, actual: list[Sample], excused: Collection[int] = ()) -> Verdict:
@@ -91,7 +92,7 @@ class Comparison:
             for sample, values in zip(self.judge.samples, seen, strict=True)
         ]
         model = fed(graph, scores, [*graph.outputs, *scores])
-        if (expected := self.judge.cpu(model, samples)) is None:
+        if (expected := self._expected(model, samples)) is None:
             return None
         judge = Judge(model.graphs[0], samples, expected, self.judge.cpu, Sources.INPUTS)
         # Handing tensors out can hide a fault, so the outputs are those of the model as it is.
@@ -126,7 +127,7 @@ class Comparison:
             if not (still := last_shared(ops, self._twins)):
                 return None
             model = exposed(graph, still)
-            expected, seen = self.judge.cpu(model, samples), self._tested_values(still, samples)
+            expected, seen = self._expected(model, samples), self._tested_values(still, samples)
             if expected is None or seen is None:
                 return None
             judge = Judge(model.graphs[0], samples, expected, self.judge.cpu)
@@ -135,6 +136,9 @@ class Comparison:
             if verdict.varies:
                 return replace(verdict, judged_before=_named(behind))
         return None
+
+    def _expected(self, model: Model, samples: list[Sample]) -> list[Sample] | None:
+        return (self.reference or self.judge.cpu)(model, samples)
 
     @cached_property
     def _twins(self) -> dict[Tensor, Tensor]:

@@ -88,7 +88,7 @@ class InFloat:
         if op.type in ("DEQUANTIZE", "QUANTIZE"):
             results = operands[:1]
         else:
-            outputs = [_float_like(y) if is_rounded(y) else y.like() for y in op.outputs]
+            outputs = [float_like(y) if is_rounded(y) else y.like() for y in op.outputs]
             results = self.b.add(op.copy(operands, outputs))
         self._keep(op, results)
 
@@ -125,7 +125,7 @@ class InFloat:
         )
 
     def _dequantised(self, x: Tensor) -> Tensor:
-        return self.b.op("DEQUANTIZE", x, out=_float_like(x))
+        return self.b.op("DEQUANTIZE", x, out=float_like(x))
 
 
 def only_selects(op: Op) -> bool:
@@ -150,5 +150,5 @@ def _has_float_form(op: Op) -> bool:
     return op.type in _COMPUTING | _RESCALING or only_selects(op) or is_hybrid(op)
 
 
-def _float_like(tensor: Tensor) -> Tensor:
+def float_like(tensor: Tensor) -> Tensor:
     return Tensor("", DType.FLOAT32, tensor.shape, signature=tensor.signature)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import count
 
 from unseam.ir import ABSENT, Builder, Graph, Model, Op, Tensor
-from unseam.ir.copying import extract
+from unseam.ir.copying import copy_model, extract
 
 _UNPACKERS = ("DENSIFY", "DEQUANTIZE")
 
@@ -84,3 +84,18 @@ def disturbed(
         if not unpacks_weights(op):
             changed |= {t: disturb(builder, t) for t in op.outputs if t is not ABSENT}
     return assembled(builder.ops, [changed.get(t, t) for t in outputs], graph.inputs)
+
+
+def with_checked_slices(model: Model, graph: Graph) -> tuple[Model, Graph]:
+    """A SLICE of fixed size reads past the end of an input that is too short. Here it fails."""
+    if not any(map(_is_unchecked, model.ops())):
+        return model, graph
+    copy = copy_model(model)
+    for op in filter(_is_unchecked, copy.ops()):
+        assert op.graph
+        op.output.signature, op.graph.edited = (-1,) * op.output.rank, True
+    return copy, copy.graphs[model.graphs.index(graph)]
+
+
+def _is_unchecked(op: Op) -> bool:
+    return op.type == "SLICE" and op.inputs[0].is_dynamic and not op.output.is_dynamic

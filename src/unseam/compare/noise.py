@@ -10,10 +10,11 @@ from enum import Flag, auto
 
 import numpy as np
 
-from unseam.compare.in_float import InFloat, is_hybrid, is_rounded, only_selects
+from unseam.compare.in_float import InFloat, float_like, is_hybrid, is_rounded, only_selects
 from unseam.compare.instrument import unpacks_weights
 from unseam.ir import ABSENT, Array, DType, Graph, Op, Shape, Tensor, opset
 from unseam.ir.steps import ARITHMETIC, is_plain, is_step
+from unseam.ir.values import real_range
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ def of_backend(options: Mapping[str, str]) -> Precision:
 _EXACT = opset.SELECTIONS | opset.CONVERSIONS | opset.names("READ_VARIABLE")
 # Kernels find these as a difference of numbers near 1, so a small result is off by as much.
 _NEAR_ONE = opset.names("COS ELU GELU HARD_SWISH LOG LOG_SOFTMAX SIN TANH")
+_TIES, _TIE_STEPS = opset.names("EQUAL NOT_EQUAL"), 4
 _SPLITTER = 2.0**13 + 1  # Veltkamp's, which leaves the 11 bits that float16 has
 _LARGEST_SPLIT = 1e30
 _PATTERNS = 3  # of noise for each shape, so that it takes little memory
@@ -93,6 +95,8 @@ class Disturbed(InFloat):
     def operands(self, op: Op, operands: list[Tensor]) -> list[Tensor]:
         if op.type in ARITHMETIC and self.precision.is_half:
             return [self._constant_moved(x) for x in operands]
+        if op.type in _TIES and self.precision.is_half and self.sign > 0:
+            return self._tied(op, *operands)
         if op.type in _EXACT | ARITHMETIC or is_step(op) or unpacks_weights(op):
             return operands
         place = 2 if op.type in ("CONV_3D_TRANSPOSE", "TRANSPOSE_CONV") else 0
@@ -109,7 +113,8 @@ class Disturbed(InFloat):
             assert original.quantization
             if only_selects(op) or (op.type == "QUANTIZE" and original in self.exact):
                 return super().result(op, original, y)
-            return self._quantised(y, self.b.constant(float(original.quantization.scale[0])))
+            y = self._quantised(y, self.b.constant(float(original.quantization.scale[0])))
+            return y if self.precision is CPU else self._counted_from_lowest(original, y)
         if op.type in _EXACT or is_step(op) or y.dtype is not DType.FLOAT32 or not y.size:
             return y
         if op.type == "CUSTOM" and original is not op.output:  # further results are indexes
@@ -135,6 +140,20 @@ class Disturbed(InFloat):
         share = op.options["alpha"] / max(op.options["bias"], 1e-30)
         moved = calc("MUL", calc("MUL", y, self._noise(y, 1)), calc("MUL", largest, share))
         return calc("ADD", y, moved)
+
+    def _tied(self, op: Op, x: Tensor, y: Tensor) -> list[Tensor]:
+        """Near values can round to the same, which no small push is likely to bring about."""
+        if x.dtype is not DType.FLOAT32 or not op.output.size:
+            return [x, y]
+        calc, like = self.arithmetic, float_like(op.output)
+        gap, size = (self.b.op(each, x, y, out=like.like()) for each in ("SUB", "ADD"))
+        slack = calc("MUL", calc("ABS", size), _TIE_STEPS * self.precision.step)
+        return [calc("RELU", calc("SUB", calc("ABS", gap), slack)), self.b.constant(0.0)]
+
+    def _counted_from_lowest(self, original: Tensor, y: Tensor) -> Tensor:
+        """The GPU adds whole steps to the lowest value in float, so its zero is not quite zero."""
+        rounding = ACCELERATOR.step * abs(real_range(original)[0])
+        return self.arithmetic("ADD", y, self.arithmetic("MUL", self._pattern(y), rounding))
 
     def _may_move(self, original: Tensor) -> bool:
         """In float32, plain arithmetic ahead of a step has one right answer."""

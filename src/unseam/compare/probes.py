@@ -61,15 +61,18 @@ def draw_probes(
 
 
 def runnable(
-    probes: list[Probe], run: Callable[[list[Sample]], list[Sample] | None], graph: Graph
+    probes: list[Probe],
+    run: Callable[[list[Sample]], list[Sample] | None],
+    graph: Graph,
+    any_size: bool = False,
 ) -> list[Probe]:
     """Without those on which the reference fails or gives a NaN, as a logarithm would.
 
     If no size suits a dynamic graph, a long one may: a spectrogram needs a whole window of sound.
     """
     ran = _answered(probes, run, graph)
-    several_sizes = len({tuple(value.shape for value in each.sample) for each in probes}) > 1
-    if not ran and several_sizes and probes[0].kind and (sizes := _long_sizes(graph)):
+    any_size |= len({tuple(value.shape for value in each.sample) for each in probes}) > 1
+    if not ran and any_size and probes[0].kind and (sizes := _long_sizes(graph)):
         ran = _answered([_probe(graph, kind, sizes) for kind in Kind], run, graph)
     return [probe for probe, is_a_number in ran if is_a_number] or [p for p, _ in ran] or probes[:1]
 
@@ -93,10 +96,11 @@ def _answered(
 
 
 def _long_sizes(graph: Graph) -> dict[str, Shape]:
+    length = min([_LONG, *(_MOST_ELEMENTS // max(x.size, 1) for x in graph.inputs if x.is_dynamic)])
     return {
-        x.name: (*x.shape[:axis], _LONG, *x.shape[axis + 1 :])
+        x.name: (*x.shape[:axis], length, *x.shape[axis + 1 :])
         for x in graph.inputs
-        if x.signature and x.is_dynamic and x.size * _LONG <= _MOST_ELEMENTS
+        if x.signature and x.is_dynamic and length
         for axis in [max(n for n, size in enumerate(x.signature) if size < 0)]
     }
 
@@ -109,7 +113,7 @@ def resized_probes(graph: Graph) -> list[list[Probe]]:
     axes = {(axis, size) for x in graph.inputs for axis, size in enumerate(x.signature or x.shape)}
     fixed = sorted((axis, size) for axis, size in axes if size > 0)
     inner = [(axis, size) for axis, size in fixed if axis and size > 4]
-    changes = [{each: each[1] + 1} for each in fixed] + [{each: each[1] * 2} for each in inner]
+    changes = [{each: each[1] + 1} for each in fixed] + [{each: each[1] * 2} for each in fixed]
     changes += [{each: each[1] // 2} for each in fixed if each[1] > 1]
     for first, second in pairwise(inner):  # as a picture's height and width
         (_, height), (_, width) = first, second

@@ -91,7 +91,9 @@ class Entry:
             return Trial(self, pair, engine, run)
         # A tolerance is for the rewrites: it cannot make a fault out of the GPU's own rounding.
         usual = replace(self.tolerance, error=None) if engine in ON_GPU else self.tolerance
-        comparison = Comparison(self._judge, pair, runner.evaluate, runner.precision, usual)
+        comparison = Comparison(
+            self._judge, pair, runner.evaluate, runner.precision, usual, self.cpu.evaluate
+        )
         actual = list(map(pair.in_order, run.outputs))
         verdict = comparison.verdict(actual)
         if (
@@ -144,7 +146,11 @@ class Entry:
             runner, side = self.cpu.on(engine), self.reference
             run = runner.run(side.model, self.samples, side.graph)
             comparison = Comparison(
-                self._judge, Pair(side, side), runner.evaluate, runner.precision
+                self._judge,
+                Pair(side, side),
+                runner.evaluate,
+                runner.precision,
+                reference=self.cpu.evaluate,
             )
             self._originals[engine] = None if run.failure else comparison.verdict(run.outputs)
         return self._originals[engine]

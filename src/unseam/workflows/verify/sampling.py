@@ -7,6 +7,7 @@ from pathlib import Path
 from unseam.backends import Sample
 from unseam.compare.dataset import Dataset, load_dataset
 from unseam.compare.inputs import Kind
+from unseam.compare.instrument import with_checked_slices
 from unseam.compare.pairing import Pair
 from unseam.compare.pictures import Preparation
 from unseam.compare.probes import Probe, draw_probes, runnable
@@ -64,11 +65,13 @@ def drawn_probes(
         side.graph, affordable_calls(side.graph), {**shapes, **pinned}, only or bool(pinned)
     )
 
+    model, graph = with_checked_slices(side.model, side.graph)
+
     def answers(samples: list[Sample]) -> list[Sample] | None:
-        run = reference.run(side.model, samples, side.graph)
+        run = reference.run(model, samples, graph)
         return None if run.failure else run.outputs
 
-    return runnable(probes, answers, side.graph)
+    return runnable(probes, answers, side.graph, any_size=not (only or pinned))
 
 
 def affordable_calls(graph: Graph) -> int:
