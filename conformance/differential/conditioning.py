@@ -26,6 +26,7 @@ _PLAIN = opset.names(
 # Kernels find these as differences of numbers near 1.
 _NEAR_ONE = opset.names("COS ELU GELU HARD_SWISH LOG LOG_SOFTMAX SIN TANH")
 _QUANTISED = (DType.INT8, DType.UINT8, DType.INT16)
+_LONG_SUM = 32  # terms
 _LEAST = {SINGLE: 2.0**-120, HALF: 2.0**-24}  # half of the copies lose what is smaller
 
 
@@ -62,12 +63,18 @@ def shaken_model(model: Model, bit: float, rng: Random, at_any_size: bool) -> Mo
 def _shake(graph: Graph, op: Op, bit: float, rng: Random) -> None:
     x, y = op.inputs[0], op.output
     moved = partial(_moved, rng=rng)
+    if op.type in ("MEAN", "SUM") and _is_real(y) and x.size > _LONG_SUM * y.size:
+        _after(graph, op, partial(_drifted, share=SINGLE * x.size / y.size / _LONG_SUM, rng=rng))
     if op.type == "QUANTIZE" and y.quantization:
         _before(graph, op, partial(moved, by=float(y.quantization.scale[0])))
     elif op.type == "DEQUANTIZE" and x.quantization and not x.is_constant:
         _after(graph, op, partial(moved, by=float(x.quantization.scale[0])))
     elif op.type == "LOCAL_RESPONSE_NORMALIZATION":
         _after(graph, op, partial(_after_a_sliding_sum, op=op, bit=bit, rng=rng))
+    elif op.type in ("EQUAL", "NOT_EQUAL") and bit == HALF and _is_real(x) and rng.integers(2):
+        _tie(graph, op)
+    elif op.type == "ROUND":
+        _after(graph, op, partial(_either_zero, rng=rng))
     elif op.type in _MOVES or (op.type in _PLAIN and bit == SINGLE):
         return
     elif y.quantization:
@@ -76,11 +83,16 @@ def _shake(graph: Graph, op: Op, bit: float, rng: Random) -> None:
         _before(graph, op, partial(_moved_by_range, rng=rng))
         _after(graph, op, partial(moved, share=2**-7))
     else:
-        if op.type not in opset.ELEMENTWISE:  # shows what cancels in a sum
-            _before(graph, op, partial(moved, share=bit * _roundings(op)))
-        _after(graph, op, partial(moved, share=bit, by=bit * (op.type in _NEAR_ONE)))
-        if op.type not in ("ADD", "SUB"):  # which may add a guard
-            _after(graph, op, partial(_underflowed, least=_LEAST[bit] * int(rng.integers(2))))
+        _shake_float(graph, op, bit, rng)
+
+
+def _shake_float(graph: Graph, op: Op, bit: float, rng: Random) -> None:
+    moved = partial(_moved, rng=rng)
+    if op.type not in opset.ELEMENTWISE:  # shows what cancels in a sum
+        _before(graph, op, partial(moved, share=bit * _roundings(op)))
+    _after(graph, op, partial(moved, share=bit, by=bit * (op.type in _NEAR_ONE)))
+    if op.type not in ("ADD", "SUB"):  # which may add a guard
+        _after(graph, op, partial(_underflowed, least=_LEAST[bit] * int(rng.integers(2))))
 
 
 def _roundings(op: Op) -> float:
@@ -120,6 +132,38 @@ def _is_real(x: Tensor) -> bool:
 def _moved(b: Builder, x: Tensor, rng: Random, share: float = 0, by: float = 0) -> Tensor:
     x = b.op("MUL", x, np.asarray(1 + share * _pattern(x, rng), np.float32), out=x.like())
     return b.op("ADD", x, np.asarray(by * _pattern(x, rng), np.float32), out=x.like()) if by else x
+
+
+def _tie(graph: Graph, op: Op) -> None:
+    """Values that are a few last bits apart can round to the same float16."""
+    b = Builder()
+
+    def step(op_type: str, *operands: Tensor | float) -> Tensor:
+        return b.op(op_type, *operands, out=_like(op.output, DType.FLOAT32))
+
+    gap, size = (step("ABS", step(each, *op.inputs)) for each in ("SUB", "ADD"))
+    beyond = step("RELU", step("SUB", gap, step("MUL", size, 2 * HALF)))
+    for new in b.ops:
+        graph.insert(new, op)
+    graph.rewire(op, [beyond, b.constant(0.0)], op.outputs)
+
+
+def _either_zero(b: Builder, y: Tensor, rng: Random) -> Tensor:
+    """-0.3 rounds to -0 on XNNPACK and to 0 on LiteRT's own kernel, which ATAN2 tells apart."""
+    return _where_equal(b, y, 0.0, b.op("MUL", y, float(rng.choice([-1, 1])), out=y.like()), y)
+
+
+def _drifted(b: Builder, y: Tensor, share: float, rng: Random) -> Tensor:
+    """A long sum of like values rounds the same way at each step. A whole result is exact."""
+    return _where_equal(b, y, b.op("FLOOR", y, out=y.like()), y, _moved(b, y, rng, share))
+
+
+def _where_equal(b: Builder, y: Tensor, to: Tensor | float, *choices: Tensor) -> Tensor:
+    return b.op("SELECT_V2", b.op("EQUAL", y, to, out=_like(y, DType.BOOL)), *choices, out=y.like())
+
+
+def _like(y: Tensor, dtype: DType) -> Tensor:
+    return Tensor("", dtype, y.shape, signature=y.signature)
 
 
 def _requantised(b: Builder, y: Tensor, rng: Random) -> Tensor:

@@ -14,7 +14,8 @@ from conformance.differential.conditioning import (
 )
 from conformance.differential.inputs import Named
 from unseam.backends import Engine, LiteRT, Run, Sample
-from unseam.ir import Array, Model, Tensor
+from unseam.ir import Array, Graph, Model, Tensor
+from unseam.ir.copying import ancestors
 
 _LIMIT, _GROSS = 1e-3, 0.1  # of an element, and of its output's median; the second in float16
 _STEPS = 3  # of a quantised output
@@ -86,6 +87,10 @@ class Oracle:
                 # Among thousands, drift takes a few further than any copy did, as across a step.
                 if bit == HALF and np.mean(gaps > allowed) < _FEW:
                     allowed = allowed + spread[np.isfinite(spread)].max(initial=0)
+                # Where drift can halve or double a value, it can as well take it up to a pole.
+                if bit == HALF and _follows_a_pole(self.original.graphs[0], y):
+                    is_steep = (2 * spread > np.abs(want)) & (want != 0) & ~np.isnan(got)
+                    allowed = np.where(is_steep & (np.abs(got) > np.abs(want)), np.inf, allowed)
             if (wrong := gaps > allowed).any():
                 shown = f"{got[wrong][:3]}, not {want[wrong][:3]}"
                 return f"{wrong.sum()} of {want.size} in output {place}: {shown}"
@@ -153,6 +158,11 @@ class Oracle:
         hidden = {op.type for graph in self.original.callees() for op in graph.ops}
         largest = _LARGEST_FACTOR if "BATCH_MATMUL" in hidden else _LARGEST_HALF
         return all(np.all((np.abs(x) <= largest) | (x <= _MASKED)) for x in values)
+
+
+def _follows_a_pole(graph: Graph, y: Tensor) -> bool:
+    ops = (op for op in ancestors(graph, [y]) if op.type in ("DIV", "POW", "RSQRT"))
+    return any(not op.inputs[op.type == "DIV"].is_constant for op in ops)
 
 
 def _gaps(want: Array, got: Array, bit: float) -> Array:

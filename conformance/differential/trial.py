@@ -11,6 +11,7 @@ from conformance.cases import Case
 from conformance.differential import inputs
 from conformance.differential.oracle import Oracle
 from unseam.backends import Engine, LiteRT
+from unseam.compare.instrument import with_checked_slices
 from unseam.ir import Model
 from unseam.ir.text import format_graph, type_text
 from unseam.targets import TARGETS
@@ -100,6 +101,8 @@ class Trial:
             if not oracle.named:
                 continue
             run = litert.run(model, oracle.samples, engine)
+            if "crashed" in (run.failure or ""):  # an earlier graph may have damaged that process
+                run = litert.run(model, oracle.samples, engine)
             on_target = engine == TARGETS[self.target].engine
             if run.failure and not run.timed_out:
                 if oracle.was_right(engine):
@@ -118,14 +121,15 @@ class Trial:
 
 
 def _runnable(litert: LiteRT, model: Model, named: inputs.Named) -> Oracle:
+    """Without the sizes at which the original fails, or reads past the end of a tensor."""
+    checked, _ = with_checked_slices(model, model.graphs[0])
+    failure = litert.run(checked, [sample for _, sample in named], "builtin").failure
+    if failure and ("crashed" in failure or model.has_state):
+        named = []
+    elif failure:
+        named = [each for each in named if not litert.run(checked, [each[1]], "builtin").failure]
     oracle = Oracle(litert, model, named)
-    if not (named and (failure := oracle.before("builtin").failure)):
-        return oracle
-    if "crashed" in failure or model.has_state:
-        return Oracle(litert, model, [])
-    ran = [each for each in named if not litert.run(model, [each[1]], "builtin").failure]
-    oracle = Oracle(litert, model, ran)
-    return Oracle(litert, model, []) if oracle.before("builtin").failure else oracle
+    return Oracle(litert, model, []) if named and oracle.before("builtin").failure else oracle
 
 
 def _interface(model: Model) -> list[str]:
