@@ -14,10 +14,10 @@ from corpus import MODELS
 from real_micro import MicroFailed, run_on_micro
 
 import unseam
-from unseam.backends.process import ChildProcess
 from unseam.compare.inputs import draw_inputs
+from unseam.execute.process import ChildProcess
+from unseam.memory.arena.micro import plan_for_micro
 from unseam.tflite import read_model, to_bytes
-from unseam.workflows.arena.micro import plan_for_micro
 
 _KNOWN_SIZE = 2**20  # every one of the problems fits in this
 

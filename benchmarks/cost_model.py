@@ -9,9 +9,9 @@ import argparse
 import statistics
 from collections.abc import Iterator
 
-from unseam.backends import LiteRT
 from unseam.compare.inputs import draw_inputs
 from unseam.cost import Kernel, op_nanoseconds
+from unseam.execute import LiteRT
 from unseam.ir.text import parse
 from unseam.targets import TARGETS
 

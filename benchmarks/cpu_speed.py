@@ -26,8 +26,8 @@ import kernel_profile
 from corpus import MODELS, manifest_shapes
 
 import unseam
-from unseam.backends import LiteRT
 from unseam.compare.inputs import draw_inputs
+from unseam.execute import LiteRT
 from unseam.ir import Array
 from unseam.tflite import read_model
 

@@ -17,9 +17,9 @@ import numpy as np
 from corpus import MODELS, manifest_pictures
 
 import unseam
-from unseam.backends import LiteRT, Sample
 from unseam.compare.inputs import Kind, draw_inputs
 from unseam.cost import operations
+from unseam.execute import LiteRT, Sample
 from unseam.ir import Array, Model, Op, Tensor, opset
 from unseam.ir.copying import copy_model
 from unseam.ir.values import quantize, real_value, stored_source

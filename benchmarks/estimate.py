@@ -17,16 +17,16 @@ from typing import Any, NamedTuple
 from architectures import ARCHITECTURES
 from corpus import MODELS
 
-from unseam.backends import LiteRT
+from unseam.calibrate.fitted import Fitted
+from unseam.calibrate.measure import cpu_milliseconds, measure
 from unseam.compare.inputs import draw_inputs
+from unseam.execute import LiteRT
 from unseam.partition import mirror
 from unseam.partition.latency import Latency, Workload
 from unseam.profiles import get_profile
 from unseam.profiles.fit import Timing
 from unseam.targets import TARGETS
 from unseam.tflite import read_model
-from unseam.workflows.profile.fitted import Fitted
-from unseam.workflows.profile.measure import cpu_milliseconds, measure
 
 _TOLERANCE = 0.3
 _CPU, _GPU, _NNAPI, _TPU = "CPU", "gpu-classic", "nnapi-29", "edgetpu"

@@ -12,7 +12,7 @@ import click
 from corpus import MODELS, manifest_shapes
 
 import unseam
-from unseam.backends import LiteRT
+from unseam.execute import LiteRT
 from unseam.rewrites import all_rewrites
 from unseam.tflite import read_model
 

@@ -12,16 +12,16 @@ from dataclasses import replace
 import click
 import numpy as np
 
-from unseam.backends import LiteRT, Sample
 from unseam.compare.inputs import draw_inputs
 from unseam.compare.judge import Tolerance
+from unseam.execute import LiteRT, Sample
 from unseam.ir import Array, Graph, Model, Tensor
 from unseam.ir.text import parse
+from unseam.optimise.request import Request
+from unseam.optimise.search import Search
+from unseam.optimise.verifier import Verifier
 from unseam.targets import TARGETS, Effect
 from unseam.targets.rule import Rule
-from unseam.workflows.fix.request import Request
-from unseam.workflows.fix.search import Search
-from unseam.workflows.fix.verifier import Verifier
 
 _WRONG = (Effect.HAZARD, Effect.RISK, Effect.BREAKS)
 

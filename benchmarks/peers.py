@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from unseam.backends import Sample
+from unseam.execute import Sample
 
 Call = Callable[[], object]
 

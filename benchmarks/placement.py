@@ -21,11 +21,11 @@ from unseam.errors import UnseamError
 from unseam.ir import Model
 from unseam.ir.opset import names
 from unseam.ir.shapes import data_operand
+from unseam.optimise.verifier import Depth
+from unseam.partition.summary import Summary
 from unseam.targets import Target, get_target
 from unseam.targets.compiled import compiled_by
 from unseam.tflite import read_model
-from unseam.workflows.fix.verifier import Depth
-from unseam.workflows.summary import Summary
 
 _LAYERS = names("CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV")
 

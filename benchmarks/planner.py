@@ -10,7 +10,7 @@ import random
 import time
 
 from unseam.ir import DType, Graph, Op, Tensor
-from unseam.partition.planner import Limits, Processor, plan_graph, validate_split
+from unseam.plan.solver import Limits, Processor, plan_graph, validate_split
 
 # How far back an op may reach for each of its two inputs.
 SHAPES = {"chain": 1, "residual": 4, "wide": 30, "tangled": 1000}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from unseam.backends.process import ChildProcess
+from unseam.execute.process import ChildProcess
 from unseam.ir.dtypes import Array
 
 _HEAD = re.compile(r"Arena allocation head (\d+) bytes")

@@ -16,15 +16,15 @@ from typing import NamedTuple
 from corpus import MODELS, manifest_pictures, manifest_shapes
 
 import unseam
-from unseam.backends import LiteRT, Sample
 from unseam.compare.comparison import Comparison
 from unseam.compare.inputs import draw_inputs
 from unseam.compare.judge import Judge
 from unseam.compare.noise import ACCELERATOR
 from unseam.compare.pairing import pairs
+from unseam.execute import LiteRT, Sample
+from unseam.execute.runner import stock
 from unseam.ir import Graph, Model
 from unseam.tflite import read_model, write_model
-from unseam.workflows.verify.runner import stock
 
 _SEEDS = range(30, 33)
 _THREE = "xnnpack,gpu,openvino"

@@ -15,8 +15,8 @@ from corpus import MODELS
 from peers import Call, paired_seconds, stock_call
 
 import unseam
-from unseam.backends import LiteRT, Sample
 from unseam.compare.inputs import draw_inputs
+from unseam.execute import LiteRT, Sample
 from unseam.ir.text import parse
 from unseam.tflite import read_model, to_bytes
 

@@ -18,12 +18,12 @@ from corpus import MODELS, manifest_shapes
 from peers import openvino_call, paired_seconds, stock_call
 
 import unseam
-from unseam.backends import LiteRT
 from unseam.compare.inputs import draw_inputs
+from unseam.execute import LiteRT
 from unseam.ir import Model
 from unseam.ir.values import is_quantised
+from unseam.plan.result import Candidate
 from unseam.tflite import read_model
-from unseam.workflows.compile.result import Candidate
 
 
 class Row(NamedTuple):

@@ -20,13 +20,13 @@ import click
 from corpus import MODELS
 
 import unseam
+from unseam.diagnose.result import Fault
 from unseam.ir import Builder, DType, Model, Op, Tensor
 from unseam.ir.copying import extract
 from unseam.ir.text import parse
 from unseam.targets import Effect
 from unseam.targets.catalogue import all_rules
 from unseam.tflite import to_bytes
-from unseam.workflows.verify.result import Fault
 
 REFEREE = MODELS.parents[1] / "tools/referee.py"
 PADDING = 21  # right ops on each side of a buried example

@@ -6,7 +6,7 @@ from conformance.cases import GENERATORS
 from conformance.harness import REQUIRED_AGREEMENT, agreement, trials
 from conformance.judge import CACHE, Judge
 from conformance.report import agreement_report, values_report
-from unseam.backends import LiteRT
+from unseam.execute import LiteRT
 from unseam.targets import TARGETS
 
 _TIME_LIMIT = 30.0

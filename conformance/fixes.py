@@ -8,12 +8,12 @@ import click
 from conformance.cases import GENERATORS, Case
 from conformance.harness import CASES_PER_SEED, shares
 from conformance.judge import CACHE, Judge
-from unseam.backends import LiteRT
 from unseam.compare.judge import Tolerance
+from unseam.execute import LiteRT
+from unseam.optimise.request import Request, opt_ins
+from unseam.optimise.search import Search
+from unseam.optimise.verifier import Verifier
 from unseam.targets import TARGETS, Target
-from unseam.workflows.fix.request import Request, opt_ins
-from unseam.workflows.fix.search import Search
-from unseam.workflows.fix.verifier import Verifier
 
 _ENGINES = {name: target.engine for name, target in TARGETS.items() if target.engine}
 _TIME_LIMIT = 30.0

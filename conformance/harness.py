@@ -8,11 +8,11 @@ from itertools import islice
 
 from conformance.cases import GENERATORS, Case
 from conformance.judge import Judge
-from unseam.backends import Observation
+from unseam.execute import Observation
 from unseam.ir import opset
 from unseam.partition import Plan, mirror
+from unseam.predict.observed import disagreements
 from unseam.targets import Target
-from unseam.workflows.live import disagreements
 
 REQUIRED_AGREEMENT = 0.99
 CASES_PER_SEED = 100_000

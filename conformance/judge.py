@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from conformance.cases import Case, generate
-from unseam.backends import Engine, GpuSplit, LiteRT, Observation, Sample
 from unseam.compare.error import relative_error, steps_apart
+from unseam.execute import Engine, GpuSplit, LiteRT, Observation, Sample
 from unseam.ir import Array, Model, Tensor
 from unseam.tflite import to_bytes
 

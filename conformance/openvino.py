@@ -12,10 +12,10 @@ import click
 from conformance.cases import GENERATORS, Case
 from conformance.harness import CASES_PER_SEED
 from conformance.judge import SAMPLE_COUNT, Judge, difference
-from unseam.backends import LiteRT, Sample
-from unseam.backends.engines import get_backend
-from unseam.backends.interface import Part, Settings
-from unseam.backends.process import ChildProcess
+from unseam.execute import LiteRT, Sample
+from unseam.execute.engines import get_backend
+from unseam.execute.interface import Part, Settings
+from unseam.execute.process import ChildProcess
 from unseam.ir import opset
 
 _TIME_LIMIT = 30.0

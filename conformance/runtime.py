@@ -11,7 +11,7 @@ import unseam
 from conformance.cases import GENERATORS, Case
 from conformance.harness import CASES_PER_SEED, shares
 from conformance.judge import SAMPLE_COUNT, Judge, difference
-from unseam.backends import LiteRT
+from unseam.execute import LiteRT
 from unseam.ir import opset
 from unseam.tflite import to_bytes
 

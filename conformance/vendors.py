@@ -16,15 +16,15 @@ import click
 from conformance.cases import GENERATORS, generate
 from conformance.harness import CASES_PER_SEED, shares
 from conformance.judge import CACHE, Judge
-from unseam.backends import LiteRT
-from unseam.backends.vendors import ToolVerdict, ask_tool, ask_tool_about
+from unseam.execute import LiteRT
+from unseam.execute.vendors import ToolVerdict, ask_tool, ask_tool_about
 from unseam.ir import Model
 from unseam.ir.copying import ancestors
 from unseam.ir.text import parse
 from unseam.partition import Outcome, Plan, mirror
+from unseam.predict.live import tool_disagreements
 from unseam.targets import TARGETS, Target
 from unseam.tflite import read_model, to_bytes
-from unseam.workflows.check.live import tool_disagreements
 
 REQUIRED_AGREEMENT = 0.98
 _BATCH = 50

@@ -13,13 +13,7 @@ import atheris
 import unseam
 
 # No input reaches these, and instrumenting them would double the time that it takes to start.
-_UNWATCHED: tuple[str, ...] = (
-    "backends",
-    "rewrites",
-    "workflows/compile",
-    "workflows/fix",
-    "partition/planner",
-)
+_UNWATCHED: tuple[str, ...] = ("execute", "optimise", "plan", "rewrites")
 # Atheris leaks each NumPy scalar that watched code compares, and the packer compares millions.
 _UNWATCHED += ("memory",)
 

@@ -12,9 +12,11 @@ from fuzz import damage, seeds
 from tests.logs.samples import shuffle
 from tests.tflite.samples import adder
 from unseam import Gates, UnseamError, arena, check
-from unseam.backends.interface import Device
+from unseam.api.check import CheckResult
+from unseam.api.settings import read_settings
 from unseam.compare.labels import load_labels
 from unseam.compare.samples import load_samples
+from unseam.execute.interface import Device
 from unseam.ir.text import parse
 from unseam.report.arena_text import arena_text
 from unseam.report.as_json import as_json, plain_fields
@@ -27,8 +29,6 @@ from unseam.runtime.bundle import bundle_bytes, read_bundle
 from unseam.runtime.policy import ModelIdentity, read_policy
 from unseam.targets.catalogue import distinct_names
 from unseam.tflite import read_bytes, read_model, to_bytes
-from unseam.workflows.check import CheckResult
-from unseam.workflows.settings import read_settings
 
 _SPLIT = """
     x = CONV_2D(f32[1, 4, 4, 2], const(f32[2, 1, 1, 2]), const(f32[2]))

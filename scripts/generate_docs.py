@@ -10,14 +10,14 @@ from pathlib import Path
 
 import click
 
+from unseam.api.explain import Page, explain
+from unseam.api.list_targets import list_targets
 from unseam.cli import main as cli
 from unseam.profiles import DEVICES, get_profile
 from unseam.rewrites import all_rewrites
 from unseam.rewrites.impossible import WHY_NO_REWRITE
 from unseam.rewrites.rewrite import Rewrite
 from unseam.targets import TARGETS, all_rules
-from unseam.workflows.explain import Page, explain
-from unseam.workflows.list_targets import list_targets
 
 DOCS = Path(__file__).parents[1] / "docs"
 NOTICE = "<!-- Written by scripts/generate_docs.py. Change the source, and run it again. -->"

@@ -33,10 +33,10 @@ from peak_memory import PeakMemory
 from pretrained_models import MODELS, Pretrained, Task, load_pictures
 
 from unseam import UnseamError
-from unseam.backends import Engine, LiteRT, Run, Sample
 from unseam.compare.error import worst_error
 from unseam.compare.noise import ACCELERATOR, CPU
 from unseam.compare.samples import load_samples
+from unseam.execute import Engine, LiteRT, Run, Sample
 from unseam.ir import Array, Model
 from unseam.tflite import read_model
 

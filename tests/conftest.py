@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 from tests.corpus import CORPUS
 from tests.npu_plugins import PYTHONS
 from tests.tools import MODEL_EXPLORER, QUANTIZER, VELA
-from unseam.backends import LiteRT, tensorflow
+from unseam.execute import LiteRT, tensorflow
 
 settings.register_profile(
     "seeded",

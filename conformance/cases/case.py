@@ -6,8 +6,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from unseam.backends import Sample
 from unseam.compare.inputs import draw_inputs
+from unseam.execute import Sample
 from unseam.ir import Array, Model, Tensor
 from unseam.ir.text import parse
 from unseam.ir.values import quantize

@@ -10,8 +10,8 @@ import click
 
 from conformance.differential.graphs import generate
 from conformance.differential.trial import USUAL_TARGETS, Trial
-from unseam.backends import LiteRT
-from unseam.workflows.fix.verifier import Depth
+from unseam.execute import LiteRT
+from unseam.optimise.verifier import Depth
 
 _GRAPHS_PER_SEED = 1_000_000
 _TIME_LIMIT = 60.0

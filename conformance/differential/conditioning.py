@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from unseam.backends import Sample
+from unseam.execute import Sample
 from unseam.ir import Array, Builder, DType, Graph, Model, Op, Tensor, opset
 from unseam.ir.copying import copy_model
 

@@ -7,8 +7,8 @@ import numpy as np
 from conformance.cases import Case
 from conformance.cases.case import draw
 from conformance.differential.net import MASK
-from unseam.backends import Sample
 from unseam.compare.inputs import draw_inputs
+from unseam.execute import Sample
 from unseam.ir import Array, Graph, Shape, Tensor
 
 Random = np.random.Generator

@@ -13,7 +13,7 @@ from conformance.differential.conditioning import (
     with_inner_outputs,
 )
 from conformance.differential.inputs import Named
-from unseam.backends import Engine, LiteRT, Run, Sample
+from unseam.execute import Engine, LiteRT, Run, Sample
 from unseam.ir import Array, Graph, Model, Tensor
 from unseam.ir.copying import ancestors
 

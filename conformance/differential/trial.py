@@ -10,14 +10,14 @@ import unseam
 from conformance.cases import Case
 from conformance.differential import inputs
 from conformance.differential.oracle import Oracle
-from unseam.backends import Engine, LiteRT
+from unseam.api.fix import FixResult
 from unseam.compare.instrument import with_checked_slices
+from unseam.execute import Engine, LiteRT
 from unseam.ir import Model
 from unseam.ir.text import format_graph, type_text
+from unseam.optimise.verifier import Depth
 from unseam.targets import TARGETS
 from unseam.tflite import read_model, write_model
-from unseam.workflows.fix.result import FixResult
-from unseam.workflows.fix.verifier import Depth
 
 USUAL_TARGETS = (*["gpu"] * 11, *["xnnpack"] * 6, "coreml", "nnapi", "gpu-classic")
 

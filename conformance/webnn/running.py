@@ -14,7 +14,7 @@ from typing import NamedTuple, Self, TypeAlias
 from conformance.webnn.cases import Case, array_of, build
 from conformance.webnn.judging import mismatch
 from unseam import webnn
-from unseam.backends.process import ChildProcess
+from unseam.execute.process import ChildProcess
 from unseam.tflite import atomic_write
 
 TIME_LIMIT = 300.0

@@ -12,50 +12,49 @@ from unseam.display import Displayable
 from unseam.errors import ModelError, UnseamError
 
 if TYPE_CHECKING:
+    from unseam.api.arena import arena
+    from unseam.api.bench import bench
+    from unseam.api.check import CheckResult, check
+    from unseam.api.compile import compile
+    from unseam.api.explain import explain
+    from unseam.api.fix import FixResult, fix
+    from unseam.api.list_targets import list_targets
+    from unseam.api.load import load
+    from unseam.api.profile import ProfileResult, profile
+    from unseam.api.run import RunResult, run
+    from unseam.api.verify import verify
+    from unseam.benchmark.result import BenchResult
+    from unseam.diagnose.result import VerifyResult
+    from unseam.gates.request import Gates
+    from unseam.memory.arena.result import ArenaResult
+    from unseam.plan.result import CompileResult
     from unseam.rewrites.custom.registry import decomposition
     from unseam.runtime.session import Session
-    from unseam.workflows.arena.result import ArenaResult
-    from unseam.workflows.arena.run import arena
-    from unseam.workflows.bench.result import BenchResult
-    from unseam.workflows.bench.run import bench
-    from unseam.workflows.check import CheckResult, check
-    from unseam.workflows.compile.result import CompileResult
-    from unseam.workflows.compile.run import compile
-    from unseam.workflows.explain import explain
-    from unseam.workflows.fix.result import FixResult
-    from unseam.workflows.fix.run import fix
-    from unseam.workflows.gates.request import Gates
-    from unseam.workflows.list_targets import list_targets
-    from unseam.workflows.load import load
-    from unseam.workflows.profile import ProfileResult, profile
-    from unseam.workflows.run import RunResult, run
-    from unseam.workflows.verify.result import VerifyResult
-    from unseam.workflows.verify.run import verify
 
 # Imported on first use, so that the child process, which needs none of them, starts quickly.
 _HOMES = {
-    "VerifyResult": "workflows.verify.result",
-    "ArenaResult": "workflows.arena.result",
-    "BenchResult": "workflows.bench.result",
-    "CheckResult": "workflows.check",
-    "CompileResult": "workflows.compile.result",
-    "FixResult": "workflows.fix.result",
-    "Gates": "workflows.gates.request",
-    "ProfileResult": "workflows.profile",
-    "RunResult": "workflows.run",
+    "VerifyResult": "diagnose.result",
+    "ArenaResult": "memory.arena.result",
+    "BenchResult": "benchmark.result",
+    "CheckResult": "api.check",
+    "CompileResult": "plan.result",
+    "FixResult": "api.fix",
+    "Gates": "gates.request",
+    "ProfileResult": "api.profile",
+    "RunResult": "api.run",
     "Session": "runtime.session",
-    "arena": "workflows.arena.run",
-    "bench": "workflows.bench.run",
-    "check": "workflows.check",
-    "compile": "workflows.compile.run",
+    "arena": "api.arena",
+    "bench": "api.bench",
+    "check": "api.check",
+    "compile": "api.compile",
     "decomposition": "rewrites.custom.registry",
-    "explain": "workflows.explain",
-    "fix": "workflows.fix.run",
-    "list_targets": "workflows.list_targets",
-    "load": "workflows.load",
-    "profile": "workflows.profile",
-    "verify": "workflows.verify.run",
-    "run": "workflows.run",
+    "explain": "api.explain",
+    "fix": "api.fix",
+    "list_targets": "api.list_targets",
+    "load": "api.load",
+    "profile": "api.profile",
+    "verify": "api.verify",
+    "run": "api.run",
 }
 
 __all__ = [

@@ -1,6 +1,6 @@
 """What a back end of your own is made from. Register it in the group `unseam.backends`."""
 
-from unseam.backends.interface import (
+from unseam.execute.interface import (
     ALIGNMENT,
     OVERRUN,
     Backend,

@@ -2,12 +2,12 @@
 
 import click
 
+from unseam.api.check import CheckResult, check
+from unseam.arguments.sources import ModelSource, Targets
 from unseam.errors import UnseamError
+from unseam.gates.request import Gates
 from unseam.report.check_text import check_text
 from unseam.report.gates_text import gate_lines
-from unseam.workflows.check import CheckResult, check
-from unseam.workflows.gates.request import Gates
-from unseam.workflows.sources import ModelSource, Targets
 
 __all__ = ["assert_accelerated"]
 

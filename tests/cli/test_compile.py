@@ -10,8 +10,8 @@ from tests.runtime.programs import CHAIN, assert_close, stock, stored
 from unseam.compare.inputs import draw_inputs
 from unseam.ir import Model, Signature
 from unseam.ir.text import parse
+from unseam.plan import planning
 from unseam.tflite import read_model, write_model
-from unseam.workflows.compile import planning
 
 SLOW_AS_GIVEN = """
     x = i8[1, 32, 32, 16](0.05)
@@ -151,7 +151,7 @@ def test_a_back_end_that_is_not_there(unseam, unseam_json, tmp_path):
 
 
 def test_flex_ops_with_no_flex(unseam, tmp_path, monkeypatch):
-    monkeypatch.setattr("unseam.workflows.compile.request._probed", lambda name: "not here")
+    monkeypatch.setattr("unseam.plan.request._probed", lambda name: "not here")
     model = saved(tmp_path, "CUSTOM(f32[2], code='FlexErf', out=f32[2], options={'T': f32})")
     message = unseam("run", model, status=2).stderr
     assert all(word in message for word in ("Erf", "unseam fix", "TensorFlow"))

@@ -9,7 +9,7 @@ from tests.graphs import saved
 from tests.logs import samples
 from unseam.cli import reference
 from unseam.ir.text import parse
-from unseam.workflows.check import devices
+from unseam.predict import devices
 
 ROUND = """
 format = 1

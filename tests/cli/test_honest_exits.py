@@ -7,8 +7,8 @@ from tests import graphs
 from tests.graphs import saved
 from unseam.ir import Model, Signature
 from unseam.ir.text import parse
+from unseam.optimise.quantise.loss import lost_output
 from unseam.tflite import read_model, write_model
-from unseam.workflows.quantise.loss import lost_output
 
 WEIGHTS = "const(f32[4, 4]), const(f32[4, 4]), const(f32[4])"
 RNN = f"RNN(f32[1, 4], {WEIGHTS}, var(f32[1, 4]), fused_activation_function='TANH', out=f32[1, 4])"

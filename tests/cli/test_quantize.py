@@ -10,14 +10,14 @@ from click.testing import CliRunner
 import unseam
 from tests.corpus import CORPUS
 from tests.tools import QUANTIZER, VELA
-from unseam.backends.vendors import ask_tool
 from unseam.cli import main
 from unseam.errors import UnseamError
+from unseam.execute.vendors import ask_tool
 from unseam.ir import DType, Signature
 from unseam.ir.text import parse
 from unseam.ir.values import real_value
+from unseam.optimise.quantise.prepare import with_float_weights, with_gentle_masks
 from unseam.tflite import read_model, write_model
-from unseam.workflows.quantise.prepare import with_float_weights, with_gentle_masks
 
 NETWORK = """
     x = CONV_2D(f32[1, 8, 8, 3], DEQUANTIZE(const(f16[8, 3, 3, 3])), const(f32[8]))

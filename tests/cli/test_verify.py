@@ -6,8 +6,8 @@ from PIL import Image
 
 import unseam as api
 from tests import graphs
+from tests.diagnose import unsound
 from tests.graphs import saved
-from tests.workflows import unsound
 from unseam.ir import Signature
 from unseam.ir.text import parse
 from unseam.tflite import to_bytes, write_model

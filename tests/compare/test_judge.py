@@ -9,8 +9,8 @@ from unseam.compare.judge import Judge, Tolerance
 from unseam.compare.noise import CPU, FLOAT16
 from unseam.compare.pairing import pairs
 from unseam.compare.probes import draw_probes
+from unseam.execute.runner import stock
 from unseam.ir.text import parse
-from unseam.workflows.verify.runner import stock
 
 DENSE = "FULLY_CONNECTED(f32[4, 16], const(f32[8, 16]), None)"
 MASK = [0.0] * 2 + [-1e9] * 6

@@ -8,7 +8,7 @@ from conformance.cases import GENERATORS, Case
 from conformance.harness import REQUIRED_AGREEMENT, agreement, shares, trials
 from conformance.judge import Judge
 from conformance.report import agreement_report
-from unseam.backends import Run
+from unseam.execute import Run
 from unseam.targets import TARGETS
 
 

@@ -15,9 +15,11 @@ from tests import graphs
 from tests.corpus import CORPUS
 from tests.docs.manual import FILE_KINDS, WRITTEN
 from tests.logs.samples import GPU
-from unseam.backends.engines import registry as backends
+from unseam.api.settings import read_settings
 from unseam.cli import main
 from unseam.example import write_example
+from unseam.execute.engines import registry as backends
+from unseam.gates.baseline_file import read_records
 from unseam.profiles import get_profile
 from unseam.rewrites import all_rewrites
 from unseam.rewrites.custom import registry as decompositions
@@ -26,8 +28,6 @@ from unseam.runtime.policy import read_policy
 from unseam.targets import all_rules, get_target
 from unseam.targets.declared import plugins
 from unseam.targets.rule import RULES
-from unseam.workflows.gates.baseline_file import read_records
-from unseam.workflows.settings import read_settings
 
 CLASSIFIER = """
     image = f32[1, 8, 8, 3]

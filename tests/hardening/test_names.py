@@ -12,9 +12,9 @@ import unseam
 from tests.hardening.commands import SPLIT
 from tests.runtime.programs import FORK, placed
 from tests.tflite.samples import external
-from unseam.backends.interface import Part
 from unseam.cli import main
 from unseam.cli.output import progress_bar
+from unseam.execute.interface import Part
 from unseam.ir import Signature
 from unseam.ir.text import parse
 from unseam.runtime.bundle import bundle_bytes

@@ -10,10 +10,10 @@ from fuzz.readers import READERS, accepts, damaged
 from tests.logs.samples import BENCHMARK
 from tests.tflite.samples import adder
 from unseam import UnseamError, check
+from unseam.api.settings import read_settings
 from unseam.ir.text import parse
 from unseam.logs.parser import parse_log
 from unseam.tflite import to_bytes
-from unseam.workflows.settings import read_settings
 
 _CASES = {"model": 150, "log": 30}
 

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from tests.hardening.commands import Sandbox, descendants, eventually, has_ended, posix_only
-from unseam.backends.process import ChildProcess
+from unseam.execute.process import ChildProcess
 
 # Summing an endless iterator is one native call, which keeps the interpreter's lock.
 _STUCK = """
@@ -21,9 +21,9 @@ pathlib.Path('stuck').touch()
 sum(itertools.repeat(0))
 """
 _PARENTS = {
-    "engine": "from unseam.backends.process import ChildProcess\n"
+    "engine": "from unseam.execute.process import ChildProcess\n"
     "ChildProcess(pathlib.Path(), 600).call(exec, sys.argv[1], {})",
-    "tool": "from unseam.backends.guard import run_tool\n"
+    "tool": "from unseam.execute.guard import run_tool\n"
     "run_tool([sys.executable, '-c', sys.argv[1]])",
 }
 

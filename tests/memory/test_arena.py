@@ -11,8 +11,8 @@ from tests.memory import models
 from unseam.cli import main
 from unseam.ir import Buffer, Metadata, Signature
 from unseam.ir.text import parse
+from unseam.memory.arena import offline
 from unseam.tflite import read_model, to_bytes, write_model
-from unseam.workflows.arena import offline
 
 TABLE = "id,lower,upper,size\na,0,2,8\nb,1,3,4\nc,2,4,8\n"
 

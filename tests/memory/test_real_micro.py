@@ -5,13 +5,13 @@ import pytest
 from benchmarks.real_micro import run_on_micro
 from tests.corpus import CORPUS
 from tests.memory import models
-from unseam.backends.process import ChildProcess
 from unseam.compare.inputs import draw_inputs
+from unseam.execute.process import ChildProcess
 from unseam.ir import DType, Tensor
 from unseam.ir.text import parse
+from unseam.memory.arena import offline
+from unseam.memory.arena.micro import plan_for_micro
 from unseam.tflite import read_model, to_bytes
-from unseam.workflows.arena import offline
-from unseam.workflows.arena.micro import plan_for_micro
 
 pytestmark = pytest.mark.micro
 

@@ -4,15 +4,15 @@ import pytest
 import unseam
 from tests.graphs import saved
 from tests.logs import samples
-from unseam.backends import LiteRT
+from unseam.calibrate import measure
 from unseam.cost import Kernel
+from unseam.execute import LiteRT
 from unseam.ir.text import parse
 from unseam.partition.latency import Workload
 from unseam.profiles import Processor, Work, get_profile
 from unseam.profiles.fit import Timing, fit
 from unseam.profiles.probes import probes
 from unseam.profiles.work import cpu_work
-from unseam.workflows.profile import measure
 
 START = Processor(float_gmacs=50, int8_gmacs=50, memory_gbps=80, dispatch_us=1)
 

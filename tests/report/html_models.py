@@ -3,11 +3,11 @@
 import math
 
 from tests import graphs
+from unseam.benchmark import result as bench
+from unseam.diagnose import result as verify
 from unseam.ir import Builder, DType, Tensor
 from unseam.ir.text import parse
-from unseam.workflows.bench import result as bench
-from unseam.workflows.summary import OpRef
-from unseam.workflows.verify import result as verify
+from unseam.partition.summary import OpRef
 
 LOOP = """
     def more(i=i32[()], x=f32[1, 4]):

@@ -5,19 +5,19 @@ from dataclasses import replace
 import numpy as np
 
 from unseam.compare.judge import Tolerance
+from unseam.execute.runner import stock
 from unseam.ir.text import format_graph, parse
 from unseam.ir.validate import validate
+from unseam.optimise.driver import apply_rewrites
+from unseam.optimise.entries import reference_entries
+from unseam.optimise.graph_driver import propose
+from unseam.optimise.patch import Patch
+from unseam.optimise.patch_check import check_patch
 from unseam.partition import mirror
 from unseam.rewrites import all_rewrites
-from unseam.rewrites.driver import apply_rewrites
-from unseam.rewrites.graph_driver import propose
-from unseam.rewrites.patch import Patch
-from unseam.rewrites.patch_check import check_patch
 from unseam.rewrites.rewrite import Context
 from unseam.targets import TARGETS
 from unseam.tflite.metadata import drop_unused
-from unseam.workflows.fix.entries import reference_entries
-from unseam.workflows.verify.runner import stock
 
 
 def context(litert, target, allow=(), **more):

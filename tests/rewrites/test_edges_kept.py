@@ -6,14 +6,14 @@ import pytest
 from tests.rewrites.harness import assert_answers_kept, context, fixed, forced, op_types
 from unseam.ir import DType
 from unseam.ir.text import parse
+from unseam.optimise.driver import apply_rewrites
+from unseam.optimise.graph_driver import propose
+from unseam.optimise.patch import Patch
 from unseam.rewrites import all_rewrites
 from unseam.rewrites.approximate.arctangent import atan2_as_polynomial
 from unseam.rewrites.control.branches import branches_as_select
 from unseam.rewrites.control.unroll_loops import unroll_loops
-from unseam.rewrites.driver import apply_rewrites
-from unseam.rewrites.graph_driver import propose
 from unseam.rewrites.narrowing.widen import compute_in_int32
-from unseam.rewrites.patch import Patch
 from unseam.rewrites.quantisation.scale_per_channel import scale_after_widening
 from unseam.rewrites.rewrite import Exactness, NotApplicable
 

@@ -5,9 +5,9 @@ import pytest
 
 from tests.rewrites.harness import assert_answers_kept, context, fixed, op_types
 from unseam.ir.text import format_graph, parse
+from unseam.optimise.driver import apply_rewrites
 from unseam.partition import Outcome, mirror
 from unseam.rewrites import all_rewrites
-from unseam.rewrites.driver import apply_rewrites
 from unseam.rewrites.rewrite import Context
 from unseam.targets import TARGETS
 

@@ -14,10 +14,10 @@ from conformance.differential.oracle import Oracle
 from tests.rewrites.harness import assert_holds, assert_right, context, fixed
 from unseam.ir import Builder, DType
 from unseam.ir.text import parse
+from unseam.optimise.driver import apply_rewrites
+from unseam.optimise.graph_driver import UNEXPECTED_OPERANDS, propose
+from unseam.optimise.patch import Patch
 from unseam.rewrites import all_rewrites
-from unseam.rewrites.driver import apply_rewrites
-from unseam.rewrites.graph_driver import UNEXPECTED_OPERANDS, propose
-from unseam.rewrites.patch import Patch
 from unseam.rewrites.rewrite import OPT_INS, NotApplicable
 
 CASES = int(os.environ.get("UNSEAM_CASES", "24"))

@@ -6,9 +6,9 @@ import pytest
 from tests.rewrites.harness import assert_answers_kept, context
 from tests.targets.judging import finding_codes
 from unseam.ir.text import parse
+from unseam.optimise.driver import apply_rewrites
 from unseam.partition import mirror
 from unseam.rewrites import all_rewrites
-from unseam.rewrites.driver import apply_rewrites
 from unseam.targets.gpu import TARGET
 
 pytestmark = pytest.mark.gpu

@@ -8,9 +8,9 @@ import pytest
 from tests.rewrites.harness import assert_answers_kept, context, fixed, op_types
 from unseam.ir.copying import extract
 from unseam.ir.text import format_graph, parse
+from unseam.optimise.driver import apply_rewrites
+from unseam.optimise.graph_driver import propose
 from unseam.rewrites import all_rewrites
-from unseam.rewrites.driver import apply_rewrites
-from unseam.rewrites.graph_driver import propose
 
 LEAST, MOST = -(2**31), 2**31 - 1
 SIZES = [0, 3e-4, 4e-3, 0.05, 1, 9, 300, 4000, 60000]

@@ -5,8 +5,8 @@ import pytest
 
 from tests.rewrites.harness import assert_predicted_whole, assert_right, fixed, forced, op_types
 from unseam.ir.text import parse
+from unseam.optimise.driver import apply_rewrites
 from unseam.rewrites import all_rewrites
-from unseam.rewrites.driver import apply_rewrites
 from unseam.rewrites.rewrite import Context, NotApplicable
 from unseam.targets import TARGETS
 

@@ -4,9 +4,9 @@ import os
 import time
 
 from tests.packages import declare
-from unseam.backends.engines import get_backend, probing
-from unseam.backends.engines.cpu import Xnnpack
-from unseam.backends.engines.interpreter import InterpreterExecutable
+from unseam.execute.engines import get_backend, probing
+from unseam.execute.engines.cpu import Xnnpack
+from unseam.execute.engines.interpreter import InterpreterExecutable
 
 STAGES = ("create", "prepare", "first call", "later call", "close")
 

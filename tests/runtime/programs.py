@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
 
-from unseam.backends.interface import Part, Settings
 from unseam.compare.inputs import draw_inputs
+from unseam.execute.interface import Part, Settings
 from unseam.ir.text import parse
-from unseam.partition.planner import Piece
+from unseam.plan.routes import Job, Variant, link, split_route
+from unseam.plan.solver import Piece
 from unseam.runtime.session import Session
 from unseam.runtime.station import Conditions
 from unseam.tflite import read_bytes, to_bytes
-from unseam.workflows.compile.routes import Job, Variant, link, split_route
 
 GPU = pytest.param("gpu", marks=pytest.mark.gpu)
 

@@ -9,7 +9,7 @@ import pytest
 
 import unseam
 from tests.runtime.programs import CHAIN, FORK, assert_right, backends, placed, session
-from unseam.backends.cache import Cache
+from unseam.execute.cache import Cache
 from unseam.runtime.bundle import bundle_bytes, read_bundle
 
 

@@ -16,8 +16,8 @@ from tests.runtime.programs import (
     stock,
     stored,
 )
-from unseam.backends.cache import Cache
 from unseam.compare.inputs import draw_inputs
+from unseam.execute.cache import Cache
 from unseam.rewrites.recurrent.stateless import FLOAT_LSTM
 from unseam.rewrites.recurrent.variables import _ACCUMULATES
 from unseam.runtime.trial import Trials

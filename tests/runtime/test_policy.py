@@ -2,7 +2,7 @@ import pytest
 
 import unseam
 from tests.runtime.programs import CHAIN, assert_right, backends, placed, session
-from unseam.backends.interface import Device
+from unseam.execute.interface import Device
 from unseam.runtime import policy
 from unseam.runtime.policy import ModelIdentity, read_policy
 

@@ -20,8 +20,8 @@ from tests.runtime.programs import (
     stock,
     stored,
 )
-from unseam.backends.engines import get_backend
-from unseam.backends.interface import ALIGNMENT
+from unseam.execute.engines import get_backend
+from unseam.execute.interface import ALIGNMENT
 from unseam.runtime.buffers import arena_faults, seams
 
 ONES = np.ones((1, 4), np.float32)

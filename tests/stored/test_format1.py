@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 import unseam
-from unseam.backends.interface import Device
+from unseam.execute.interface import Device
+from unseam.gates.baseline_file import read_records
+from unseam.gates.record import Record
 from unseam.ir.text import parse
 from unseam.profiles import get_profile
 from unseam.runtime.policy import ModelIdentity, read_policy
 from unseam.tflite import to_bytes
-from unseam.workflows.gates.baseline_file import read_records
-from unseam.workflows.gates.record import Record
 
 STORED = Path(__file__).parent / "format1"
 

@@ -7,7 +7,7 @@ from unseam.compare.inputs import draw_inputs
 from unseam.compare.noise import ACCELERATOR
 from unseam.ir.values import is_quantised
 from unseam.partition import mirror
-from unseam.workflows.live import disagreements
+from unseam.predict.observed import disagreements
 
 _QUANTISED_LIMIT = 0.03  # a few steps of 8 bits
 

@@ -8,11 +8,11 @@ from tests import graphs
 from tests.targets.judging import finding_codes
 from tests.targets.test_described import FLOATS, chain
 from unseam import UnseamError
+from unseam.arguments.sources import resolve_targets
 from unseam.ir import DType
 from unseam.ir.text import parse
 from unseam.partition import mirror
 from unseam.targets import TARGETS, Target, all_rules, get_target
-from unseam.workflows.sources import resolve_targets
 
 OPS = 'ops.add = ["ABS", "ADD", "CONV_2D", "FULLY_CONNECTED", "LEAKY_RELU", "RELU", "RELU6"]\n'
 GPU = 'extends = "gpu"\n'

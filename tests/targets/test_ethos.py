@@ -11,7 +11,7 @@ from tests import corpus
 from tests.rewrites.harness import fixed
 from tests.targets.judging import finding_codes
 from tests.tools import VELA
-from unseam.backends.vendors import ask_tool, ask_tool_about
+from unseam.execute.vendors import ask_tool, ask_tool_about
 from unseam.ir.text import parse
 from unseam.partition import Outcome, mirror
 from unseam.rewrites import all_rewrites

@@ -4,9 +4,9 @@ import pytest
 
 from tests.targets.judging import confirmed, finding_codes, is_right, is_right_on
 from unseam.ir.text import parse
+from unseam.optimise.driver import apply_rewrites
 from unseam.partition import Outcome
 from unseam.rewrites import all_rewrites
-from unseam.rewrites.driver import apply_rewrites
 from unseam.rewrites.rewrite import Context
 from unseam.targets import TARGETS, Effect, all_rules
 

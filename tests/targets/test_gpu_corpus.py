@@ -5,9 +5,9 @@ import pytest
 from tests import corpus
 from unseam.ir.values import is_quantised
 from unseam.partition import mirror
+from unseam.predict.observed import gpu_split
 from unseam.targets.gpu import TARGET
 from unseam.tflite import read_model
-from unseam.workflows.live import gpu_split
 
 pytestmark = pytest.mark.corpus
 PATHS = corpus.models() + corpus.models("cases")

@@ -12,13 +12,13 @@ from tests.npu_plugins import PYTHONS
 from tests.packages import declare
 from tests.rewrites.harness import assert_right, fixed
 from tests.targets.judging import finding_codes
-from unseam.backends.vendors import ask_tool_about, plugins
+from unseam.execute.vendors import ask_tool_about, plugins
 from unseam.ir.text import parse
 from unseam.partition import Outcome, mirror
+from unseam.predict.live import tool_disagreements
 from unseam.rewrites import all_rewrites
 from unseam.targets import TARGETS, Effect, all_rules
 from unseam.tflite import read_model, write_model
-from unseam.workflows.check.live import tool_disagreements
 
 NAMES = ("qualcomm", "intel-npu")
 RULES = [rule for rule in all_rules().values() if rule.example.target in NAMES]

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from unseam import webnn
-from unseam.backends.engines import openvino_program
+from unseam.execute.engines import openvino_program
 from unseam.webnn.limits import OPERATIONS
 from unseam.webnn.onnx.writer import TRANSLATIONS
 

@@ -1,4 +1,4 @@
-"""The `unseam` command: arguments and exit status. The work is in `unseam.workflows`."""
+"""The `unseam` command: arguments and exit status. The work is in `unseam.api`."""
 
 import atexit
 import gc

@@ -42,8 +42,8 @@ def arena(
     In place of a model it takes a .csv file with the columns id, lower, upper and size: a buffer
     of that size is alive from time lower up to, but not including, upper.
     """
+    from unseam.api import arena as run
     from unseam.report.arena_text import arena_text  # `check` starts quicker without these
-    from unseam.workflows.arena import run
 
     result = run.arena(
         source,

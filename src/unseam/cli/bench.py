@@ -3,13 +3,13 @@ from typing import Any
 
 import click
 
+from unseam.arguments.sources import check_destination, model_sources
 from unseam.cli import benchmark_flags as typed
 from unseam.cli import options
 from unseam.cli.output import GATE_FAILED, emit, progress_bar
 from unseam.errors import UnseamError
 from unseam.report.as_json import as_json, plain_fields
 from unseam.report.wording import printable
-from unseam.workflows.sources import check_destination, model_sources
 
 
 @click.command(cls=typed.BenchmarkCommand, short_help="Time models and bundles, and compare them.")
@@ -110,8 +110,8 @@ def bench(
     of LiteRT's benchmark_model work as they are typed there: a switch also takes =true or =false,
     and - and _ are the same.
     """
+    from unseam.api import bench as workflow
     from unseam.report.bench_text import bench_text  # `check` starts quicker without them
-    from unseam.workflows.bench import run as workflow
 
     if not (files := [*graph, *models]):
         raise UnseamError("no model was given; name one, or use --graph=FILE.")
@@ -182,7 +182,7 @@ def _counts(flags: dict[str, Any]) -> dict[str, Any]:
 
 
 def _check_output(output: Path, files: list[str], arguments: dict[str, Any]) -> None:
-    from unseam.workflows.bench.subject import Feed
+    from unseam.benchmark.subject import Feed
 
     models = [each for each in model_sources(files) if isinstance(each, Path)]
     check_destination(output, [*models, *Feed(inputs=arguments["inputs"]).files])

@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 
 import click
 
+from unseam.api import check as workflow
+from unseam.api.check import CheckResult
+from unseam.arguments.sources import check_destination, model_sources
 from unseam.cli import options
 from unseam.cli.gates import exit_on_gates, gated, report_gates
 from unseam.cli.output import emit, fail_on_input, progress_bar
@@ -15,8 +18,6 @@ from unseam.report.as_json import as_json, plain_fields
 from unseam.report.check_text import check_text
 from unseam.report.fleet_text import fleet_text, is_fleet
 from unseam.report.model_explorer import as_overlay
-from unseam.workflows import check as workflow
-from unseam.workflows.sources import check_destination, model_sources
 
 
 class _View(NamedTuple):
@@ -24,25 +25,25 @@ class _View(NamedTuple):
     width: int | None  # of the terminal, if the report goes to one
 
 
-def _text(result: workflow.CheckResult, view: _View) -> str:
+def _text(result: CheckResult, view: _View) -> str:
     if is_fleet(result) and not view.verbose:
         return fleet_text(result, view.width)
     return check_text(result, view.verbose)
 
 
-def _markdown(result: workflow.CheckResult, view: _View) -> bytes:
+def _markdown(result: CheckResult, view: _View) -> bytes:
     from unseam.report.check_markdown import check_markdown  # other formats start quicker without
 
     return check_markdown(result).encode()
 
 
-def _sarif(result: workflow.CheckResult, view: _View) -> str:
+def _sarif(result: CheckResult, view: _View) -> str:
     from unseam.report.sarif import as_sarif
 
     return as_sarif(result)
 
 
-_FORMATS: dict[str, Callable[[workflow.CheckResult, _View], str | bytes]] = {
+_FORMATS: dict[str, Callable[[CheckResult, _View], str | bytes]] = {
     "text": _text,
     "json": lambda result, view: as_json(**plain_fields(result)),
     "html": lambda result, view: result.to_html().encode(),

@@ -22,8 +22,8 @@ def compile(
     The candidates are the model as given and after `fix`: whole on each back end, and split by a
     solver. Each is checked against stock LiteRT and timed on this machine.
     """
+    from unseam.api import compile as workflow
     from unseam.report.plan_text import compile_text  # `check` starts quicker without them
-    from unseam.workflows.compile import run as workflow
 
     with progress_bar() as progress:
         result = workflow.compile(model, output, progress=progress, **planning_arguments(flags))

@@ -11,6 +11,7 @@ import click
 
 from unseam.cli import options
 from unseam.cli.output import emit
+from unseam.gates.request import FAULTS
 from unseam.ir import opset
 from unseam.profiles import DEVICES
 from unseam.report.as_json import as_json
@@ -18,7 +19,6 @@ from unseam.report.wording import command_word
 from unseam.rewrites import all_rewrites
 from unseam.rewrites.rewrite import OPT_INS
 from unseam.targets import TARGETS, all_rules
-from unseam.workflows.gates.request import FAULTS
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -39,7 +39,7 @@ def _targets() -> list[str]:
 
 
 def _backends() -> list[str]:
-    from unseam.backends.engines.registry import backend_names
+    from unseam.execute.engines.registry import backend_names
 
     return backend_names()
 

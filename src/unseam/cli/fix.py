@@ -4,18 +4,18 @@ from typing import Any, get_args
 
 import click
 
+from unseam.api import fix as workflow
+from unseam.arguments.sources import check_destination
 from unseam.cli import options
 from unseam.cli.gates import exit_on_gates, gated, report_gates
 from unseam.cli.output import GATE_FAILED, emit, progress_bar
 from unseam.errors import UnseamError
+from unseam.optimise.files import output_paths
+from unseam.optimise.quantise.quantise import ACTIVATIONS
+from unseam.optimise.request import DEFAULT_MAX_GROWTH, AppPrecision
+from unseam.optimise.verifier import Depth
 from unseam.report.as_json import as_json, plain_fields
 from unseam.report.fix_text import fix_text
-from unseam.workflows.fix import run as workflow
-from unseam.workflows.fix.files import output_paths
-from unseam.workflows.fix.request import DEFAULT_MAX_GROWTH, AppPrecision
-from unseam.workflows.fix.verifier import Depth
-from unseam.workflows.quantise.run import ACTIVATIONS
-from unseam.workflows.sources import check_destination
 
 
 @click.command(short_help="Rewrite a model so that it does not fall back.")

@@ -9,13 +9,13 @@ from typing import Any, TypeAlias
 import click
 from click.core import ParameterSource
 
+from unseam.api.settings import find_settings, read_settings
 from unseam.cli.output import GATE_FAILED
 from unseam.errors import UnseamError
+from unseam.gates.request import Gates, parse_share
+from unseam.gates.result import GateReport
 from unseam.report.gates_text import gate_lines
 from unseam.report.wording import printable
-from unseam.workflows.gates.request import Gates, parse_share
-from unseam.workflows.gates.result import GateReport
-from unseam.workflows.settings import find_settings, read_settings
 
 _Command: TypeAlias = Callable[..., None]
 

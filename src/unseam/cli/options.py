@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 import click
 
+from unseam.arguments.shapes import UNNAMED, BucketSpec
 from unseam.errors import UnseamError
 from unseam.rewrites.rewrite import OPT_INS
-from unseam.workflows.fix.shapes import UNNAMED, BucketSpec
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 

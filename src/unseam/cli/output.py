@@ -9,9 +9,9 @@ from typing import NoReturn
 
 import click
 
+from unseam.arguments.progress import Progress
 from unseam.report.wording import printable
 from unseam.tflite import atomic_write
-from unseam.workflows.fix.request import Progress
 
 GATE_FAILED = 1
 BAD_INPUT = 2

@@ -26,7 +26,7 @@ def profile(
     By default it times small networks on this machine, which takes under a minute. With --model
     and --log it fits the profile to the times that benchmark_model printed on a device.
     """
-    from unseam.workflows import profile as workflow  # `check` starts quicker without it
+    from unseam.api import profile as workflow  # `check` starts quicker without it
 
     with progress_bar() as progress:
         result = workflow.profile(output, model=model, log=log, device=device, progress=progress)

@@ -4,6 +4,10 @@ from pathlib import Path
 
 import click
 
+from unseam.api import explain as pages
+from unseam.api.check import check
+from unseam.api.fix import fix
+from unseam.api.list_targets import list_devices, list_targets
 from unseam.cli import options
 from unseam.cli.output import emit, progress_bar
 from unseam.example import write_example
@@ -12,10 +16,6 @@ from unseam.report.check_text import check_text
 from unseam.report.fix_text import fix_text
 from unseam.report.pages_text import backends_text, devices_text, page_text, targets_text
 from unseam.report.wording import command_word
-from unseam.workflows import explain as pages
-from unseam.workflows.check import check
-from unseam.workflows.fix.run import fix
-from unseam.workflows.list_targets import list_devices, list_targets
 
 
 @click.command(short_help="Show the page of a rule, a rewrite, an op or a target.")
@@ -34,7 +34,7 @@ def explain(name: str | None, output_format: str) -> None:
 @options.output_format
 def targets(output_format: str) -> None:
     """List the targets and how their rules are known, the back ends that work here, and devices."""
-    from unseam.workflows.list_backends import list_backends  # no other command needs it at start
+    from unseam.api.list_backends import list_backends  # no other command needs it at start
 
     found, backends, devices = list_targets(), list_backends(), list_devices()
     if output_format == "json":

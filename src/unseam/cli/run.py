@@ -22,9 +22,9 @@ def run(
     model: str, inputs: str | None, output: str | None, output_format: str, **flags: Any
 ) -> None:
     """Run a bundle by its plan, or plan a .tflite model as `compile` does and run it."""
+    from unseam.api import run as workflow
     from unseam.report.plan_text import run_text  # `check` starts quicker without them
     from unseam.report.run_summary import summarise_run
-    from unseam.workflows import run as workflow
 
     summary = summarise_run(workflow.run(model, inputs, output, **planning_arguments(flags)))
     emit(as_json(**plain_fields(summary)) if output_format == "json" else run_text(summary))

@@ -4,12 +4,12 @@ from typing import Any
 
 import click
 
+from unseam.arguments.sources import check_destination
 from unseam.cli import options
 from unseam.cli.output import GATE_FAILED, emit, progress_bar
 from unseam.errors import UnseamError
 from unseam.report.as_json import as_json, plain_fields
 from unseam.report.verify_text import verify_text
-from unseam.workflows.sources import check_destination
 
 _GATE = re.compile(
     r"\s*([\w-]+)\s*([<>]?)=\s*(\d+\.?\d*(?:e-?\d{1,3})?|\.\d+)\s*(%?)\s*", re.A | re.I
@@ -133,7 +133,7 @@ def verify(
     If the answers differ, find the first op that goes wrong, tell rounding from a fault, and write
     a small model that reproduces it. Also say whether runs repeat to the bit, and simulate float16.
     """
-    from unseam.workflows.verify import run as workflow
+    from unseam.api import verify as workflow
 
     if reproducer and no_reproducer:
         raise UnseamError("--reproducer and --no-reproducer exclude each other.")

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from unseam.memory.arena.result import ArenaResult, PlacedBuffer
 from unseam.report.wording import counted, printable
-from unseam.workflows.arena.result import ArenaResult, PlacedBuffer
 
 _SHOWN = 8
 _NOUNS = {"tensor": "tensor", "scratch": "scratch buffer", "row": "buffer"}

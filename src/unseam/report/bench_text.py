@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from unseam.benchmark.result import BenchResult, Latency, Measurement, Sweep, SweepPoint
 from unseam.report.wording import command_word, counted, printable, size
-from unseam.workflows.bench.result import BenchResult, Latency, Measurement, Sweep, SweepPoint
 
 _OPS_SHOWN = 10
 _TYPES_SHOWN = 6

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from unseam.api.check import CheckResult
+from unseam.partition.summary import Reason
+from unseam.predict.result import ModelReport, TargetReport
 from unseam.report.estimate_text import estimate_lines
 from unseam.report.markdown_text import code, heading_rows, html_code, prose, row
 from unseam.report.reasons_text import EFFECTS
 from unseam.report.wording import command_word, counted, layer_list, op_list, percent, placement
 from unseam.report.wording import size as byte_size
-from unseam.workflows.check.result import CheckResult, ModelReport, TargetReport
-from unseam.workflows.summary import Reason
 
 MARKER = "<!-- unseam check -->"  # by which a bot finds its earlier comment
 MOST_BYTES = 60_000  # GitHub takes 65,536 characters, and a bot may add some

@@ -5,19 +5,13 @@ from collections.abc import Iterator
 
 from click import style
 
+from unseam.api.check import CheckResult
+from unseam.predict.result import FlexReport, LiveReport, SeamReport, TargetReport, TrialReport
 from unseam.report.estimate_text import estimate_lines, on_chip_lines
 from unseam.report.log_text import log_blocks
 from unseam.report.quantisation_text import admission_blocks
 from unseam.report.reasons_text import opt_in_lines, reason_lines, verdict
 from unseam.report.wording import command_word, counted, op_list, op_name, printable, size
-from unseam.workflows.check.result import (
-    CheckResult,
-    FlexReport,
-    LiveReport,
-    SeamReport,
-    TargetReport,
-    TrialReport,
-)
 
 _MOST_SEAMS = 4
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from click import style
 
+from unseam.predict.result import EstimateReport, GainReport, OnChipReport
 from unseam.report.wording import counted, printable, size, some
-from unseam.workflows.check.result import EstimateReport, GainReport, OnChipReport
 
 
 def estimate_lines(estimate: EstimateReport | None, name: str) -> Iterator[str]:

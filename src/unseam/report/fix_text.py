@@ -5,10 +5,11 @@ from collections.abc import Iterator
 
 from click import style
 
+from unseam.api.fix import FixResult
+from unseam.optimise.result import Change, Healed, Measurement, Verification
 from unseam.report.quantisation_text import quantisation_lines
 from unseam.report.reasons_text import opt_in_lines, reason_lines, verdict
 from unseam.report.wording import counted, printable, size
-from unseam.workflows.fix.result import Change, FixResult, Healed, Measurement, Verification
 
 _FAULTS = {"wrong": "measured wrong", "float16": "measured wrong in float16", "crashes": "fails"}
 

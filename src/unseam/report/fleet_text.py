@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from click import style
 
+from unseam.api.check import CheckResult
+from unseam.partition.summary import Summary
+from unseam.predict.result import ModelReport, TargetReport
 from unseam.report.log_text import log_blocks
 from unseam.report.reasons_text import EFFECTS, colour
 from unseam.report.wording import counted, percent, printable, some
-from unseam.workflows.check.result import CheckResult, ModelReport, TargetReport
-from unseam.workflows.summary import Summary
 
 _LONGEST_NAME = 40
 _ROWS_UNDER_A_HEADING = 30

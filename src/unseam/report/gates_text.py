@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from unseam.gates.result import GateFailure, GateReport
 from unseam.report.wording import printable
-from unseam.workflows.gates.result import GateFailure, GateReport
 
 _MOST_FAILURES = 20  # of each gate
 

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from unseam.workflows.check.result import CheckResult
-from unseam.workflows.fix.result import FixResult
-from unseam.workflows.list_backends import BackendInfo
-from unseam.workflows.list_targets import DeviceInfo, TargetInfo
+from unseam.api.check import CheckResult
+from unseam.api.fix import FixResult
+from unseam.api.list_backends import BackendInfo
+from unseam.api.list_targets import DeviceInfo, TargetInfo
 
 
 @dataclass(frozen=True)

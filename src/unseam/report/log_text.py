@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from click import style
 
+from unseam.predict.log_result import LoggedDelegation, LoggedTiming, LogReport
 from unseam.report.wording import counted, op_list, percent, printable
-from unseam.workflows.check.log_result import LoggedDelegation, LoggedTiming, LogReport
 
 _MOST_DELEGATIONS = 8
 _MOST_TIMES = 8

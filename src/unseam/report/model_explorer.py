@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from unseam.api.check import CheckResult
+from unseam.predict.result import ModelReport, OpReport, SubgraphReport
 from unseam.report.wording import printable
-from unseam.workflows.check.result import CheckResult, ModelReport, OpReport, SubgraphReport
 
 # The gravest first. The colours are Okabe and Ito's, which colour-blind readers can tell apart.
 _COLOURS = {

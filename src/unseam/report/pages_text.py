@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 from click import style
 
+from unseam.api.explain import Page
+from unseam.api.list_targets import DeviceInfo, TargetInfo
 from unseam.report.wording import printable
-from unseam.workflows.explain import Page
-from unseam.workflows.list_targets import DeviceInfo, TargetInfo
 
 if TYPE_CHECKING:
-    from unseam.workflows.list_backends import BackendInfo
+    from unseam.api.list_backends import BackendInfo
 
 _WIDTH = 100
 

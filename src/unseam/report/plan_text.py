@@ -4,10 +4,10 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
+from unseam.plan.result import Candidate, CompileResult, SignaturePlan
 from unseam.report.run_summary import OutputSummary, RunSummary
 from unseam.report.wording import command_word, counted, printable, size, some
 from unseam.runtime.buffers import Seam
-from unseam.workflows.compile.result import Candidate, CompileResult, SignaturePlan
 
 _SEAMS_SHOWN = 12
 _TYPES_SHOWN = 4

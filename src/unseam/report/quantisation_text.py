@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from unseam.optimise.result import QuantizationReport
+from unseam.partition.quantisation_need import CURED_BY_QUANTISING
+from unseam.predict.result import TargetReport
 from unseam.report.reasons_text import reason_lines
 from unseam.report.wording import command_word, counted, printable
-from unseam.workflows.check.result import TargetReport
-from unseam.workflows.fix.result import QuantizationReport
-from unseam.workflows.quantise.need import CURED_BY_QUANTISING
 
 
 def admission_blocks(path: str, name: str, report: TargetReport, verbose: bool) -> list[list[str]]:

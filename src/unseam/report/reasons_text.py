@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from click import style
 
+from unseam.optimise.result import OptInHint
+from unseam.partition.summary import Reason, Summary
 from unseam.report.wording import counted, layer_list, op_list, placement, printable
 from unseam.targets.target import NO_KERNEL
-from unseam.workflows.fix.result import OptInHint
-from unseam.workflows.summary import Reason, Summary
 
 EFFECTS = {
     "hazard": "wrong answer: ",

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from unseam.api.run import RunResult
 from unseam.ir import Array
 from unseam.runtime.events import Event, PartitionInfo
-from unseam.workflows.run import RunResult
 
 _VALUES_SHOWN = 8
 

@@ -11,13 +11,14 @@ from typing import Any
 from urllib.parse import quote
 
 from unseam._version import __version__
+from unseam.api.check import CheckResult
+from unseam.api.settings import repository_root
+from unseam.gates.result import GateReport
+from unseam.partition.summary import OpRef
+from unseam.predict.result import ModelReport
 from unseam.report.reasons_text import EFFECTS
 from unseam.report.wording import counted, layer_list, op_list, op_name, printable
 from unseam.targets.rule import RULES
-from unseam.workflows.check.result import CheckResult, ModelReport
-from unseam.workflows.gates.result import GateReport
-from unseam.workflows.settings import repository_root
-from unseam.workflows.summary import OpRef
 
 SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
 MOST_RESULTS = 25_000

@@ -4,16 +4,9 @@ from collections.abc import Iterator
 
 from click import style
 
+from unseam.diagnose.result import Fault, Float16, Metric, OpError, SignatureResult, VerifyResult
+from unseam.execute.protocol import Placed
 from unseam.report.wording import command_word, counted, op_list, op_name, printable
-from unseam.workflows.verify.result import (
-    Fault,
-    Float16,
-    Metric,
-    OpError,
-    Placed,
-    SignatureResult,
-    VerifyResult,
-)
 
 VERDICTS = {
     "identical": "the same bits",

@@ -5,7 +5,7 @@ import shlex
 from collections import Counter
 from collections.abc import Sequence
 
-from unseam.workflows.summary import OpRef, Summary
+from unseam.partition.summary import OpRef, Summary
 
 _NUMBER = re.compile(r"\d+")
 

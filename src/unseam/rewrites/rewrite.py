@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from unseam.backends import LiteRT
+from unseam.execute import LiteRT
 from unseam.ir import Buffer, Builder, Graph, Model, Op, Shape, Tensor, opset
 from unseam.targets import Finding, Target
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from unseam.backends.interface import ALIGNMENT, OVERRUN, Backend, Reads, Writes
+from unseam.execute.interface import ALIGNMENT, OVERRUN, Backend, Reads, Writes
 from unseam.ir import Array, Tensor
 from unseam.memory import Block, pack, validate
 from unseam.runtime.program import Arena, Program, Schedule

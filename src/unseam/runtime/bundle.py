@@ -10,8 +10,8 @@ import zipfile
 from pathlib import Path
 from typing import BinaryIO
 
-from unseam.backends.interface import Part
 from unseam.errors import UnseamError
+from unseam.execute.interface import Part
 from unseam.runtime.manifest import FORMAT, Damaged, from_manifest, to_manifest
 from unseam.runtime.program import Program
 

@@ -6,7 +6,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
-from unseam.backends.interface import Device, cause_of
+from unseam.execute.interface import Device, cause_of
 
 Stage: TypeAlias = Literal["create", "trial", "prepare", "self-test", "invoke", "policy", "shape"]
 

@@ -7,9 +7,9 @@ from contextlib import ExitStack
 from functools import partial
 from typing import NamedTuple
 
-from unseam.backends.engines import get_backend
-from unseam.backends.interface import Writes
 from unseam.errors import UnseamError
+from unseam.execute.engines import get_backend
+from unseam.execute.interface import Writes
 from unseam.ir import Array
 from unseam.runtime.buffers import allocate, own_buffer
 from unseam.runtime.events import Span

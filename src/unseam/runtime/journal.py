@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from unseam.backends.interface import BackendError, Executable
+from unseam.execute.interface import BackendError, Executable
 from unseam.ir import Array, DType, Graph, Tensor
 
 _MOST_CALLS = 256

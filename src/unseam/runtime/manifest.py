@@ -5,8 +5,8 @@ from dataclasses import asdict
 from typing import Any, TypeVar
 
 from unseam._version import __version__
-from unseam.backends.interface import Device, Part
 from unseam.errors import UnseamError
+from unseam.execute.interface import Device, Part
 from unseam.ir import Shape, Tensor
 from unseam.ir.validate import MAX_ELEMENTS
 from unseam.runtime.buffers import arena_faults

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
-from unseam.backends.interface import Device
+from unseam.execute.interface import Device
 from unseam.textfile.toml import Value, read_toml
 
 FORMAT = 1
@@ -75,7 +75,7 @@ def _rule(value: Value) -> Rule:
 
 
 def _patterns(key: str, value: Value) -> list[str]:
-    from unseam.backends.engines import backend_names
+    from unseam.execute.engines import backend_names
 
     patterns = [item.text().strip().lower() for item in value.items()]
     # A kill switch with a misspelt name would do nothing, and say nothing.

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from unseam.backends.interface import Device, Part
+from unseam.execute.interface import Device, Part
 from unseam.ir import Graph, Shape, Tensor
 
 MOST_THREADS = 1024

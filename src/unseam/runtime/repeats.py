@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 from numpy import ndarray
 
-from unseam.backends.engines.interpreter import LITERT_ERRORS, InterpreterExecutable
+from unseam.execute.engines.interpreter import LITERT_ERRORS, InterpreterExecutable
 from unseam.ir import Array
 from unseam.runtime.executor import Call, Executor
 from unseam.runtime.ports import Interface, Outputs

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
 
-from unseam.backends.engines import get_backend
-from unseam.backends.interface import BackendError, Part, Settings
 from unseam.compare.inputs import Sample, draw_inputs
 from unseam.compare.judge import Judge, Tolerance
 from unseam.compare.noise import of_backend
+from unseam.execute.engines import get_backend
+from unseam.execute.interface import BackendError, Part, Settings
 from unseam.ir import Array, Graph, Model
 from unseam.runtime.executor import Call, Executor
 

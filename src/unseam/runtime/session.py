@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from unseam.backends.interface import Device
 from unseam.errors import UnseamError
+from unseam.execute.interface import Device
 from unseam.ir import Array, Graph, Model, Shape
 from unseam.ir.runnable import require_runnable
 from unseam.runtime.events import Event, PartitionInfo, Span

@@ -5,8 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
-from unseam.backends.engines import get_backend, probe
-from unseam.backends.interface import (
+from unseam.errors import UnseamError
+from unseam.execute.engines import get_backend, probe
+from unseam.execute.interface import (
     Backend,
     BackendError,
     Device,
@@ -14,7 +15,6 @@ from unseam.backends.interface import (
     Settings,
     Writes,
 )
-from unseam.errors import UnseamError
 from unseam.ir import Array
 from unseam.runtime.events import Event, EventLog, Stage, brief
 from unseam.runtime.journal import Journal

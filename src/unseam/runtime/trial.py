@@ -5,11 +5,11 @@ from contextlib import closing, suppress
 from functools import cached_property
 from pathlib import Path
 
-from unseam.backends.cache import Cache
-from unseam.backends.engines import get_backend
-from unseam.backends.interface import Device, Part, Settings, Writes
-from unseam.backends.process import ChildProcess
 from unseam.compare.inputs import draw_inputs
+from unseam.execute.cache import Cache
+from unseam.execute.engines import get_backend
+from unseam.execute.interface import Device, Part, Settings, Writes
+from unseam.execute.process import ChildProcess
 from unseam.runtime.buffers import own_buffer
 
 DEFAULT_SECONDS = 120.0

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from unseam.backends.engines import get_backend, probe
 from unseam.errors import UnseamError
+from unseam.execute.engines import get_backend, probe
 
 BACKENDS = {"cpu": "xnnpack", "gpu": "gpu", "npu": "npu"}
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from unseam.errors import UnseamError
 from unseam.ir import Array
+from unseam.plan.direct import rewritten_for, session_on
 from unseam.runtime.events import Event, PartitionInfo
 from unseam.runtime.session import Session
 from unseam.tflite import write_model
@@ -21,7 +22,6 @@ from unseam.webnn.errors import (
     reported_as,
 )
 from unseam.webnn.source import Source
-from unseam.workflows.compile.direct import rewritten_for, session_on
 
 if TYPE_CHECKING:
     from unseam.webnn.context import MLContext

@@ -7,9 +7,9 @@ from tests.rewrites.flex.support import assert_same, outputs
 from tests.rewrites.harness import context, fixed, op_types
 from unseam import decomposition
 from unseam.ir.text import parse
+from unseam.optimise.driver import apply_rewrites
 from unseam.rewrites import all_rewrites
 from unseam.rewrites.custom import registry
-from unseam.rewrites.driver import apply_rewrites
 
 MINE = "CUSTOM(f32[2, 4], code='Mine', options={'scale': 3}, out=f32[2, 4])"
 

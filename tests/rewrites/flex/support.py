@@ -4,8 +4,8 @@ import numpy as np
 
 from tests.rewrites.harness import context
 from unseam.ir.copying import extract
+from unseam.optimise.graph_driver import propose
 from unseam.rewrites import all_rewrites
-from unseam.rewrites.graph_driver import propose
 
 
 def lowered(litert, model):

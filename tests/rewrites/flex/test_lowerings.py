@@ -8,12 +8,12 @@ from tests.rewrites.flex.case import Case, noise
 from tests.rewrites.flex.cases import CASES
 from tests.rewrites.flex.support import assert_same, lowered, outputs
 from tests.rewrites.harness import assert_holds, fixed, op_types
-from unseam.backends import tensorflow
 from unseam.compare.judge import Tolerance
+from unseam.execute import tensorflow
 from unseam.ir import Buffer
 from unseam.ir.text import parse
+from unseam.optimise.patch_check import check_patch
 from unseam.rewrites import all_rewrites
-from unseam.rewrites.patch_check import check_patch
 from unseam.rewrites.rewrite import NotApplicable
 from unseam.tflite import read_model, write_model
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import PurePath
 
+from unseam.benchmark.result import BenchResult, ColdStart, Latency
 from unseam.report.html.document import render
 from unseam.report.html.plots import Linear, Logarithmic
-from unseam.workflows.bench.result import BenchResult, ColdStart, Latency
 
 _MOST_DOTS = 250
 _WIDEST_LINEAR = 25  # the slowest over the fastest; past it, a linear axis would hide the fast

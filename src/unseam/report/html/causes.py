@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from unseam.ir import Op
+from unseam.optimise.fixable import rewrites_naming
+from unseam.partition.quantisation_need import CURED_BY_QUANTISING
+from unseam.partition.summary import OpRef, Reason
+from unseam.predict.result import TargetReport
 from unseam.report.html.states import effect_state
 from unseam.report.wording import counted, layer_list, printable, some
 from unseam.rewrites.impossible import WHY_NO_REWRITE
 from unseam.rewrites.rewrite import Rewrite
 from unseam.targets.target import NO_KERNEL
-from unseam.workflows.check.result import TargetReport
-from unseam.workflows.fixable import rewrites_naming
-from unseam.workflows.quantise.need import CURED_BY_QUANTISING
-from unseam.workflows.summary import OpRef, Reason
 
 _SYMPTOM = "PART"
 

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from unseam.api.check import CheckResult
 from unseam.display import provenance
+from unseam.predict.result import ModelReport
 from unseam.report import check_text, fleet_text
 from unseam.report.estimate_text import estimate_lines, on_chip_lines
 from unseam.report.html.document import render
@@ -11,7 +13,6 @@ from unseam.report.html.panels import Panel, Panels
 from unseam.report.log_text import log_blocks
 from unseam.report.quantisation_text import admission_blocks
 from unseam.report.wording import command_word
-from unseam.workflows.check.result import CheckResult, ModelReport
 
 
 def check_page(result: CheckResult) -> str:

@@ -3,16 +3,16 @@
 from dataclasses import fields, replace
 from pathlib import Path, PurePath
 
+from unseam.api.check import check
+from unseam.api.fix import FixResult
 from unseam.display import provenance
 from unseam.errors import UnseamError
+from unseam.partition.summary import Summary
 from unseam.report.fix_text import file_lines, healing_lines
 from unseam.report.html.document import render
 from unseam.report.html.panels import Panel, Panels
 from unseam.report.quantisation_text import quantisation_lines
 from unseam.report.reasons_text import opt_in_lines
-from unseam.workflows.check import check
-from unseam.workflows.fix.result import FixResult
-from unseam.workflows.summary import Summary
 
 _MAY_DIFFER = ("compute_share", "hazards")  # `check` knows nothing of --precision
 

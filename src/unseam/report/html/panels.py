@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 from typing import Any
 
+from unseam.arguments.sources import load
 from unseam.errors import UnseamError
 from unseam.ir import Op
 from unseam.ir.graph import ordering_constraints
 from unseam.ir.schedule import runs, schedule
+from unseam.predict.result import ModelReport, SeamReport, TargetReport
 from unseam.report.html.causes import Cause, causes, cures
 from unseam.report.html.document import visible
 from unseam.report.html.layout import lay_out
@@ -19,8 +21,6 @@ from unseam.report.html.views import Shape, Views
 from unseam.report.html.wiring import Numbering, Wiring
 from unseam.report.wording import op_name, size
 from unseam.targets import all_rules, get_target
-from unseam.workflows.check.result import ModelReport, SeamReport, TargetReport
-from unseam.workflows.sources import load
 
 _MOST_STRIPS = 6
 

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from unseam.predict.result import OpReport
 from unseam.targets import Effect
-from unseam.workflows.check.result import OpReport
 
 
 class State(NamedTuple):

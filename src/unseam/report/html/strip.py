@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
+from unseam.predict.result import SeamReport
 from unseam.report.html.states import STATES
 from unseam.report.wording import counted
-from unseam.workflows.check.result import SeamReport
 
 _MOST_BARS = 400
 _COLUMNS = 120  # into which more bars than that are merged

@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
+from unseam.diagnose.result import OpError, VerifyResult
+from unseam.partition.summary import OpRef
 from unseam.report import verify_text
 from unseam.report.html.document import render
 from unseam.report.html.plots import Linear, Logarithmic
-from unseam.workflows.summary import OpRef
-from unseam.workflows.verify.result import OpError, VerifyResult
 
 _MOST_POINTS = 300
 _MOST_ROWS = 30

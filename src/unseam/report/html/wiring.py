@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from unseam.cost.work import is_weight_unpacking
 from unseam.ir import ABSENT, Graph, Model, Op, Tensor
+from unseam.ir.source_layers import source_layer
+from unseam.partition.summary import op_refs
 from unseam.report.html.document import visible
 from unseam.report.html.folding import Span
 from unseam.report.wording import printable, size
-from unseam.workflows.layers import source_layer
-from unseam.workflows.summary import op_refs
 
 _Item = TypeVar("_Item", bound=Hashable)
 

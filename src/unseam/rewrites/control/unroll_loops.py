@@ -1,4 +1,4 @@
-from unseam.backends import LiteRT
+from unseam.execute import LiteRT
 from unseam.ir import Builder, Graph, Op, Tensor
 from unseam.ir.folding import fold
 from unseam.ir.loops import LOOPS, MAX_TRIPS, trip_count

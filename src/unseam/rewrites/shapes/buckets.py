@@ -11,8 +11,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from unseam.backends import LiteRT
 from unseam.errors import UnseamError
+from unseam.execute import LiteRT
 from unseam.ir import Graph, Model, Shape, Signature
 from unseam.ir.copying import copy_model
 from unseam.ir.graph import called_graphs

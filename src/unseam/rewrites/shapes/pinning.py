@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from unseam.backends import LiteRT
 from unseam.errors import UnseamError
+from unseam.execute import LiteRT
 from unseam.ir import Builder, Graph, Op, Shape, Signature, Tensor
 from unseam.ir.shapes import is_sized
 from unseam.rewrites.editor import Editor

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from unseam.backends import LiteRT
 from unseam.compare.inputs import draw_inputs
+from unseam.execute import LiteRT
 from unseam.ir import ABSENT, Op, Shape, Tensor, opset
 from unseam.ir.copying import extract
 from unseam.ir.graph import has_side_effect

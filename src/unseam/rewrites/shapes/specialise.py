@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from unseam.backends import LiteRT
 from unseam.cost.work import RECURRENT
+from unseam.execute import LiteRT
 from unseam.ir import Builder, Graph, Op, Tensor
 from unseam.ir.copying import Copier, extract
 from unseam.ir.folding import SMALL, fold, small_value

@@ -1,0 +1,191 @@
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from unseam.arguments import sources
+from unseam.arguments.progress import Progress
+from unseam.arguments.sources import ModelSource, StrPath, Words
+from unseam.benchmark import machine, measure
+from unseam.benchmark.breakdown import time_parts
+from unseam.benchmark.entrants import MOST_ENTRANTS, Choices, choose_entrants
+from unseam.benchmark.measure import Record
+from unseam.benchmark.race import Pace
+from unseam.benchmark.result import BenchResult, Sweep
+from unseam.benchmark.rig import Rig
+from unseam.benchmark.runners import BUNDLE
+from unseam.benchmark.subject import Feed, Subject, read_subject
+from unseam.benchmark.sweep import USUAL_CAPS, sweep_caps
+from unseam.errors import UnseamError
+from unseam.execute.cache import Cache
+from unseam.execute.engines import get_backend, host
+from unseam.plan.settings import checked_settings, named_backends
+from unseam.runtime.ports import Inputs
+
+_PATIENT_SECONDS = 150.0  # benchmark_model's limit, for a user who asked for a number of runs
+
+
+def bench(
+    models: ModelSource | Iterable[ModelSource],
+    *,
+    backends: Words = (),
+    use_xnnpack: bool = True,
+    options: Mapping[str, str] | None = None,
+    threads: int | None = None,
+    compare: bool = True,
+    signature: str | None = None,
+    inputs: Inputs | StrPath | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    ranges: Mapping[str, tuple[int, int]] | None = None,
+    runs: int | None = None,
+    min_seconds: float = Pace.min_seconds,
+    max_seconds: float | None = None,
+    warmup_runs: int = Pace.warmup_runs,
+    warmup_seconds: float = Pace.warmup_seconds,
+    delay: float = 0,
+    frequency: float = 0,
+    profile: bool = False,
+    max_partitions: int | None = None,
+    sweep: bool | Sequence[int] = False,
+    cores: Iterable[int] | None = None,
+    load: int = 0,
+    trace: StrPath | None = None,
+    progress: Progress | None = None,
+) -> BenchResult:
+    """Time `.tflite` files on stock LiteRT, and bundles on Unseam's runtime.
+
+    Each file runs on each of `backends`, and all are held against the first. One that would be
+    alone is held against its delegate's absence, unless `compare` is false. Each makes at least
+    `runs` calls for at least `min_seconds`, but stops at `max_seconds`. `profile` times partitions
+    and ops. `sweep` is true, or lists partition caps. `load` is a number of busy processes, beside
+    which everything is timed again. `trace` is a JSON file for Perfetto.
+    """
+    if max_seconds is None:
+        asked = [_PATIENT_SECONDS] * bool(runs or warmup_runs != Pace.warmup_runs)
+        max_seconds = max(Pace.max_seconds, min_seconds, *asked)
+    runs = Pace.runs if runs is None else runs
+    pace = Pace(runs, min_seconds, max_seconds, warmup_runs, warmup_seconds, delay, frequency)
+    rig = Rig(pace, machine.checked_cores(cores))
+    caps = list(USUAL_CAPS if sweep is True else sweep or ())
+    _check_counts(load, [*caps, max_partitions or 0])
+    choices = _choices(backends, use_xnnpack, threads, options or {}, max_partitions)
+    feed = Feed(signature, inputs, shapes or {}, ranges or {})
+    subjects = _subjects(models, feed, trace)
+    entrants = choose_entrants(subjects, choices, compare)
+    report = progress or (lambda stage, done, total: None)
+
+    warnings, started = list[str](), list[Record | str]()
+    for entrant in entrants:
+        report("Starting cold", len(started), len(entrants))
+        started.append(measure.start_cold(rig, entrant, warnings))
+    measure.require_each_file(entrants, started)
+    warnings += [each for each in started if isinstance(each, str)]
+    records = [each for each in started if isinstance(each, Record)]
+    report("Timing", 0, 1)
+    measure.run_steady(rig, records)
+    if load:
+        report("Timing under load", 0, 1)
+        measure.run_loaded(rig, records, load)
+    for done, record in enumerate(records):
+        warnings += measure.warnings_about(record)
+        if (profile or trace is not None) and _runs_as_asked(record):
+            report("Timing the parts", done, len(records))
+            record.parts = time_parts(rig, record.entrant, choices, profile)
+    if caps:
+        report("Sweeping the cap", 0, 1)
+    sweeps = _sweeps(rig, subjects, caps, choices, warnings) if caps else []
+    if len({tuple(sorted(subject.shapes)) for subject in subjects}) > 1:
+        warnings.append(
+            "The files' inputs differ in shape, so they may not be doing the same work."
+        )
+    if rig.cores and any(record.entrant.launch.threads > len(rig.cores) for record in records):
+        warnings.append("There are more threads than cores, so they wait for each other.")
+    warnings = list(dict.fromkeys(warnings))
+    if trace is not None:
+        rig.timeline.write(Path(trace), warnings)
+    version = host.litert_version()
+    return BenchResult(
+        machine=host.cpu_device(version).name,
+        litert_version=version.removeprefix("LiteRT "),
+        cores=rig.cores,
+        competing_load=load,
+        measurements=[measure.measurement(record, runs) for record in records],
+        comparisons=[measure.comparison(records[0], each) for each in records[1:] if compare],
+        sweeps=sweeps,
+        warnings=warnings,
+        trace=None if trace is None else str(trace),
+    )
+
+
+def _runs_as_asked(record: Record) -> bool:
+    """Else the parts would be those of a placement that did not happen."""
+    is_stock_accelerator = record.entrant.launch.engine.startswith(("gpu", "delegate:"))
+    return not (is_stock_accelerator and record.where.outcome == "none")
+
+
+def _check_counts(load: int, caps: Sequence[int]) -> None:
+    if not isinstance(load, int) or not 0 <= load <= machine.MOST_LOAD:
+        raise UnseamError(f"the load is {load!r}; give 0 to {machine.MOST_LOAD} busy processes.")
+    if len(caps) > MOST_ENTRANTS:
+        raise UnseamError(f"a sweep takes fewer than {MOST_ENTRANTS} caps.")
+    for cap in caps:
+        if not isinstance(cap, int) or cap < 0:
+            raise UnseamError(f"the partition cap cannot be {cap!r}.")
+
+
+def _choices(
+    backends: Words,
+    use_xnnpack: bool,
+    threads: int | None,
+    options: Mapping[str, str],
+    cap: int | None,
+) -> Choices:
+    names = named_backends(backends)
+    for name in names:
+        if cause := get_backend(name).missing():
+            raise UnseamError(f"{name} cannot be used: {cause.rstrip('.')}.")
+    if options.get("precision", "fp16") not in ("fp16", "fp32"):
+        raise UnseamError(f"precision is fp32 or fp16, not {options['precision']!r}.")
+    if threads is not None:
+        checked_settings(threads, options, Cache(None))
+    return Choices(names, use_xnnpack, threads, options, cap)
+
+
+def _subjects(
+    models: ModelSource | Iterable[ModelSource], feed: Feed, trace: StrPath | None
+) -> list[Subject]:
+    given = sources.model_sources(models)
+    if not 0 < len(given) <= MOST_ENTRANTS:
+        raise UnseamError(f"{len(given)} models were given; bench takes 1 to {MOST_ENTRANTS}.")
+    if trace is not None:
+        files = [each for each in given if isinstance(each, Path)]
+        sources.check_destination(Path(trace), files + feed.files)
+    subjects = [read_subject(source, feed) for source in given]
+    for number, (source, subject) in enumerate(zip(given, subjects, strict=True), 1):
+        if isinstance(source, bytes) and len(given) > 1:
+            subject.name = f"<bytes {number}>"
+    return subjects
+
+
+def _sweeps(
+    rig: Rig, subjects: list[Subject], caps: list[int], choices: Choices, warnings: list[str]
+) -> list[Sweep]:
+    delegates = [name for name in choices.wanted if name != "builtin"]
+    if not delegates:
+        warnings.append("There is no sweep, since no delegate is in use.")
+    found = (
+        sweep_caps(rig, subject, backend, caps, choices, warnings)
+        for subject in subjects
+        for backend in delegates
+    )
+    return [each for each in found if each]
+
+
+def not_whole(result: BenchResult, backends: Words) -> list[str]:
+    """What falls short of running wholly on the back ends asked for, by default on XNNPACK."""
+    wanted = named_backends(backends) or ["xnnpack"]
+    outcomes = {(each.model, each.backend): each.outcome for each in result.measurements}
+    short = []
+    for model in dict.fromkeys(each.model for each in result.measurements):
+        for backend in [BUNDLE] if (model, BUNDLE) in outcomes else wanted:
+            if outcomes.get((model, backend)) != "whole":
+                short.append(model if backend == BUNDLE else f"{model} on {backend}")
+    return short

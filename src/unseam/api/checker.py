@@ -1,0 +1,122 @@
+"""Checking one model, in this process or in a worker."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from unseam.arguments.progress import Progress
+from unseam.arguments.shapes import resolve_shapes
+from unseam.arguments.sources import label, load, resolve_targets, source_label
+from unseam.errors import UnseamError
+from unseam.execute import LiteRT
+from unseam.ir import Model, Op
+from unseam.ir.collector import rare_collections
+from unseam.optimise.fixable import rewrites_naming
+from unseam.optimise.hints import opt_in_hints
+from unseam.optimise.request import Request
+from unseam.optimise.search import Search
+from unseam.partition import Plan, mirror
+from unseam.partition.select_ops import select_ops
+from unseam.partition.summary import OpRef, op_refs, summarise
+from unseam.predict.devices import Costs
+from unseam.predict.live import ask
+from unseam.predict.placement import diagnose
+from unseam.predict.result import FlexReport, ModelReport, TargetReport, TrialReport
+from unseam.profiles import Profile
+from unseam.targets import Target
+
+if TYPE_CHECKING:
+    from unseam.logs import Run
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What `check` is asked to do with each model. Workers get it by pickle."""
+
+    targets: Sequence[str]
+    max_partitions: int | None
+    device: Profile | None
+    try_fixes: bool
+    allowed: frozenset[str]
+    shapes: Mapping[str, Sequence[int]]
+    live: bool
+    tool_python: Path | None
+    log: "Sequence[Run] | None"
+    keep_going: bool  # a model that cannot be checked gives a report, and does not raise
+
+
+@contextmanager
+def open_checker(
+    settings: Settings, targets: Sequence[Target] = (), progress: Progress | None = None
+) -> Iterator[Callable[[Path | bytes], ModelReport]]:
+    """`targets` are those of the settings, for a caller that has them already."""
+    with LiteRT() as litert, rare_collections():
+        yield _Checker(settings, targets or resolve_targets(settings.targets), litert, progress)
+
+
+@dataclass(frozen=True)
+class _Checker:
+    settings: Settings
+    targets: Sequence[Target]
+    litert: LiteRT
+    progress: Progress | None
+
+    def __call__(self, source: Path | bytes) -> ModelReport:
+        try:
+            return self._report(load(source))
+        except UnseamError as error:
+            if not self.settings.keep_going:
+                raise
+            return ModelReport(source_label(source), 0, {}, None, [], error=str(error))
+
+    def _report(self, model: Model) -> ModelReport:
+        refs, by_target, log = op_refs(model), {}, None
+        costs = Costs(model, self.settings.device, self.settings.max_partitions)
+        plans = [mirror(model, target, self.settings.max_partitions) for target in self.targets]
+        for plan in plans:
+            static = costs.added_to(diagnose(model, plan, refs, costs.chip(plan.target)), plan)
+            by_target[plan.target.name] = self._with_trials(static, model, plan)
+        if self.settings.log is not None:
+            from unseam.predict.device_log import log_report
+
+            log = log_report(self.settings.log, model, plans, refs)
+        size, flex = len(model.source or b""), _flex(model, refs)
+        told = dict.fromkeys(target.note for target in self.targets if target.note)
+        notes = [*_notes(model), *told, *costs.notes]
+        return ModelReport(label(model), size, by_target, flex, notes, log)
+
+    def _with_trials(self, report: TargetReport, model: Model, plan: Plan) -> TargetReport:
+        settings, target, cap = self.settings, plan.target, self.settings.max_partitions
+        if settings.try_fixes:
+            pinned = resolve_shapes(model, settings.shapes)
+            request = Request([target], settings.allowed, pinned, max_partitions=cap)
+            search = Search(model, request, self.litert, self.progress)
+            report = replace(report, after_fix=_trial(search))
+        if settings.live:
+            # The Python API has no say in the delegate's cap, so the comparison uses the default.
+            usual = plan if cap is None else mirror(model, target)
+            report = replace(report, live=ask(model, usual, self.litert, settings.tool_python))
+        return report
+
+
+def _trial(search: Search) -> TrialReport:
+    best = search.safe(search.best())
+    (plan,) = best.plans
+    return TrialReport(summarise(plan), best.counts, best.left(plan), opt_in_hints(search, best))
+
+
+def _flex(model: Model, refs: Mapping[Op, OpRef]) -> FlexReport | None:
+    found = select_ops(
+        model, lambda op: any(r.knows(op) for r in rewrites_naming(op.type, "FLEX001"))
+    )
+    return FlexReport(*([refs[op] for op in ops] for ops in found)) if any(found) else None
+
+
+def _notes(model: Model) -> list[str]:
+    notes = []
+    if model.unknown_fields:
+        fields = ", ".join(model.unknown_fields[:3])
+        notes.append(f"The file has fields of a newer format ({fields}), which were not checked.")
+    return notes

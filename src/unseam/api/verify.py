@@ -1,0 +1,228 @@
+"""`verify`, from arguments to result."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import get_args
+
+from unseam.arguments.progress import Progress
+from unseam.arguments.shapes import resolve_shapes
+from unseam.arguments.sources import ModelSource, StrPath, Words, label, load
+from unseam.compare.dataset import Dataset
+from unseam.compare.judge import Tolerance
+from unseam.compare.labels import load_labels
+from unseam.compare.pairing import Pair, Side, pairs
+from unseam.compare.pictures import Preparation, Resize, takes_pixels
+from unseam.diagnose import request
+from unseam.diagnose.answers import NoReference
+from unseam.diagnose.conclusions import Conclusions
+from unseam.diagnose.examiner import Examiner
+from unseam.diagnose.measures import why_unmeasured
+from unseam.diagnose.reproducer import Destination
+from unseam.diagnose.result import SignatureResult, VerifyResult
+from unseam.diagnose.sampling import Sampling
+from unseam.errors import UnseamError
+from unseam.execute import LiteRT
+from unseam.execute.runner import Runner, open_runner
+from unseam.ir import Model
+
+_LOST_STATE = (
+    "The first model keeps state from call to call, and the second does not. If the app resets it"
+    " before each call, give --reset-state."
+)
+
+
+def verify(
+    model: ModelSource,
+    other: ModelSource | None = None,
+    on: str = "xnnpack",
+    *,
+    against: str | None = None,
+    samples: StrPath | None = None,
+    labels: StrPath | None = None,
+    label_offset: int = 0,
+    value_range: str | Sequence[float] | None = None,
+    resize: Resize = "stretch",
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    signature: str | None = None,
+    tolerance: float | None = None,
+    metrics: Words = (),
+    metric_output: str | None = None,
+    threshold: float = 0.5,
+    require: Mapping[str, float] | None = None,
+    max_drop: float | None = None,
+    require_float16: bool = False,
+    require_repeatable: bool = False,
+    reset_state: bool = False,
+    outputs_only: bool = False,
+    reproducer: StrPath | bool = True,
+    progress: Progress | None = None,
+) -> VerifyResult:
+    """Compare `other`, or else `model`, on the back end `on` with `model` on `against`.
+
+    `against` is XNNPACK, or LiteRT's builtin kernels when one model is tried on XNNPACK itself.
+    Models are paths or bytes. `samples` is an `.npy` or `.npz` file, or a folder of arrays or
+    pictures; without it, inputs are drawn. State is carried from each sample to the next, unless
+    `reset_state`. `require` maps a metric to the least value that passes, or for `flips` the most.
+    A fault's reproducer goes to the path `reproducer`: by default to
+    `NAME.repro.tflite` in the current folder, and nowhere if it is False.
+
+    A wrong answer is a result whose `passed` is false. Bad input raises `UnseamError`.
+    """
+    task = request.Task(
+        request.metric_names(metrics),
+        request.gates(require or {}),
+        request.non_negative("--max-drop", max_drop),
+        metric_output,
+        threshold,
+        label_offset,
+    )
+    request.non_negative("--tolerance", tolerance)
+    _refuse_contradictions(samples, labels, max_drop, resize, outputs_only and require_float16)
+    first = _loaded(model)
+    second = first if other is None else _loaded(other)
+    chosen = _chosen(pairs(first, second, is_any_two=True), signature, metric_output)
+    data_path, labels_path = (
+        Path(each) if each is not None else None for each in (samples, labels)
+    )
+    inputs = [first.path, second.path, data_path, labels_path]
+    destination = Destination.of(reproducer, second.path, inputs)
+    sampling = Sampling(
+        data_path,
+        Preparation(request.value_range(value_range), resize),
+        resolve_shapes(first, shapes or {}),
+        [labels_path] if labels_path else [],
+    )
+    given = sampling.given(chosen)
+    known = {
+        pair: load_labels(labels_path, data.names, resize)
+        for pair, data in given.items()
+        if labels_path
+    }
+    with LiteRT() as litert, ExitStack() as stack:
+        engine = stack.enter_context(open_runner(on, litert))
+        usual = "builtin" if other is None and engine.name == "xnnpack" else "xnnpack"
+        reference = stack.enter_context(open_runner(against or usual, litert))
+        engine.fresh = reference.fresh = reset_state
+        tell = progress or (lambda stage, done, total: None)
+        limits = Tolerance(tolerance)
+        examiner = Examiner(engine, reference, limits, task, destination, not outputs_only, tell)
+        results, skipped = [], dict[str | None, NoReference]()
+        for pair in chosen:
+            data = given.get(pair) or sampling.drawn(
+                pair, reference, engine.is_stock_cpu and reference.is_stock_cpu
+            )
+            try:
+                results.append(examiner.result(pair, data, pair not in given, known.get(pair)))
+            except NoReference as reason:
+                if pair in given:
+                    raise
+                skipped[pair.tested.key] = reason
+    if not results:
+        raise next(iter(skipped.values()))
+    _refuse_unmeasured(task, results)
+    result = VerifyResult(
+        label(first), None if other is None else label(second), engine.name, reference.name,
+        engine.device, False, results,
+    )  # fmt: skip
+    is_one_file = first.source == second.source and engine.is_stock_cpu
+    _conclude(result, Conclusions(engine.name, require_float16, require_repeatable, is_one_file))
+    if not reset_state and first.has_state and not second.has_state and result.failures:
+        result.warnings += [_LOST_STATE] * (not any(pair.further for pair in chosen))
+    if signature is None:
+        lost, new = _unpaired(first, second, chosen)
+        result.failures += [f"The second model has no signature {key}." for key in lost]
+        result.not_checked += [f"The signature {key}, which the first model lacks." for key in new]
+    if value_range is None and any(_range_is_a_guess(*each) for each in given.items()):
+        result.warnings.append("Pictures were scaled to 0 to 1; if that is wrong, give --range.")
+    result.warnings += [f"{key} was not tested: {reason}" for key, reason in skipped.items()]
+    result.warnings += destination.problems
+    result.not_checked += [
+        *dict.fromkeys(examiner.not_checked),
+        *_beyond(engine, chosen, outputs_only),
+    ]
+    result.passed = not result.failures
+    return result
+
+
+def _loaded(source: ModelSource) -> Model:
+    model = load(source)
+    model.unknown_fields = []  # pieces are written, and nobody keeps them as the model
+    return model
+
+
+def _refuse_contradictions(
+    samples: StrPath | None,
+    labels: StrPath | None,
+    max_drop: float | None,
+    resize: str,
+    float16_from_outputs: bool,
+) -> None:
+    if labels is not None and samples is None:
+        raise UnseamError("labels need the samples that they belong to; give --samples.")
+    if max_drop is not None and labels is None:
+        raise UnseamError("--max-drop compares scores on labels; give --labels.")
+    if resize not in get_args(Resize):
+        raise UnseamError(f"there is no way to resize named {resize!r}; choose stretch or crop.")
+    if float16_from_outputs:
+        raise UnseamError("--require-float16 needs inner tensors; leave out --outputs-only.")
+
+
+def _chosen(found: list[Pair], signature: str | None, output: str | None) -> list[Pair]:
+    chosen = [pair for pair in found if signature in (None, pair.tested.key)]
+    if not chosen:
+        keys = ", ".join(pair.tested.key for pair in found if pair.tested.key) or "none"
+        raise UnseamError(f"there is no signature {signature!r}; the model has {keys}.")
+    names = []
+    for pair in chosen:
+        outputs = pair.reference.graph.outputs
+        assert len(pair.outputs) == len(outputs)  # matching them refuses unlike models
+        names += pair.reference.names(outputs)
+        if output in [*names, *(t.name for t in outputs), *map(str, range(len(outputs)))]:
+            output = None
+    if output is not None:
+        raise UnseamError(f"there is no output {output!r}; the model has {', '.join(names)}.")
+    return chosen
+
+
+def _refuse_unmeasured(task: request.Task, results: list[SignatureResult]) -> None:
+    """A gate that nothing was held to must not pass."""
+    measured = {metric.name for result in results for metric in result.metrics}
+    if all(result.why_not_run is None and not result.fault for result in results):
+        for name in [*task.metrics, *task.gates]:
+            if name not in measured:
+                raise UnseamError(why_unmeasured(name))
+        labelled = any(m.reference is not None for result in results for m in result.metrics)
+        if task.max_drop is not None and not labelled:
+            raise UnseamError("--max-drop has nothing to compare: the labels hold no object.")
+
+
+def _conclude(result: VerifyResult, conclusions: Conclusions) -> None:
+    for each in result.signatures:
+        where = f"{each.signature}: " if len(result.signatures) > 1 else ""
+        result.failures += [where + text for text in conclusions.failures(each)]
+        result.warnings += [where + text for text in conclusions.warnings(each)]
+
+
+def _unpaired(first: Model, second: Model, paired: list[Pair]) -> tuple[list[str], list[str]]:
+    """The keys of each model's signatures that the other does not have."""
+    used = {side.graph for pair in paired for side in (pair.reference, pair.tested)}
+    lost, new = (
+        [str(Side(model, graph).key) for graph in model.entry_graphs if graph not in used]
+        for model in (first, second)
+    )
+    return lost, new
+
+
+def _range_is_a_guess(pair: Pair, data: Dataset) -> bool:
+    return data.of_pictures and not takes_pixels(pair.reference.graph.inputs[0])
+
+
+def _beyond(engine: Runner, chosen: list[Pair], outputs_only: bool) -> list[str]:
+    """What a pass does not say."""
+    notes = {
+        "Inner tensors and float16: only outputs were asked for.": outputs_only,
+        "Real float16 arithmetic: the GPU was run in float32.": engine.name == "gpu",
+        "The second model's further outputs, but as state.": any(p.further for p in chosen),
+    }
+    return [note for note, applies in notes.items() if applies]

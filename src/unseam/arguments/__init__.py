@@ -1,0 +1,1 @@
+"""What users give every command: models, targets and shapes."""

@@ -1,7 +1,0 @@
-"""The back ends that run a partition in this process, found by name."""
-
-from unseam.backends.engines.advice import flex_advice
-from unseam.backends.engines.probing import probe
-from unseam.backends.engines.registry import backend_names, get_backend
-
-__all__ = ["backend_names", "flex_advice", "get_backend", "probe"]

@@ -1,0 +1,44 @@
+"""The child processes in which everything is timed."""
+
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from unseam.benchmark import jobs
+from unseam.benchmark.jobs import Seen
+from unseam.benchmark.race import Pace, Timings
+from unseam.benchmark.runners import Launch
+from unseam.benchmark.trace import Timeline
+from unseam.errors import UnseamError
+from unseam.execute.process import ChildProcess, Reply
+
+_TIME_LIMIT = 600.0  # for each configuration, beyond the time that it was asked to run for
+
+
+@dataclass
+class Rig:
+    pace: Pace
+    cores: list[int] | None
+    timeline: Timeline = field(default_factory=Timeline)
+
+    def call(self, job: Callable[..., Any], *arguments: Any, seconds: float = _TIME_LIMIT) -> Reply:
+        """In a process of its own, which has ended by the time that this returns."""
+        with tempfile.TemporaryDirectory(prefix="unseam-", ignore_cleanup_errors=True) as folder:
+            child = ChildProcess(Path(folder), seconds)
+            try:
+                return child.call(job, *arguments)
+            finally:
+                child.stop()
+
+    def race(
+        self, track: str, labels: list[str], launches: list[Launch]
+    ) -> tuple[list[Timings], list[Seen]]:
+        seconds = (_TIME_LIMIT + 2 * self.pace.max_seconds) * len(launches)
+        reply = self.call(jobs.steady_state, launches, self.pace, self.cores, seconds=seconds)
+        if reply.failure:
+            raise UnseamError(f"the timing failed: {reply.failure.rstrip('.')}.")
+        timings = [each for each, _ in reply.value]
+        self.timeline.add_race(track, labels, timings)
+        return timings, [seen for _, seen in reply.value]

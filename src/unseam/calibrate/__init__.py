@@ -1,0 +1,1 @@
+"""Device profiles, measured on this machine or fitted to a device's log."""

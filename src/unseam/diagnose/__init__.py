@@ -1,0 +1,1 @@
+"""Whether the numbers are still right, and if not, which op goes wrong first."""

@@ -1,0 +1,106 @@
+"""The samples for each entry point: the user's where they fit, and otherwise drawn ones."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from unseam.compare.dataset import Dataset, load_dataset
+from unseam.compare.inputs import Kind
+from unseam.compare.instrument import with_checked_slices
+from unseam.compare.pairing import Pair
+from unseam.compare.pictures import Preparation
+from unseam.compare.probes import Probe, draw_probes, runnable
+from unseam.cost import operations
+from unseam.errors import UnseamError
+from unseam.execute import Sample
+from unseam.execute.runner import Runner
+from unseam.ir import Graph, Shape
+from unseam.ir.graph import called_graphs
+
+_OPERATIONS = 5 * 10**9  # in all the drawn calls of one signature
+
+
+@dataclass
+class Sampling:
+    path: Path | None
+    preparation: Preparation
+    shapes: Mapping[str, Shape]
+    other_files: list[Path]
+
+    def given(self, pairs: list[Pair]) -> dict[Pair, Dataset]:
+        """Refuses data that fits no entry point."""
+        found, refusals = {}, []
+        for pair in pairs if self.path else ():
+            assert self.path
+            side = pair.reference
+            try:
+                data = load_dataset(
+                    self.path, side.model, side.graph, self.preparation, self._shapes(pair),
+                    self.other_files,
+                )  # fmt: skip
+                found[pair] = _fitting(data, pair)
+            except UnseamError as refusal:
+                refusals.append(refusal)
+        if refusals and not found:
+            raise refusals[0]
+        return found
+
+    def drawn(self, pair: Pair, reference: Runner, on_cpu: bool) -> Dataset:
+        """An accelerator is not asked for values in the thousands."""
+        probes = drawn_probes(pair, reference, self.shapes, only=bool(self.shapes))
+        probes = [probe for probe in probes if on_cpu or probe.kind is not Kind.MIXED] or probes
+        data = Dataset.of([probe.sample for probe in probes], [probe.name for probe in probes])
+        return replace(data, extremes={n for n, probe in enumerate(probes) if probe.is_extreme})
+
+    def _shapes(self, pair: Pair) -> dict[str, Shape]:
+        return {**self.shapes, **_pinned(pair)}
+
+
+def drawn_probes(
+    pair: Pair, reference: Runner, shapes: Mapping[str, Shape], only: bool = False
+) -> list[Probe]:
+    """`shapes` are tried beside the usual sizes, or with `only` in their place."""
+    side, pinned = pair.reference, _pinned(pair)
+    probes = draw_probes(
+        side.graph, affordable_calls(side.graph), {**shapes, **pinned}, only or bool(pinned)
+    )
+
+    model, graph = with_checked_slices(side.model, side.graph)
+
+    def answers(samples: list[Sample]) -> list[Sample] | None:
+        run = reference.run(model, samples, graph)
+        return None if run.failure else run.outputs
+
+    return runnable(probes, answers, side.graph, any_size=not (only or pinned))
+
+
+def affordable_calls(graph: Graph) -> int:
+    """By a fixed amount of arithmetic, so the same on any machine."""
+    work = sum(operations(op) for each in called_graphs([graph]) for op in each.ops)
+    return _OPERATIONS // max(work, 1)
+
+
+def fits(sample: Sample, pair: Pair) -> bool:
+    """Whether it has the size that the second model has pinned."""
+    sides = zip(sample, pair.inputs, strict=True)
+    return all(twin.is_dynamic or value.size == twin.size for value, twin in sides)
+
+
+def _pinned(pair: Pair) -> dict[str, Shape]:
+    """Where the second model has pinned a size, that is the one to try."""
+    twins = zip(pair.reference.graph.inputs, pair.inputs, strict=True)
+    return {
+        t.name: twin.shape if twin.rank == t.rank else t.shape
+        for t, twin in twins
+        if t.is_dynamic and not twin.is_dynamic
+    }
+
+
+def _fitting(data: Dataset, pair: Pair) -> Dataset:
+    if data.of_pictures:
+        return data
+    kept = [number for number, sample in enumerate(data) if fits(sample, pair)]
+    if not kept:
+        shapes = [list(twin.shape) for twin in pair.inputs]
+        raise UnseamError(f"no sample has the shapes that the second model takes, {shapes}.")
+    return Dataset.of([data.sample(n) for n in kept], [data.names[n] for n in kept])

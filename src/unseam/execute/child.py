@@ -1,0 +1,32 @@
+"""The child process: reads calls from stdin until it closes, and answers each on stdout."""
+
+import os
+import pickle
+import signal
+import sys
+
+from unseam.execute import jobs
+
+
+def serve() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    # Native code prints to stdout too, so answers get a descriptor of their own.
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    while True:
+        try:
+            job, arguments = pickle.load(sys.stdin.buffer)
+        except EOFError:
+            os._exit(0)  # skips native destructors, which can hang
+        answer: tuple[object, str | None]
+        try:
+            answer = (getattr(jobs, job) if isinstance(job, str) else job)(*arguments), None
+        except Exception as error:
+            answer = None, str(error) or type(error).__name__
+        sys.stderr.flush()
+        pickle.dump(answer, answers, pickle.HIGHEST_PROTOCOL)
+        answers.flush()
+
+
+if __name__ == "__main__":
+    serve()

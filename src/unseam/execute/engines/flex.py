@@ -1,0 +1,136 @@
+"""Select TF ops on TensorFlow's kernels, and the ops around them on LiteRT's."""
+
+import ctypes
+import importlib
+import os
+import re
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import cache
+from importlib.metadata import distributions
+from pathlib import Path
+
+from unseam.execute import tensorflow
+from unseam.execute.engines import host, libraries
+from unseam.execute.engines.advice import INSTALL_FLEX, flex_advice
+from unseam.execute.engines.interpreter import InterpreterExecutable, NoFlexDelegate
+from unseam.execute.interface import Backend, BackendError, Device, Executable, Part, Settings
+from unseam.execute.litert import DEFAULT_TIME_LIMIT
+from unseam.execute.process import ChildProcess
+from unseam.ir import Array
+from unseam.ir.text import parse
+from unseam.tflite import read_model
+
+_PACKAGES = ("tensorflow", "tensorflow-cpu", "tensorflow-intel", "tensorflow-macos", "tf-nightly")
+_FIRST_WITHOUT_DELEGATE = (2, 20)
+_TRIAL = "CUSTOM(f32[2], code='FlexErf', out=f32[2], options={'T': f32})"
+
+
+class Flex(Backend):
+    """The delegate in the library that is named, as `flex:PATH` or by the option `library`.
+
+    Or else the installed TensorFlow: its delegate if it has one, or its ops one at a time.
+    """
+
+    keeps_state = resizes = True
+
+    def __init__(self, library: str | None = None) -> None:
+        self.name = f"flex:{library}" if library else "flex"
+        self._library = library
+
+    def missing(self) -> str | None:
+        if self._library:
+            return libraries.absence(self._library)
+        return None if tensorflow.is_installed() else f"there is no Flex delegate; {INSTALL_FLEX}"
+
+    def probe(self) -> Device:
+        self.prepare(Part.of(parse(_TRIAL)), Settings()).close()
+        if self._library:
+            source = f"{Path(self._library).name} {libraries.build_of(self._library)}".strip()
+        else:
+            source = f"TensorFlow {_tensorflow_version()}".strip()
+        return host.cpu_device(f"{host.litert_version()}, {source}")
+
+    def prepare(self, part: Part, settings: Settings, artefact: bytes | None = None) -> Executable:
+        if library := settings.options.get("library", self._library):
+            _load_delegate_library(library)
+        elif _may_have_delegate():
+            os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+            importlib.import_module("tensorflow")
+        if not tensorflow.is_needed(*part.model.entry_graphs) or _has_delegate():
+            return InterpreterExecutable(part, settings.threads, xnnpack=True)
+        if library or not tensorflow.is_installed():
+            raise BackendError(flex_advice(part.model))
+        return _Stepped(part)
+
+
+@cache
+def _load_delegate_library(path: str) -> ctypes.CDLL:
+    """LiteRT looks for this function among the process's own, whenever a model has Flex ops."""
+    library = libraries.load_library(path, ctypes.RTLD_GLOBAL)
+    if not hasattr(library, "TF_AcquireFlexDelegate"):
+        raise BackendError(f"{path} is not the Flex delegate: it lacks TF_AcquireFlexDelegate")
+    return library
+
+
+def _has_delegate() -> bool:
+    """A model's own Flex op can go unnoticed until it is reached, so a tiny one is asked."""
+    try:
+        InterpreterExecutable(Part.of(parse(_TRIAL)), 1, xnnpack=False).close()
+    except NoFlexDelegate:
+        return False
+    return True
+
+
+def _tensorflow_version() -> str:
+    return next((each.version for name in _PACKAGES for each in distributions(name=name)), "")
+
+
+def _may_have_delegate() -> bool:
+    release = tuple(map(int, re.findall(r"\d+", _tensorflow_version())[:2]))
+    return tensorflow.is_installed() and release < _FIRST_WITHOUT_DELEGATE
+
+
+class _Stepped(Executable):
+    """In a child process, since it changes TensorFlow's settings for the whole of one."""
+
+    def __init__(self, part: Part) -> None:
+        with ExitStack() as stack:
+            folder = tempfile.TemporaryDirectory(prefix="unseam-", ignore_cleanup_errors=True)
+            self._child = ChildProcess(Path(stack.enter_context(folder)), DEFAULT_TIME_LIMIT)
+            self._path: Path | None = stack.enter_context(part.as_file()).resolve()
+            stack.callback(self._child.stop)
+            if failure := self._child.call(_build, self._path).failure:
+                raise BackendError(f"TensorFlow cannot prepare it: {failure}")
+            self._resources = stack.pop_all()
+
+    def invoke(
+        self, inputs: Sequence[Array], outputs: Sequence[Array | None], entry: int = 0
+    ) -> Sequence[Array]:
+        if self._path is None:
+            raise BackendError("the partition is closed")
+        reply = self._child.call(_step, self._path, entry, list(inputs))
+        if reply.failure:
+            raise BackendError(reply.failure)
+        return list(reply.value)
+
+    def close(self) -> None:
+        super().close()
+        self._path = None
+        self._resources.close()
+
+
+@cache
+def _programs(path: Path) -> list[Callable[[list[Array]], list[Array]]]:
+    from unseam.execute.tensorflow_jobs import Program
+
+    return [Program(graph) for graph in read_model(path).entry_graphs]
+
+
+def _build(path: Path) -> None:
+    _programs(path)
+
+
+def _step(path: Path, entry: int, inputs: list[Array]) -> list[Array]:
+    return _programs(path)[entry](inputs)

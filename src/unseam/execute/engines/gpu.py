@@ -1,0 +1,82 @@
+"""LiteRT's GPU accelerator, alone: an op that it refuses fails the partition."""
+
+import threading
+from functools import cache
+from typing import Any
+
+from unseam.execute import gpu_log
+from unseam.execute.engines import host, native_log
+from unseam.execute.engines.compiled_model import CompiledProgram, run_trial, trial_part
+from unseam.execute.engines.programs import Programs
+from unseam.execute.engines.wiring import Wiring
+from unseam.execute.interface import (
+    Backend,
+    BackendError,
+    Device,
+    Executable,
+    Part,
+    Settings,
+    Writes,
+)
+from unseam.ir import Tensor
+
+_PRECISIONS = ("fp32", "fp16")
+_queue = threading.RLock()
+
+
+class Gpu(Backend):
+    """Option: `precision`, `fp32` by default."""
+
+    name = target = "gpu"
+    writes = Writes.COPY
+
+    def probe(self) -> Device:
+        part = trial_part()
+        try:
+            with _queue:
+                # Only a new environment names its adapter.
+                program = _compile(Wiring(part, part.model.graphs[0]), _new_environment(), "fp32")
+            run_trial(Programs("the GPU", part, lambda *_: program))
+        except BackendError as error:
+            raise BackendError(
+                "LiteRT's GPU accelerator needs a Vulkan, Metal or Direct3D driver, and none "
+                f"works here: {error}"
+            ) from None
+        adapter = gpu_log.adapter(program.log.text) or "unnamed GPU"
+        name = adapter.removesuffix(gpu_log.SOFTWARE_MARK)
+        driver = gpu_log.driver(program.log.text)
+        return Device("gpu", name, host.litert_version(), host.soc(), driver, name != adapter)
+
+    def converts(self, tensor: Tensor) -> list[str]:
+        widened = ["float"] if tensor.quantization and tensor.dtype.is_integer else []
+        return [*widened, "slices of 4 channels"]
+
+    def prepare(self, part: Part, settings: Settings, artefact: bytes | None = None) -> Executable:
+        precision = settings.options.get("precision", "fp32")
+        if precision not in _PRECISIONS:
+            raise BackendError(f"precision is {' or '.join(_PRECISIONS)}, not {precision!r}")
+
+        def compile_entry(_: int, wiring: Wiring) -> CompiledProgram:
+            with _queue:
+                return _compile(wiring, _shared_environment(), precision)
+
+        return Programs("the GPU", part, compile_entry)
+
+
+def _compile(wiring: Wiring, environment: Any, precision: str) -> CompiledProgram:
+    from ai_edge_litert.hardware_accelerator import HardwareAccelerator
+    from ai_edge_litert.options import GpuOptions, Options
+
+    gpu_options = GpuOptions(enforce_f32=precision == "fp32")
+    options = Options(HardwareAccelerator.GPU, gpu_options=gpu_options)
+    return CompiledProgram(wiring, environment, options, _queue)
+
+
+def _new_environment() -> Any:
+    from ai_edge_litert.environment import Environment
+
+    with native_log.diverted():
+        return Environment.create()
+
+
+_shared_environment = cache(_new_environment)

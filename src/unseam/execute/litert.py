@@ -1,0 +1,222 @@
+"""Stock LiteRT, as the judge of what a model does."""
+
+import itertools
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from unseam.compare.inputs import Sample, zeros
+from unseam.errors import UnseamError
+from unseam.execute import gpu_log, tensorflow
+from unseam.execute.process import ChildProcess
+from unseam.execute.protocol import ON_GPU, Call, Engine, Entry, Observation, Run
+from unseam.ir import Buffer, Graph, Model, Shape
+from unseam.ir.copying import copy_model
+from unseam.ir.text import parse
+from unseam.tflite.writer import stream
+
+DEFAULT_TIME_LIMIT = 600.0
+
+
+class LiteRT:
+    """Runs models in a child process. A crash, a hang or an error is a result, never raised."""
+
+    def __init__(self, time_limit: float = DEFAULT_TIME_LIMIT) -> None:
+        self._scratch = tempfile.TemporaryDirectory(prefix="unseam-", ignore_cleanup_errors=True)
+        self._child = ChildProcess(Path(self._scratch.name), time_limit, "LiteRT")
+        # A child of its own: importing some versions of TensorFlow gives LiteRT a Flex delegate.
+        own_folder = Path(tempfile.mkdtemp(dir=self._scratch.name))
+        self._tensorflow = ChildProcess(own_folder, time_limit, "TensorFlow")
+        self._file_numbers = itertools.count()
+        self._adapter: str | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._child.stop()
+        self._tensorflow.stop()
+        self._scratch.cleanup()
+
+    def run(
+        self, model: Model, samples: list[Sample], engine: Engine, graph: Graph | None = None
+    ) -> Run:
+        """Run an entry graph, the first by default, on a model that has just been loaded.
+
+        The calls follow one another, so state is carried. That includes explicit state: where a
+        sample stops short of the inputs, each further `X_in` starts at zero and then takes `X_out`.
+        """
+        graph = graph or model.graphs[0]
+        if engine in ON_GPU and samples:
+            sizes = [list(alike) for _, alike in itertools.groupby(samples, _shapes)]
+            if len(sizes) > 1:  # a compiled model takes one
+                return Run.joined([self.run(model, each, engine, graph) for each in sizes])
+            model, graph = self._with_real_shapes(model, graph, samples[0])
+        call = call_for(model, graph, samples)
+        with self.as_file(model) as path:
+            if engine not in ON_GPU:
+                reply = self._child.call("run_cpu", path, engine == "xnnpack", call)
+                return Run(reply.value or [], reply.failure)
+            reply = self._child.call("run_gpu", path, call, engine == "gpu")
+        self._adapter = self._adapter or gpu_log.adapter(reply.log)
+        observation = gpu_log.observe(reply.log, reply.failure)
+        if reply.failure and observation.outcome != "fails":
+            self._child.stop()  # a failed run can leave the shared GPU device unusable
+        return Run(reply.value or [], observation.failure or reply.failure, observation)
+
+    def _with_real_shapes(self, model: Model, graph: Graph, sample: Sample) -> tuple[Model, Graph]:
+        """CompiledModel sizes its buffers from the file, and cuts a larger result short.
+
+        The file gives a dynamic input a placeholder, and a custom op's results, such as a
+        detector's boxes, often no shape at all.
+        """
+        resized = any(v.shape != x.shape for v, x in zip(sample, graph.inputs, strict=False))
+        makers = (y.producer for y in graph.outputs if not y.rank)
+        if (
+            not (resized or any(op and op.type == "CUSTOM" for op in makers))
+            or model.unknown_fields
+        ):
+            return model, graph
+        on_cpu = self.run(model, [sample], "xnnpack", graph)
+        if on_cpu.failure:
+            return model, graph
+        copy = copy_model(model)
+        twin = copy.graphs[model.graphs.index(graph)]
+        twin.edited = True
+        for tensors, values in ((twin.inputs, sample), (twin.outputs, on_cpu.outputs[0])):
+            for tensor, value in zip(tensors, values, strict=False):
+                tensor.shape = value.shape
+        return copy, twin
+
+    def run_reference(
+        self,
+        model: Model,
+        samples: list[Sample],
+        engine: Engine = "builtin",
+        graph: Graph | None = None,
+    ) -> Run:
+        """Like `run`, but on the CPU any Select TF ops get TensorFlow's kernels."""
+        graph = graph or model.graphs[0]
+        if engine in ON_GPU or not tensorflow.is_needed(graph):
+            return self.run(model, samples, engine, graph)
+        if not tensorflow.is_installed():
+            return Run(failure=tensorflow.NOT_INSTALLED)
+        with self.as_file(model) as path:
+            number = model.graphs.index(graph)
+            reply = self._tensorflow.call("run_with_tensorflow", path, number, samples)
+        return Run(reply.value or [], reply.failure)
+
+    def observe(self, model: Model, engine: Engine) -> Observation:
+        """Load a model on a delegate, without running it, and see what the delegate takes."""
+        if engine == "gpu":
+            observation = self.run(model, [], engine).observation
+            assert observation
+            return observation
+        with self.as_file(model) as path:
+            reply = self._child.call("observe_xnnpack", path)
+        if reply.failure:
+            return Observation("fails", reply.failure)
+        partitions, left = reply.value
+        if not left:
+            return Observation("whole", partitions=partitions, left=left)
+        return Observation("partial" if partitions else "none", partitions=partitions, left=left)
+
+    def time(
+        self, models: Sequence[Model], samples: list[Sample], engine: Engine, seconds: float
+    ) -> list[float] | None:
+        """Median seconds per call, interleaved, each on its own sample. The CPU has one thread."""
+        with ExitStack() as stack:
+            paths = [stack.enter_context(self.as_file(model)) for model in models]
+            if engine == "gpu":
+                calls = [
+                    call_for(m, m.graphs[0], [s]) for m, s in zip(models, samples, strict=True)
+                ]
+                reply = self._child.call("time_gpu", paths, calls, seconds)
+            else:
+                reply = self._child.call("time_cpu", paths, engine == "xnnpack", samples, seconds)
+        return None if reply.failure else list(reply.value)
+
+    def least_cpu_seconds(
+        self, models: Sequence[Model], samples: list[Sample], seconds_each: float
+    ) -> list[float] | None:
+        """Each model's call in its quickest spell, with a warm cache, on one CPU thread."""
+        with ExitStack() as stack:
+            paths = [stack.enter_context(self.as_file(model)) for model in models]
+            reply = self._child.call("least_cpu_seconds", paths, samples, seconds_each)
+        return None if reply.failure else list(reply.value)
+
+    @cached_property
+    def gpu(self) -> str | None:
+        """The name of the GPU, if the accelerator works on this machine."""
+        works = self.observe(parse("RELU(f32[1, 2, 2, 4])"), "gpu").outcome == "whole"
+        return (self._adapter or "unnamed GPU") if works else None
+
+    @property
+    def gpu_is_real(self) -> bool:
+        """A software driver places and computes as a GPU does, but its timings mean nothing."""
+        return self.gpu is not None and not self.gpu.endswith(gpu_log.SOFTWARE_MARK)
+
+    def available(self, engine: Engine) -> bool:
+        if engine == "gpu":
+            return self.gpu is not None
+        return self.observe(parse("RELU(f32[4])"), engine).outcome == "whole"
+
+    @contextmanager
+    def as_file(self, model: Model) -> Iterator[str]:
+        model = with_external_weights_inside(model)
+        if model.path and not model.edited:
+            yield str(model.path)
+            return
+        path = Path(self._scratch.name) / f"{next(self._file_numbers)}.tflite"
+        try:
+            try:
+                with path.open("wb") as file:
+                    stream(model, file)
+            except OSError as error:
+                raise UnseamError(f"cannot write to {path.parent}: {error.strerror}.") from None
+            yield str(path)
+        finally:
+            with suppress(OSError):
+                path.unlink()
+
+
+def _shapes(sample: Sample) -> list[Shape]:
+    return [value.shape for value in sample]
+
+
+def with_external_weights_inside(model: Model) -> Model:
+    """LiteRT's Python interpreter does not load external weights."""
+    if not any(t.external for graph in model.graphs for t in graph.declared or graph.tensors()):
+        return model
+    model = copy_model(model)
+    for graph in model.graphs:
+        graph.edited = True
+        for tensor in graph.tensors():
+            if tensor.external and tensor.data:
+                tensor.buffer, tensor.external = Buffer(tensor.data), None
+    return model
+
+
+def call_for(model: Model, graph: Graph, samples: list[Sample]) -> Call:
+    entry = None
+    if signature := next((s for s in model.signatures if s.graph is graph), None):
+        inputs = {tensor: name for name, tensor in signature.inputs}
+        outputs = {tensor: name for name, tensor in signature.outputs}
+        entry = Entry(
+            signature.key,
+            [inputs.get(tensor, tensor.name) for tensor in graph.inputs],
+            [outputs.get(tensor, tensor.name) for tensor in graph.outputs],
+        )
+    declared = [(tensor.shape, tensor.dtype.numpy.name) for tensor in graph.outputs]
+    given = min(map(len, samples), default=len(graph.inputs))
+    results = {tensor.name.removesuffix("_out"): n for n, tensor in enumerate(graph.outputs)}
+    carried = [
+        (results[name], position)
+        for position, tensor in enumerate(graph.inputs[given:], given)
+        if (name := tensor.name.removesuffix("_in")) in results
+    ]
+    filled = [[*sample, *map(zeros, graph.inputs[len(sample) :])] for sample in samples]
+    return Call(entry, graph is model.graphs[0], filled, declared, carried)

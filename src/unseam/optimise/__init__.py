@@ -1,0 +1,1 @@
+"""Choosing rewrites, applying them, and testing the result."""

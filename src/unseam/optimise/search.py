@@ -1,0 +1,292 @@
+"""Choosing which rewrites to keep, by what the whole model gains.
+
+The driver judges each op by itself. That is right for a model that ends up whole. In one that does
+not, an op that is freed may be stranded all the same, so each rewrite must show that it is missed.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from unseam.arguments.progress import Progress
+from unseam.compare.in_float import is_hybrid, is_rounded
+from unseam.cost import Kernel, op_nanoseconds
+from unseam.cost.footprint import peak_tensor_bytes, weight_bytes
+from unseam.execute import LiteRT
+from unseam.ir import Model, Op
+from unseam.ir.copying import copy_model
+from unseam.ir.loops import LOOPS, trip_count
+from unseam.ir.source_layers import source_layer
+from unseam.ir.undelegated import can_keep_on_cpu, keep_on_cpu
+from unseam.optimise.driver import apply_rewrites
+from unseam.optimise.fixable import rewrites_naming
+from unseam.optimise.request import Request
+from unseam.optimise.result import Healed
+from unseam.optimise.rewritten import RewriteBug, Rewritten, Site
+from unseam.partition import Outcome, Plan, mirror
+from unseam.partition.measures import fallback_milliseconds
+from unseam.partition.summary import Reason, op_refs, reasons
+from unseam.rewrites import all_rewrites
+from unseam.rewrites.editor import number_new_tensors
+from unseam.rewrites.rewrite import Context, Exactness, LeftBehind
+from unseam.targets import Effect
+
+GROWTH_ALLOWANCE = 32 * 2**20
+"""Bytes by which any model may grow, since a ratio means little for a small one."""
+
+WORTH_OTHER_ANSWERS = 1.25
+"""The least speed-up for which a quantised model may round differently."""
+
+
+class Merit(NamedTuple):
+    """Lower is better, and each field outranks the next."""
+
+    too_large: bool
+    failures: int  # ops that keep the model from loading
+    hazards: int
+    dynamic_inputs: int  # counted only where the user asked to pin them
+    split_targets: int
+    risks: int
+    fallback_ms: float  # estimated, as is the next
+    nanoseconds: int
+
+
+@dataclass
+class Candidate:
+    rewritten: Rewritten
+    skip: frozenset[str]
+    forced: frozenset[str]
+    plans: list[Plan]
+    merit: Merit
+    healed: list[Healed] = field(default_factory=list)
+
+    @property
+    def model(self) -> Model:
+        return self.rewritten.model
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """How often each rewrite was applied."""
+        names = [rewrite.name for rewrite, _ in self.rewritten.model_changes]
+        return dict(Counter(names + [patch.rewrite.name for patch in self.rewritten.patches]))
+
+    def left(self, plan: Plan) -> list[Reason]:
+        return reasons(plan, op_refs(self.model), lambda op, code: False, self._declined)
+
+    def _declined(self, op: Op, code: str) -> dict[str, str]:
+        tried, why = self.rewritten.declined.get(op, {}), {}
+        for rewrite in rewrites_naming(op.type, code):
+            if rewrite.name in tried:
+                why[rewrite.name] = tried[rewrite.name]
+            elif rewrite.name in self.rewritten.withheld and rewrite.knows(op):
+                why[rewrite.name] = self.rewritten.withheld[rewrite.name]
+        return why
+
+
+class Search:
+    """Runs the driver with different rewrites left out. `banned` and `dropped` only ever grow."""
+
+    def __init__(
+        self, original: Model, request: Request, litert: LiteRT, progress: Progress | None = None
+    ) -> None:
+        self.original, self.request, self.litert = original, request, litert
+        self.progress = progress or (lambda stage, done, total: None)
+        self.banned: set[Site] = set()
+        self.dropped = dict.fromkeys(request.skip, "you left it out")  # why, by rewrite
+        self.backed_out: list[str] = []  # for the user
+
+    def allowing(self, more: Iterable[str]) -> "Search":
+        request = replace(self.request, allow=self.request.allow.union(more))
+        return Search(self.original, request, self.litert, self.progress)
+
+    @property
+    def context(self) -> Context:
+        request = self.request
+        return Context(request.targets, self.litert, request.allow, request.shapes)
+
+    def best(self) -> Candidate:
+        best = self.attempt()
+        for name in best.counts:
+            if not (best.merit.too_large or best.merit.hazards or best.merit.split_targets):
+                break
+            if name in best.counts:
+                best = min(best, self.attempt(best.skip | {name}), key=lambda each: each.merit)
+        best = self._worth_the_change(best)
+        if best.model is self.original or best.merit < self.unchanged.merit:
+            return best
+        return self.attempt(frozenset(rewrite.name for rewrite in all_rewrites()))
+
+    def safe(self, candidate: Candidate) -> Candidate:
+        """With each op on the CPU that a delegate is known to get wrong, and no rewrite cured."""
+        while doomed := _doomed(candidate):
+            told = [
+                Healed([op.label], source_layer(op), plan.target.name, code, None)
+                for op, (plan, code) in doomed.items()
+            ]
+
+            def keep(result: Rewritten, twins: dict[Op, Op]) -> None:
+                for op in doomed:
+                    keep_on_cpu(result.model, twins[op])
+
+            candidate = self.revised(candidate, keep)
+            candidate.healed += told
+        return candidate
+
+    def revised(
+        self, candidate: Candidate, edit: Callable[[Rewritten, dict[Op, Op]], object]
+    ) -> Candidate:
+        """`edit` gets a copy, and the copy's op for each of the candidate's."""
+        old = candidate.rewritten
+        new = replace(
+            old, model=copy_model(old.model), patches=[*old.patches], guards=[*old.guards]
+        )
+        twins = dict(zip(old.model.ops(), new.model.ops(), strict=True))
+        new.declined = {twins[op]: why for op, why in old.declined.items() if op in twins}
+        edit(new, twins)
+        found = self._candidate(self.legalised(new), candidate.skip, candidate.forced)
+        return replace(found, healed=[*candidate.healed])
+
+    def legalised(self, edited: Rewritten) -> Rewritten:
+        """Makes what an edit has brought in acceptable, and tidies nothing, which would undo it."""
+        withheld = edited.withheld.keys() | self.dropped
+        cures = [r for r in all_rewrites() if not (r.always or r.whole_model or r.name in withheld)]
+        again = apply_rewrites(
+            edited.model, cures, self.context, self.banned, endangered=self._endangered
+        )
+        for graph in again.model.graphs:
+            number_new_tensors(graph)
+        if again.model is edited.model:
+            return edited
+        return replace(
+            edited,
+            model=again.model,
+            patches=edited.patches + again.patches,
+            declined=again.declined,
+        )
+
+    def _worth_the_change(self, best: Candidate) -> Candidate:
+        """Other rounding in one quantised op moves every answer after it. That must buy a lot."""
+        moving = {
+            patch.rewrite.name
+            for patch in best.rewritten.patches
+            if patch.exactness is not Exactness.EXACT
+            if any(is_hybrid(op) or any(map(is_rounded, op.tensors)) for op in patch.before)
+        }
+        kept = best
+        for name in sorted(moving):
+            plain = self.attempt(kept.skip | {name}) if name in kept.counts else kept
+            costs = zip(plain.merit[-2:], kept.merit[-2:], strict=True)
+            is_missed = any(old > WORTH_OTHER_ANSWERS * new for old, new in costs)
+            if not is_missed and plain.merit[:-2] <= kept.merit[:-2]:
+                kept = plain
+        for name in moving & kept.skip:
+            kept.rewritten.withheld[name] = "it would move a quantised model's answers, for little"
+        return kept
+
+    def attempt(
+        self, skip: frozenset[str] = frozenset(), forced: frozenset[str] = frozenset()
+    ) -> Candidate:
+        withheld = dict.fromkeys(skip, "the model as a whole does not gain by it") | self.dropped
+        try:
+            rewritten = apply_rewrites(
+                self.original,
+                [rewrite for rewrite in all_rewrites() if rewrite.name not in withheld],
+                self.context,
+                self.banned,
+                lambda done, total: self.progress("Rewriting", done, total),
+                forced,
+                self._endangered,
+            )
+        except RewriteBug as bug:
+            self.drop(bug.name, f"it has a bug that this model brings out ({bug})")
+            return self.attempt(skip, forced)
+        rewritten.withheld |= withheld
+        return self._candidate(rewritten, skip, forced)
+
+    def drop(self, name: str, why: str) -> None:
+        self.dropped[name] = why
+        self.backed_out.append(f"{name}: {why}")
+
+    def _plans(self, model: Model) -> list[Plan]:
+        request = self.request
+        return [mirror(model, target, request.max_partitions) for target in request.targets]
+
+    def _endangered(self, model: Model) -> LeftBehind:
+        """For each target with a hazard as the model is really placed, the ops on the CPU."""
+        return {
+            plan.target: {
+                op for g in plan.graphs.values() for op in g.graph.ops if op not in g.delegated
+            }
+            for plan in self._plans(model)
+            if plan.hazards and plan.outcome is Outcome.PARTIAL
+        }
+
+    @cached_property
+    def unchanged(self) -> Candidate:
+        return self._candidate(Rewritten(self.original), frozenset(), frozenset())
+
+    @cached_property
+    def _original_sizes(self) -> tuple[int, int | None]:
+        return weight_bytes(self.original), peak_tensor_bytes(self.original)
+
+    def _is_too_large(self, model: Model) -> bool:
+        sizes = zip(
+            self._original_sizes, (weight_bytes(model), peak_tensor_bytes(model)), strict=True
+        )
+        return any(
+            new > max(old * self.request.max_growth, old + GROWTH_ALLOWANCE)
+            for old, new in sizes
+            if old is not None and new is not None
+        )
+
+    def _candidate(
+        self, rewritten: Rewritten, skip: frozenset[str], forced: frozenset[str]
+    ) -> Candidate:
+        model, request = rewritten.model, self.request
+        plans = self._plans(model)
+        split = [p for p in plans if not p.target.on_cpu and p.outcome is not Outcome.WHOLE]
+        inputs = [tensor for graph in model.entry_graphs for tensor in graph.inputs]
+        merit = Merit(
+            self._is_too_large(model),
+            sum(len(plan.struck(Effect.FAILS, Effect.BREAKS)) for plan in plans),
+            sum(len(plan.hazards) for plan in plans),
+            sum(t.is_dynamic for t in inputs) if "static-shapes" in request.allow else 0,
+            len(split),
+            sum(map(_risks, plans)),
+            round(sum(map(fallback_milliseconds, split)), 6),
+            sum(map(_nanoseconds, plans)),
+        )
+        return Candidate(rewritten, skip, forced, plans, merit)
+
+
+def _doomed(candidate: Candidate) -> dict[Op, tuple[Plan, str]]:
+    """Each with the placement and the rule that say so."""
+    return {
+        op: (plan, finding.code)
+        for plan in candidate.plans
+        if plan.target.is_delegate and not plan.struck(Effect.FAILS)
+        for graph in plan.graphs.values()
+        for op in filter(can_keep_on_cpu, graph.findings)
+        for finding in graph.acting(op)
+        if finding.effect in (Effect.HAZARD, Effect.BREAKS)
+    }
+
+
+def _risks(plan: Plan) -> int:
+    """Wherever the ops are placed: a cure then counts, and leaving an op on the CPU does not."""
+    found = (findings for graph in plan.graphs.values() for findings in graph.findings.values())
+    return sum(any(finding.effect is Effect.RISK for finding in each) for each in found)
+
+
+def _nanoseconds(plan: Plan) -> int:
+    delegate = Kernel.XNNPACK if plan.target.on_cpu else Kernel.GPU
+    loops = (op for graph in plan.graphs for op in graph.ops if op.type in LOOPS)
+    trips = {called: trip_count(loop) or 1 for loop in loops for called in loop.subgraphs}
+    return sum(
+        op_nanoseconds(op, delegate if op in graph.delegated else Kernel.BUILTIN)
+        * trips.get(graph.graph, 1)
+        for graph in plan.graphs.values()
+        for op in graph.graph.ops
+    )

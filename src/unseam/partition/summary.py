@@ -1,0 +1,89 @@
+"""A placement in a few numbers, and its reasons with repeats grouped."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from unseam.ir import Model, Op
+from unseam.ir.source_layers import source_layer
+from unseam.partition import Outcome, Plan
+from unseam.partition.measures import compute_share
+from unseam.targets import Effect
+from unseam.targets.rule import RULES
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Predicted by the target's rules. Counts are of every subgraph that can run."""
+
+    outcome: str
+    partitions: int  # of the first subgraph
+    delegated_ops: int
+    total_ops: int
+    compute_share: float
+    hazards: int
+
+
+@dataclass
+class OpRef:
+    subgraph: int
+    index: int
+    type: str
+
+
+@dataclass
+class Reason:
+    """One finding, and every op that has it."""
+
+    code: str
+    title: str
+    message: str
+    effect: str
+    fixable: bool
+    ops: list[OpRef] = field(default_factory=list)
+    layers: list[str] = field(default_factory=list)
+    rewrites: dict[str, str] = field(default_factory=dict)  # tried by `fix`, and why not applied
+
+
+def summarise(plan: Plan) -> Summary:
+    loads, graphs = plan.outcome is not Outcome.FAILS, plan.graphs.values()
+    return Summary(
+        plan.outcome.value,
+        len(plan.first.partitions) if loads else 0,
+        sum(len(graph.delegated) for graph in graphs) if loads else 0,
+        sum(graph.graph.op_count for graph in graphs),
+        compute_share(plan),
+        len(plan.hazards),
+    )
+
+
+def op_refs(model: Model) -> dict[Op, OpRef]:
+    return {
+        op: OpRef(number, index, op.label)
+        for number, graph in enumerate(model.graphs)
+        for index, op in enumerate(graph.ops)
+    }
+
+
+_GRAVITY = [Effect.HAZARD, Effect.FAILS, Effect.BREAKS, Effect.REFUSED, Effect.UNKNOWN, Effect.RISK]
+
+
+def reasons(
+    plan: Plan,
+    refs: Mapping[Op, OpRef],
+    is_fixable: Callable[[Op, str], bool],
+    declined: Callable[[Op, str], Mapping[str, str]] = lambda op, code: {},
+) -> list[Reason]:
+    """The gravest first."""
+    groups: dict[tuple[str, str, bool], Reason] = {}
+    for graph in plan.graphs.values():
+        for op in graph.findings:
+            for code, message, effect in graph.acting(op):
+                key = code, message, is_fixable(op, code)
+                if key not in groups:
+                    groups[key] = Reason(code, RULES[code].title, message, effect.value, key[2])
+                    groups[key].rewrites.update(declined(op, code))
+                groups[key].ops.append(refs[op])
+                groups[key].layers.append(source_layer(op))
+    for reason in groups.values():
+        reason.layers = [layer for layer in dict.fromkeys(reason.layers) if layer]
+    return sorted(groups.values(), key=lambda reason: _GRAVITY.index(Effect(reason.effect)))

@@ -1,0 +1,82 @@
+"""Putting a graph on the back end that the caller names, at once and with no measuring."""
+
+import atexit
+import threading
+from contextlib import ExitStack
+from functools import cache, partial
+
+from unseam.execute import LiteRT
+from unseam.execute.cache import Cache
+from unseam.execute.engines import get_backend
+from unseam.execute.interface import Part, Settings
+from unseam.ir import Model
+from unseam.partition import Outcome, mirror
+from unseam.plan.eligibility import refusals
+from unseam.plan.explanation import why_here
+from unseam.plan.placing import preferring
+from unseam.plan.routes import (
+    Job,
+    Variant,
+    device_of,
+    in_turn,
+    link,
+    split_route,
+    whole_route,
+)
+from unseam.runtime.session import Session
+from unseam.runtime.station import Conditions
+from unseam.runtime.trial import Trials
+from unseam.targets import get_target
+
+_CPU = "xnnpack"
+_lock = threading.RLock()  # for the child processes, which are kept for the next graph
+
+
+def rewritten_for(model: Model, backend: str) -> Model:
+    """What `fix` would choose for the back end's target, without the verification."""
+    name = get_backend(backend).target
+    if name is None:
+        return model
+    plan = mirror(model, get_target(name).in_float32())
+    if plan.outcome is Outcome.WHOLE and not plan.hazards:
+        return model
+    from unseam.optimise.request import Request  # loading every rewrite takes a moment
+    from unseam.optimise.search import Search
+
+    with _lock:
+        return Search(model, Request([plan.target]), _helpers()[0]).best().model
+
+
+def session_on(model: Model, backend: str, threads: int | None = None) -> Session:
+    """The first graph, at its own shapes: all that can be on `backend`, and the rest on the CPU."""
+    job = Job(0, tuple(tensor.shape for tensor in model.graphs[0].inputs))
+    is_there = device_of(backend) is not None
+    fixed = rewritten_for(model, backend if is_there else _CPU)
+    variant = Variant(fixed, {job: fixed.graphs[0]})
+    if backend == _CPU or not is_there:  # the session then falls back, and says why
+        route = whole_route(variant, job, backend)
+        route.partitions[0].why = "it was asked for"
+    else:
+        graph, wanted = fixed.graphs[0], get_backend(backend)
+        pieces = preferring(fixed, graph, wanted, get_backend(_CPU)).pieces
+        refused = refusals(fixed, graph, wanted)
+        route = split_route(variant, job, in_turn(pieces), partial(why_here, backend, refused, {}))
+    original = variant.whole(backend).part if fixed is model else Part.of(model)
+    program = link("graph", original, [route], threads or 1)
+    with _lock:
+        return Session(
+            program, Conditions(Settings(program.threads), False, _helpers()[1], [backend])
+        )
+
+
+class _KeptTrials(Trials):
+    def close(self) -> None:
+        """The child stays until the program ends."""
+
+
+@cache
+def _helpers() -> tuple[LiteRT, Trials]:
+    stack, trials = ExitStack(), _KeptTrials(Cache(None))
+    stack.callback(Trials.close, trials)
+    atexit.register(stack.close)
+    return stack.enter_context(LiteRT()), trials

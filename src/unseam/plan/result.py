@@ -1,0 +1,103 @@
+"""What `compile` and `run` tell of a plan."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import partial
+
+from unseam.execute.engines import get_backend
+from unseam.execute.interface import Backend
+from unseam.runtime.buffers import Seam, lower_bound, seams
+from unseam.runtime.program import Program, Schedule
+
+
+@dataclass
+class Candidate:
+    """One way to run a signature. `ms` is None where it was not priced."""
+
+    description: str
+    backends: list[str]
+    partitions: int
+    rewritten: bool
+    ms: float | None = None
+    measured: bool = False
+    energy: float | None = None  # milliseconds at the CPU's power; always an estimate
+    gap: float | None = None  # of the solver's split to its lower bound, by its own prices
+    rejected: str | None = None
+    chosen: bool = False
+
+
+@dataclass
+class PlannedPartition:
+    index: int
+    stage: int  # those of one stage run at the same time
+    backend: str
+    device: str | None
+    ops: dict[str, int]  # counts by type
+    precompiled: bool
+    why: str
+
+
+@dataclass
+class PlannedArena:
+    device: str
+    buffers: int
+    bytes: int
+    lower_bound: int
+
+
+@dataclass
+class SignaturePlan:
+    signature: str | None
+    shapes: list[list[int]] | None  # of the inputs; None for any other shape
+    partitions: list[PlannedPartition]
+    seams: list[Seam]
+    arenas: list[PlannedArena]
+    candidates: list[Candidate]
+    explanation: list[str]
+
+
+@dataclass
+class CompileResult:
+    model: str
+    path: str
+    bytes: int
+    threads: int
+    objective: str
+    plans: list[SignaturePlan]
+    notes: list[str]
+
+
+def describe(program: Program, schedule: Schedule, candidates: list[Candidate]) -> SignaturePlan:
+    model = program.original.model
+    graph = model.entry_graphs[schedule.entry]
+    partitions = []
+    for stage, steps in enumerate(schedule.stages):
+        for step in steps:
+            own = program.partitions[step.partition]
+            ops = Counter(op.label for op in program.graph_of(step).ops)
+            device = str(own.device) if own.device else None
+            partitions.append(
+                PlannedPartition(
+                    step.partition, stage, own.backend, device, dict(ops.most_common()),
+                    bool(own.artefact), own.why,
+                )
+            )  # fmt: skip
+    arenas = [
+        PlannedArena(
+            each.device, len(each.offsets), each.size, lower_bound(program, schedule, each)
+        )
+        for each in schedule.arenas
+    ]
+    return SignaturePlan(
+        next((each.key for each in model.signatures if each.graph is graph), None),
+        None if schedule.shapes is None else list(map(list, schedule.shapes)),
+        partitions,
+        list(seams(program, schedule, partial(_backend, program))),
+        arenas,
+        candidates,
+        schedule.explanation,
+    )
+
+
+def _backend(program: Program, partition: int) -> Backend:
+    return get_backend(program.partitions[partition].backend)

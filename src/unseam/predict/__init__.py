@@ -1,0 +1,1 @@
+"""What a delegate will do with a model, and how that compares with what one did."""

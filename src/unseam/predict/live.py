@@ -1,0 +1,64 @@
+"""Asking a target's real delegate, or its vendor's compiler."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from unseam.execute import LiteRT
+from unseam.execute.vendors import ToolVerdict, ask_tool
+from unseam.ir import Model
+from unseam.partition import Outcome, Placement, Plan
+from unseam.predict.observed import disagreements
+from unseam.predict.result import LiveReport
+
+_MOST_OPS_NAMED = 10
+
+
+def ask(model: Model, plan: Plan, litert: LiteRT, tool_python: Path | None) -> LiveReport:
+    target = plan.target
+    if target.tool:
+        with litert.as_file(model) as path:
+            return _report(plan, ask_tool(target.tool, Path(path), target.name, tool_python))
+    if target.engine is None:
+        return LiveReport(
+            None, unavailable=f"{target.name} has no judge that runs without a device"
+        )
+    if not litert.available(target.engine):
+        return LiveReport(None, unavailable=f"the {target.name} delegate does not run here")
+    seen = litert.observe(model, target.engine)
+    device = litert.gpu if target.engine == "gpu" else None
+    return LiveReport(seen.outcome, device, seen.failure, tuple(disagreements(plan, seen)))
+
+
+def _report(plan: Plan, verdict: ToolVerdict) -> LiveReport:
+    if verdict.unavailable:
+        return LiveReport(None, unavailable=verdict.unavailable)
+    if verdict.failure:
+        outcome = Outcome.FAILS
+    else:
+        split = Outcome.PARTIAL if verdict.partitions else Outcome.NONE
+        outcome = split if verdict.left else Outcome.WHOLE
+    found = tuple(tool_disagreements(plan, verdict))
+    return LiveReport(outcome.value, verdict.version, verdict.failure, found)
+
+
+def tool_disagreements(plan: Plan, verdict: ToolVerdict) -> Iterator[str]:
+    if verdict.failure or plan.outcome is Outcome.FAILS:
+        if bool(verdict.failure) != (plan.outcome is Outcome.FAILS):
+            actual = f"it fails: {verdict.failure}" if verdict.failure else "it compiles"
+            yield f"predicted the outcome {plan.outcome}, but {actual}"
+        return
+    graph = plan.first
+    differing = [
+        (index, op)
+        for index, op in enumerate(graph.graph.ops)
+        if (op in graph.delegated) == (index in verdict.left)
+    ]
+    for index, op in differing[:_MOST_OPS_NAMED]:
+        predicted = graph.placement(op)
+        actual = "left on the CPU" if predicted is Placement.DELEGATED else "taken"
+        why = f": {verdict.reasons[index]}" if index in verdict.reasons else ""
+        yield f"#{index} {op.label} was predicted {predicted}, but is {actual}{why}"
+    if len(differing) > _MOST_OPS_NAMED:
+        yield f"and so for {len(differing) - _MOST_OPS_NAMED} more ops"
+    if not differing and len(graph.partitions) != verdict.partitions:
+        yield f"predicted {len(graph.partitions)} partitions, but there are {verdict.partitions}"

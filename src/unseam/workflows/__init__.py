@@ -1,1 +1,0 @@
-"""One module per command: the typed functions that the package exports."""

@@ -1,1 +1,0 @@
-"""`fix`: the same model in the targets' vocabulary, verified."""

@@ -1,1 +1,0 @@
-"""`verify`: whether the numbers are still right, and if not, which op goes wrong first."""
