@@ -14,7 +14,6 @@ from unseam.execute import Run, Sample
 from unseam.execute.runner import Runner
 from unseam.ir import same_quantization
 
-_REPEATS = 2
 _FIRST_CALLS = 16  # of a sequence
 
 
@@ -72,10 +71,8 @@ def batches(data: Dataset) -> Iterator[list[Sample]]:
 
 def is_repeatable(answers: Answers, data: Dataset, engine: Runner) -> bool | None:
     """Loads the model again, and runs samples in turn, so that anything left behind shows too."""
-    pair = answers.pair
-    order = (
-        list(range(len(data)))[:_FIRST_CALLS] if pair.has_state else [0, len(data) - 1] * _REPEATS
-    )
+    pair, last = answers.pair, len(data) - 1
+    order = list(range(len(data)))[:_FIRST_CALLS] if pair.has_state else [0, last, last, 0]
     samples = {number: pair.for_tested(data.sample(number)) for number in set(order)}
     run = engine.run(pair.tested.model, [samples[n] for n in order], pair.tested.graph)
     if run.failure:
