@@ -16,6 +16,15 @@ class Kernel(StrEnum):
     GPU = "gpu"
 
 
+class Core(StrEnum):
+    """The CPUs that costs are fitted to. A phone's fleet has all three of Arm's."""
+
+    X86 = "x86"
+    A53 = "cortex-a53"
+    A76 = "cortex-a76"
+    A710 = "cortex-a710"
+
+
 # A judgement, not a measurement. The two CPU models are fitted: see benchmarks/cost_model.py.
 _GPU_DISPATCH_NS = 5000
 _GPU_NS_PER_MULTIPLY_ADD = 0.004
@@ -28,7 +37,7 @@ _CONVERSION_BYTES_PER_MS = 8e6
 _CPU_SEAM_MS = 0.00004
 
 
-def op_nanoseconds(op: Op, kernel: Kernel) -> int:
+def op_nanoseconds(op: Op, kernel: Kernel, core: Core = Core.X86) -> int:
     if is_weight_unpacking(op):
         return 1
     try:
