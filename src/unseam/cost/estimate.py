@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from unseam.cost import builtin, xnnpack
 from unseam.cost.work import is_weight_unpacking, multiply_adds, traffic
-from unseam.ir import Op
+from unseam.ir import DType, Op
 from unseam.ir.validate import OPERAND_ERRORS
 
 
@@ -37,13 +37,27 @@ _CONVERSION_BYTES_PER_MS = 8e6
 _CPU_SEAM_MS = 0.00004
 
 
-def op_nanoseconds(op: Op, kernel: Kernel, core: Core = Core.X86) -> int:
+_PLACES = {core: place for place, core in enumerate(Core)}
+_NEXT_TO_NOTHING = (1,) * len(Core)
+# A signed 8-bit product's time, against that on x86. The newer cores have dot products.
+_SIGNED_PRODUCTS = (1, 1, 0.3, 0.2)
+
+
+def op_costs(op: Op, kernel: Kernel) -> tuple[int, ...]:
+    """Nanoseconds on each `Core`, in order."""
     if is_weight_unpacking(op):
-        return 1
+        return _NEXT_TO_NOTHING
     try:
-        return round(_MODELS[kernel](op))
+        nanoseconds = _MODELS[kernel](op)
+        if kernel is Kernel.XNNPACK and multiply_adds(op) and op.inputs[1].dtype is DType.INT8:
+            return tuple(round(nanoseconds * share) for share in _SIGNED_PRODUCTS)
+        return (round(nanoseconds),) * len(Core)
     except OPERAND_ERRORS:
-        return 1  # the IR holds invalid ops too, and those never run
+        return _NEXT_TO_NOTHING  # the IR holds invalid ops too, and those never run
+
+
+def op_nanoseconds(op: Op, kernel: Kernel, core: Core = Core.X86) -> int:
+    return op_costs(op, kernel)[_PLACES[core]]
 
 
 def _gpu_nanoseconds(op: Op) -> float:
