@@ -13,11 +13,11 @@ from unseam.compare.inputs import draw_inputs
 from unseam.ir.copying import copy_model
 from unseam.ir.text import format_graph, parse
 from unseam.ir.validate import validate
+from unseam.lowering.orders import across_reshape
 from unseam.rewrites.editor import Editor
 from unseam.rewrites.layout.cancel_transposes import cancel_transposes
 from unseam.rewrites.layout.fold_transpose import fold_transpose
 from unseam.rewrites.layout.merge_shuffles import merge_shuffles
-from unseam.rewrites.layout.orders import across_reshape
 from unseam.rewrites.layout.regions import grown, seeds
 from unseam.rewrites.layout.reorder import Reorderer
 from unseam.rewrites.rewrite import NotApplicable

@@ -11,9 +11,8 @@ from unseam.diagnose.trace import Values
 from unseam.execute.runner import Runner
 from unseam.ir import Array, DType, Op, Tensor, opset
 from unseam.ir.copying import free_tensors
+from unseam.ir.floats import HALF
 from unseam.ir.values import real_value
-
-FLOAT16_MAX = 65504.0
 
 _PRODUCTS = opset.PRODUCTS - {"CONV_3D_TRANSPOSE"}
 _PREFIXES = 8  # points along the channels at which a sum of products is read
@@ -39,7 +38,7 @@ def accumulator_peak(op: Op, values: Values, cpu: Runner) -> float:
             return float(peak(real(values[op.output], op.output)) * height * width)
         case "L2_NORMALIZATION":
             return peak(np.square(x, dtype=np.float64).sum(axis=-1))
-        case "SOFTMAX" | "LOG_SOFTMAX" if x.shape[-1:] > (FLOAT16_MAX,):
+        case "SOFTMAX" | "LOG_SOFTMAX" if x.shape[-1:] > (HALF.largest,):
             shifted = (x - x.max(axis=-1, keepdims=True)) * op.options.get("beta", 1.0)
             return peak(np.exp(shifted).sum(axis=-1))
     if op.type in _PRODUCTS and source.dtype is op.output.dtype is DType.FLOAT32:
@@ -62,7 +61,7 @@ def _products_peak(op: Op, source: Tensor, values: Values, cpu: Runner) -> float
         terms = x.shape[axis] if op.type == "BATCH_MATMUL" else weights.size
         if op.type in ("CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV"):
             terms //= len(weights)
-        if peak(x) * peak(weights) * terms <= FLOAT16_MAX:
+        if peak(x) * peak(weights) * terms <= HALF.largest:
             return 0.0
     bare = op.copy(op.inputs, op.outputs)
     if op.activation != "NONE":

@@ -15,7 +15,7 @@ from unseam.compare.error import real
 from unseam.compare.inputs import adapted
 from unseam.compare.instrument import disturbed, inner_tensors, unpacks_weights
 from unseam.compare.pairing import Side
-from unseam.diagnose.accumulators import FLOAT16_MAX, accumulator_peak, peak
+from unseam.diagnose.accumulators import accumulator_peak, peak
 from unseam.diagnose.result import Float16, Overflow
 from unseam.diagnose.trace import (
     Depths,
@@ -28,6 +28,7 @@ from unseam.diagnose.trace import (
 from unseam.execute import Sample
 from unseam.execute.runner import Runner
 from unseam.ir import Builder, DType, Op, Tensor
+from unseam.ir.floats import HALF
 from unseam.ir.source_layers import source_layer
 from unseam.partition.summary import op_refs
 
@@ -72,7 +73,7 @@ def simulate(side: Side, samples: list[Sample], cpu: Runner) -> Float16:
     error = max((drift.get(t.producer, 0.0) for t in graph.outputs if t.producer), default=0.0)
     if error > HARMFUL_DRIFT:  # else a huge constant is a mask, for which -65,504 does as well
         for tensor, op in stored.items():
-            if tensor.value is not None and (size := peak(tensor.value)) > FLOAT16_MAX:
+            if tensor.value is not None and (size := peak(tensor.value)) > HALF.largest:
                 peaks[op, "constant"] = size
     overflows = [
         Overflow(refs[op], source_layer(op), where, peaks[op, where])
@@ -87,7 +88,7 @@ def _to_float16(builder: Builder, tensor: Tensor) -> Tensor:
     if tensor.is_constant:
         if (value := tensor.value) is None:
             return tensor
-        stored = np.where(np.isinf(value), value, np.clip(value, -FLOAT16_MAX, FLOAT16_MAX))
+        stored = np.where(np.isinf(value), value, np.clip(value, -HALF.largest, HALF.largest))
         return Tensor.constant(stored.astype(np.float16).astype(np.float32))
     half = Tensor("", DType.FLOAT16, tensor.shape, signature=tensor.signature)
     return builder.op("CAST", builder.op("CAST", tensor, out=half), out=tensor.like())
@@ -95,7 +96,7 @@ def _to_float16(builder: Builder, tensor: Tensor) -> Tensor:
 
 def _with_small_masks(values: Values) -> Values:
     return {
-        tensor: np.where(np.isfinite(value) & (value <= _MASK), -FLOAT16_MAX, value)
+        tensor: np.where(np.isfinite(value) & (value <= _MASK), -HALF.largest, value)
         if tensor.dtype is DType.FLOAT32
         else value
         for tensor, value in values.items()
@@ -106,13 +107,13 @@ def _overflows(ops: list[Op], values: Values, cpu: Runner) -> Iterator[tuple[Op,
     """Where a value first leaves the range, and not each op that it then passes through."""
     sizes = {t: peak(real(v, t)) for t, v in values.items() if t.dtype.is_float or t.quantization}
     for op in ops:
-        huge = [t for t in op.inputs if sizes.get(t, 0.0) > FLOAT16_MAX]
+        huge = [t for t in op.inputs if sizes.get(t, 0.0) > HALF.largest]
         yield from ((op, "input", sizes[t]) for t in huge if t.producer is None)
         if huge or unpacks_weights(op) or not op.outputs:
             continue
         result = max(sizes.get(tensor, 0.0) for tensor in op.outputs)
-        if result <= FLOAT16_MAX:
-            if (running := accumulator_peak(op, values, cpu)) > FLOAT16_MAX:
+        if result <= HALF.largest:
+            if (running := accumulator_peak(op, values, cpu)) > HALF.largest:
                 yield op, "accumulator", running
         elif not any(map(_is_huge_constant, op.inputs)):
             yield op, "output", result
@@ -120,4 +121,4 @@ def _overflows(ops: list[Op], values: Values, cpu: Runner) -> Iterator[tuple[Op,
 
 def _is_huge_constant(tensor: Tensor) -> bool:
     value = tensor.value if tensor.dtype is DType.FLOAT32 else None
-    return value is not None and peak(value) > FLOAT16_MAX
+    return value is not None and peak(value) > HALF.largest

@@ -12,7 +12,6 @@ from unseam.compare.inputs import Kind
 from unseam.compare.judge import Judge, Tolerance, Verdict
 from unseam.compare.pairing import Pair, Side, pairs
 from unseam.compare.probes import Probe
-from unseam.diagnose.accumulators import FLOAT16_MAX
 from unseam.diagnose.sampling import drawn_probes, fits
 from unseam.diagnose.trace import Untraceable, samples_that_fit, trace
 from unseam.errors import UnseamError
@@ -20,6 +19,7 @@ from unseam.execute import Engine, Run, Sample
 from unseam.execute.protocol import ON_GPU
 from unseam.execute.runner import Runner
 from unseam.ir import Graph, Model, Shape
+from unseam.ir.floats import HALF
 
 
 @dataclass
@@ -139,7 +139,7 @@ class Entry:
         except Untraceable:
             return True
         reals = (each for each in values.values() if is_real(each))
-        return any((np.abs(each[each.real > MASK]) > FLOAT16_MAX).any() for each in reals)
+        return any((np.abs(each[each.real > MASK]) > HALF.largest).any() for each in reals)
 
     def _original_on(self, engine: Engine) -> Verdict | None:
         if engine not in self._originals:

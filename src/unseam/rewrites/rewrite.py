@@ -87,6 +87,9 @@ class Context:
     def findings(self, op: Op) -> list[Finding]:
         return [finding for target in self.targets for finding in target.findings(op)]
 
+    def finds(self, op: Op, code: str) -> bool:
+        return any(finding.code == code for finding in self.findings(op))
+
 
 class Example(NamedTuple):
     """A graph in the text form of `unseam.ir.text`. Tests fix it and put it to the delegate."""

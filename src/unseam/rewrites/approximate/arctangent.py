@@ -4,8 +4,9 @@ import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
 from unseam.ir import Builder, DType, Op, Tensor
+from unseam.ir.floats import HALF
+from unseam.lowering.terms import Term
 from unseam.rewrites.lowering.any_size import any_size
-from unseam.rewrites.lowering.precision import HALF_LEAST
 from unseam.rewrites.rewrite import Context, Exactness, Example, require, rewrite
 
 _TERMS = 5
@@ -40,7 +41,7 @@ def atan2_as_polynomial(op: Op, b: Builder, context: Context) -> Tensor:
     y, x = op.inputs
     require(x.dtype is DType.FLOAT32, "it is not float32")
     in_half = context.may_use_float16
-    tiny = HALF_LEAST if in_half else _TINY
+    tiny = HALF.least_normal if in_half else _TINY
 
     def signed(value: Tensor, by: Tensor) -> Tensor:
         """`value`, negated where `by` is negative. The targets that need this lack comparisons."""
@@ -54,9 +55,6 @@ def atan2_as_polynomial(op: Op, b: Builder, context: Context) -> Tensor:
     across, up = b.op("ABS", x), b.op("ABS", y)
     longer = b.op("MAXIMUM", b.op("MAXIMUM", across, up), tiny)
     ratio = b.op("DIV", b.op("MINIMUM", across, up), longer)
-    square, (highest, second, *lower) = b.op("MUL", ratio, ratio), _series()
-    total = b.op("ADD", b.op("MUL", square, highest), second)
-    for coefficient in lower:
-        total = b.op("ADD", b.op("MUL", total, square), coefficient)
+    total = Term(b, b.op("MUL", ratio, ratio)).polynomial(_series()).tensor
     quadrant = reflected(b.op("MUL", total, ratio), math.pi / 4, b.op("SUB", across, up))
     return signed(reflected(quadrant, math.pi / 2, x), y)

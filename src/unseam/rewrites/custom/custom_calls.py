@@ -4,10 +4,10 @@ from typing import Any
 
 from unseam.ir import Builder, Op, Tensor
 from unseam.ir.custom_options import stored_options
+from unseam.lowering.norms import centred, normalised, standardised
+from unseam.lowering.terms import Term
 from unseam.rewrites.custom.declare import count, custom_rewrite, number
 from unseam.rewrites.custom.registry import SHIPPED, DecompositionBuilder, Value
-from unseam.rewrites.flex.terms import Term
-from unseam.rewrites.lowering.squares import reduced, standardised
 from unseam.rewrites.rewrite import Context, Exactness, Example, require
 
 _USUAL_GROUPS, _USUAL_EPSILON = 32, 1e-6  # of a GroupNorm without options
@@ -44,10 +44,11 @@ def custom_norm(op: Op, b: Builder, context: Context) -> Tensor:
         x, axes = x.reshaped(source.shape[0], -1, groups, channels // groups), [1, 3]
     epsilon = number(op, "epsilon", 0 if stored_options(op) else _USUAL_EPSILON)
     if context.may_use_float16:
+        require(epsilon >= 0, "its epsilon is negative")
         y = standardised(x, axes, epsilon, centre=kind != "RmsNorm")
     else:
-        x = x if kind == "RmsNorm" else x - reduced(x, "MEAN", axes)
-        y = x * (reduced(x * x, "MEAN", axes) + epsilon).op("RSQRT")
+        x = x if kind == "RmsNorm" else centred(x, axes)
+        y = normalised(x, x * x, axes, epsilon)
     y = y.reshaped(*source.shape)
     if scale := op.optional(1):
         y = y * Term(b, scale)

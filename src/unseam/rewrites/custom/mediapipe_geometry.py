@@ -3,9 +3,9 @@
 import numpy as np
 
 from unseam.ir import Builder, Op, Tensor
+from unseam.lowering.terms import Term
 from unseam.rewrites.custom.declare import count, custom_rewrite, number, option
 from unseam.rewrites.flex.sampling import Sampler
-from unseam.rewrites.flex.terms import Term
 from unseam.rewrites.rewrite import Context, Exactness, Example, require
 
 _VERSION = 2  # of the transforms; the first had other conventions
@@ -145,10 +145,6 @@ def custom_landmarks_to_matrix(op: Op, b: Builder, context: Context) -> Tensor:
 
 def _extent(op: Op, turned: Term, axis: str, side: str) -> tuple[Term, Term]:
     """Along one side of the box: the size of a pixel of the crop, and where the crop starts."""
-    b = turned.builder
-    low, high = (
-        Term(b, b.op(reduction, turned.tensor, [2], keep_dims=True))
-        for reduction in ("REDUCE_MIN", "REDUCE_MAX")
-    )
+    low, high = turned.reduced("REDUCE_MIN", [2]), turned.reduced("REDUCE_MAX", [2])
     length = (high - low) * number(op, f"scale_{axis}")
     return length / count(op, f"output_{side}"), (low + high - length) * 0.5

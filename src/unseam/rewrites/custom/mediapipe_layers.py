@@ -8,10 +8,11 @@ import numpy as np
 
 from unseam.ir import Builder, Op, Tensor
 from unseam.ir.custom_options import stored_options
+from unseam.ir.floats import SINGLE
 from unseam.ir.shapes import same_padding, window_count
 from unseam.ir.values import stored_source
+from unseam.lowering.terms import Term
 from unseam.rewrites.custom.declare import custom_rewrite
-from unseam.rewrites.flex.terms import LARGEST, Term
 from unseam.rewrites.rewrite import Context, Exactness, Example, require
 
 _POOL, _UNPOOL = "MaxPoolingWithArgmax2D", "MaxUnpooling2D"
@@ -115,7 +116,7 @@ def custom_argmax_pool(op: Op, b: Builder, context: Context) -> list[Tensor]:
     maxima = b.op("MAX_POOL_2D", x, padding=padding, **geometry)
     pads = [same_padding(size, *axis) for size, axis in zip(x.shape[1:3], axes, strict=True)]
     if padding == "SAME" and np.any(pads):
-        x = b.op("PADV2", x, [(0, 0), *pads, (0, 0)], -LARGEST)
+        x = b.op("PADV2", x, [(0, 0), *pads, (0, 0)], -SINGLE.largest)
     batch, rows, columns, channels = maxima.shape
     indexes = b.constant(_INDEX_MARGIN)
     places = list(product(range(height), range(width)))

@@ -1,12 +1,11 @@
 """Arithmetic that LiteRT has under another name, or only for other types or ranks."""
 
-from functools import reduce
-
 from unseam.ir import Builder, DType, Tensor
 from unseam.ir.shapes import with_dim
+from unseam.lowering.movement import combined
+from unseam.lowering.norms import reciprocal_root
+from unseam.lowering.terms import Term
 from unseam.rewrites.flex.node import Node, flex_rewrite, index_operand
-from unseam.rewrites.flex.terms import Term
-from unseam.rewrites.lowering.squares import reciprocal_root
 from unseam.rewrites.rewrite import Exactness, Example, require
 
 _ELEMENTWISE = {
@@ -57,7 +56,7 @@ def flex_elementwise(node: Node, b: Builder) -> Tensor:
     x = node.inputs[0]
     match node.name:
         case "AddN":
-            return reduce(lambda total, term: b.op("ADD", total, term), node.inputs)
+            return combined(b, "ADD", node.inputs)
         case "BiasAdd":
             bias = node.inputs[1]
             if node.get("data_format", "NHWC") == "NCHW":

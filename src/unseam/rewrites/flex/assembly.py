@@ -10,8 +10,8 @@ from unseam.compare.inputs import draw_inputs
 from unseam.ir import Builder, DType, Op, Tensor
 from unseam.ir.copying import extract
 from unseam.ir.shapes import is_sized
+from unseam.lowering.axes import RANK
 from unseam.rewrites import all_rewrites
-from unseam.rewrites.rank.axes import RANK
 from unseam.rewrites.rewrite import Context, NotApplicable, require
 
 _RANK_RULE = "RANK001"

@@ -2,9 +2,9 @@ import math
 
 from unseam.ir import Builder, Tensor
 from unseam.ir.shapes import with_dim
+from unseam.lowering.norms import standardised
+from unseam.lowering.terms import Term
 from unseam.rewrites.flex.node import Node, flex_rewrite
-from unseam.rewrites.flex.terms import Term
-from unseam.rewrites.lowering.squares import standardised
 from unseam.rewrites.rewrite import Exactness, Example, require
 
 
@@ -52,6 +52,7 @@ def flex_batch_norm(node: Node, b: Builder) -> list[Tensor]:
         centred = x - spread(own_mean)
         own_variance = Term(b, b.op("MEAN", (centred * centred).tensor, others))
         if node.may_use_float16:
+            require(epsilon >= 0, "its epsilon is negative")
             y = standardised(x, others, epsilon, centre=True) * spread(scale) + spread(offset)
         else:
             y = centred * spread(factor(own_variance)) + spread(offset)

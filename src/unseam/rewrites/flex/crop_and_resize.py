@@ -1,9 +1,9 @@
 import numpy as np
 
 from unseam.ir import Array, Builder, DType, Tensor
+from unseam.lowering.terms import Term
 from unseam.rewrites.flex.node import Node, flex_rewrite
 from unseam.rewrites.flex.sampling import Sampler
-from unseam.rewrites.flex.terms import Term
 from unseam.rewrites.rewrite import Exactness, Example, constant_ints, require
 
 _MAX_SIDE = 2**14

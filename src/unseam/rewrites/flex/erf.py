@@ -5,20 +5,12 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from unseam.ir import Builder, DType, Op, Tensor
+from unseam.ir.patterns import sole_reader
 from unseam.ir.values import real_value
+from unseam.lowering import functions
+from unseam.lowering.terms import Term
 from unseam.rewrites.flex.node import Node, flex_rewrite, labels
-from unseam.rewrites.flex.terms import Term
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
-
-# Minimax fits of the relative error, which is 3e-7 in float32. Beyond 4, erf rounds to 1.
-# erf(4t) = t P(t²) / Q(t²) for |t| <= 1
-_ERF_P = (8.33316095, 74.5976191, 63.6254238, 54.3763237, 12.3869453, 4.51351656)
-_ERF_Q = (39.2379558, 77.6983445, 62.2892522, 29.529703, 8.077732, 1.0)
-# erfc(a) = exp(-a²) t P(t) for t = 2 / (a + 2), 0 <= a <= 10
-_ERFC_P = (
-    -0.0590689949, 0.284575149, -0.487200314, 0.278067663, -0.0266260277, 0.202687027,
-    0.243103722, 0.282375314, 0.282086418,
-)  # fmt: skip
 
 _ERFS = labels("Erf Erfc")
 _MAX_STEPS = 6  # of scalar arithmetic on each side of a pattern
@@ -54,15 +46,7 @@ def flex_erf(node: Node, b: Builder) -> Tensor:
     gelus = filter(None, map(_gelu_around, tensor.consumers))
     # Ahead of a step the product keeps its rounding, so `flex-gelu` leaves it.
     require(all(gelu.last.output in node.before_steps for gelu in gelus), "it is part of a GELU")
-    x = Term(b, tensor)
-    if node.name == "Erf":
-        t = x.op("MUL", 0.25, fused_activation_function="RELU_N1_TO_1")
-        square = t * t
-        ratio = square.polynomial(_ERF_P) / square.polynomial(_ERF_Q)
-        return ratio.op("MUL", t, fused_activation_function="RELU_N1_TO_1").tensor
-    t = 2 / (abs(x) + 2)
-    tail = (-(x * x)).op("EXP") * t * t.polynomial(_ERFC_P)
-    return (2 - tail).where(x.op("LESS", 0), tail).tensor
+    return (functions.erf if node.name == "Erf" else functions.erfc)(Term(b, tensor)).tensor
 
 
 @rewrite(
@@ -118,7 +102,7 @@ def _gelu_around(erf: Op) -> _Gelu | None:
     value = erf.output
     slope, offset = map(Fraction, (1, 0) if erf.label == "FlexErf" else (-1, 1))
     for _ in range(_MAX_STEPS):
-        if (product := _only_reader(value)) is None or (step := _affine(product)) is None:
+        if (product := sole_reader(value)) is None or (step := _affine(product)) is None:
             break
         scale, shift = Fraction(step.scale), Fraction(step.shift)
         value, slope, offset = product.output, slope * scale, offset * scale + shift
@@ -132,7 +116,7 @@ def _gelu_around(erf: Op) -> _Gelu | None:
         return None
     inner = math.copysign(math.sqrt(2), slope * offset) * arguments[x]
     outer = 2 * offset * factors[x] / inner
-    while (after := _only_reader(product.output)) and (step := _affine(after)) and not step.shift:
+    while (after := sole_reader(product.output)) and (step := _affine(after)) and not step.shift:
         if after.type not in ("DIV", "MUL") or math.isclose(outer, 1, rel_tol=_CLOSE):
             break
         product, outer = after, outer * step.scale
@@ -177,8 +161,3 @@ def _multiples(tensor: Tensor) -> dict[Tensor, float]:
         tensor, factor = step.source, factor * step.scale
         found[tensor] = factor
     return found
-
-
-def _only_reader(tensor: Tensor) -> Op | None:
-    reader = next(iter(tensor.consumers)) if len(tensor.consumers) == 1 else None
-    return reader if reader and reader.graph and tensor not in reader.graph.outputs else None

@@ -1,58 +1,27 @@
-"""Element-wise functions that LiteRT lacks, in forms that stay accurate near zero."""
+"""TensorFlow's element-wise functions that LiteRT lacks."""
 
 import math
 from collections.abc import Callable
 
 from unseam.ir import Builder, Tensor
+from unseam.lowering.functions import (
+    acosh,
+    asinh,
+    cosh,
+    expm1,
+    log1p,
+    selu,
+    softplus,
+    softsign,
+    tangent,
+)
+from unseam.lowering.terms import Term
 from unseam.rewrites.flex.node import Node, flex_rewrite
-from unseam.rewrites.flex.terms import Term
 from unseam.rewrites.rewrite import Exactness, Example, require
-
-_SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
-_SERIES_LIMIT = 0.25
-_FAR = 4096  # from here on, asinh(x) and acosh(x) round to log(2x)
-
-
-def _log1p_series(x: Term, terms: int) -> Term:
-    """2 atanh(s), with s = x / (x + 2). Four terms reach float32 below 1/4, and seven below 1."""
-    s = x / (x + 2)
-    return s * (s * s).polynomial([2 / (2 * k + 1) for k in reversed(range(terms))])
-
-
-def _log1p(x: Term) -> Term:
-    small = abs(x).op("LESS", _SERIES_LIMIT)
-    return _log1p_series(x, 4).where(small, (x + 1).op("LOG"))
-
-
-def _cosh(x: Term) -> Term:
-    root = (abs(x) * 0.5).op("EXP")  # exp(x) itself would overflow before cosh(x) does
-    return root * 0.5 * root + 0.5 / (root * root)
-
-
-def _logarithm_when_far(near: Term, size: Term) -> Term:
-    """The forms for small arguments double them, which would overflow."""
-    return near.where(size.op("LESS", _FAR), size.op("LOG") + math.log(2))
-
-
-def _asinh(x: Term) -> Term:
-    size = abs(x)
-    inverse = 1 / size  # x * x would overflow
-    near = _log1p(size + size / (inverse + (inverse * inverse + 1).op("SQRT")))
-    return _logarithm_when_far(near, size) * x.op("SIGN")
-
-
-def _acosh(x: Term) -> Term:
-    excess = x - 1
-    return _logarithm_when_far(_log1p(excess + excess.op("SQRT") * (x + 1).op("SQRT")), x)
 
 
 def _other_leg(x: Term) -> Term:
     return ((1 - x) * (x + 1)).op("SQRT")
-
-
-def _selu(x: Term) -> Term:
-    below = x.op("MINIMUM", 0).op("ELU")
-    return x.op("RELU") * _SELU_SCALE + below * (_SELU_SCALE * _SELU_ALPHA)
 
 
 def _unless_zero(result: Term, guard: Term) -> Term:
@@ -61,29 +30,29 @@ def _unless_zero(result: Term, guard: Term) -> Term:
 
 _FORMULAS: dict[str, Callable[..., Term]] = {
     "Acos": lambda x: _other_leg(x).op("ATAN2", x),
-    "Acosh": _acosh,
+    "Acosh": acosh,
     "Asin": lambda x: x.op("ATAN2", _other_leg(x)),
-    "Asinh": _asinh,
+    "Asinh": asinh,
     "Atan": lambda x: x.op("ATAN2", x.clipped(1, 1)),  # ATAN2 does not broadcast
-    "Atanh": lambda x: (_log1p(x) - _log1p(-x)) * 0.5,
+    "Atanh": lambda x: (log1p(x) - log1p(-x)) * 0.5,
     "ClipByValue": Term.clipped,
-    "Cosh": _cosh,
+    "Cosh": cosh,
     "DivNoNan": lambda x, y: _unless_zero(x / y, y),
-    "Expm1": Term.expm1,
+    "Expm1": expm1,
     "Inv": lambda x: 1 / x,
     "IsFinite": lambda x: abs(x).op("LESS", math.inf),
     "IsInf": lambda x: abs(x).op("EQUAL", math.inf),
     "IsNan": lambda x: abs(x).op("GREATER_EQUAL", 0).op("LOGICAL_NOT"),
-    "Log1p": _log1p,
+    "Log1p": log1p,
     "MulNoNan": lambda x, y: _unless_zero(x * y, y),
     "Reciprocal": lambda x: 1 / x,
-    "Selu": _selu,
-    "Sinh": lambda x: x.op("TANH") * _cosh(x),
-    "Softplus": lambda x: x.op("RELU") + _log1p_series((-abs(x)).op("EXP"), 7),
-    "Softsign": lambda x: x / (abs(x) + 1),
-    "Tan": lambda x: x.op("SIN") / x.op("COS"),
+    "Selu": selu,
+    "Sinh": lambda x: x.op("TANH") * cosh(x),
+    "Softplus": lambda x: softplus(x),
+    "Softsign": softsign,
+    "Tan": tangent,
     "Xdivy": lambda x, y: _unless_zero(x / y, x),
-    "Xlog1py": lambda x, y: _unless_zero(x * _log1p(y), x),
+    "Xlog1py": lambda x, y: _unless_zero(x * log1p(y), x),
     "Xlogy": lambda x, y: _unless_zero(x * y.op("LOG"), x),
 }
 

@@ -10,9 +10,9 @@ import numpy as np
 from unseam.ir import ABSENT, Builder, DType, Op, Tensor, flex
 from unseam.ir.ranges import value_range, within
 from unseam.ir.shapes import CannotInfer, is_sized
+from unseam.lowering.terms import Term
 from unseam.rewrites.any_batch import DYNAMIC
 from unseam.rewrites.flex.assembly import assemble, is_ordinary, require_kernels
-from unseam.rewrites.flex.terms import Term
 from unseam.rewrites.rewrite import (
     Context,
     Exactness,

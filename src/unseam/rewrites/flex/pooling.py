@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from unseam.ir import Builder, DType, Tensor
+from unseam.ir.floats import SINGLE
 from unseam.ir.shapes import same_padding, window_count
+from unseam.lowering.movement import taps
 from unseam.rewrites.flex.node import Node, flex_rewrite
-from unseam.rewrites.flex.terms import LARGEST
 from unseam.rewrites.flex.windows import Windows
 from unseam.rewrites.rewrite import Exactness, Example, require
 
@@ -51,7 +52,7 @@ def flex_pool(node: Node, b: Builder) -> Tensor:
             filter_height=window[0], filter_width=window[1], stride_h=step[0], stride_w=step[1],
         )  # fmt: skip
 
-    x = windows.padded(x, -LARGEST)
+    x = windows.padded(x, -SINGLE.largest)
     if windows.count == 2:
         return windows.restored(pool(x, sizes, strides))
     node.require_static()
@@ -89,21 +90,16 @@ def flex_image_patches(node: Node, b: Builder) -> Tensor:
     windows = Windows(node, b, 2)
     require(windows.padding != "EXPLICIT", "its padding is malformed")
     x = windows.channels_last(node.inputs[0])
-    taps, strides, rates = map(windows.per_axis, ("ksizes", "strides", "rates"))
-    axes = list(zip(x.shape[1:3], taps, strides, rates, strict=True))
+    sizes, strides, rates = map(windows.per_axis, ("ksizes", "strides", "rates"))
+    axes = list(zip(x.shape[1:3], sizes, strides, rates, strict=True))
     counts = [window_count(n, k, stride, windows.padding, rate) for n, k, stride, rate in axes]
     require(min(counts) > 0, "its patches are larger than the image")
     if windows.padding == "SAME":
         x = b.pad(x, [(0, 0), *(same_padding(*axis) for axis in axes), (0, 0)])
-    if len({*taps, *strides}) == 1 and rates == [1, 1]:
-        tiled = [x.shape[0], *(count * taps[0] for count in counts), x.shape[3]]
-        return b.op("SPACE_TO_DEPTH", b.slice(x, [0] * 4, tiled), block_size=taps[0])
-    require(max(taps) <= _MAX_TAPS, f"its patches would take {sum(taps)} slices")
+    if len({*sizes, *strides}) == 1 and rates == [1, 1]:
+        tiled = [x.shape[0], *(count * sizes[0] for count in counts), x.shape[3]]
+        return b.op("SPACE_TO_DEPTH", b.slice(x, [0] * 4, tiled), block_size=sizes[0])
+    require(max(sizes) <= _MAX_TAPS, f"its patches would take {sum(sizes)} slices")
     for i in (1, 0):
-        parts = []
-        for start in range(0, taps[i] * rates[i], rates[i]):
-            ranges = list(map(range, x.shape))
-            ranges[i + 1] = range(start, start + counts[i] * strides[i], strides[i])
-            parts.append(b.strided(x, ranges))
-        x = b.concat(parts, 3)
+        x = b.concat(taps(b, x, i + 1, sizes[i], strides[i], rates[i], counts[i]), 3)
     return x

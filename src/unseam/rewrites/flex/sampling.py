@@ -1,8 +1,8 @@
 """Reading an image at positions that are computed at run time."""
 
 from unseam.ir import Builder, DType, Tensor
-from unseam.rewrites.flex.terms import Term
-from unseam.rewrites.lowering.precision import HALF_WHOLE, NEARLY_HALF
+from unseam.ir.floats import HALF, NEARLY_HALF
+from unseam.lowering.terms import Term
 from unseam.rewrites.rewrite import require
 
 
@@ -21,7 +21,7 @@ class Sampler:
         self.first_row = Term(b, batch) * self.height
 
     def require_fits_float16(self) -> None:
-        fits = max(self.height, self.width) <= HALF_WHOLE / 2
+        fits = max(self.height, self.width) <= HALF.largest_whole / 2
         require(fits, "float16 cannot hold positions between the pixels of so large an image")
 
     def nearest(self, y: Term, x: Term) -> Term:
@@ -46,7 +46,7 @@ class Sampler:
 
     def _index(self, position: Term, size: int) -> Term:
         """Clamped as an integer, since NaN survives the clamping of floats."""
-        return Term(self.b, self.b.cast(position.tensor, DType.INT32)).clipped(0, size - 1)
+        return position.cast(DType.INT32).clipped(0, size - 1)
 
     def _row_start(self, row: Term) -> Term:
         return (self._index(row, self.height) + self.first_row) * self.width

@@ -2,13 +2,14 @@ import math
 from collections.abc import Sequence
 
 from unseam.ir import Builder, Op, Tensor
+from unseam.ir.patterns import made_by, unshaped
+from unseam.lowering.functions import times, unless_zero
 from unseam.rewrites.float16 import rows
-from unseam.rewrites.float16.building import at_any_size, is_flagged, times, unless_zero
 from unseam.rewrites.float16.norms import CODE, HEADROOM, as_shape_of, scaled
+from unseam.rewrites.lowering.any_size import keeps_open_axes
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
 from unseam.targets.float16 import norms
 from unseam.targets.float16.norms import Adjusted, Squares
-from unseam.targets.float16.numbers import made_by, unshaped
 
 _OTHER_FORM = "it is not a dot product over two lengths"
 _SUMS = "a, b = f32[4, 16], f32[4, 16]; p, q = SUM(SQUARE(a), [1]), SUM(SQUARE(b), [1]); "
@@ -28,7 +29,7 @@ _SUMS = "a, b = f32[4, 16], f32[4, 16]; p, q = SUM(SQUARE(a), [1]), SUM(SQUARE(b
         Example("gpu", _SUMS + "DIV(SUM(MUL(a, b), [1]), SQRT(ADD(MUL(p, q), 1e-12)))"),
     ],
 )
-@at_any_size
+@keeps_open_axes
 def rescale_cosine(op: Op, b: Builder, context: Context) -> Tensor:
     """Take a cosine similarity of rows that are scaled to fit float16.
 
@@ -40,7 +41,7 @@ def rescale_cosine(op: Op, b: Builder, context: Context) -> Tensor:
     product = need(made_by(dot.inputs[0], "MUL"), _OTHER_FORM)
     outer = norms.adjusted(op.inputs[1])
     roots, pair, under = _lengths(outer.inner)
-    require(any(is_flagged(root, CODE, context) for root in roots), "it is safe in float16")
+    require(any(context.finds(root, CODE) for root in roots), "it is safe in float16")
     _require_same_rows(op, dot, product, pair)
     axes = norms.reduced_axes(dot)
     factor = math.sqrt(under.factor * pair[0].factor * pair[1].factor)

@@ -1,10 +1,10 @@
 from unseam.ir import Builder, Op, Tensor
+from unseam.ir.patterns import beside_scalar, is_output, made_by, unshaped
 from unseam.rewrites.float16 import rows
-from unseam.rewrites.float16.building import at_any_size, is_flagged
 from unseam.rewrites.float16.norms import as_shape_of
+from unseam.rewrites.lowering.any_size import keeps_open_axes
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
 from unseam.targets.float16.norms import reduced_axes
-from unseam.targets.float16.numbers import beside_scalar, made_by, unshaped
 
 _CODE = "HALF007"
 _SATURATED = 10.0  # from here on, the TANH of a softplus is 1 in float32
@@ -26,7 +26,7 @@ _OTHER_FORM = "it does not end a softplus or a softmax"
         Example("gpu", "LOG(SUM(EXP(f32[1, 2, 8]), [2]))"),
     ],
 )
-@at_any_size
+@keeps_open_axes
 def bound_exponent(op: Op, b: Builder, context: Context) -> Tensor:
     """Write softplus, Mish or a softmax so that its EXP cannot overflow float16.
 
@@ -43,7 +43,7 @@ def bound_exponent(op: Op, b: Builder, context: Context) -> Tensor:
     total = need(made_by(logarithm.inputs[-1], "ADD", "MEAN", "SUM"), _OTHER_FORM)
     term, added = beside_scalar(total) or (total.inputs[0], None)
     exponential = need(made_by(term, "EXP"), _OTHER_FORM)
-    require(is_flagged(exponential, _CODE, context), "its exponent is bounded already")
+    require(context.finds(exponential, _CODE), "its exponent is bounded already")
     require(op.type != "DIV" or unshaped(op.inputs[0]) is exponential.output, _OTHER_FORM)
     x = exponential.inputs[0]
     if total.type == "ADD":
@@ -58,10 +58,7 @@ def _beside_one(b: Builder, op: Op, x: Tensor) -> Tensor:
     if op.type == "TANH":
         return b.op("TANH", _softplus(b, b.op("MINIMUM", x, _SATURATED)))
     is_mish = [reader.type for reader in op.output.consumers] == ["TANH"]
-    require(
-        not is_mish or (op.graph and op.output in op.graph.outputs),
-        "the TANH after it has a cheaper form",
-    )
+    require(not is_mish or is_output(op.output), "the TANH after it has a cheaper form")
     straight = b.op("MINIMUM", b.op("RELU", x), _END_OF_FLOAT32)
     return b.op("ADD", straight, _softplus(b, b.op("NEG", b.op("ABS", x))))
 

@@ -2,7 +2,7 @@ import numpy as np
 
 from unseam.ir import Array, Builder, Op, Tensor
 from unseam.ir.values import real_value, stored_source
-from unseam.rewrites.float16.building import at_any_size
+from unseam.rewrites.lowering.any_size import keeps_open_axes
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
 from unseam.targets.float16.masks import destinations
 
@@ -21,7 +21,7 @@ _LARGEST_STEP = 14  # a power of two that float16 holds as a normal number, and 
         Example("gpu", "MUL(f32[1, 8], 1e-7)"),
     ],
 )
-@at_any_size
+@keeps_open_axes
 def split_factor(op: Op, b: Builder, context: Context) -> Tensor:
     """Split a factor or a divisor that float16 cannot hold into several that it can.
 

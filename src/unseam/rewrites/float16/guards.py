@@ -3,7 +3,10 @@ import math
 import numpy as np
 
 from unseam.ir import Builder, Op, Tensor
-from unseam.rewrites.float16.building import at_any_size, unless_zero
+from unseam.ir.floats import HALF
+from unseam.ir.patterns import readers
+from unseam.lowering.functions import unless_zero
+from unseam.rewrites.lowering.any_size import keeps_open_axes
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
 from unseam.targets.float16.guards import (
     OP_TYPES,
@@ -13,7 +16,6 @@ from unseam.targets.float16.guards import (
     rises,
     weak_guard,
 )
-from unseam.targets.float16.numbers import LARGEST, LEAST_NORMAL, readers
 
 _ROUNDING = 0.005
 _CLIPPED = "p = MINIMUM(MAXIMUM(f32[1, 8], 1e-7), 0.9999999); "
@@ -31,7 +33,7 @@ _CLIPPED = "p = MINIMUM(MAXIMUM(f32[1, 8], 1e-7), 0.9999999); "
         Example("gpu", _CLIPPED + "LOG(DIV(p, SUB(1.0, p)))"),
     ],
 )
-@at_any_size
+@keeps_open_axes
 def restore_guard(op: Op, b: Builder, context: Context) -> Tensor:
     """Where float16 loses a guard against zero, put in the answer that the guard would give.
 
@@ -53,16 +55,16 @@ def restore_guard(op: Op, b: Builder, context: Context) -> Tensor:
     if op.type == "DIV":
         logged = any(each.type == "LOG" and guarded_quotient(each) for each in readers(op.output))
         require(not logged, "the logarithm after it is cured instead")
-        return b.again(op, op.inputs[0], unless_zero(b, x, x, max(least, LEAST_NORMAL)))
+        return b.again(op, op.inputs[0], unless_zero(b, x, x, max(least, HALF.least_normal)))
     y = b.again(op, x, *op.inputs[1:])
     power = need(power_of(op), "its power is computed")
     if rises(op):
         floor = math.log(least) if op.type == "LOG" else least**power
         return unless_zero(b, x, y, floor) if guard.ops else b.op("MAXIMUM", y, floor)
-    at_guard = math.exp(min(power * math.log(least), math.log(LARGEST - 1)))
+    at_guard = math.exp(min(power * math.log(least), math.log(HALF.largest - 1)))
     y = unless_zero(b, x, y, at_guard)
     held = float(np.float16(least))
-    is_off = held and abs(held / least - 1) > _ROUNDING and at_guard < LARGEST / 2
+    is_off = held and abs(held / least - 1) > _ROUNDING and at_guard < HALF.largest / 2
     return b.op("SELECT_V2", b.op("EQUAL", x, least), at_guard, y) if is_off else y
 
 

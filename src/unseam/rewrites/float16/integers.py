@@ -1,12 +1,13 @@
 import numpy as np
 
 from unseam.ir import Builder, DType, Op, Tensor, opset
+from unseam.ir.floats import SINGLE
+from unseam.ir.patterns import is_real
 from unseam.ir.ranges import value_range, within
 from unseam.ir.values import real_value
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
-from unseam.targets.float16.numbers import is_real
 
-_EXACT = (-(2**24), 2**24)  # the whole numbers of float32
+_EXACT = (-SINGLE.largest_whole, SINGLE.largest_whole)
 _WHOLE = opset.RESHAPES | opset.names(
     """ADD CONCATENATION GATHER MAXIMUM MINIMUM MUL REDUCE_MAX REDUCE_MIN SELECT_V2 SLICE
     STRIDED_SLICE SUB SUM TILE TRANSPOSE"""

@@ -4,19 +4,20 @@ from typing import NamedTuple
 import numpy as np
 
 from unseam.ir import Builder, DType, Op, Tensor, opset
+from unseam.ir.floats import HALF, SINGLE
+from unseam.ir.patterns import beside_scalar
 from unseam.ir.shapes import padded_to_rank
 from unseam.ir.values import real_value, stored_source
+from unseam.lowering.functions import times, unless_zero
+from unseam.lowering.movement import spread
 from unseam.rewrites.any_batch import DYNAMIC
-from unseam.rewrites.float16.building import at_any_size, times, unless_zero
-from unseam.rewrites.lowering.blocks import spread
+from unseam.rewrites.lowering.any_size import keeps_open_axes
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
 from unseam.targets.float16.masks import LEAST_MASK, Mask, carried, mask_in
-from unseam.targets.float16.numbers import LARGEST, beside_scalar
 
 _ABSORBING = 2.0**26  # float32 rounds an ordinary score away beside a number of this size
 _ERASING = 2.0**50  # and beside one of this size, any score
 _WIDEST_RATIO = 2.0**10  # between two masks that are to fit float16 in the same unit
-_FLOAT32_LARGEST = float(np.finfo(np.float32).max)
 _SCORES = "f32[1, 2, 8, 8]"
 
 
@@ -33,7 +34,7 @@ _SCORES = "f32[1, 2, 8, 8]"
         Example("gpu", f"SOFTMAX(ADD({_SCORES}, f32[1, 1, 8, 8]))"),
     ],
 )
-@at_any_size
+@keeps_open_axes
 def finite_mask(op: Op, b: Builder, context: Context) -> Tensor:
     """Hold masked scores at a very low finite number, so that SOFTMAX meets no infinity.
 
@@ -55,7 +56,7 @@ def finite_mask(op: Op, b: Builder, context: Context) -> Tensor:
     mask = need(mask_in(op.inputs[0]), "no mask reaches it")
     require(op.options["beta"] == 1, "it scales its input")
     halves = any(target.uses_float16 for target in context.targets)
-    limit = LEAST_MASK if halves else _FLOAT32_LARGEST
+    limit = LEAST_MASK if halves else SINGLE.largest
     if _erases_scores(mask) and not (halves and _can_be_shared(mask)):
         return b.again(op, b.op("MAXIMUM", mask.tensor, -limit))
     while _keeps_rows(mask):
@@ -65,7 +66,7 @@ def finite_mask(op: Op, b: Builder, context: Context) -> Tensor:
     assert masked
     masked = b.reshape(masked, padded_to_rank(masked.shape, mask.tensor.rank))
     if mask.level == -math.inf:  # which float32 then holds
-        masked = b.op("MAXIMUM", masked, -_FLOAT32_LARGEST)
+        masked = b.op("MAXIMUM", masked, -SINGLE.largest)
     keep, bias = _relative(b, masked, unit, limit)
     if not _is_stored(masked, b):  # which would be folded in float32, and so found to be held
         keep, bias = _as_it_was_if_held(b, masked, unit, keep, bias)
@@ -112,7 +113,7 @@ def _as_it_was_if_held(
     """A stored number that is finite and past float16's largest shows that the mask is held."""
     original = masked if unit == 1 else unless_zero(b, masked, times(b, masked, unit), 0.0)
     largest = _row_maximum(b, b.op("ABS", original))
-    lesser = b.op("MAXIMUM", times(b, largest, 0.5), LARGEST)
+    lesser = b.op("MAXIMUM", times(b, largest, 0.5), HALF.largest)
     # The classic GPU delegate wants one reader for each comparison.
     return (
         b.op("SELECT_V2", b.op("LESS", lesser, largest), 1.0, keep),

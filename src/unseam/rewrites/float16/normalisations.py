@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from unseam.ir import Op, Tensor, opset
+from unseam.ir.patterns import is_output, made_by, scalar, unshaped
 from unseam.rewrites.float16 import rows
 from unseam.rewrites.float16.rows import Rows
 from unseam.targets.float16 import norms
 from unseam.targets.float16.norms import Epsilon, Squares
-from unseam.targets.float16.numbers import is_output, made_by, scalar, unshaped
 
 ARITHMETIC = opset.names("ADD DIV MUL SUB")
 
@@ -39,7 +39,7 @@ class Inverse(NamedTuple):
 Factor: TypeAlias = str | Inverse | Placed
 
 
-class Term(NamedTuple):
+class Product(NamedTuple):
     number: float
     factors: tuple[Factor, ...] = ()
 
@@ -57,8 +57,8 @@ class Norm:
     squares: Squares
     centred: bool
     epsilons: tuple[Epsilon, ...]  # those after the root
-    gain: Term
-    offsets: list[Term]
+    gain: Product
+    offsets: list[Product]
 
 
 def is_centred(squares: Squares) -> bool:
@@ -128,7 +128,9 @@ def norm_ending_at(op: Op, root: Op) -> Norm | None:
         shift and shift.number == -gain.number and Counter(shift.others) == Counter(gain.others)
     ):
         return None
-    return Norm(squares, centred, inverse.epsilons, Term(gain.number, tuple(gain.others)), offsets)
+    return Norm(
+        squares, centred, inverse.epsilons, Product(gain.number, tuple(gain.others)), offsets
+    )
 
 
 def _is_inverse(factor: Factor) -> bool:
@@ -139,29 +141,29 @@ class _Expander:
     def __init__(self, root: Op, squares: Squares) -> None:
         self.root, self.squares = root, squares
         self.rows = rows.reduced_by(squares.reduction)
-        self.known: dict[tuple[Tensor, Rows], list[Term]] = {}
+        self.known: dict[tuple[Tensor, Rows], list[Product]] = {}
 
-    def of(self, x: Tensor, placed: Rows, reach: int) -> list[Term]:
+    def of(self, x: Tensor, placed: Rows, reach: int) -> list[Product]:
         key = unshaped(x), placed
         if key not in self.known:
-            self.known[key] = self._expand(*key, reach) or [Term(1, (Placed(*key),))]
+            self.known[key] = self._expand(*key, reach) or [Product(1, (Placed(*key),))]
         return self.known[key]
 
-    def _expand(self, x: Tensor, placed: Rows, reach: int) -> list[Term] | None:
+    def _expand(self, x: Tensor, placed: Rows, reach: int) -> list[Product] | None:
         op = x.producer
         if (number := scalar(x)) is not None:
-            return [Term(number)]
+            return [Product(number)]
         if x is unshaped(self.squares.x):
-            return [Term(1, (_X,))] if placed == rows.whole(x) else None
+            return [Product(1, (_X,))] if placed == rows.whole(x) else None
         if _is_mean(x, placed, self.squares):
-            return [Term(1, (_MEAN,))]
+            return [Product(1, (_MEAN,))]
         if op is self.root:
             inverts = norms.root_power(op) == -0.5 and placed == self.rows
-            return [Term(1, (Inverse(),))] if inverts else None
+            return [Product(1, (Inverse(),))] if inverts else None
         terms = self.of_op(op, placed, reach) if op and op.activation == "NONE" and reach else None
         return None if terms is None or all(term.is_foreign for term in terms) else terms
 
-    def of_op(self, op: Op, placed: Rows, reach: int) -> list[Term] | None:
+    def of_op(self, op: Op, placed: Rows, reach: int) -> list[Product] | None:
         """What the op computes before its activation, if that is a short sum of products."""
         if op.type not in ARITHMETIC and op.type not in ("NEG", *norms.REPEATS):
             return None
@@ -179,18 +181,20 @@ class _Expander:
                 return None
             sums[1] = [inverse]
         if op.type in ("NEG", "SUB"):
-            sums[-1] = [Term(-term.number, term.factors) for term in sums[-1]]
+            sums[-1] = [Product(-term.number, term.factors) for term in sums[-1]]
         if op.type in ("DIV", "MUL"):
             terms = [
-                Term(a.number * b.number, a.factors + b.factors) for a in sums[0] for b in sums[1]
+                Product(a.number * b.number, a.factors + b.factors)
+                for a in sums[0]
+                for b in sums[1]
             ]
         else:
             terms = [term for each in sums for term in each]
         return [term for term in terms if term.number] if len(terms) <= _MOST_TERMS else None
 
-    def _inverse(self, divisor: Tensor, placed: Rows | None) -> Term | None:
+    def _inverse(self, divisor: Tensor, placed: Rows | None) -> Product | None:
         if number := scalar(divisor):
-            return Term(1 / number)
+            return Product(1 / number)
         while repeat := made_by(divisor, *norms.REPEATS):
             divisor = repeat.inputs[0]
             placed = rows.of_operand(placed, repeat.output, divisor)
@@ -200,5 +204,5 @@ class _Expander:
             and norms.root_power(self.root) == 0.5
             and placed == self.rows
         ):
-            return Term(1 / factor, (Inverse(epsilons),))
+            return Product(1 / factor, (Inverse(epsilons),))
         return None

@@ -1,24 +1,29 @@
 import math
 from collections.abc import Sequence
-from functools import reduce
 from typing import NamedTuple
 
 from unseam.ir import Builder, Op, Shape, Tensor
+from unseam.ir.floats import HALF
+from unseam.ir.patterns import unshaped
 from unseam.ir.shapes import padded_to_rank
+from unseam.lowering.axes import RANK
+from unseam.lowering.functions import times, unless_zero
+from unseam.lowering.movement import combined
+from unseam.lowering.norms import centred, normalised
+from unseam.lowering.terms import Term
 from unseam.rewrites.any_batch import DYNAMIC
 from unseam.rewrites.float16 import rows
-from unseam.rewrites.float16.building import at_any_size, is_flagged, times, unless_zero
 from unseam.rewrites.float16.normalisations import (
     ARITHMETIC,
     Norm,
     Placed,
-    Term,
+    Product,
     is_centred,
     norm_ending_at,
     only_serves_norm,
     roots_before,
 )
-from unseam.rewrites.rank.axes import RANK
+from unseam.rewrites.lowering.any_size import keeps_open_axes
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
 from unseam.targets.float16.norms import (
     OP_TYPES,
@@ -28,7 +33,6 @@ from unseam.targets.float16.norms import (
     root_power,
     squares_under,
 )
-from unseam.targets.float16.numbers import LARGEST, LEAST_NORMAL, unshaped
 
 CODE = "HALF006"
 
@@ -57,7 +61,7 @@ _L2_NORM = "x = f32[4, 16]; DIV(x, MAXIMUM(SQRT(SUM(MUL(x, x), [1], keep_dims=Tr
     order=28,
     examples=[Example("gpu", graph) for graph in (_RMS_NORM, _L2_NORM, _LAYER_NORM)],
 )
-@at_any_size
+@keeps_open_axes
 def rescale_norm(op: Op, b: Builder, context: Context) -> Tensor:
     """Write a layer, RMS, group, instance or L2 norm so that it is right for any float16 input.
 
@@ -69,7 +73,7 @@ def rescale_norm(op: Op, b: Builder, context: Context) -> Tensor:
     along the last axis, and there it is written in the form that this kernel takes.
     """
     require(any(target.uses_float16 for target in context.targets), "no target uses float16")
-    roots = (root for root in roots_before(op) if is_flagged(root, CODE, context))
+    roots = (root for root in roots_before(op) if context.finds(root, CODE))
     norm = need(
         next(filter(None, (norm_ending_at(op, root) for root in roots)), None),
         "it does not end a norm",
@@ -102,7 +106,7 @@ def rescale_norm(op: Op, b: Builder, context: Context) -> Tensor:
         Example("gpu", "RSQRT(ADD(MEAN(SQUARE(f32[4, 16]), [1]), 1e-12))"),
     ],
 )
-@at_any_size
+@keeps_open_axes
 def rescale_length(op: Op, b: Builder, context: Context) -> Tensor:
     """Take a length, a distance or a standard deviation of rows that are scaled to fit float16.
 
@@ -114,11 +118,11 @@ def rescale_length(op: Op, b: Builder, context: Context) -> Tensor:
     # Ahead of a step, the plain ops after the root must stay as they are.
     alone = op.output in context.before_steps or not only_serves_norm(op)
     require(alone, "it is part of a norm, which is rewritten as a whole")
-    centred, x = is_centred(squares), squares.x
-    if squares.centre and not centred:
+    about_mean, x = is_centred(squares), squares.x
+    if squares.centre and not about_mean:
         x = b.op("SUB", x, squares.centre)
     x, axes = viewed(b, x, squares, squares.reduction.inputs[0])
-    x, unit = _centred(b, x, axes) if centred or squares.recentred else (x, 1.0)
+    x, unit = _centred(b, x, axes) if about_mean or squares.recentred else (x, 1.0)
     row = scaled(b, x, axes, unit, squares.epsilons)
     factor = math.sqrt(squares.factor) / unit
     if root_power(op) == 0.5:
@@ -126,7 +130,7 @@ def rescale_length(op: Op, b: Builder, context: Context) -> Tensor:
     else:
         y = b.op("DIV", times(b, b.op("RSQRT", row.mean_square), 1 / factor), row.scale)
         if row.faint:
-            y = b.op("SELECT_V2", b.op("EQUAL", y, math.inf), LARGEST, y)
+            y = b.op("SELECT_V2", b.op("EQUAL", y, math.inf), HALF.largest, y)
     return as_shape_of(b, y, op.output)
 
 
@@ -158,16 +162,16 @@ def scaled(
     under = [(kind, math.sqrt(value) * unit) for kind, value in under_root]
     after = [(kind, value * unit) for kind, value in after_root]
     largest = max((size for _, size in under + after), default=0.0)
-    require(largest <= LARGEST, "its epsilon does not fit float16")
+    require(largest <= HALF.largest, "its epsilon does not fit float16")
     peak = b.op("REDUCE_MAX", b.op("ABS", x), axes, keep_dims=True)
-    scale = b.op("MAXIMUM", times(b, peak, 1 / HEADROOM), max(largest, LEAST_NORMAL))
+    scale = b.op("MAXIMUM", times(b, peak, 1 / HEADROOM), max(largest, HALF.least_normal))
     values = b.op("DIV", x, scale)
     mean_square = b.op("MEAN", b.op("SQUARE", values), axes, keep_dims=True)
 
     for kind, size in under:
         mean_square = b.op(kind, mean_square, b.op("SQUARE", b.op("DIV", size, scale)))
     epsilons = [(kind, b.op("DIV", size, scale)) for kind, size in after]
-    return Scaled(values, scale, mean_square, epsilons, 0 < largest < LEAST_NORMAL)
+    return Scaled(values, scale, mean_square, epsilons, 0 < largest < HALF.least_normal)
 
 
 def _normalised(b: Builder, row: Scaled) -> Tensor:
@@ -183,8 +187,7 @@ def _normalised(b: Builder, row: Scaled) -> Tensor:
 
 
 def _centred(b: Builder, x: Tensor, axes: list[int]) -> tuple[Tensor, float]:
-    half = times(b, x, 0.5)
-    return b.op("SUB", half, b.op("MEAN", half, axes, keep_dims=True)), 0.5
+    return centred(Term(b, x) * 0.5, axes).tensor, 0.5
 
 
 def _has_kernel(norm: Norm, context: Context) -> bool:
@@ -199,10 +202,8 @@ def _has_kernel(norm: Norm, context: Context) -> bool:
 
 def _layer_norm(b: Builder, x: Tensor, epsilon: float) -> Tensor:
     """The kernel takes the variance in one pass, which is accurate only as `x` is centred."""
-    axes = [x.rank - 1]
-    centred = b.op("SUB", x, b.op("MEAN", x, axes, keep_dims=True))
-    variance = b.op("MEAN", b.op("SQUARE", centred), axes, keep_dims=True)
-    return b.op("MUL", centred, b.op("RSQRT", b.op("ADD", variance, epsilon)))
+    y = centred(Term(b, x), [x.rank - 1])
+    return normalised(y, y.op("SQUARE"), [x.rank - 1], epsilon).tensor
 
 
 def viewed(
@@ -233,12 +234,12 @@ def as_shape_of(b: Builder, y: Tensor, like: Tensor) -> Tensor:
     return b.op("RESHAPE", y, like.signature, out=like.like())
 
 
-def _product(b: Builder, term: Term, like: Tensor, first: Tensor | None = None) -> Tensor:
+def _product(b: Builder, term: Product, like: Tensor, first: Tensor | None = None) -> Tensor:
     factors = [_placed(b, other, like) for other in term.others]
     if first is None and not factors:
         return b.constant(float(term.number))
     start, *rest = [first, *factors] if first else factors
-    return reduce(lambda y, factor: b.op("MUL", y, factor), rest, times(b, start, term.number))
+    return combined(b, "MUL", [times(b, start, term.number), *rest])
 
 
 def _placed(b: Builder, other: Placed, like: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 from unseam.ir import Builder, Op, Tensor
-from unseam.rewrites.float16.building import at_any_size
+from unseam.ir.patterns import beside_scalar, made_by
+from unseam.rewrites.lowering.any_size import keeps_open_axes
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, rewrite
-from unseam.targets.float16.numbers import beside_scalar, made_by
 
 _SCORES = "BATCH_MATMUL(f32[1, 2, 8, 16], f32[1, 2, 16, 8])"
 
@@ -14,7 +14,7 @@ _SCORES = "BATCH_MATMUL(f32[1, 2, 8, 16], f32[1, 2, 16, 8])"
     dynamic=True,
     examples=[Example("gpu", f"SOFTMAX(DIV({_SCORES}, 4.0))")],
 )
-@at_any_size
+@keeps_open_axes
 def scale_queries(op: Op, b: Builder, context: Context) -> Tensor:
     """Scale attention's queries, or its keys if they are fewer, in place of its scores.
 

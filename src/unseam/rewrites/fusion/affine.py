@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from unseam.ir import Array, Builder, DType, Op, Tensor, opset
+from unseam.ir.floats import HALF
 from unseam.ir.ranges import ACTIVATION_RANGES
 from unseam.ir.values import real_value, stored_source
 from unseam.rewrites.fusion.regrouping import is_rounded
@@ -15,7 +16,6 @@ ARITHMETIC = opset.names("ADD DIV MUL SUB")
 MOVES = opset.RESHAPES | opset.names("TRANSPOSE")
 CHAIN_LIMIT = 12  # ops that one pattern may span, which keeps rewriting linear
 
-FLOAT16_MAX = 65504.0
 # Regrouping a sum around a larger constant, such as an attention mask's, loses the small terms.
 LARGEST_SHIFT = 1024.0
 _LEAST_SHARE = 2**-10  # of a sum, that float16 still holds
@@ -38,7 +38,7 @@ class Affine(NamedTuple):
     @property
     def is_moderate(self) -> bool:
         scale, shift = map(np.abs, self)
-        return bool(np.all(scale <= FLOAT16_MAX) and np.all(shift <= LARGEST_SHIFT))
+        return bool(np.all(scale <= HALF.largest) and np.all(shift <= LARGEST_SHIFT))
 
     def then(self, later: "Affine") -> "Affine":
         carried = self.shift * later.scale
@@ -110,17 +110,6 @@ def require_movable_shifts(chain: Sequence[Op]) -> None:
     """For the ops of a chain that something is to be regrouped across."""
     shifted = [variable_operand(op) for op in chain if (affine := as_affine(op)) and affine.shifts]
     require(all(map(is_rounded, shifted)), "a shift that can be exact would lose digits")
-
-
-def is_output(tensor: Tensor) -> bool:
-    op = tensor.producer
-    return op is not None and op.graph is not None and tensor in op.graph.outputs
-
-
-def sole_reader(tensor: Tensor) -> Op | None:
-    """The one op that needs `tensor`. If it stops reading it, the tensor is not computed."""
-    alone = len(tensor.consumers) == 1 and not is_output(tensor)
-    return next(iter(tensor.consumers)) if alone else None
 
 
 def channel_affine(chain: Sequence[Op], *, at_end: bool) -> Affine:

@@ -3,6 +3,7 @@ from contextlib import suppress
 import numpy as np
 
 from unseam.ir import Array, Builder, Op, Tensor
+from unseam.ir.patterns import is_output, made_by, unshaped
 from unseam.ir.shapes import data_operand
 from unseam.ir.values import real_value
 from unseam.rewrites.fusion import layers
@@ -11,7 +12,6 @@ from unseam.rewrites.fusion.affine import (
     as_affine,
     channel_affine,
     is_link,
-    is_output,
     moved_again,
     require_movable_shifts,
     variable_operand,
@@ -27,7 +27,6 @@ from unseam.rewrites.rewrite import (
     rewrite,
 )
 from unseam.targets.float16.norms import root_power, squares_under
-from unseam.targets.float16.numbers import made_by, unshaped
 
 _READER_LIMIT = 32  # ops searched below one scale
 _LARGEST_OFFSET = 16

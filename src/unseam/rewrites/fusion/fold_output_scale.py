@@ -4,6 +4,7 @@ from typing import NamedTuple
 import numpy as np
 
 from unseam.ir import Array, Builder, Op, Tensor
+from unseam.ir.patterns import sole_reader
 from unseam.ir.shapes import data_operand
 from unseam.rewrites.fusion import layers
 from unseam.rewrites.fusion.affine import (
@@ -15,7 +16,6 @@ from unseam.rewrites.fusion.affine import (
     is_link,
     links_before,
     moved_again,
-    sole_reader,
     variable_operand,
 )
 from unseam.rewrites.fusion.regrouping import is_rounded, require_no_pole

@@ -1,6 +1,7 @@
 import numpy as np
 
 from unseam.ir import Builder, Op, Tensor, same_quantization
+from unseam.ir.floats import SINGLE
 from unseam.ir.ranges import value_range
 from unseam.ir.shapes import same_padding, window_count
 from unseam.ir.values import real_value
@@ -67,7 +68,7 @@ def fold_padding(op: Op, b: Builder, context: Context) -> Tensor:
         require(is_safe, "the padding is that of SAME only at some sizes")
     filler = _filler(pad)
     if op.type == "MAX_POOL_2D":
-        least = max(value_range(x)[0], float(np.finfo(np.float32).min))
+        least = max(value_range(x)[0], -SINGLE.largest)
         require(filler <= least, "the padded value could be the greatest in a window")
     else:
         require(filler == 0, "it is not padded with zeros")

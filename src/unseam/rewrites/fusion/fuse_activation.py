@@ -3,16 +3,10 @@ import math
 import numpy as np
 
 from unseam.ir import Builder, DType, Op, Tensor, opset, same_quantization
+from unseam.ir.patterns import sole_reader
 from unseam.ir.ranges import ACTIVATION_RANGES, Interval
 from unseam.ir.values import real_value, stored_source
-from unseam.rewrites.fusion.affine import (
-    ARITHMETIC,
-    CHAIN_LIMIT,
-    is_move,
-    is_static,
-    moved_again,
-    sole_reader,
-)
+from unseam.rewrites.fusion.affine import ARITHMETIC, CHAIN_LIMIT, is_move, is_static, moved_again
 from unseam.rewrites.fusion.layers import LAYERS
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
 

@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from unseam.ir import Array, Builder, DType, Op, Quantization, Tensor, opset
+from unseam.ir.floats import HALF
 from unseam.ir.shapes import data_operand, same_padding
 from unseam.ir.values import real_value, stored_source
-from unseam.rewrites.fusion.affine import FLOAT16_MAX, is_static
+from unseam.rewrites.fusion.affine import is_static
 from unseam.rewrites.fusion.regrouping import least_normal
 from unseam.rewrites.rewrite import Context, need, require
 
@@ -139,7 +140,7 @@ def _require_in_range(weights: Array, factors: Array, least: float) -> None:
     sizes, factors = np.abs(weights, dtype=np.float32), np.array(factors, ndmin=weights.ndim)
     with np.errstate(over="ignore", invalid="ignore"):
         scaled = sizes * np.abs(factors).astype(np.float32)
-    require(scaled.max() <= FLOAT16_MAX, "the weights would overflow float16")
+    require(scaled.max() <= HALF.largest, "the weights would overflow float16")
     within_channel = tuple(axis for axis, size in enumerate(factors.shape) if size == 1)
     vanish = (scaled < least) & (sizes >= least) & (factors != 0)
     lost, total = sizes.sum(within_channel, where=vanish), sizes.sum(within_channel)

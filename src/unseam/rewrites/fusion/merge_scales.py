@@ -4,12 +4,12 @@ from functools import reduce
 import numpy as np
 
 from unseam.ir import Builder, DType, Op, Tensor
+from unseam.ir.patterns import sole_reader
 from unseam.rewrites.fusion.affine import (
     ARITHMETIC,
     CHAIN_LIMIT,
     Affine,
     as_affine,
-    sole_reader,
     variable_operand,
 )
 from unseam.rewrites.fusion.regrouping import is_rounded, least_normal, require_no_pole

@@ -1,16 +1,11 @@
 from contextlib import suppress
 
 from unseam.ir import Builder, DType, Op, Tensor, opset
+from unseam.ir.floats import HALF
+from unseam.ir.patterns import unshaped
 from unseam.ir.ranges import ACTIVATION_RANGES, value_range
 from unseam.ir.shapes import padded_to_rank, with_dim
-from unseam.rewrites.fusion.affine import (
-    FLOAT16_MAX,
-    Affine,
-    as_affine,
-    is_link,
-    is_static,
-    variable_operand,
-)
+from unseam.rewrites.fusion.affine import Affine, as_affine, is_link, is_static, variable_operand
 from unseam.rewrites.rewrite import (
     Context,
     Exactness,
@@ -67,15 +62,13 @@ def _is_unmasked(x: Tensor) -> bool:
         if not affine.is_moderate:
             return False
     is_product = x.producer is not None and x.producer.type in opset.PRODUCTS
-    return is_product or value_range(x)[0] >= -FLOAT16_MAX
+    return is_product or value_range(x)[0] >= -HALF.largest
 
 
 def _require_row_reduction(result: Tensor, op_type: str, x: Tensor) -> None:
     """`result` must hold one value for each row of `x`, and broadcast along that row."""
     fits = x.rank and padded_to_rank(result.shape, x.rank) == with_dim(x.shape, -1, 1)
-    while result.producer and result.producer.type in opset.RESHAPES:
-        result = result.producer.inputs[0]
-    reduction = produced_by(result, op_type)
+    reduction = produced_by(unshaped(result), op_type)
     require(fits and reduction.inputs[0] is x, "it is not divided by its own sum")
     axes = {axis % x.rank for axis in constant_ints(reduction.inputs[1], "axis")}
     require(axes == {x.rank - 1}, "it is not along the last axis")

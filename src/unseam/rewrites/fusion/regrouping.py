@@ -10,6 +10,7 @@ from itertools import islice
 import numpy as np
 
 from unseam.ir import Op, Tensor, opset
+from unseam.ir.floats import HALF, SINGLE
 from unseam.ir.ranges import value_range
 from unseam.ir.steps import ARITHMETIC, is_plain, is_step
 from unseam.ir.values import real_value, stored_source
@@ -25,7 +26,7 @@ _MOST_STEPS_BACK, _MOST_OPERANDS = 6, 4
 
 def least_normal(context: Context) -> float:
     """A smaller constant loses digits on some target, or is taken for zero."""
-    return float(np.finfo(np.float16 if context.may_use_float16 else np.float32).tiny)
+    return (HALF if context.may_use_float16 else SINGLE).least_normal
 
 
 def has_one_answer(op: Op) -> bool:

@@ -1,4 +1,5 @@
 from unseam.ir import Builder, DType, Op, Tensor
+from unseam.ir.floats import HALF
 from unseam.ir.values import stored_source
 from unseam.rewrites.fusion.affine import (
     as_affine,
@@ -10,7 +11,6 @@ from unseam.rewrites.fusion.affine import (
 from unseam.rewrites.fusion.regrouping import require_no_pole
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, produced_by, require, rewrite
 
-_LEAST = 2**-14
 _SCORES = "DIV(BATCH_MATMUL(f32[1, 2, 32, 8], f32[1, 2, 8, 32]), 2.828)"
 
 
@@ -31,7 +31,10 @@ def scale_before_product(op: Op, b: Builder, context: Context) -> Tensor:
     none for a target that may compute in float16, where small queries would vanish.
     """
     scale = need(as_affine(op), "it does not scale floats by a constant").scale
-    require(scale.size == 1 and _LEAST < abs(scale.item()) < 1, "it is not by a moderate factor")
+    require(
+        scale.size == 1 and HALF.least_normal < abs(scale.item()) < 1,
+        "it is not by a moderate factor",
+    )
     chain = links_before(op)
     product = produced_by(variable_operand(chain[0]), "BATCH_MATMUL")
     require(not any(map(as_affine, chain[:-1])), "other arithmetic lies between")

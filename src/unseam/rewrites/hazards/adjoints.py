@@ -1,4 +1,5 @@
 from unseam.ir import Builder, Op, Tensor
+from unseam.lowering.movement import flipped
 from unseam.rewrites.rewrite import Context, Exactness, Example, require, rewrite
 
 
@@ -19,8 +20,5 @@ def adjoints_as_transposes(op: Op, b: Builder, context: Context) -> Tensor:
     left, right = op.inputs
     require(bool(left.quantization) == bool(right.quantization), "only its weights are quantised")
     require(not (right.quantization and right.quantization.per_axis), "it is quantised per axis")
-    operands = [
-        b.transpose(x, [*range(x.rank - 2), x.rank - 1, x.rank - 2]) if flag else x
-        for x, flag in zip(op.inputs, flags, strict=True)
-    ]
+    operands = [flipped(b, x) if flag else x for x, flag in zip(op.inputs, flags, strict=True)]
     return b.again(op, *operands, adj_x=False, adj_y=False)

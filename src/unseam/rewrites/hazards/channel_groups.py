@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from unseam.ir import Builder, DType, Op, Tensor, opset
+from unseam.ir.floats import HALF
 from unseam.ir.values import real_value
 from unseam.rewrites.fusion.regrouping import require_no_pole
 from unseam.rewrites.lowering.any_size import require_static_channels
@@ -96,7 +97,7 @@ def divide_as_product(op: Op, b: Builder, context: Context) -> Tensor:
     """
     divisor = need(real_value(op.inputs[1]), "the divisor is computed at run time")
     require(op.output.dtype is DType.FLOAT32, "it is not float32")
-    magnitudes, smallest = np.abs(divisor), np.finfo(np.float16).smallest_normal
+    magnitudes, smallest = np.abs(divisor), HALF.least_normal
     usable = np.all((smallest <= magnitudes) & (magnitudes <= 1 / smallest))
     require(usable, "the reciprocal would not fit float16")
     if not _divides_by_powers_of_two(op):

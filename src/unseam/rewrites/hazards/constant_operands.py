@@ -5,7 +5,7 @@ import numpy as np
 from unseam.ir import Builder, DType, Op, Quantization, Tensor, opset
 from unseam.ir.shapes import padded_to_rank
 from unseam.ir.values import real_value, stored_source
-from unseam.rewrites.lowering.broadcast_to import tiled
+from unseam.lowering.movement import tiled
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
 from unseam.targets.common import float16_source
 

@@ -1,7 +1,6 @@
 """Cures for ops that the GPU computes differently on some values."""
 
 import math
-from functools import reduce
 
 import numpy as np
 
@@ -9,9 +8,10 @@ from unseam.ir import Builder, DType, Op, Tensor
 from unseam.ir.ranges import ACTIVATION_RANGES, value_range, within
 from unseam.ir.shapes import same_padding
 from unseam.ir.values import real_value
-from unseam.rewrites.flex.terms import Term
+from unseam.lowering.conversions import as_int32
+from unseam.lowering.movement import combined, take
+from unseam.lowering.terms import Term
 from unseam.rewrites.lowering.any_size import any_size
-from unseam.rewrites.lowering.blocks import as_int32, take
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
 from unseam.targets.gpu.hazards.edges import LARGEST_SHIFT, NARROW_INTEGERS, leading_digits
 
@@ -50,7 +50,7 @@ def fit_in_int32(op: Op, b: Builder, context: Context) -> Tensor:
         require(not within(value_range(x), dtype.limits), "its values fit")
         fitting = Term(b, b.cast(x, DType.FLOAT32)).clipped(low, high)
         if dtype.bits > 8:  # float16 rounds the upper limit up
-            fitting = Term(b, b.cast(fitting.tensor, DType.INT32)).op("MINIMUM", high)
+            fitting = fitting.cast(DType.INT32).op("MINIMUM", high)
         return b.cast(fitting.tensor, dtype)
     require(x.dtype.is_integer, "it casts a type that the GPU lacks")
     wide, count = Term(b, as_int32(b, x)), high - low + 1
@@ -139,7 +139,7 @@ def max_pool_as_maxima(op: Op, b: Builder, context: Context) -> Tensor:
             continue
         require(window <= _MOST_TAPS, f"its window has a {name} of {window}")
         copies = [take(b, x, axis, np.clip(starts + tap, 0, size - 1)) for tap in range(window)]
-        x = reduce(lambda one, other: b.op("MAXIMUM", one, other), dict.fromkeys(copies))
+        x = combined(b, "MAXIMUM", dict.fromkeys(copies))
     return b.activate(x, op.activation)
 
 
@@ -197,5 +197,5 @@ def floor_by_exact_remainder(op: Op, b: Builder, context: Context) -> Tensor:
     if op.type == "FLOOR_DIV":
         return (quotient + back).tensor
     # In float16 a large quotient is not exact, and the remainder must still lie in its range.
-    wrapped = (remainder - back * divisor).op("MINIMUM", np.maximum(divisor, 0))
-    return wrapped.op("MAXIMUM", np.minimum(divisor, 0)).tensor
+    wrapped = remainder - back * divisor
+    return wrapped.clipped(np.minimum(divisor, 0), np.maximum(divisor, 0)).tensor

@@ -7,7 +7,10 @@ import numpy as np
 from unseam.ir import Builder, DType, Op, Tensor
 from unseam.ir.ranges import value_range
 from unseam.ir.values import real_value
-from unseam.rewrites.flex.terms import Term
+from unseam.lowering.functions import (
+    parity,
+)
+from unseam.lowering.terms import Term
 from unseam.rewrites.lowering.any_size import any_size
 from unseam.rewrites.rewrite import Context, Exactness, Example, require, rewrite
 from unseam.targets.gpu.hazards.edges import is_multiplied_out, may_be_zero
@@ -95,7 +98,7 @@ def power_of_any_sign(op: Op, b: Builder, context: Context) -> Tensor:
         power = (size.op("LOG") * y).op("MINIMUM", _EXP_OVERFLOWS).op("EXP")
     if not is_signed or (exponent is not None and not np.any(exponent % 2 == 1)):
         return power.tensor
-    odd = y - (y * 0.5).op("FLOOR") * 2
+    odd = parity(y)
     return (power * (x.op("SIGN").op("MINIMUM", 0) * (odd * 2) + 1)).tensor
 
 

@@ -22,9 +22,8 @@ def copy_repeated_output(model: Model, context: Context) -> list[str]:
     changes = []
     for graph in model.entry_graphs:
         for tensor in dict.fromkeys(graph.outputs):
-            findings = context.findings(tensor.producer) if tensor.producer else ()
-            count = graph.outputs.count(tensor)
-            if count > 1 and not tensor.is_dynamic and _CODE in (f.code for f in findings):
+            count, maker = graph.outputs.count(tensor), tensor.producer
+            if count > 1 and not tensor.is_dynamic and maker and context.finds(maker, _CODE):
                 _separate(model, graph, tensor, count)
                 changes.append(f"output {tensor.name} is copied for each further use")
     return changes

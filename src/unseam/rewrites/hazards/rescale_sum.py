@@ -5,7 +5,7 @@ import numpy as np
 from unseam.ir import Array, Builder, DType, Op, Tensor
 from unseam.ir.ranges import ACTIVATION_RANGES
 from unseam.ir.values import real_value
-from unseam.rewrites.flex.terms import Term
+from unseam.lowering.terms import Term
 from unseam.rewrites.rewrite import (
     Context,
     Exactness,

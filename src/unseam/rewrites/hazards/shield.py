@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from unseam.ir import Builder, DType, Op, Tensor, opset
+from unseam.ir.patterns import unshaped
 from unseam.ir.values import real_value
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
 from unseam.targets.gpu import merging, view
@@ -94,8 +95,7 @@ def shield_factor(op: Op, b: Builder, context: Context) -> Tensor:
 
 
 def _is_later_part(x: Tensor) -> bool:
-    while x.producer and x.producer.type in opset.RESHAPES:
-        x = x.producer.inputs[0]
+    x = unshaped(x)
     return x.producer is not None and x is not x.producer.output
 
 

@@ -5,7 +5,7 @@ import math
 from unseam.ir import Builder, DType, Graph, Model, Op, Tensor
 from unseam.ir.ranges import value_range, within
 from unseam.ir.steps import before_steps
-from unseam.rewrites.rank.axes import RANK
+from unseam.lowering.axes import RANK
 from unseam.rewrites.rewrite import MODEST_INPUT, Context, Exactness, Example, model_rewrite
 from unseam.targets import Effect
 

@@ -12,7 +12,7 @@ from unseam.ir import Builder, Op, Shape, Tensor, opset
 from unseam.ir.shapes import data_operand, output_shapes, padded_to_rank, strided_slicing
 from unseam.ir.validate import OPERAND_ERRORS
 from unseam.ir.values import stored_source
-from unseam.rewrites.layout.orders import Order, across_reshape, natural, permuted
+from unseam.lowering.orders import Order, across_reshape, natural, permuted
 from unseam.rewrites.layout.shuffles import is_reshape
 
 _BROADCASTING = opset.ELEMENTWISE

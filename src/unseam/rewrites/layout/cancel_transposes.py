@@ -4,8 +4,8 @@ from itertools import takewhile
 
 from unseam.ir import Graph, Model, Op, opset
 from unseam.ir.steps import before_steps
+from unseam.lowering.orders import Order
 from unseam.rewrites.editor import Editor
-from unseam.rewrites.layout.orders import Order
 from unseam.rewrites.layout.regions import grown, seeds, trimmed
 from unseam.rewrites.layout.reorder import Reorderer
 from unseam.rewrites.rewrite import Context, Exactness, Example, model_rewrite

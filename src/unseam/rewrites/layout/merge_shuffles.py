@@ -1,9 +1,9 @@
 from collections.abc import Sequence
 
 from unseam.ir import Builder, Op, Tensor
-from unseam.rewrites.layout.orders import inverse, permuted, transposition
+from unseam.lowering.axes import RANK
+from unseam.lowering.orders import inverse, permuted, transposition
 from unseam.rewrites.layout.shuffles import Loop, Shuffle, by_axis, chains, shuffle_of
-from unseam.rewrites.rank.axes import RANK
 from unseam.rewrites.rewrite import Context, Exactness, Example, NotApplicable, rewrite
 
 _PATCHES = (

@@ -7,15 +7,8 @@ from typing import TypeAlias
 from unseam.cost.runs import runs
 from unseam.ir import Builder, Op, Tensor, opset
 from unseam.ir.values import stored_source
+from unseam.lowering.orders import Order, inverse, moves_data, natural, significant, transposition
 from unseam.rewrites.layout import agnostic
-from unseam.rewrites.layout.orders import (
-    Order,
-    inverse,
-    moves_data,
-    natural,
-    significant,
-    transposition,
-)
 
 Region: TypeAlias = dict[Op, Order]
 """The order of the frame for each op that is to change."""

@@ -10,16 +10,9 @@ import numpy as np
 
 from unseam.ir import Builder, Op, Shape, Tensor
 from unseam.ir.values import stored_source
+from unseam.lowering.orders import Order, inverse, moves_data, natural, permuted, transposition
 from unseam.rewrites.editor import Editor
 from unseam.rewrites.layout import agnostic
-from unseam.rewrites.layout.orders import (
-    Order,
-    inverse,
-    moves_data,
-    natural,
-    permuted,
-    transposition,
-)
 from unseam.rewrites.layout.regions import Region
 from unseam.rewrites.layout.shuffles import chains, is_reshape, shuffle_of, transposed
 

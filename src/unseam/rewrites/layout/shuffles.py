@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from unseam.ir import Op, Shape, Tensor, opset, same_quantization
-from unseam.rewrites.layout.orders import Order, transposition
+from unseam.lowering.orders import Order, transposition
 
 _CHAIN_LIMIT = 12  # keeps rewriting linear
 

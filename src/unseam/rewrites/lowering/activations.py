@@ -6,8 +6,9 @@ from unseam.ir import Builder, DType, Op, Tensor
 from unseam.ir.ranges import ACTIVATION_RANGES
 from unseam.ir.shapes import padded_to_rank
 from unseam.ir.values import real_value
+from unseam.lowering.conversions import as_float32, stored_like
 from unseam.rewrites.lowering.any_size import any_size, require_static_channels
-from unseam.rewrites.lowering.blocks import as_float32, is_float32, stored_like
+from unseam.rewrites.lowering.blocks import is_float32
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import wraps
 
 from unseam.ir import Builder, Op, Tensor, opset
+from unseam.ir.shapes import padded_to_rank
 from unseam.ir.values import stored_source
 from unseam.rewrites.any_batch import DYNAMIC
 from unseam.rewrites.rewrite import Context, OpFunction, require
@@ -43,3 +44,29 @@ def _mark_dynamic(new: Op, old: Op) -> None:
         alike = [t for t in old.tensors if t.is_dynamic and t.shape == tensor.shape]
         signatures = [t.signature or () for t in alike] or [(-1,) * tensor.rank]
         tensor.signature = tuple(map(min, zip(*signatures, strict=True)))
+
+
+def keeps_open_axes(cure: OpFunction) -> OpFunction:
+    """As `any_size`, but it follows each axis, so that those which are fixed stay so."""
+
+    @wraps(cure)
+    def opened(op: Op, b: Builder, context: Context) -> Tensor | Sequence[Tensor]:
+        results = cure(op, b, context)
+        for new in b.ops:
+            if any(x.is_dynamic for x in new.inputs) and not new.output.signature:
+                _open(new)
+        return results
+
+    return opened
+
+
+def _open(op: Op) -> None:
+    y = op.output
+    reduces = op.type in opset.REDUCTIONS and op.options["keep_dims"]
+    require(reduces or op.type in opset.ELEMENTWISE or op.type == "SOFTMAX", DYNAMIC)
+    reduced = {axis % y.rank for axis in op.inputs[1].ints() or ()} if reduces else set()
+    declared = [padded_to_rank(x.signature, y.rank) for x in op.inputs if x.signature]
+    y.signature = tuple(
+        -1 if axis not in reduced and any(each[axis] < 0 for each in declared) else size
+        for axis, size in enumerate(y.shape)
+    )

@@ -1,21 +1,18 @@
 """Elementwise arithmetic that a target lacks."""
 
 from bisect import bisect_left
-from functools import reduce
 
 import numpy as np
 
 from unseam.ir import Array, Builder, DType, Op, Tensor, opset
+from unseam.ir.floats import HALF, NEARLY_HALF
 from unseam.ir.values import real_value
-from unseam.rewrites.flex.terms import Term
+from unseam.lowering.movement import combined
+from unseam.lowering.norms import is_positive
+from unseam.lowering.terms import Term
 from unseam.rewrites.lowering.any_size import any_size
 from unseam.rewrites.lowering.blocks import require_modest
-from unseam.rewrites.lowering.precision import (
-    HALF_WHOLE,
-    NEARLY_HALF,
-    require_constants_fit,
-)
-from unseam.rewrites.lowering.squares import is_positive
+from unseam.rewrites.lowering.precision import require_constants_fit
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
 
 _LARGEST_EXPONENT = 16
@@ -40,7 +37,7 @@ def sum_as_adds(op: Op, b: Builder, context: Context) -> Tensor:
 
     ADD_N(a, b, c)  ->  ADD(ADD(a, b), c)
     """
-    return reduce(lambda total, term: b.op("ADD", total, term), op.inputs)
+    return combined(b, "ADD", op.inputs)
 
 
 @rewrite(
@@ -196,7 +193,7 @@ def fake_quant_as_arithmetic(op: Op, b: Builder, context: Context) -> Tensor:
     least, most = np.float32(op.options["min"]), np.float32(op.options["max"])
     require(least < most and 2 <= op.options["num_bits"] <= 16, "its range is not valid")
     levels = np.float32(2 ** op.options["num_bits"] - 1)
-    countable = levels < HALF_WHOLE / 2 or not context.may_use_float16
+    countable = levels < HALF.largest_whole / 2 or not context.may_use_float16
     require(countable, "float16 cannot count its steps")
     # The range shifts so that zero falls on a step. Float32 throughout, as in the kernel.
     step = (most - least) / levels
@@ -234,7 +231,9 @@ def bucketize_as_comparisons(op: Op, b: Builder, context: Context) -> Tensor:
         require(limits.size, "no integer reaches a boundary")
     elif context.may_use_float16:
         finite = limits[np.isfinite(limits)]
-        held = np.all(np.abs(finite) < HALF_WHOLE) and np.all(finite.astype(np.float16) == finite)
+        held = np.all(np.abs(finite) < HALF.largest_whole) and np.all(
+            finite.astype(np.float16) == finite
+        )
         require(held, "float16 would move a boundary")
     column = b.reshape(x, (1, 1, x.size, 1))
     below = b.op("LESS", b.op("TILE", column, [1, 1, 1, limits.size]), limits.reshape(1, 1, 1, -1))

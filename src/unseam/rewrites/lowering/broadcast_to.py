@@ -1,5 +1,6 @@
-from unseam.ir import Builder, Op, Shape, Tensor
+from unseam.ir import Builder, Op, Tensor
 from unseam.ir.shapes import padded_to_rank
+from unseam.lowering.movement import tiled
 from unseam.rewrites.rewrite import Context, Exactness, Example, constant_ints, rewrite
 
 
@@ -18,9 +19,3 @@ def broadcast_as_tile(op: Op, b: Builder, context: Context) -> Tensor:
     x = op.inputs[0]
     constant_ints(op.inputs[1], "shape")
     return tiled(b, b.reshape(x, padded_to_rank(x.shape, op.output.rank)), op.output.shape)
-
-
-def tiled(b: Builder, x: Tensor, shape: Shape) -> Tensor:
-    """`x` repeated up to `shape`, which is of the same rank."""
-    multiples = [wanted // size for wanted, size in zip(shape, x.shape, strict=True)]
-    return x if x.shape == shape else b.op("TILE", x, multiples)

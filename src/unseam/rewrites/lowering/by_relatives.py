@@ -1,7 +1,10 @@
 """Float functions that a target lacks, though it has their close relatives."""
 
 from unseam.ir import Builder, DType, Op, Tensor
-from unseam.rewrites.flex.terms import Term
+from unseam.lowering.functions import (
+    expm1,
+)
+from unseam.lowering.terms import Term
 from unseam.rewrites.lowering.any_size import any_size
 from unseam.rewrites.rewrite import Context, Exactness, Example, require, rewrite
 
@@ -24,7 +27,7 @@ def elu_as_exponential(op: Op, b: Builder, context: Context) -> Tensor:
     """
     x = op.inputs[0]
     require(x.dtype is DType.FLOAT32, "its data is not float32")
-    return b.op("ADD", b.op("RELU", x), Term(b, x).op("MINIMUM", 0).expm1().tensor)
+    return b.op("ADD", b.op("RELU", x), expm1(Term(b, x).op("MINIMUM", 0)).tensor)
 
 
 @rewrite(

@@ -1,12 +1,10 @@
-from functools import reduce
-
 import numpy as np
 
 from unseam.ir import Builder, DType, Op, Tensor
 from unseam.ir.ranges import ACTIVATION_RANGES
 from unseam.ir.shapes import same_padding
 from unseam.ir.values import real_value
-from unseam.rewrites.lowering.blocks import interleaved, padded_with
+from unseam.lowering.movement import combined, interleaved, padded_with
 from unseam.rewrites.rewrite import (
     Context,
     Exactness,
@@ -65,5 +63,5 @@ def conv3d_transpose_as_2d(op: Op, b: Builder, context: Context) -> Tensor:
             )
     if bias := op.optional(3):
         terms.append(b.reshape(bias, (1, 1, 1, bias.size)))
-    total = reduce(lambda so_far, term: b.op("ADD", so_far, term), terms)
+    total = combined(b, "ADD", terms)
     return b.reshape(b.activate(total, op.activation), y.shape)

@@ -1,5 +1,5 @@
 from unseam.ir import Builder, Op, Tensor
-from unseam.rewrites.rank.axes import around, position_in_view
+from unseam.lowering.axes import around, position_in_view
 from unseam.rewrites.rewrite import Context, Exactness, Example, constant_ints, require, rewrite
 
 

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from unseam.ir import Array, Builder, DType, Op, Tensor, opset
-from unseam.rewrites.flex.terms import Term
+from unseam.ir import Array, Builder, DType, Op, Tensor
+from unseam.ir.patterns import unshaped
+from unseam.lowering.norms import hypotenuse
+from unseam.lowering.terms import Term
 from unseam.rewrites.lowering.blocks import require_modest
-from unseam.rewrites.lowering.squares import hypotenuse
 from unseam.rewrites.rewrite import (
     Context,
     Exactness,
@@ -15,13 +16,6 @@ from unseam.rewrites.rewrite import (
     require,
     rewrite,
 )
-
-
-def _transform_behind(op: Op) -> Op:
-    spectrum = op.inputs[0]
-    while spectrum.producer and spectrum.producer.type in opset.RESHAPES:
-        spectrum = spectrum.producer.inputs[0]
-    return produced_by(spectrum, "RFFT2D")
 
 
 @rewrite(
@@ -54,7 +48,7 @@ def fourier_as_products(op: Op, b: Builder, context: Context) -> Tensor:
     The matrices are stored: about 4 n^2 bytes for frames of n samples, so 1 MB at 512. For an
     accelerator the two parts are divided by the larger first, so that their squares fit float16.
     """
-    transform = _transform_behind(op)
+    transform = produced_by(unshaped(op.inputs[0]), "RFFT2D")
     x, (height, width) = transform.inputs[0], constant_ints(transform.inputs[1], "length")
     require(x.dtype is DType.FLOAT32 and x.size and not x.is_dynamic, "it is not static float32")
     rows, columns = min(x.shape[-2], height), min(x.shape[-1], width)

@@ -6,9 +6,10 @@ import numpy as np
 
 from unseam.ir import Array, Builder, DType, Op, Tensor
 from unseam.ir.shapes import with_dim
+from unseam.lowering.conversions import as_float32, as_int32
+from unseam.lowering.movement import take, take_rows, tiled
 from unseam.rewrites.lowering.any_size import any_size
-from unseam.rewrites.lowering.blocks import as_float32, as_int32, require_one_scale, take, take_rows
-from unseam.rewrites.lowering.broadcast_to import tiled
+from unseam.rewrites.lowering.blocks import require_one_scale
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, produced_by, require, rewrite
 
 _MOST_SLICES = 16

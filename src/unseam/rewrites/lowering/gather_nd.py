@@ -3,9 +3,9 @@
 import numpy as np
 
 from unseam.ir import Array, Builder, Op, Tensor
-from unseam.rewrites.lowering.blocks import require_one_scale, take, take_rows
-from unseam.rewrites.lowering.broadcast_to import tiled
-from unseam.rewrites.lowering.coordinates import flat_index
+from unseam.lowering.coordinates import flat_index
+from unseam.lowering.movement import take, take_rows, tiled
+from unseam.rewrites.lowering.blocks import require_one_scale
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
 
 

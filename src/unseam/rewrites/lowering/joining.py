@@ -4,8 +4,9 @@ from itertools import accumulate
 
 from unseam.ir import Builder, Op, Tensor
 from unseam.ir.shapes import with_dim, with_new_dim
-from unseam.rewrites.lowering.blocks import require_one_scale, spread
-from unseam.rewrites.rank.axes import RANK, around, position_in_view
+from unseam.lowering.axes import RANK, around, position_in_view
+from unseam.lowering.movement import spread
+from unseam.rewrites.lowering.blocks import require_one_scale
 from unseam.rewrites.rewrite import Context, Exactness, Example, constant_ints, require, rewrite
 
 _MOST_COPIES = 16

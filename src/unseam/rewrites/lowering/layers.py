@@ -8,13 +8,9 @@ from unseam.ir import Array, Builder, DType, Op, Tensor
 from unseam.ir.ranges import ACTIVATION_RANGES
 from unseam.ir.shapes import padded_to_rank
 from unseam.ir.values import stored_source
+from unseam.lowering.movement import flipped
 from unseam.rewrites.lowering.any_size import any_size
-from unseam.rewrites.lowering.blocks import (
-    flipped,
-    require_one_scale,
-    require_usable_type,
-    zero_bias,
-)
+from unseam.rewrites.lowering.blocks import require_one_scale, require_usable_type, zero_bias
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
 
 _LAYERS = "CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV"
@@ -66,7 +62,7 @@ def bias_as_add(op: Op, b: Builder, context: Context) -> Tensor:
     require(not unreliable, "LiteRT's kernel for it needs a scale for each channel")
     options = op.options | {"fused_activation_function": "NONE"}
     # Any bias at all raises the version of a transposed convolution.
-    too_new = any(finding.code == "VER001" for finding in context.findings(op))
+    too_new = context.finds(op, "VER001")
     by_bias = op.type == "TRANSPOSE_CONV" and op.activation == "NONE"
     require(by_bias or not too_new, "its bias is not what makes its version too new")
     zeros = [] if too_new else [_zero_bias(op)]

@@ -6,13 +6,19 @@ from typing import Any
 import numpy as np
 
 from unseam.ir import Builder, DType, Op, Tensor
+from unseam.ir.floats import HALF
 from unseam.ir.ranges import ACTIVATION_RANGES, type_range
-from unseam.rewrites.flex.terms import Term
+from unseam.lowering.axes import RANK, around, lifted
+from unseam.lowering.conversions import as_float32, stored_like
+from unseam.lowering.norms import (
+    LARGEST_WINDOW,
+    hypotenuse,
+    windowed_root,
+)
+from unseam.lowering.terms import Term
 from unseam.rewrites.lowering.any_size import any_size, require_static_channels
-from unseam.rewrites.lowering.blocks import as_float32, require_modest, stored_like
-from unseam.rewrites.lowering.precision import HALF_LEAST, require_constants_fit
-from unseam.rewrites.lowering.squares import hypotenuse, reduced, windowed_root
-from unseam.rewrites.rank.axes import RANK, around, lifted
+from unseam.rewrites.lowering.blocks import require_modest
+from unseam.rewrites.lowering.precision import require_constants_fit
 from unseam.rewrites.rewrite import Context, Exactness, Example, require, rewrite
 
 _LEAST_NORM = 1e-6  # LiteRT's guard against dividing by zero
@@ -82,7 +88,7 @@ def scale_before_softmax(op: Op, b: Builder, context: Context) -> Tensor:
     if coarse or (beta < 1 and math.frexp(beta)[0] == 0.5):
         scaled = x * beta
     else:
-        largest = reduced(x, "REDUCE_MAX", [x.tensor.rank - 1])
+        largest = x.reduced("REDUCE_MAX", [x.tensor.rank - 1])
         scaled = ((x - largest) * beta).op("MAXIMUM", _LEAST_LOGIT)
     require_constants_fit(b, context)
     return stored_like(b, scaled.op("SOFTMAX").tensor, op.output)
@@ -111,9 +117,9 @@ def l2_norm_as_arithmetic(op: Op, b: Builder, context: Context) -> Tensor:
     x, least = Term(b, _rows(b, op.inputs[0])), _LEAST_NORM
     if context.may_use_float16:
         # The guard counts only in rows that are divided by the floor: others reach a norm of 1.
-        x = x / reduced(abs(x), "REDUCE_MAX", [x.tensor.rank - 1]).op("MAXIMUM", HALF_LEAST)
-        least /= HALF_LEAST
-    norm = reduced(x.op("SQUARE"), "SUM", [x.tensor.rank - 1]).op("SQRT")
+        x = x / abs(x).reduced("REDUCE_MAX", [x.tensor.rank - 1]).op("MAXIMUM", HALF.least_normal)
+        least /= HALF.least_normal
+    norm = x.op("SQUARE").reduced("SUM", [x.tensor.rank - 1]).op("SQRT")
     return _as_output(b, (x / norm.op("MAXIMUM", least)).tensor, op)
 
 
@@ -140,6 +146,7 @@ def l2_pool_as_average(op: Op, b: Builder, context: Context) -> Tensor:
         return squares.op("AVERAGE_POOL_2D", **options)
 
     if context.may_use_float16:
+        require(window <= LARGEST_WINDOW, "its window is too large for float16")
         root = windowed_root(x, average, window).tensor
     else:
         root = average(x.op("SQUARE")).op("SQRT").tensor

@@ -5,7 +5,8 @@ import numpy as np
 from unseam.ir import Builder, DType, Op, Quantization, Tensor, same_quantization
 from unseam.ir.shapes import with_dim
 from unseam.ir.values import stored_source
-from unseam.rewrites.lowering.blocks import require_modest, require_one_scale, spread
+from unseam.lowering.movement import spread
+from unseam.rewrites.lowering.blocks import require_modest, require_one_scale
 from unseam.rewrites.lowering.precision import may_be_infinite
 from unseam.rewrites.rewrite import (
     Context,

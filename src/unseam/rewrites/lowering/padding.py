@@ -4,7 +4,8 @@ import numpy as np
 
 from unseam.ir import Builder, Op, Tensor
 from unseam.ir.shapes import with_dim
-from unseam.rewrites.lowering.blocks import require_one_scale, spread, take
+from unseam.lowering.movement import spread, take
+from unseam.rewrites.lowering.blocks import require_one_scale
 from unseam.rewrites.rewrite import Context, Exactness, Example, constant_ints, require, rewrite
 
 

@@ -3,18 +3,10 @@
 import numpy as np
 
 from unseam.ir import Builder, Tensor, opset
+from unseam.ir.floats import HALF
 from unseam.ir.ranges import value_range, within
 from unseam.ir.values import real_value
 from unseam.rewrites.rewrite import Context, require
-
-HALF_LARGEST = 65504.0
-HALF_LEAST = 2.0**-14
-"""Below this, float16 loses digits, and some processors round to zero."""
-HALF_WHOLE = 2048
-"""Above this, float16 skips whole numbers."""
-
-NEARLY_HALF = float(np.nextafter(np.float32(0.5), np.float32(0)))
-"""Added before FLOOR, it rounds halves up. Adding 0.5 would also round 0.49999997 up."""
 
 _POLES = opset.names("DIV EXP FLOOR_DIV LOG LOG_SOFTMAX POW RSQRT")
 _MOST_SEARCHED = 200  # tensors; keeps the cost independent of the graph's size
@@ -26,7 +18,7 @@ def require_constants_fit(b: Builder, context: Context) -> None:
     for value in map(real_value, floats) if context.may_use_float16 else ():
         if value is not None and value.any():
             sizes = np.abs(value[value != 0])
-            fits = sizes.min() >= HALF_LEAST and sizes.max() <= HALF_LARGEST
+            fits = sizes.min() >= HALF.least_normal and sizes.max() <= HALF.largest
             require(fits, "it would need a constant that float16 cannot hold")
 
 
@@ -35,7 +27,7 @@ def may_be_infinite(x: Tensor) -> bool:
     found = [x]
     for tensor in found:
         op = tensor.producer
-        if not tensor.dtype.is_float or within(value_range(tensor), (-HALF_LARGEST, HALF_LARGEST)):
+        if not tensor.dtype.is_float or within(value_range(tensor), (-HALF.largest, HALF.largest)):
             continue
         if real_value(tensor) is not None or len(found) > _MOST_SEARCHED:
             return True
@@ -48,4 +40,4 @@ def may_be_infinite(x: Tensor) -> bool:
 
 def _is_nonzero(x: Tensor) -> bool:
     low, high = value_range(x)
-    return low >= HALF_LEAST or high <= -HALF_LEAST
+    return low >= HALF.least_normal or high <= -HALF.least_normal

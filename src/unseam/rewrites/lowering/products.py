@@ -5,13 +5,9 @@ import math
 import numpy as np
 
 from unseam.ir import Builder, DType, Op, Tensor, opset
+from unseam.lowering.movement import flipped
 from unseam.rewrites.lowering.any_size import any_size
-from unseam.rewrites.lowering.blocks import (
-    flipped,
-    require_one_scale,
-    require_usable_type,
-    zero_bias,
-)
+from unseam.rewrites.lowering.blocks import require_one_scale, require_usable_type, zero_bias
 from unseam.rewrites.rewrite import Context, Exactness, Example, produced_by, require, rewrite
 from unseam.targets import Effect
 

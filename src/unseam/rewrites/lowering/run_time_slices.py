@@ -4,17 +4,11 @@ import numpy as np
 
 from unseam.ir import Array, Builder, DType, Op, Tensor
 from unseam.ir.shapes import with_dim
+from unseam.lowering.conversions import as_int32
+from unseam.lowering.coordinates import entries
+from unseam.lowering.movement import counting, spread, take, take_rows
 from unseam.rewrites.any_batch import DYNAMIC
-from unseam.rewrites.lowering.blocks import (
-    as_int32,
-    counting,
-    require_modest,
-    require_one_scale,
-    spread,
-    take,
-    take_rows,
-)
-from unseam.rewrites.lowering.coordinates import entries
+from unseam.rewrites.lowering.blocks import require_modest, require_one_scale
 from unseam.rewrites.rewrite import Context, Exactness, Example, constant_ints, require, rewrite
 
 

@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from unseam.ir import Array, Builder, DType, Op, Tensor
-from unseam.rewrites.lowering.blocks import counting, require_modest, spread, take
-from unseam.rewrites.lowering.coordinates import flat_index
+from unseam.lowering.coordinates import flat_index
+from unseam.lowering.movement import counting, spread, take
+from unseam.rewrites.lowering.blocks import require_modest
 from unseam.rewrites.rewrite import Context, Exactness, Example, constant_ints, require, rewrite
 
 EXTREMES = ("REDUCE_MAX", "REDUCE_MIN")

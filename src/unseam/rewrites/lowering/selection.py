@@ -6,13 +6,15 @@ import numpy as np
 
 from unseam.ir import Builder, DType, Op, Tensor
 from unseam.ir.shapes import padded_to_rank, with_new_dim
+from unseam.lowering.axes import around, position_in_view
+from unseam.lowering.conversions import as_float32, as_int32
+from unseam.lowering.movement import counting, spread
 from unseam.rewrites.any_batch import DYNAMIC
 from unseam.rewrites.lowering.any_size import any_size
-from unseam.rewrites.lowering.blocks import as_float32, as_int32, counting, spread
-from unseam.rewrites.rank.axes import around, position_in_view
 from unseam.rewrites.rewrite import Context, Exactness, Example, constant_ints, require, rewrite
 
 I32 = DType.INT32
+_LATER_TIE = "HAZ152"
 _LONG = 2**16  # stands for an open dimension
 
 
@@ -107,7 +109,7 @@ def arg_min_as_arg_max(op: Op, b: Builder, context: Context) -> Tensor:
     trial = Builder()
     shape = tuple(_LONG if size < 0 else size for size in x.signature or x.shape)
     trial.op("ARG_MAX", Tensor("", DType.FLOAT32, shape), axis, output_type=I32)
-    if _is_tied_wrongly(trial.ops[0], context):
+    if context.finds(trial.ops[0], _LATER_TIE):
         require(not x.signature or x.signature[axis[0]] >= 0, DYNAMIC)
         return _first_extreme(op, b, _comparable(b, x))
     return b.op("ARG_MAX", b.op("NEG", _comparable(b, x)), axis, **op.options)
@@ -137,7 +139,7 @@ def integer_arg_extreme(op: Op, b: Builder, context: Context) -> Tensor:
     x = op.inputs[0]
     require(x.size, "it is empty")
     if x.dtype.is_float or x.quantization:
-        require(_is_tied_wrongly(op, context), "it does not compare plain int32 or bool")
+        require(context.finds(op, _LATER_TIE), "it does not compare plain int32 or bool")
         return _first_extreme(op, b, _comparable(b, x))
     require(x.dtype in (I32, DType.BOOL), "it does not compare plain int32 or bool")
     return _first_extreme(op, b, as_int32(b, x))
@@ -150,10 +152,6 @@ def _comparable(b: Builder, x: Tensor) -> Tensor:
         return real
     steps = b.op("ADD", b.op("DIV", real, float(x.quantization.scale[0])), 0.5)
     return b.op("FLOOR", steps)
-
-
-def _is_tied_wrongly(op: Op, context: Context) -> bool:
-    return any(finding.code == "HAZ152" for finding in context.findings(op))
 
 
 def _first_extreme(op: Op, b: Builder, x: Tensor) -> Tensor:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from unseam.ir import Array, Builder, Op, Tensor, opset, same_quantization
+from unseam.ir.patterns import unshaped
 from unseam.ir.shapes import same_padding
 from unseam.rewrites.lowering.blocks import require_one_scale
 from unseam.rewrites.rewrite import (
@@ -27,16 +28,10 @@ def _blocks_and_edges(op: Op) -> tuple[list[int], Array]:
     return constant_ints(op.inputs[1], "block size"), np.reshape(edges, (-1, 2))
 
 
-def _before_reshapes(x: Tensor) -> Tensor:
-    while x.producer and x.producer.type in opset.RESHAPES:
-        x = x.producer.inputs[0]
-    return x
-
-
 def _dilated_layer(op: Op) -> tuple[Op, Op, list[int]]:
     """The ops that lead to a BATCH_TO_SPACE_ND, and which image axis each block belongs to."""
-    layer = produced_by(_before_reshapes(op.inputs[0]), *_CONVOLUTIONS)
-    first = produced_by(_before_reshapes(layer.inputs[0]), "SPACE_TO_BATCH_ND")
+    layer = produced_by(unshaped(op.inputs[0]), *_CONVOLUTIONS)
+    first = produced_by(unshaped(layer.inputs[0]), "SPACE_TO_BATCH_ND")
     blocks, options = _blocks_and_edges(op)[0], layer.options
     require(blocks == _blocks_and_edges(first)[0], "its blocks differ from those made before")
     steps = ("stride_h", "stride_w", "dilation_h_factor", "dilation_w_factor")

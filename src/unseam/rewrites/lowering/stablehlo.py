@@ -3,10 +3,7 @@
 import numpy as np
 
 from unseam.ir import Builder, DType, Graph, Op, Tensor
-from unseam.rewrites.lowering.blocks import (
-    interleaved,
-    padded_with,
-)
+from unseam.lowering.movement import interleaved, padded_with
 from unseam.rewrites.rewrite import (
     Context,
     Exactness,

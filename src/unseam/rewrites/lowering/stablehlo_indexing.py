@@ -5,11 +5,8 @@ import math
 import numpy as np
 
 from unseam.ir import Array, Builder, DType, Op, Tensor
-from unseam.rewrites.lowering.blocks import (
-    take,
-    take_rows,
-)
-from unseam.rewrites.lowering.coordinates import flat_index
+from unseam.lowering.coordinates import flat_index
+from unseam.lowering.movement import take, take_rows
 from unseam.rewrites.lowering.scatter import EXTREMES, combine_rows, last_writer
 from unseam.rewrites.lowering.stablehlo import combiner
 from unseam.rewrites.rewrite import (

@@ -6,7 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from unseam.ir import Builder, DType, Op, Tensor
-from unseam.rewrites.lowering.blocks import counting, require_modest, spread
+from unseam.lowering.movement import counting, spread
+from unseam.rewrites.lowering.blocks import require_modest
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
 
 # Integer division and powers differ in their corner cases, so these are for float32 alone.

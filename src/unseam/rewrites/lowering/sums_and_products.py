@@ -1,21 +1,14 @@
 """Elementwise functions for targets that have little more than ADD, MUL, RELU and LOGISTIC."""
 
-import math
-
 from unseam.ir import Builder, DType, Op, Quantization, Tensor
 from unseam.ir.ranges import value_range
 from unseam.ir.values import real_value
-from unseam.rewrites.flex.terms import Term
+from unseam.lowering.conversions import as_float32, stored_like
+from unseam.lowering.functions import gelu
+from unseam.lowering.terms import Term
 from unseam.rewrites.lowering.any_size import any_size
-from unseam.rewrites.lowering.blocks import as_float32, stored_like
 from unseam.rewrites.quantisation.floating import is_plain_bytes, step
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
-
-# GELU(x) = x * LOGISTIC(t * P(t²)), where t is x / 6 clipped to [-1, 1].
-_GELU_REACH = 6
-_GELU_FAR = 1000  # down to minus this, x times the least LOGISTIC is still within the error
-_GELU_EXACT = (23.64929, -17.878163, -1.7781534, 15.741788, 9.5742243)  # minimax, to 4e-6
-_GELU_TANH = tuple(math.sqrt(8 / math.pi) * c for c in (0.044715 * _GELU_REACH**3, _GELU_REACH))
 
 
 def _require_float(op: Op) -> None:
@@ -122,11 +115,8 @@ def gelu_as_logistic(op: Op, b: Builder, context: Context) -> Tensor:
     """
     require(op.output.dtype.bits != 16, "its 16-bit kernel rounds more coarsely")
     x = Term(b, as_float32(b, op.inputs[0]))
-    t = x.op("MUL", 1 / _GELU_REACH, fused_activation_function="RELU_N1_TO_1")
-    logit = (t * t).polynomial(_GELU_TANH if op.options["approximate"] else _GELU_EXACT) * t
-    if value_range(op.inputs[0])[0] < -_GELU_FAR:
-        x = x.op("RELU") - x.op("MUL", -1, fused_activation_function="RELU6")
-    return stored_like(b, (logit.op("LOGISTIC") * x).tensor, op.output)
+    y = gelu(x, op.options["approximate"], value_range(op.inputs[0])[0])
+    return stored_like(b, y.tensor, op.output)
 
 
 @rewrite(

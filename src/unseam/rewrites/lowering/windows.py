@@ -1,11 +1,10 @@
 """Reductions over a sliding window, as JAX and PyTorch's exporter write pools and running sums."""
 
-from functools import reduce
 from typing import NamedTuple
 
 from unseam.ir import Builder, DType, Op, Tensor
 from unseam.ir.ranges import value_range
-from unseam.rewrites.lowering.blocks import padded_with
+from unseam.lowering.movement import combined, padded_with, taps
 from unseam.rewrites.lowering.stablehlo import combiner
 from unseam.rewrites.rewrite import (
     Context,
@@ -96,9 +95,5 @@ def window_as_slices(op: Op, b: Builder, context: Context) -> Tensor:
     require(sum(axis.window - 1 for axis in axes) < _MOST_TAPS, "its window is too large")
     x = padded_with(b, x, [(axis.before, axis.after) for axis in axes], initial)
     for at, axis in enumerate(axes):
-        ranges, taps = [range(size) for size in x.shape], []
-        for start in range(0, axis.window * axis.dilation, axis.dilation):
-            ranges[at] = range(start, x.shape[at], axis.stride)[: op.output.shape[at]]
-            taps.append(b.strided(x, ranges))
-        x = reduce(lambda so_far, tap: b.op(builtin, so_far, tap), taps)
+        x = combined(b, builtin, taps(b, x, at, *axis[:3], op.output.shape[at]))
     return b.op(builtin, x, initial)

@@ -6,8 +6,8 @@ from unseam.compare.roles import index_count
 from unseam.ir import Builder, DType, Op, Tensor, opset
 from unseam.ir.index_ranges import index_range
 from unseam.ir.ranges import Interval, value_range, within
+from unseam.lowering.conversions import as_int32
 from unseam.rewrites.lowering.any_size import any_size
-from unseam.rewrites.lowering.blocks import as_int32
 from unseam.rewrites.rewrite import (
     MODEST_INPUT,
     Context,

@@ -2,8 +2,8 @@
 
 from unseam.ir import Builder, DType, Op, Tensor, opset
 from unseam.ir.shapes import data_operand
+from unseam.lowering.conversions import as_int32
 from unseam.rewrites.lowering.any_size import any_size
-from unseam.rewrites.lowering.blocks import as_int32
 from unseam.rewrites.rewrite import Context, Exactness, Example, require, rewrite
 
 _SMALL_INTEGERS = (DType.INT8, DType.UINT8, DType.INT16, DType.UINT16)

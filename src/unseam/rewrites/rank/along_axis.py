@@ -2,7 +2,7 @@ from collections.abc import Sequence
 
 from unseam.ir import Builder, Op, Tensor
 from unseam.ir.builder import Operand
-from unseam.rewrites.rank.axes import RANK, around, lifted, position_in_view
+from unseam.lowering.axes import RANK, around, lifted, position_in_view
 from unseam.rewrites.rewrite import Context, Exactness, Example, constant_ints, require, rewrite
 
 _LAST_AXIS = "L2_NORMALIZATION LOG_SOFTMAX SOFTMAX TOPK_V2"

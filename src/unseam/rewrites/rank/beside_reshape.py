@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 
 from unseam.ir import Builder, Op, Tensor
-from unseam.rewrites.rank.axes import RANK
+from unseam.lowering.axes import RANK
 from unseam.rewrites.rank.elementwise import rank4_elementwise
 from unseam.rewrites.rank.matmul import rank4_matmul
 from unseam.rewrites.rank.per_axis import rank4_per_axis

@@ -1,7 +1,7 @@
 from unseam.ir import Builder, Op, Shape, Tensor, opset
 from unseam.ir.shapes import padded_to_rank
-from unseam.rewrites.lowering.broadcast_to import tiled
-from unseam.rewrites.rank.axes import RANK, group_axes, is_unquantised, lifted, merged
+from unseam.lowering.axes import RANK, group_axes, is_unquantised, lifted, merged
+from unseam.lowering.movement import tiled
 from unseam.rewrites.rewrite import Context, Exactness, Example, require, rewrite
 
 

@@ -2,8 +2,8 @@ import math
 
 from unseam.ir import Builder, Op, Tensor
 from unseam.ir.shapes import padded_to_rank
-from unseam.rewrites.lowering.broadcast_to import tiled
-from unseam.rewrites.rank.axes import RANK, is_unquantised, lifted
+from unseam.lowering.axes import RANK, is_unquantised, lifted
+from unseam.lowering.movement import tiled
 from unseam.rewrites.rewrite import Context, Exactness, Example, require, rewrite
 
 

@@ -4,7 +4,7 @@ from typing import TypeAlias
 
 from unseam.ir import Builder, Op, Tensor
 from unseam.ir.shapes import strided_spans
-from unseam.rewrites.rank.axes import RANK, lifted
+from unseam.lowering.axes import RANK, lifted
 from unseam.rewrites.rewrite import Context, Exactness, Example, constant_ints, require, rewrite
 
 Step: TypeAlias = tuple[int, ...] | None

@@ -1,7 +1,7 @@
 import math
 
 from unseam.ir import Builder, Op, Tensor, opset
-from unseam.rewrites.rank.axes import RANK, group_axes, is_unquantised, lifted, merged
+from unseam.lowering.axes import RANK, group_axes, is_unquantised, lifted, merged
 from unseam.rewrites.rewrite import Context, Exactness, Example, constant_ints, require, rewrite
 
 

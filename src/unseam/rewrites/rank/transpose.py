@@ -2,7 +2,7 @@ import math
 from collections.abc import Sequence
 
 from unseam.ir import Builder, Op, Tensor
-from unseam.rewrites.rank.axes import RANK, lifted
+from unseam.lowering.axes import RANK, lifted
 from unseam.rewrites.rewrite import Context, Exactness, Example, constant_ints, require, rewrite
 
 

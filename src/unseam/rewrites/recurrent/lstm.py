@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from unseam.ir import DType, Tensor, same_quantization
 from unseam.ir.values import real_range
+from unseam.lowering.norms import centred, normalised
+from unseam.lowering.terms import Term
 from unseam.rewrites.recurrent.parts import Layer
 from unseam.rewrites.rewrite import need, require
 
@@ -91,9 +93,8 @@ class Lstm:
             x = b.op("ADD", x, b.op("MUL", self.cell, peephole))
         if self.norms:
             scale, bias = self.norms[gate]
-            centred = b.op("SUB", x, b.op("MEAN", x, [3], keep_dims=True))
-            variance = b.op("MEAN", b.op("SQUARE", centred), [3], keep_dims=True)
-            x = b.op("MUL", centred, b.op("RSQRT", b.op("ADD", variance, _NORM_EPSILON)))
+            y = centred(Term(b, x), [3])
+            x = normalised(y, y.op("SQUARE"), [3], _NORM_EPSILON).tensor
             x = self.layer.plus(b.op("MUL", x, scale), bias)
         return b.activate(x, self.activation if gate == _CANDIDATE else "LOGISTIC")
 

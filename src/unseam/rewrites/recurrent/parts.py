@@ -13,6 +13,7 @@ from unseam.ir import Array, Builder, DType, Op, Quantization, Shape, Tensor
 from unseam.ir.loops import MAX_TRIPS
 from unseam.ir.shapes import recurrent_batch, with_dim
 from unseam.ir.values import real_value, stored_source
+from unseam.lowering.terms import Term
 from unseam.rewrites.control.budget import require_few_ops, require_little_memory
 from unseam.rewrites.rewrite import need, require
 
@@ -91,9 +92,7 @@ class Layer:
 
     def clip(self, x: Tensor, limit: float) -> Tensor:
         """A limit of zero means none."""
-        if limit <= 0:
-            return x
-        return self.b.op("MAXIMUM", self.b.op("MINIMUM", x, float(limit)), -float(limit))
+        return x if limit <= 0 else Term(self.b, x).clipped(-limit, limit).tensor
 
     def rounded(self, x: Tensor, like: Tensor) -> Tensor:
         """`x` on the grid of `like`, if that is quantised."""

@@ -1,4 +1,5 @@
 from unseam.ir import Builder, Op, Tensor, opset
+from unseam.ir.patterns import unshaped
 from unseam.rewrites.rewrite import Context, Exactness, Example, require, rewrite
 
 
@@ -33,8 +34,7 @@ def reshape_by_signature(op: Op, b: Builder, context: Context) -> Tensor:
     shape = list(y.signature or ())
     require(x.is_dynamic and shape.count(-1) == 1, "it does not have exactly one open dimension")
     require(0 not in shape, "it is empty")
-    while x.producer and x.producer.type in opset.RESHAPES:
-        x = x.producer.inputs[0]
+    x = unshaped(x)
     is_plain = op.type == "RESHAPE" and (len(op.inputs) == 1 or op.inputs[1].is_constant)
     require(x is not op.inputs[0] or not is_plain, "its shape is stored already")
     if (x.signature, x.shape) == (y.signature, y.shape):

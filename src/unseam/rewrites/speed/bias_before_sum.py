@@ -1,11 +1,6 @@
 from unseam.ir import Builder, Op, Tensor
-from unseam.rewrites.fusion.affine import (
-    Affine,
-    as_affine,
-    channel_affine,
-    sole_reader,
-    variable_operand,
-)
+from unseam.ir.patterns import sole_reader
+from unseam.rewrites.fusion.affine import Affine, as_affine, channel_affine, variable_operand
 from unseam.rewrites.fusion.layers import LAYERS, bias_of, rebuilt, require_float
 from unseam.rewrites.fusion.regrouping import is_rounded, require_no_pole
 from unseam.rewrites.rewrite import (

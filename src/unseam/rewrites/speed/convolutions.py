@@ -1,12 +1,12 @@
 """What the rewrites that take a convolution apart have in common."""
 
 from collections.abc import Sequence
-from functools import reduce
 
 import numpy as np
 
 from unseam.ir import Array, Builder, DType, Op, Tensor
 from unseam.ir.ranges import ACTIVATION_RANGES
+from unseam.lowering.movement import combined
 from unseam.rewrites.fusion.layers import as_operand, same_pads, stored_weights, window
 from unseam.rewrites.rewrite import need, require
 
@@ -47,5 +47,5 @@ def padding_of(layer: Op) -> list[tuple[int, int]]:
 def summed(b: Builder, terms: Sequence[Tensor], activation: str) -> Tensor:
     if len(terms) == 1:
         return b.activate(terms[0], activation)
-    rest = reduce(lambda total, term: b.op("ADD", total, term), terms[:-1])
+    rest = combined(b, "ADD", terms[:-1])
     return b.op("ADD", rest, terms[-1], fused_activation_function=activation)

@@ -1,11 +1,10 @@
 import numpy as np
 
 from unseam.ir import Builder, DType, Op, Tensor
+from unseam.ir.floats import SINGLE
 from unseam.ir.ranges import value_range
 from unseam.ir.values import real_value
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
-
-_LARGEST = float(np.finfo(np.float32).max)
 
 
 @rewrite(
@@ -29,7 +28,7 @@ def power_by_logarithm(op: Op, b: Builder, context: Context) -> Tensor:
     exponent = need(real_value(op.inputs[1]), "the exponent is computed at run time")
     require(np.all(exponent != np.round(exponent)), "a whole exponent is defined for negative x")
     logarithm = b.op("LOG", x)
-    if value_range(x)[1] > _LARGEST and any(target.on_cpu for target in context.targets):
+    if value_range(x)[1] > SINGLE.largest and any(target.on_cpu for target in context.targets):
         # The difference is infinite where `x` is. Elsewhere it is no more than the logarithm.
-        logarithm = b.op("MAXIMUM", logarithm, b.op("SUB", x, _LARGEST))
+        logarithm = b.op("MAXIMUM", logarithm, b.op("SUB", x, SINGLE.largest))
     return b.op("EXP", b.op("MUL", logarithm, op.inputs[1]))

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 
 from unseam.ir import Builder, DType, Op, Shape, Tensor, opset
 from unseam.ir.shapes import padded_to_rank
+from unseam.lowering.movement import tiled
 from unseam.rewrites.fusion.regrouping import has_one_answer
-from unseam.rewrites.lowering.broadcast_to import tiled
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
 
 _PER_ELEMENT = (opset.ELEMENTWISE - {"PRELU"}) | {"SELECT"}

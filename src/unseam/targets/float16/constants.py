@@ -6,9 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from unseam.ir import Array, Op, Tensor, opset
+from unseam.ir.floats import HALF
+from unseam.ir.patterns import is_real, scalar
 from unseam.ir.values import real_value, stored_source
 from unseam.targets.float16 import masks
-from unseam.targets.float16.numbers import LARGEST, LEAST_NORMAL, is_real, scalar
 from unseam.targets.rule import Effect, Example, rule
 
 OP_TYPES = opset.PRODUCTS | opset.names("ADD DIV MUL PRELU SQUARED_DIFFERENCE SUB")
@@ -43,12 +44,12 @@ def _largest(value: Array) -> float:
 
 
 def _is_too_large(value: Array) -> bool:
-    return _largest(value) > LARGEST
+    return _largest(value) > HALF.largest
 
 
 def _is_too_small(value: Array, divides: bool) -> bool:
     largest = _largest(value)
-    if not (0 if divides else _NEVER_COUNTS) < largest < LEAST_NORMAL:
+    if not (0 if divides else _NEVER_COUNTS) < largest < HALF.least_normal:
         return False
     return abs(float(np.float16(largest)) / largest - 1) > _ROUNDING
 
@@ -94,7 +95,7 @@ def lost_constant(op: Op) -> Iterator[str]:
             elif _is_too_small(value, op.type == "DIV" and stored_source(op.inputs[1]) is not None):
                 yield "a factor is too small for float16"
         elif _is_too_large(value):
-            is_mask = op.type in masks.HOLDERS and np.abs(value).min() <= LARGEST
+            is_mask = op.type in masks.HOLDERS and np.abs(value).min() <= HALF.largest
             if not is_mask and not (
                 op.type in masks.HOLDERS and value.max() < 0 and _saturates(op)
             ):
@@ -119,6 +120,6 @@ def escaping_mask(op: Op) -> Iterator[str]:
     no harm if the app only ranks the results, as with masked logits. Multiplied by zero, it is NaN.
     """
     for value in _stored(op) if is_real(op.output) else ():
-        is_offset = op.type in ("ADD", "SUB") and np.abs(value).min() > LARGEST
+        is_offset = op.type in ("ADD", "SUB") and np.abs(value).min() > HALF.largest
         if _is_too_large(value) and not is_offset and not _saturates(op):
             yield "a filler past 65,504 is infinite in float16"

@@ -4,8 +4,9 @@ import math
 from collections.abc import Iterator
 
 from unseam.ir import Op, Tensor, opset
+from unseam.ir.floats import HALF
+from unseam.ir.patterns import is_real, made_by, unshaped
 from unseam.ir.ranges import value_range
-from unseam.targets.float16.numbers import LARGEST, is_real, made_by, unshaped
 from unseam.targets.rule import Effect, Example, rule
 
 _GROWING = opset.RESHAPES | opset.names("ADD BROADCAST_TO MEAN MUL SUB SUM TILE TRANSPOSE")
@@ -56,5 +57,5 @@ def unbounded_exponential(op: Op) -> Iterator[str]:
     """
     x = op.inputs[0]
     matters = is_real(x) and _is_undone(op.output) and not _is_shifted(x)
-    if matters and value_range(x)[1] > math.log(LARGEST):
+    if matters and value_range(x)[1] > math.log(HALF.largest):
         yield "it overflows float16 past 11"

@@ -7,17 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from unseam.ir import Op, Tensor, opset
+from unseam.ir.floats import HALF
+from unseam.ir.patterns import is_real, made_by, scalar
 from unseam.ir.ranges import value_range
 from unseam.ir.values import real_value, stored_source
 from unseam.targets.float16 import norms
-from unseam.targets.float16.numbers import (
-    LARGEST,
-    LEAST,
-    LEAST_NORMAL,
-    is_real,
-    made_by,
-    scalar,
-)
 from unseam.targets.rule import Effect, Example, rule
 
 OP_TYPES = opset.names("DIV LOG POW RSQRT SQRT")
@@ -40,9 +34,9 @@ def weak_guard(op: Op) -> Guard | None:
         return None
     operand = op.inputs[op.type == "DIV"]
     guard = guard_of(operand)
-    if guard is None or guard.in_float16 >= LEAST_NORMAL or _is_restored(op, operand):
+    if guard is None or guard.in_float16 >= HALF.least_normal or _is_restored(op, operand):
         return None
-    if power > 0 and guard.least**power < LEAST:
+    if power > 0 and guard.least**power < HALF.least:
         return None
     return None if norms.is_part_of_norm(op) else guard
 
@@ -71,7 +65,7 @@ def _added_guard(x: Tensor, reach: int) -> Guard | None:
     # Converters fold such a constant into the bias of a layer, such as a bank of mel filters.
     addends = {"ADD": op.inputs, "CONV_2D": op.inputs[2:], "FULLY_CONNECTED": op.inputs[2:]}
     for value in map(real_value, addends.get(op.type, ())):
-        if value is not None and value.size and 0 < value.min() == value.max() < LEAST_NORMAL:
+        if value is not None and value.size and 0 < value.min() == value.max() < HALF.least_normal:
             return Guard(x, float(value.min()), float(np.float16(value.min())), (op,))
     return None
 
@@ -82,7 +76,7 @@ def guarded_quotient(logarithm: Op) -> Op | None:
     if division is None or not is_real(division.output) or stored_source(division.inputs[1]):
         return None
     (low, high), (least, _) = map(value_range, division.inputs)
-    return division if low > 0 and least > 0 and LARGEST < high / least < math.inf else None
+    return division if low > 0 and least > 0 and HALF.largest < high / least < math.inf else None
 
 
 def _is_restored(op: Op, operand: Tensor) -> bool:

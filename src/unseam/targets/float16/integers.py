@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from unseam.ir import Op, Tensor, opset
+from unseam.ir.floats import HALF
+from unseam.ir.patterns import is_real
 from unseam.ir.ranges import value_range, within
 from unseam.ir.steps import is_plain
-from unseam.targets.float16.numbers import LARGEST_WHOLE, is_real
 from unseam.targets.rule import Effect, Example, rule
 
 _ROUNDINGS = opset.names("CEIL FLOOR FLOOR_DIV FLOOR_MOD ROUND")
@@ -17,7 +18,7 @@ def _is_plain_integer(x: Tensor) -> bool:
 
 
 def _is_exact(x: Tensor) -> bool:
-    return within(value_range(x), (-LARGEST_WHOLE, LARGEST_WHOLE))
+    return within(value_range(x), (-HALF.largest_whole, HALF.largest_whole))
 
 
 def _holds_large_integers(x: Tensor) -> bool:

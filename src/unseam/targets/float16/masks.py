@@ -8,8 +8,9 @@ from functools import reduce
 import numpy as np
 
 from unseam.ir import Array, Op, Tensor, opset
+from unseam.ir.floats import HALF
+from unseam.ir.patterns import beside_scalar, is_real, made_by, scalar
 from unseam.ir.values import real_value, stored_source
-from unseam.targets.float16.numbers import LARGEST, beside_scalar, is_real, made_by, scalar
 from unseam.targets.rule import Effect, Example, rule
 
 LEAST_MASK = 64000.0
@@ -69,7 +70,7 @@ def passes_only_if_held(op: Op) -> bool:
     """Whether it is the selection by which a cure passes a mask on only where that is finite."""
     test = made_by(op.inputs[0], "LESS") if op.type == "SELECT_V2" else None
     lesser = test and made_by(test.inputs[0], "MAXIMUM")
-    return lesser is not None and scalar(lesser.inputs[1]) == LARGEST
+    return lesser is not None and scalar(lesser.inputs[1]) == HALF.largest
 
 
 def destinations(tensor: Tensor) -> set[Op | None]:

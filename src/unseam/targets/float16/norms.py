@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from unseam.ir import Op, Tensor, opset
+from unseam.ir.patterns import beside_scalar, is_real, made_by, scalar, unshaped
 from unseam.ir.values import stored_source
-from unseam.targets.float16.numbers import beside_scalar, is_real, made_by, scalar, unshaped
 from unseam.targets.rule import Effect, Example, rule
 
 OP_TYPES = opset.names("POW RSQRT SQRT")

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from unseam.ir import Op
+from unseam.ir.patterns import beside_scalar, is_real, made_by
 from unseam.ir.values import stored_source
 from unseam.targets.float16 import masks
-from unseam.targets.float16.numbers import beside_scalar, is_real, made_by
 from unseam.targets.rule import Effect, Example, rule
 
 _PRODUCT = "BATCH_MATMUL({}, f32[1, 1, 8, 4])"

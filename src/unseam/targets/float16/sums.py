@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from unseam.ir import DType, Op, Tensor, opset
+from unseam.ir.floats import HALF
 from unseam.ir.ranges import value_range
 from unseam.ir.values import real_value
-from unseam.targets.float16.numbers import LARGEST
 from unseam.targets.rule import Effect, Example, rule
 
 _MOVES, _MOST_MOVES = opset.RESHAPES | {"TRANSPOSE"}, 4
@@ -36,7 +36,7 @@ def overflowing_sum(op: Op) -> Iterator[str]:
     is_capped = {reader.type for reader in op.output.consumers} == {"MINIMUM"}
     if x.dtype is DType.FLOAT32 and op.output.size and not is_capped:
         count = x.size // op.output.size
-        if count * _term_size(x) > LARGEST:
+        if count * _term_size(x) > HALF.largest:
             yield f"a sum of {count:,} terms can pass the 65,504 of float16"
 
 

@@ -12,9 +12,9 @@ from itertools import islice
 import numpy as np
 
 from unseam.ir import Array, DType, Op, Tensor, opset
+from unseam.ir.floats import HALF
 from unseam.ir.ranges import ACTIVATION_RANGES, value_range
 from unseam.ir.shapes import data_operand
-from unseam.targets.float16.numbers import LARGEST, LEAST_NORMAL
 from unseam.targets.gpu import merging, view
 from unseam.targets.gpu.kinds import BINARY, PADS, POOLS, RELUS, RESIZES, SELECTS, SUPPORTED, UNARY
 
@@ -179,9 +179,9 @@ def _operand(op: Op, x: Tensor, known: dict[Tensor, Array]) -> Array:
     beside = [known[each] for each in others if each in known]
     # The data can be as large as what it is added to, as a row's maximum is under a mask.
     offset = max((np.nan_to_num(np.abs(each)).max(initial=0) for each in beside), default=0)
-    repeated = _data(x, min(_LARGE + 1.01 * float(offset), LARGEST))
+    repeated = _data(x, min(_LARGE + 1.01 * float(offset), HALF.largest))
     if op.type in _DIVISIONS and x is op.inputs[1]:  # a zero would spoil the real channels too
-        least = max(value_range(x)[0], LEAST_NORMAL)
+        least = max(value_range(x)[0], HALF.least_normal)
         repeated = np.outer([least, _LARGE], np.sign(repeated[repeated != 0])).ravel()
     return np.concatenate([repeated, *[_held(x, known)] * (_channels(op.output) == 1)])
 

@@ -1,8 +1,7 @@
 """Which rule applies to which op, and with what limits."""
 
-import numpy as np
-
 from unseam.ir import DType
+from unseam.ir.floats import SINGLE
 from unseam.ir.opset import names
 from unseam.targets import common
 from unseam.targets.xnnpack import (
@@ -112,7 +111,7 @@ _OPTIONS = [
     ),
     options.least_option.on("DEPTH_TO_SPACE SPACE_TO_DEPTH", block_size=2),
     options.least_option.on("DEPTHWISE_CONV_2D", depth_multiplier=1),
-    options.least_option.on("LEAKY_RELU", alpha=float(np.finfo(np.float32).smallest_normal)),
+    options.least_option.on("LEAKY_RELU", alpha=SINGLE.least_normal),
     options.pool_window.on(POOLS),
     options.transposed_window.on("TRANSPOSE_CONV"),
     options.plain_slice.on("STRIDED_SLICE"),

@@ -3,15 +3,13 @@
 import math
 from collections.abc import Iterator
 
-import numpy as np
-
 from unseam.ir import DType, Op, Tensor
+from unseam.ir.floats import SINGLE
 from unseam.targets.rule import Effect, Example, rule
 from unseam.targets.xnnpack import kernels
 from unseam.targets.xnnpack.kernels import BYTES, data_tensors, is_hybrid, product_operands
 from unseam.targets.xnnpack.weights import unpacks_weights
 
-_SMALLEST_SCALE = float(np.finfo(np.float32).smallest_normal)
 _BLOCK_MULTIPLE = 32
 _LARGEST_MULTIPLIER = 256
 _LIMITS = {dtype: dtype.limits for dtype in BYTES | kernels.SIGNED_WEIGHTS}
@@ -75,7 +73,7 @@ def _unusable_scales(tensor: Tensor) -> Iterator[str]:
     if tensor.quantization and not tensor.quantization.scheme:
         scales = tensor.quantization.scale.tolist()
         for scale in min(scales), max(scales):
-            if not _SMALLEST_SCALE <= scale < math.inf:
+            if not SINGLE.least_normal <= scale < math.inf:
                 yield f"a scale of {scale:g}"
 
 

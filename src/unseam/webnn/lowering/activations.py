@@ -3,7 +3,8 @@
 import math
 
 from unseam.ir.ranges import ACTIVATION_RANGES
-from unseam.rewrites.flex.terms import Term
+from unseam.lowering import functions
+from unseam.lowering.terms import Term
 from unseam.webnn.lowering.data_types import is_float, limits
 from unseam.webnn.lowering.fusion import activated
 from unseam.webnn.lowering.held import Held
@@ -18,8 +19,6 @@ _BUILTINS = {
     "tanh": "TANH",
 }
 _FUSABLE = {ACTIVATION_RANGES[name]: name for name in ("RELU", "RELU6", "RELU_N1_TO_1")}
-# log(1 + e) = s * P(s²) for s = e / (2 + e), the series of 2 atanh(s). Here s is at most 1/3.
-_LOG1P = tuple(2 / n for n in (13, 11, 9, 7, 5, 3, 1))
 
 
 @formula(*_BUILTINS)
@@ -92,20 +91,15 @@ def hard_sigmoid(node: Node, x: Term) -> Term:
     return clamped(linear(node, x), 0, 1)
 
 
-@formula("softsign")
-def softsign(node: Node, x: Term) -> Term:
-    return x / (abs(x) + 1)
-
-
 @formula("softplus")
 def softplus(node: Node, x: Term) -> Term:
-    """max(x, 0) + log(1 + exp(-|x|)), by a series, as LOG would lose a small term beside the 1."""
-    # LOGISTIC keeps more digits than EXP, but with AVX2 only down to -77, so it gets half of x.
-    chance = (abs(x) * -0.5).op("LOGISTIC")
-    root = chance / (1 - chance)
-    tail = root * root
-    s = tail / (tail + 2)
-    return x.op("RELU") + s * (s * s).polynomial(_LOG1P)
+    def decay(size: Term) -> Term:
+        """LOGISTIC keeps more digits than EXP, but with AVX2 only down to -77, so it gets half."""
+        chance = (size * -0.5).op("LOGISTIC")
+        root = chance / (1 - chance)
+        return root * root
+
+    return functions.softplus(x, decay)
 
 
 @lowers("softmax")

@@ -1,13 +1,13 @@
 """Elementwise arithmetic."""
 
-import inspect
+from collections.abc import Callable
 
 import numpy as np
 
+from unseam.ir.floats import SINGLE
 from unseam.ir.ranges import value_range
-from unseam.rewrites.flex.erf import flex_erf
-from unseam.rewrites.flex.node import Node as FlexNode
-from unseam.rewrites.flex.terms import LARGEST, Term
+from unseam.lowering import functions
+from unseam.lowering.terms import Term
 from unseam.webnn.lowering import integers
 from unseam.webnn.lowering.data_types import is_float
 from unseam.webnn.lowering.fusion import added
@@ -25,6 +25,12 @@ _BUILTINS = {
     "roundEven": "ROUND",
     "sin": "SIN",
     "sub": "SUB",
+}
+_FUNCTIONS: dict[str, Callable[[Term], Term]] = {
+    "erf": functions.erf,
+    "reciprocal": lambda x: 1 / x,
+    "softsign": functions.softsign,
+    "tan": functions.tangent,
 }
 
 
@@ -78,7 +84,7 @@ def _real_power(x: Term, y: Term) -> Term:
     if never_whole or value_range(x.tensor)[0] >= 0:
         return x.op("POW", y)
     size = abs(x).op("POW", y)
-    odd = (y - (y * 0.5).op("FLOOR") * 2).op("EQUAL", 1)
+    odd = functions.parity(y).op("EQUAL", 1)
     not_a_number = x.op("SQRT")
     of_negative = (-size).where(odd, size).where(y.op("FLOOR").op("EQUAL", y), not_a_number)
     return of_negative.where(x.op("LESS", 0), size)
@@ -94,14 +100,9 @@ def sign(node: Node, x: Term) -> Term:
     return x.op("SIGN") if is_float(_type(node)) else x.clipped(-1, 1)
 
 
-@formula("reciprocal")
-def reciprocal(node: Node, x: Term) -> Term:
-    return 1 / x
-
-
-@formula("tan")
-def tangent(node: Node, x: Term) -> Term:
-    return x.op("SIN") / x.op("COS")
+@formula(*_FUNCTIONS)
+def function(node: Node, x: Term) -> Term:
+    return _FUNCTIONS[node.op](x)
 
 
 @formula("exp")
@@ -117,7 +118,7 @@ def log(node: Node, x: Term) -> Term:
 
 def logarithm(x: Term) -> Term:
     """Without AVX-512, XNNPACK's LOG of infinity or NaN is about 88, so they are added back."""
-    return x.op("LOG") + (x - x.op("MINIMUM", LARGEST))
+    return x.op("LOG") + (x - x.op("MINIMUM", SINGLE.largest))
 
 
 @formula("sqrt")
@@ -131,9 +132,3 @@ def square_root(node: Node, x: Term) -> Term:
     residual = x.op("MINIMUM", 2.0**126) - finite * finite
     is_zero = 1 - root.op("MINIMUM", 1).op("CEIL")
     return root + residual * 0.5 / (root + is_zero)
-
-
-@formula("erf")
-def error_function(node: Node, x: Term) -> Term:
-    polynomials = inspect.unwrap(flex_erf.function)  # without the rewrite's reading of a Flex op
-    return Term(x.builder, polynomials(FlexNode("Erf", [x.tensor], [], {}), x.builder))

@@ -6,8 +6,8 @@ import numpy as np
 
 from unseam.ir import DType, Quantization, Shape, Tensor
 from unseam.ir.shapes import padded_to_rank, with_dim
-from unseam.rewrites.flex.terms import Term
-from unseam.rewrites.lowering.blocks import spread
+from unseam.lowering.movement import spread
+from unseam.lowering.terms import Term
 from unseam.webnn.lowering import integers
 from unseam.webnn.lowering.data_types import STORED, WIDENED, is_float, limits
 from unseam.webnn.lowering.held import Held, plain
@@ -29,13 +29,13 @@ def cast(node: Node, scope: Scope) -> Held:
         return Held(scope.b.cast(tensor, DType.FLOAT32), order)
     x = Term(scope.b, scope.rounded(value).tensor)
     if is_float(wanted):
-        x = integers.cast(integers.to_float(x, source), stored)
+        x = integers.to_float(x, source).cast(stored)
     elif not is_float(source):
-        x = integers.wrapped(integers.cast(x, WIDENED[stored]), wanted)
+        x = integers.wrapped(x.cast(WIDENED[stored]), wanted)
     elif wanted == "uint64":
         x = integers.float_to_uint64(x)
     else:
-        x = integers.cast(x, stored)
+        x = x.cast(stored)
     return Held(x.tensor, order)
 
 
@@ -47,7 +47,7 @@ def quantize(node: Node, scope: Scope) -> Held:
     )
     steps = (x / scale).op("ROUND")
     if zero.tensor.dtype is DType.INT64:
-        steps = integers.cast(steps.clipped(-_BEYOND_32_BITS, _BEYOND_32_BITS), DType.INT64)
+        steps = steps.clipped(-_BEYOND_32_BITS, _BEYOND_32_BITS).cast(DType.INT64)
     levels = (steps + zero).clipped(*limits(data_type))
     return Held(scope.b.cast(levels.tensor, STORED[data_type]), order)
 
@@ -58,7 +58,7 @@ def dequantize(node: Node, scope: Scope) -> Held:
     scales, zeros = _parameters(node, scope)
     levels = Held(scope.b.cast(tensor, zeros.tensor.dtype), own)
     (x, scale, zero), order = scope.aligned([levels, scales, zeros])
-    real = (integers.cast(x - zero, DType.FLOAT32) * scale).tensor
+    real = ((x - zero).cast(DType.FLOAT32) * scale).tensor
     if tensor.is_constant and own == order and (quantization := _as_litert_has_it(node, own)):
         compact = tensor.copy()
         compact.quantization = quantization

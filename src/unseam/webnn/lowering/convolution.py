@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from unseam.ir import Builder, Shape, Tensor
-from unseam.rewrites.layout.orders import Order, permuted
-from unseam.rewrites.lowering.blocks import interleaved, padded_with
+from unseam.lowering.movement import interleaved, padded_with
+from unseam.lowering.orders import Order, permuted
 from unseam.webnn.lowering.fusion import added
 from unseam.webnn.lowering.held import CHANNELS_LAST, Held
 from unseam.webnn.lowering.scope import Scope, lowers

@@ -8,8 +8,8 @@ import numpy as np
 
 from unseam.ir import Array, Builder, DType, Op, Tensor, opset
 from unseam.ir.builder import Operand
+from unseam.lowering.axes import RANK
 from unseam.rewrites.rank.along_axis import rank4_along_axis
-from unseam.rewrites.rank.axes import RANK
 from unseam.rewrites.rank.elementwise import rank4_elementwise
 from unseam.rewrites.rank.matmul import rank4_matmul
 from unseam.rewrites.rank.per_axis import rank4_per_axis, slice_ranges

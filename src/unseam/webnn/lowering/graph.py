@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from unseam.errors import UnseamError
 from unseam.ir import Model, Signature, Tensor
-from unseam.rewrites.layout.orders import moves_data
+from unseam.lowering.orders import moves_data
 from unseam.webnn.lowering import (  # noqa: F401 (they declare the lowerings)
     activations,
     arithmetic,

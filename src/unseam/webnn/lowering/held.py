@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from unseam.ir import Shape, Tensor
-from unseam.rewrites.layout.orders import Order, inverse, moves_data, natural, permuted
+from unseam.lowering.orders import Order, inverse, moves_data, natural, permuted
 
 CHANNELS_LAST: dict[str, Order] = {"nchw": (0, 2, 3, 1), "nhwc": (0, 1, 2, 3)}
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from unseam.ir import Array, DType, Shape, Tensor
 from unseam.ir.shapes import with_dim
-from unseam.rewrites.flex.terms import Term
-from unseam.rewrites.lowering.blocks import counting, take, take_rows
-from unseam.rewrites.lowering.coordinates import flat_index
+from unseam.lowering.coordinates import flat_index
+from unseam.lowering.movement import counting, take, take_rows
+from unseam.lowering.terms import Term
 from unseam.webnn.lowering.held import Held, plain
 from unseam.webnn.lowering.scope import Scope, lowers
 from unseam.webnn.nodes import Node, Value
@@ -84,8 +84,8 @@ def _in_range(scope: Scope, indices: Value, sizes: int | Shape) -> Positions:
     x, size = scope.read(indices), np.array(sizes)
     if (known := x.value) is not None:
         return np.asarray(known.clip(-size, size - 1) % size, np.int32)
-    clamped = Term(scope.b, x).op("MINIMUM", size - 1).op("MAXIMUM", -size)
-    return Term(scope.b, scope.b.cast(clamped.tensor, DType.INT32)).op("FLOOR_MOD", size).tensor
+    clamped = Term(scope.b, x).clipped(-size, size - 1)
+    return clamped.cast(DType.INT32).op("FLOOR_MOD", size).tensor
 
 
 def _flat(positions: Positions) -> Positions:

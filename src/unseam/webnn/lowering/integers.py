@@ -1,16 +1,12 @@
 """Integer arithmetic for which LiteRT has no kernel. Terms are int32 or int64."""
 
 from unseam.ir import DType
-from unseam.rewrites.flex.terms import Term
+from unseam.lowering.terms import Term
 
 _SIGN_BIT = -(2**63)
 _EXPONENT_BITS = 6  # a larger power of anything but 0, 1 and -1 overflows every type
 _JUST_UNDER_ONE = 1 - 2**-21  # outweighs the rounding of a float32 quotient
 _QUOTIENT_STEPS = {"uint32": 2, "int64": 4, "uint64": 5}
-
-
-def cast(x: Term, dtype: DType) -> Term:
-    return Term(x.builder, x.builder.cast(x.tensor, dtype))
 
 
 def filled(like: Term, value: float) -> Term:
@@ -24,7 +20,7 @@ def wrapped(x: Term, data_type: str) -> Term:
         return x.op("FLOOR_MOD", 256)
     if data_type == "int8":
         return (x + 128).op("FLOOR_MOD", 256) - 128
-    return cast(x, DType.UINT32) if data_type == "uint32" else x
+    return x.cast(DType.UINT32) if data_type == "uint32" else x
 
 
 def ordered(x: Term, data_type: str) -> Term:
@@ -39,13 +35,13 @@ def magnitude(x: Term, data_type: str) -> Term:
 
 
 def to_float(x: Term, data_type: str) -> Term:
-    real = cast(x, DType.FLOAT32)
+    real = x.cast(DType.FLOAT32)
     return (real + 2.0**64).where(x.op("LESS", 0), real) if data_type == "uint64" else real
 
 
 def float_to_uint64(x: Term) -> Term:
-    upper = cast(x - 2.0**63, DType.INT64) + _SIGN_BIT
-    return upper.where(x.op("GREATER_EQUAL", 2.0**63), cast(x.op("MAXIMUM", 0), DType.INT64))
+    upper = (x - 2.0**63).cast(DType.INT64) + _SIGN_BIT
+    return upper.where(x.op("GREATER_EQUAL", 2.0**63), x.op("MAXIMUM", 0).cast(DType.INT64))
 
 
 def quotient(x: Term, y: Term, data_type: str) -> Term:
@@ -72,10 +68,10 @@ def _unsigned_quotient(x: Term, y: Term, data_type: str) -> Term:
     unsigned = "uint32" if data_type == "uint32" else "uint64"
     divisor, digits = to_float(y, unsigned), []
     for _ in range(_QUOTIENT_STEPS[data_type]):
-        digits.append(cast(to_float(x, unsigned) / divisor * _JUST_UNDER_ONE, DType.INT64))
+        digits.append((to_float(x, unsigned) / divisor * _JUST_UNDER_ONE).cast(DType.INT64))
         x -= digits[-1] * y
     last = ordered(x, unsigned).op("GREATER_EQUAL", ordered(y, unsigned))
-    return sum(digits, cast(last, DType.INT64))
+    return sum(digits, last.cast(DType.INT64))
 
 
 def power(base: Term, exponent: Term, data_type: str) -> Term:

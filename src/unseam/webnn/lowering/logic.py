@@ -3,7 +3,7 @@
 import math
 
 from unseam.ir import DType
-from unseam.rewrites.flex.terms import Term
+from unseam.lowering.terms import Term
 from unseam.webnn.lowering.data_types import is_float
 from unseam.webnn.lowering.held import Held
 from unseam.webnn.lowering.integers import ordered

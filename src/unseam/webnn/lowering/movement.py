@@ -3,8 +3,8 @@
 import numpy as np
 
 from unseam.ir.shapes import padded_to_rank
-from unseam.rewrites.layout.orders import across_reshape, permuted
-from unseam.rewrites.lowering.blocks import padded_with, spread, take
+from unseam.lowering.movement import padded_with, spread, take
+from unseam.lowering.orders import across_reshape, permuted
 from unseam.webnn.lowering.data_types import number
 from unseam.webnn.lowering.held import Held, common_order, plain
 from unseam.webnn.lowering.scope import Scope, lowers

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from unseam.ir import Array
-from unseam.rewrites.flex.terms import Term
-from unseam.rewrites.layout.orders import Order
+from unseam.lowering.norms import centred, normalised
+from unseam.lowering.orders import Order
+from unseam.lowering.terms import Term
 from unseam.webnn.lowering.fusion import rescaled
 from unseam.webnn.lowering.held import CHANNELS_LAST, Held
-from unseam.webnn.lowering.reductions import reduced
 from unseam.webnn.lowering.scope import Scope, lowers
 from unseam.webnn.nodes import Node, Value
 
@@ -58,10 +58,11 @@ def layer_normalisation(node: Node, scope: Scope) -> Held:
 
 def _standardised(node: Node, scope: Scope, axes: Sequence[int], scaled: Sequence[int]) -> Held:
     tensor, order = scope.as_held(node.inputs[0])
-    x, places = Term(scope.b, tensor), list(map(order.index, axes))
-    centred = x - reduced(x, "MEAN", places)
-    variance = reduced(centred * centred, "MEAN", places)
-    normal = centred * (variance + node.options["epsilon"]).op("RSQRT")
+    x, places = Term(scope.b, tensor), sorted(map(order.index, axes))
+    if not places:  # each element is a row, and MEAN takes no empty list of axes
+        x, places = x.reshaped(-1, 1), [1]
+    x = centred(x, places)
+    normal = normalised(x, x * x, places, node.options["epsilon"]).reshaped(*tensor.shape)
     if scale := node.options["scale"]:
         normal *= _along(scope, scale, scaled, order)
     return _shifted(node, scope, normal, scaled, order)

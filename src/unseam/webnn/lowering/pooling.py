@@ -7,9 +7,9 @@ import numpy as np
 
 from unseam.ir import Array, Builder, DType, Tensor
 from unseam.ir.ranges import value_range
-from unseam.rewrites.flex.terms import Term
-from unseam.rewrites.layout.orders import permuted
-from unseam.rewrites.lowering.blocks import padded_with
+from unseam.lowering.movement import combined, padded_with, taps
+from unseam.lowering.orders import permuted
+from unseam.lowering.terms import Term
 from unseam.webnn.lowering.convolution import convolved
 from unseam.webnn.lowering.held import CHANNELS_LAST, Held
 from unseam.webnn.lowering.integers import ordered
@@ -85,17 +85,6 @@ def _maximum(x: Term, both: Sequence[Sweep]) -> Term:
     if has_kernel:
         return _pooled(b, "MAX_POOL_2D", tensor, both, "VALID")
     for axis, sweep in enumerate(both, 1):
-        tensor = _maximum_along(b, tensor, axis, sweep)
+        met = taps(b, tensor, axis, sweep.window, sweep.stride, sweep.dilation, sweep.steps)
+        tensor = combined(b, "MAXIMUM", met)
     return Term(b, tensor)
-
-
-def _maximum_along(b: Builder, x: Tensor, axis: int, sweep: Sweep) -> Tensor:
-    """The greatest of one slice for each place in the window."""
-    ranges, slices = [range(size) for size in x.shape], []
-    for start in range(0, sweep.window * sweep.dilation, sweep.dilation):
-        ranges[axis] = range(start, start + sweep.steps * sweep.stride, sweep.stride)
-        slices.append(b.strided(x, ranges))
-    result = slices[0]
-    for other in slices[1:]:
-        result = b.op("MAXIMUM", result, other)
-    return result

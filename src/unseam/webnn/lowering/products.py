@@ -6,6 +6,7 @@ import numpy as np
 
 from unseam.ir import Builder, Tensor
 from unseam.ir.shapes import padded_to_rank
+from unseam.lowering.functions import times
 from unseam.webnn.lowering.fusion import added, is_stored
 from unseam.webnn.lowering.held import Held, plain
 from unseam.webnn.lowering.scope import Scope, lowers
@@ -54,11 +55,7 @@ def matmul(node: Node, scope: Scope) -> Held:
 def gemm(node: Node, scope: Scope) -> Held:
     b, options, (left, right) = scope.b, node.options, node.inputs
     x = scope.read(left, (1, 0) if options["a_transpose"] else (0, 1))
-    y = _times(b, _product(scope, x, right, options["b_transpose"]), options["alpha"])
+    y = times(b, _product(scope, x, right, options["b_transpose"]), options["alpha"])
     if options["c"]:
-        y = added(scope, y, _times(b, scope.read(options["c"]), options["beta"]))
+        y = added(scope, y, times(b, scope.read(options["c"]), options["beta"]))
     return plain(y)
-
-
-def _times(b: Builder, x: Tensor, factor: float) -> Tensor:
-    return x if factor == 1 else b.op("MUL", x, float(factor))

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from unseam.ir import Tensor
-from unseam.rewrites.flex.terms import Term
+from unseam.lowering.terms import Term
 from unseam.webnn.lowering.held import Held, plain
 from unseam.webnn.lowering.products import dense
 from unseam.webnn.lowering.scope import Scope, lowers

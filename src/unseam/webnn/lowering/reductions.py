@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 from unseam.ir import DType
-from unseam.rewrites.flex.terms import LARGEST, Term
+from unseam.ir.floats import SINGLE
+from unseam.lowering.terms import Term
 from unseam.webnn.lowering.activations import clamped
 from unseam.webnn.lowering.arithmetic import logarithm
 from unseam.webnn.lowering.held import Held
-from unseam.webnn.lowering.integers import cast, magnitude, ordered, wrapped
+from unseam.webnn.lowering.integers import magnitude, ordered, wrapped
 from unseam.webnn.lowering.scope import Scope, lowers
 from unseam.webnn.nodes import Node
 
@@ -19,7 +20,7 @@ _COMPOSED = ("reduceL1", "reduceL2", "reduceLogSum", "reduceLogSumExp", "reduceS
 def reduced(x: Term, op_type: str, axes: Sequence[int]) -> Term:
     """The reduced axes are kept, with size one."""
     axes = sorted(axis for axis in axes if x.tensor.shape[axis] > 1)
-    return Term(x.builder, x.builder.op(op_type, x.tensor, axes, keep_dims=True)) if axes else x
+    return x.reduced(op_type, axes) if axes else x
 
 
 @lowers(*_PLAIN, *_EXTREMES, *_COMPOSED)
@@ -52,7 +53,7 @@ def _log_sum_exp(x: Term, axes: list[int]) -> Term:
     largest = reduced(x, "REDUCE_MAX", axes)
     if largest is x:
         return x
-    shift = clamped(largest, -LARGEST, LARGEST)  # infinity less itself would be NaN
+    shift = clamped(largest, -SINGLE.largest, SINGLE.largest)  # infinity less itself would be NaN
     shifted = x - shift
     powers = shifted.op("EXP").op("MAXIMUM", shifted)  # as for `exp`, this keeps a NaN
     return logarithm(reduced(powers, "SUM", axes)) + shift
@@ -75,7 +76,7 @@ def position_of_extreme(node: Node, scope: Scope) -> Held:
     if tensor.dtype is DType.INT64:  # which the kernel lacks
         x = ordered(x, node.inputs[0].data_type)
         extreme = reduced(x, op_type.replace("ARG", "REDUCE"), [axis])
-        x, op_type = cast(x.op("EQUAL", extreme), DType.INT32), "ARG_MAX"
+        x, op_type = x.op("EQUAL", extreme).cast(DType.INT32), "ARG_MAX"
     found = b.op(op_type, x.tensor, axis, output_type=DType.INT32)
     if node.outputs[0].data_type == "int64":
         found = b.cast(found, DType.INT64)

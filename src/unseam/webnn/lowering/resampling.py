@@ -3,8 +3,8 @@
 import numpy as np
 
 from unseam.ir import DType
-from unseam.rewrites.layout.orders import permuted
-from unseam.rewrites.lowering.blocks import take
+from unseam.lowering.movement import take
+from unseam.lowering.orders import permuted
 from unseam.webnn.lowering.held import Held
 from unseam.webnn.lowering.scope import Scope, lowers
 from unseam.webnn.nodes import Node

@@ -8,8 +8,8 @@ import numpy as np
 
 from unseam.ir import DType, Tensor
 from unseam.ir.shapes import padded_to_rank
-from unseam.rewrites.flex.terms import Term
-from unseam.rewrites.layout.orders import Order, natural
+from unseam.lowering.orders import Order, natural
+from unseam.lowering.terms import Term
 from unseam.webnn.lowering.data_types import STORED
 from unseam.webnn.lowering.emitter import Emitter
 from unseam.webnn.lowering.held import Held, common_order, plain

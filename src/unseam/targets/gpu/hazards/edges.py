@@ -10,11 +10,11 @@ from itertools import islice
 import numpy as np
 
 from unseam.ir import Array, DType, Op, Tensor, opset
+from unseam.ir.patterns import made_by, scalar, unshaped
 from unseam.ir.ranges import type_range, value_range, within
 from unseam.ir.steps import is_plain, is_step
 from unseam.ir.values import real_value
 from unseam.targets.float16.masks import LEAST_MASK
-from unseam.targets.float16.numbers import made_by, scalar
 from unseam.targets.gpu import view
 from unseam.targets.rule import Effect, Example, rule
 
@@ -145,15 +145,13 @@ def angle_of_origin(op: Op) -> Iterator[str]:
 
 
 def _has_zeros_replaced(x: Tensor) -> bool:
-    select = _made_by(x)
-    test = _made_by(select.inputs[0]) if select and select.type in ("SELECT", "SELECT_V2") else None
+    select = unshaped(x).producer
+    test = (
+        unshaped(select.inputs[0]).producer
+        if select and select.type in ("SELECT", "SELECT_V2")
+        else None
+    )
     return test is not None and test.type == "EQUAL" and view.is_zero(test.inputs[1])
-
-
-def _made_by(x: Tensor) -> Op | None:
-    while x.producer and x.producer.type in opset.RESHAPES:
-        x = x.producer.inputs[0]
-    return x.producer
 
 
 @rule(

@@ -5,20 +5,20 @@ from collections.abc import Container, Iterator
 import numpy as np
 
 from unseam.ir import Op, opset
+from unseam.ir.floats import HALF
 from unseam.ir.ranges import value_range
 from unseam.ir.values import real_value, stored_source
 from unseam.targets.common import widens_float16
-from unseam.targets.float16.numbers import LARGEST, LEAST_NORMAL
 from unseam.targets.gpu import linking, merging, view
 from unseam.targets.rule import Effect, Example, rule
 
-LEAST_MERGED = 8 * LEAST_NORMAL
+LEAST_MERGED = 8 * HALF.least_normal
 """Of a layer's largest weight. Most of the others are several times smaller."""
 
 _MOST_WEIGHTS = 4096
 _SCALED = "FULLY_CONNECTED(MUL(f32[4, 6], {}), const(f32[4, 6], 90), None)"
 _SPLITS = ("SPLIT", "SPLIT_V", "UNPACK")
-_NEVER_THE_LARGEST = float(np.finfo(np.float16).min)
+_NEVER_THE_LARGEST = -HALF.largest
 _SUM = "y = ADD(f32[1, 4, 4, 8], f32[1, 4, 4, 8])\nreturn {}, SUM(y, [1, 2, 3], keep_dims=True)"
 _POOL = (
     "y = PAD(f32[1, 4, 4, 4], [[0, 0], [1, 1], [1, 1], [0, 0]])\n"
@@ -134,7 +134,7 @@ def merged_past_float16(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
         return
     own = largest_merged_weight([each for each in run if each.type in opset.PRODUCTS])
     merged = largest_merged_weight(run)
-    if own <= LARGEST < merged:
+    if own <= HALF.largest < merged:
         yield "merged into weights, which become infinite in float16"
     elif 0 < merged < LEAST_MERGED <= own:
         yield "merged into weights, which lose their digits in float16"
@@ -205,7 +205,7 @@ def infinite_padding(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
     1e-8 is 0. Use CONCATENATION with a constant.
     """
     filler, reader = real_value(op.inputs[2]), merging.sole_reader(op.output, delegated)
-    if filler is not None and not np.all(np.abs(filler) <= np.finfo(np.float16).max):
+    if filler is not None and not np.all(np.abs(filler) <= HALF.largest):
         taken_over = reader and merging.absorbs_padding(op, reader)
         if not taken_over:
             yield "the padding value is not finite in float16"

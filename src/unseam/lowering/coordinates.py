@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from functools import reduce
 
 import numpy as np
 
 from unseam.ir import Array, Builder, DType, Tensor, opset
-from unseam.rewrites.lowering.blocks import as_int32
+from unseam.lowering.conversions import as_int32
+from unseam.lowering.movement import combined
 
 _LOOK_BACK = 8  # ops; keeps the cost independent of the graph's size
 
@@ -50,7 +50,7 @@ def flat_index(b: Builder, index: Tensor, bounds: Sequence[int]) -> Tensor | Arr
         return offset.astype(np.int32)
     if offset.any():
         terms.append(b.constant(offset.reshape(1, 1, 1, count), DType.INT32))
-    return reduce(lambda total, term: b.op("ADD", total, term), terms)
+    return combined(b, "ADD", terms)
 
 
 def _weighted_rows(b: Builder, part: Tensor, count: int, strides: list[int]) -> Tensor:

@@ -1,31 +1,25 @@
-"""Roots and sums of squares, in forms that hold for any operands that float16 can hold.
+"""Roots, sums of squares and norms.
 
-In float16 a plain square overflows above 256, and loses its digits below 0.008.
+In float16 a plain square overflows above 256, and loses its digits below 0.008. `hypotenuse`,
+`windowed_root` and `standardised` hold for any operands that float16 can hold.
 """
 
 import math
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
+from unseam.ir.floats import HALF, SINGLE
 from unseam.ir.ranges import value_range
-from unseam.rewrites.flex.terms import Term
-from unseam.rewrites.lowering.precision import HALF_LEAST
-from unseam.rewrites.rewrite import require
+from unseam.lowering.terms import Term
 
 _HEADROOM = 128  # its square fits, and so does that square's share of a long mean
 _BAND_SCALES = (2.0**-9, 2.0**-1, 2.0**7)
 _BAND_TOP = 192  # above any element of a window that a band is chosen for
-_LARGEST_WINDOW = 2**13
-
-
-def reduced(x: Term, reduction: str, axes: Sequence[int]) -> Term:
-    return Term(x.builder, x.builder.op(reduction, x.tensor, list(axes), keep_dims=True))
+LARGEST_WINDOW = 2**13  # for `windowed_root`
 
 
 def is_positive(x: Term) -> bool:
     """Whether it is sure not to be zero, even where tiny numbers are taken for zero."""
-    return value_range(x.tensor)[0] >= float(np.finfo(np.float32).tiny)
+    return value_range(x.tensor)[0] >= SINGLE.least_normal
 
 
 def reciprocal_root(x: Term) -> Term:
@@ -35,7 +29,7 @@ def reciprocal_root(x: Term) -> Term:
 
 def hypotenuse(x: Term, y: Term | float) -> Term:
     other = abs(y) if isinstance(y, Term) else math.fabs(y)
-    scale = abs(x).op("MAXIMUM", other).op("MAXIMUM", HALF_LEAST)
+    scale = abs(x).op("MAXIMUM", other).op("MAXIMUM", HALF.least_normal)
     return ((x / scale).op("SQUARE") + (y / scale).op("SQUARE")).op("SQRT") * scale
 
 
@@ -45,7 +39,6 @@ def windowed_root(x: Term, average: Callable[[Term], Term], window: int) -> Term
     Windows overlap, so none can have a scale of its own. All are computed at three scales, which
     are powers of two, and each takes the first at which its result is not small.
     """
-    require(window <= _LARGEST_WINDOW, "its window is too large for float16")
     size, enough = abs(x), min(2.0**-10, 0.5 / window)
     result: Term | None = None
     for scale in reversed(_BAND_SCALES):
@@ -57,15 +50,23 @@ def windowed_root(x: Term, average: Callable[[Term], Term], window: int) -> Term
     return result
 
 
+def centred(x: Term, axes: Sequence[int]) -> Term:
+    return x - x.reduced("MEAN", axes)
+
+
+def normalised(x: Term, squares: Term, axes: Sequence[int], epsilon: float) -> Term:
+    """A norm as it is usually written. Engines fuse either SQUARE or MUL, so the caller squares."""
+    return x * (squares.reduced("MEAN", axes) + epsilon).op("RSQRT")
+
+
 def standardised(x: Term, axes: Sequence[int], epsilon: float, centre: bool) -> Term:
-    """`x * RSQRT(MEAN(x * x) + epsilon)`, after taking the mean away if `centre`."""
-    require(epsilon >= 0, "its epsilon is negative")
+    """`normalised`, after taking the mean away if `centre`. `epsilon` must not be negative."""
     guard = math.sqrt(epsilon)
     if centre:
         x, guard = x * 0.5, guard / 2  # or a difference could overflow
         for _ in range(2):  # the second takes away what rounding the mean left
-            x = x - reduced(x, "MEAN", axes)
-    least = max(guard / _HEADROOM, HALF_LEAST)
-    scale = (reduced(abs(x), "REDUCE_MAX", axes) * (1 / _HEADROOM)).op("MAXIMUM", least)
+            x = centred(x, axes)
+    least = max(guard / _HEADROOM, HALF.least_normal)
+    scale = (abs(x).reduced("REDUCE_MAX", axes) * (1 / _HEADROOM)).op("MAXIMUM", least)
     x, scaled_guard = x / scale, least / scale * (guard / least)
-    return x * (reduced(x.op("SQUARE"), "MEAN", axes) + scaled_guard.op("SQUARE")).op("RSQRT")
+    return x * (x.op("SQUARE").reduced("MEAN", axes) + scaled_guard.op("SQUARE")).op("RSQRT")

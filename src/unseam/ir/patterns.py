@@ -1,12 +1,10 @@
-"""The limits of float16, and reading an op's constants."""
+"""Looking at an op's constants and neighbours, for rules and rewrites that match patterns."""
 
-from unseam.ir import DType, Op, Tensor, opset
+from unseam.ir import opset
+from unseam.ir.dtypes import DType
+from unseam.ir.graph import Op
+from unseam.ir.tensor import Tensor
 from unseam.ir.values import real_value, stored_source
-
-LARGEST = 65504.0
-LEAST_NORMAL = 2.0**-14  # below it digits are lost, and hardware may take the number for zero
-LEAST = 2.0**-24
-LARGEST_WHOLE = 2048  # every whole number up to it is exact
 
 
 def is_real(tensor: Tensor) -> bool:
@@ -54,3 +52,9 @@ def readers(tensor: Tensor) -> list[Op]:
         for op in tensor.consumers
         for last in (readers(op.output) if op.type in opset.RESHAPES else [op])
     ]
+
+
+def sole_reader(tensor: Tensor) -> Op | None:
+    """The one op that needs `tensor`. If it stops reading it, the tensor is not computed."""
+    alone = len(tensor.consumers) == 1 and not is_output(tensor)
+    return next(iter(tensor.consumers)) if alone else None

@@ -6,12 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from unseam.ir import Array, Builder, Tensor
-
-LARGEST = float(np.finfo(np.float32).max)
-"""Stands in for infinity, which LiteRT's GPU accelerator gets wrong as a padding value."""
+from unseam.ir import Array, Builder, DType, Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +19,7 @@ class Term:
     def op(self, op_type: str, *others: Term | Array | float, **options: Any) -> Term:
         return self._apply(op_type, self, *others, **options)
 
-    def clipped(self, low: Term | float, high: Term | float) -> Term:
+    def clipped(self, low: Term | Array | float, high: Term | Array | float) -> Term:
         return self.op("MINIMUM", high).op("MAXIMUM", low)
 
     def where(self, condition: Term, otherwise: Term | float) -> Term:
@@ -38,8 +33,13 @@ class Term:
             total = total * self + coefficient
         return total
 
-    def expm1(self) -> Term:
-        return (self * 0.5).op("TANH") * (self.op("EXP") + 1)
+    def reduced(self, reduction: str, axes: Sequence[int]) -> Term:
+        """The axes are kept, with size one."""
+        b = self.builder
+        return Term(b, b.op(reduction, self.tensor, list(axes), keep_dims=True))
+
+    def cast(self, dtype: DType) -> Term:
+        return Term(self.builder, self.builder.cast(self.tensor, dtype))
 
     def reshaped(self, *shape: int) -> Term:
         return Term(self.builder, self.builder.reshape(self.tensor, shape))

@@ -1,0 +1,1 @@
+"""Formulas as builtin ops, for rewrites and for WebNN. None looks at a target, or declines."""
