@@ -4,7 +4,6 @@ The first has each model's gap to the lower bound, and its arena with and withou
 real TFLite Micro reports it. The second has the hard packing problems.
 """
 
-import tempfile
 import time
 from importlib.util import find_spec
 from pathlib import Path
@@ -75,12 +74,8 @@ def main(files: tuple[Path, ...], seconds: float) -> None:
     """FILES are models and tables; by default, those of the corpus."""
     paths = list(files) or sorted([*MODELS.glob("*.tflite"), *MODELS.parent.glob("memory/*.csv")])
     if models := [path for path in paths if path.suffix == ".tflite"]:
-        with tempfile.TemporaryDirectory() as folder:
-            child = ChildProcess(Path(folder), time_limit=120)
-            try:
-                _models(models, seconds, child if find_spec("tflite_micro") else None)
-            finally:
-                child.stop()
+        with ChildProcess(time_limit=120) as child:
+            _models(models, seconds, child if find_spec("tflite_micro") else None)
     if problems := [path for path in paths if path.suffix == ".csv"]:
         _problems(problems, seconds)
 

@@ -1,10 +1,8 @@
 """`python -m conformance.openvino`: whether OpenVINO gets right the ops that we give it."""
 
-import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from pathlib import Path
 from typing import Literal, NamedTuple
 
 import click
@@ -32,14 +30,10 @@ def trials(
     litert: LiteRT, op_types: Sequence[str], count: int, seed: int = 0, run_refused: bool = False
 ) -> Iterator[Trial]:
     judge = Judge(litert, None)
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        child = ChildProcess(Path(folder), _TIME_LIMIT)
-        try:
-            for op_type in op_types:
-                for case in islice(judge.runnable(op_type, seed * CASES_PER_SEED), count):
-                    yield _trial(case, litert, child, run_refused)
-        finally:
-            child.stop()
+    with ChildProcess(_TIME_LIMIT) as child:
+        for op_type in op_types:
+            for case in islice(judge.runnable(op_type, seed * CASES_PER_SEED), count):
+                yield _trial(case, litert, child, run_refused)
 
 
 def _trial(case: Case, litert: LiteRT, child: ChildProcess, run_refused: bool) -> Trial:

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from enum import StrEnum
@@ -77,9 +76,7 @@ class Runner:
 
     def __init__(self, jobs: int = 1, job: Callable[[Case, str], Result] = run_case) -> None:
         self._job, self._threads = job, ThreadPoolExecutor(jobs)
-        self._scratch = tempfile.TemporaryDirectory(prefix="unseam-", ignore_cleanup_errors=True)
-        folders = [Path(tempfile.mkdtemp(dir=self._scratch.name)) for _ in range(jobs)]
-        self._children = [ChildProcess(folder, TIME_LIMIT) for folder in folders]
+        self._children = [ChildProcess(TIME_LIMIT) for _ in range(jobs)]
         self._idle: SimpleQueue[ChildProcess] = SimpleQueue()
         for child in self._children:
             self._idle.put(child)
@@ -91,7 +88,6 @@ class Runner:
         self._threads.shutdown(cancel_futures=True)
         for child in self._children:
             child.stop()
-        self._scratch.cleanup()
 
     def run(self, cases: Sequence[Case], device: str) -> Iterator[tuple[str, Result]]:
         """Each case's id and result, in their order."""

@@ -11,22 +11,26 @@ from tests.graphs import saved
 from unseam import check
 from unseam.api import check as run
 from unseam.api import parallel
+from unseam.execute.process import ChildProcess
 
 
 @pytest.fixture
 def workers(monkeypatch):
     """Workers start at once. `asked` is set when one has been given an item."""
-    started, start, ask = [], parallel._start, parallel._ask
-    asked = threading.Event()
+    started, asked = [], threading.Event()
 
-    def watched_ask(worker, message):
-        if not callable(message):
-            asked.set()
-        return ask(worker, message)
+    class Watched(ChildProcess):
+        def start(self):
+            started.append(super().start())
+            return started[-1]
+
+        def call(self, job, message):
+            if not callable(message):
+                asked.set()
+            return super().call(job, message)
 
     monkeypatch.setattr(parallel, "PATIENCE", 0)
-    monkeypatch.setattr(parallel, "_start", lambda: started.append(start()) or started[-1])
-    monkeypatch.setattr(parallel, "_ask", watched_ask)
+    monkeypatch.setattr(parallel, "ChildProcess", Watched)
     yield asked
     assert started
     assert all(worker.returncode is not None for worker in started)
@@ -44,9 +48,10 @@ def test_results_keep_their_order(workers):
     assert any(isinstance(each, str) for each in results)
 
 
-def test_what_a_worker_dies_of_is_done_here(workers):
-    dying = partial(nullcontext, os._exit)
-    assert parallel.share_out([1, 2, 3], once(workers, str), dying, 2) == ["1", "2", "3"]
+@pytest.mark.parametrize("fault", [os._exit, len])
+def test_what_a_worker_fails_at_is_done_here(workers, fault):
+    failing = partial(nullcontext, fault)
+    assert parallel.share_out([1, 2, 3], once(workers, str), failing, 2) == ["1", "2", "3"]
 
 
 def test_an_interrupt_leaves_no_process(workers):
@@ -60,7 +65,7 @@ def test_an_interrupt_leaves_no_process(workers):
 def test_little_work_starts_no_worker(monkeypatch):
     started = []
     monkeypatch.setattr(parallel, "PATIENCE", 600)
-    monkeypatch.setattr(parallel, "_start", lambda: started.append(1))
+    monkeypatch.setattr(ChildProcess, "start", lambda _: started.append(1))
     assert parallel.share_out([1, 2], str, nullcontext, 8) == ["1", "2"]
     assert not started
 

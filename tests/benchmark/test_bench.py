@@ -231,12 +231,9 @@ def test_a_model_that_runs_nowhere_is_an_error(tmp_path):
 def test_the_process_that_times_is_pinned(tmp_path):
     path, core = saved(tmp_path, "ABS(f32[4])"), psutil.Process().cpu_affinity()[-1]
     launch = Launch(path, "xnnpack", 0, None, [[np.zeros(4, np.float32)]], 1, {})
-    child = ChildProcess(tmp_path, 120)
-    try:
+    with ChildProcess(120) as child:
         assert not child.call(jobs.steady_state, [launch], Pace(**QUICK), [core]).failure
         assert psutil.Process(child.call(os.getpid).value).cpu_affinity() == [core]
-    finally:
-        child.stop()
 
 
 @can_pin

@@ -22,7 +22,7 @@ sum(itertools.repeat(0))
 """
 _PARENTS = {
     "engine": "from unseam.execute.process import ChildProcess\n"
-    "ChildProcess(pathlib.Path(), 600).call(exec, sys.argv[1], {})",
+    "ChildProcess(600).call(exec, sys.argv[1], {})",
     "tool": "from unseam.execute.guard import run_tool\n"
     "run_tool([sys.executable, '-c', sys.argv[1]])",
 }
@@ -77,11 +77,19 @@ def test_a_stuck_child_ends_when_its_parent_is_killed(tmp_path, parent):
 
 
 @pytest.mark.parametrize(("subject", "said"), [((), "it"), (("LiteRT",), "LiteRT")])
-def test_a_crash_names_its_subject_and_leaves_no_process(tmp_path, subject, said):
+def test_a_crash_names_its_subject_and_leaves_no_process(subject, said):
     before = set(psutil.Process().children())
-    reply = ChildProcess(tmp_path, 120, *subject).call(os._exit, 3)
+    reply = ChildProcess(120, *subject).call(os._exit, 3)
     assert reply.failure == f"{said} crashed (exit status 3)"
     assert set(psutil.Process().children()) <= before
+
+
+def test_a_reply_has_what_that_call_printed_even_if_it_crashed():
+    dying = "import os; os.write(1, b'last'); os._exit(1)"
+    with ChildProcess(120) as child:
+        logs = [child.call(os.write, 2, text).log for text in (b"a long one", b"", b"short")]
+        logs += [child.call(exec, dying).log, child.call(os.write, 1, b"new").log]
+    assert logs == ["a long one", "", "short", "last", "new"]
 
 
 @posix_only

@@ -49,8 +49,8 @@ WITH_SCRATCH = {
 
 
 @pytest.fixture(scope="module")
-def micro(tmp_path_factory):
-    child = ChildProcess(tmp_path_factory.mktemp("micro"), time_limit=120)
+def micro():
+    child = ChildProcess(time_limit=120)
 
     def run(model):
         calls = [draw_inputs(model.graphs[0], seed) for seed in range(2)]

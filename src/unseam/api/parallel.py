@@ -4,17 +4,17 @@ The workers are plain child interpreters, so they rest on neither `fork` nor a m
 """
 
 import os
-import pickle
 import signal
 import subprocess
 import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from typing import IO, Any, Generic, TypeAlias, TypeVar
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any, Generic, TypeAlias, TypeVar
 
-from unseam.execute.guard import guarded
+from unseam.execute.child import until_exit
+from unseam.execute.process import ChildProcess
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -23,8 +23,10 @@ OpenWork: TypeAlias = Callable[[], AbstractContextManager[Callable[[Item], Resul
 PATIENCE = 0.5  # seconds; about what a worker takes to start
 _GRACE = 3.0  # seconds for a worker to clean up
 _POLL = 0.1  # seconds; on Windows, Ctrl-C does not end a longer wait
+_TIME_LIMIT = 86_400.0  # for an item; the engines that a worker starts have their own
 _MOST_USEFUL_JOBS = 8
-_BROKEN_PIPE = (EOFError, OSError, ValueError, pickle.UnpicklingError)
+
+_work: Callable[[Any], Any]  # in a worker
 
 
 def usable_cores() -> int:
@@ -61,7 +63,7 @@ class _Pool(Generic[Item, Result]):
         self.changed = threading.Event()
         self._items = items
         self._pending = deque(range(len(items)))
-        self._workers: list[subprocess.Popen[bytes]] = []
+        self._workers: dict[ChildProcess, subprocess.Popen[bytes]] = {}
         self._over = threading.Event()
         self._starting = threading.Lock()
 
@@ -83,63 +85,42 @@ class _Pool(Generic[Item, Result]):
         finally:
             with self._starting:
                 self._over.set()
-            for worker in self._workers:
-                worker.terminate()
-            for worker in self._workers:
+            for process in self._workers.values():
+                process.terminate()
+            for process in self._workers.values():
                 with suppress(subprocess.TimeoutExpired):
-                    worker.wait(_GRACE)
-                worker.kill()
+                    process.wait(_GRACE)
+                process.kill()
             for thread in filter(threading.Thread.is_alive, threads):
                 thread.join()
+            for worker in self._workers:
+                worker.stop()
 
     def _feed(self, open_work: "OpenWork[Item, Result]", number: int) -> None:
         self._over.wait(PATIENCE)
-        index = None
+        worker, index = ChildProcess(_TIME_LIMIT), None
         try:
-            with suppress(*_BROKEN_PIPE), ExitStack() as stack:
-                with self._starting:
-                    if self._over.is_set() or len(self._pending) <= number:
-                        return
-                    worker = stack.enter_context(_start())
-                    self._workers.append(worker)
-                    stack.enter_context(guarded(worker))
-                _ask(worker, open_work)  # it takes no item until it is ready
-                while (index := self.take()) is not None:
-                    self.results[index] = _ask(worker, self._items[index])
+            with self._starting:
+                if self._over.is_set() or len(self._pending) <= number:
+                    return
+                self._workers[worker] = worker.start()
+            reply = worker.call(_open, open_work)  # it takes no item until it is ready
+            while not reply.failure and (index := self.take()) is not None:
+                if not (reply := worker.call(_do, self._items[index])).failure:
+                    self.results[index] = reply.value
                     self.changed.set()
+        except OSError:
+            pass  # no more processes can be started
         finally:
             if index is not None:
                 self._pending.append(index)
 
 
-def _start() -> subprocess.Popen[bytes]:
-    return subprocess.Popen(
-        [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,  # whatever fails there is done again here, and shows then
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(path for path in sys.path if path)},
-    )
+def _open(open_work: "OpenWork[Any, Any]") -> None:
+    global _work
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # it has a child and files of its own
+    _work = until_exit.enter_context(open_work())
 
 
-def _send(message: object, pipe: IO[bytes]) -> None:
-    pickle.dump(message, pipe, pickle.HIGHEST_PROTOCOL)
-    pipe.flush()
-
-
-def _ask(worker: subprocess.Popen[bytes], message: object) -> Any:
-    assert worker.stdin and worker.stdout
-    _send(message, worker.stdin)
-    return pickle.load(worker.stdout)
-
-
-def serve() -> None:
-    """A worker's whole life. It ends with its parent, whose end closes the pipe."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent stops it
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    replies = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # a stray print must not reach the pipe
-    with pickle.load(sys.stdin.buffer)() as work, suppress(EOFError):
-        _send(None, replies)
-        while True:
-            _send(work(pickle.load(sys.stdin.buffer)), replies)
+def _do(item: object) -> object:
+    return _work(item)

@@ -1,9 +1,7 @@
 """The child processes in which everything is timed."""
 
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from unseam.benchmark import jobs
@@ -25,12 +23,8 @@ class Rig:
 
     def call(self, job: Callable[..., Any], *arguments: Any, seconds: float = _TIME_LIMIT) -> Reply:
         """In a process of its own, which has ended by the time that this returns."""
-        with tempfile.TemporaryDirectory(prefix="unseam-", ignore_cleanup_errors=True) as folder:
-            child = ChildProcess(Path(folder), seconds)
-            try:
-                return child.call(job, *arguments)
-            finally:
-                child.stop()
+        with ChildProcess(seconds) as child:
+            return child.call(job, *arguments)
 
     def race(
         self, track: str, labels: list[str], launches: list[Launch]

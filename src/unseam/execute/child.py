@@ -4,8 +4,10 @@ import os
 import pickle
 import signal
 import sys
+from contextlib import ExitStack
 
-from unseam.execute import jobs
+until_exit = ExitStack()
+"""What jobs leave open. It is closed unless the child is killed."""
 
 
 def serve() -> None:
@@ -13,20 +15,15 @@ def serve() -> None:
     # Native code prints to stdout too, so answers get a descriptor of their own.
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
-    while True:
-        try:
+    with until_exit:
+        while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
             job, arguments = pickle.load(sys.stdin.buffer)
-        except EOFError:
-            os._exit(0)  # skips native destructors, which can hang
-        answer: tuple[object, str | None]
-        try:
-            answer = (getattr(jobs, job) if isinstance(job, str) else job)(*arguments), None
-        except Exception as error:
-            answer = None, str(error) or type(error).__name__
-        sys.stderr.flush()
-        pickle.dump(answer, answers, pickle.HIGHEST_PROTOCOL)
-        answers.flush()
-
-
-if __name__ == "__main__":
-    serve()
+            answer: tuple[object, str | None]
+            try:
+                answer = job(*arguments), None
+            except Exception as error:
+                answer = None, str(error) or type(error).__name__
+            sys.stderr.flush()
+            pickle.dump(answer, answers, pickle.HIGHEST_PROTOCOL)
+            answers.flush()
+    os._exit(0)  # skips native destructors, which can hang

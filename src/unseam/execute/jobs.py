@@ -8,7 +8,6 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from unseam.compare.inputs import Sample
 from unseam.execute.gpu_log import COMPILED_MARK
@@ -20,6 +19,8 @@ _VISITS = 8
 
 
 def _interpreter(path: str, xnnpack: bool) -> Any:
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
     resolver = OpResolverType.AUTO if xnnpack else OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
     return Interpreter(path, num_threads=1, experimental_op_resolver_type=resolver)
 

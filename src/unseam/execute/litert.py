@@ -10,7 +10,7 @@ from typing import Self
 
 from unseam.compare.inputs import Sample, zeros
 from unseam.errors import UnseamError
-from unseam.execute import gpu_log, tensorflow
+from unseam.execute import gpu_log, jobs, tensorflow
 from unseam.execute.process import ChildProcess
 from unseam.execute.protocol import ON_GPU, Call, Engine, Entry, Observation, Run
 from unseam.ir import Buffer, Graph, Model, Shape
@@ -26,10 +26,9 @@ class LiteRT:
 
     def __init__(self, time_limit: float = DEFAULT_TIME_LIMIT) -> None:
         self._scratch = tempfile.TemporaryDirectory(prefix="unseam-", ignore_cleanup_errors=True)
-        self._child = ChildProcess(Path(self._scratch.name), time_limit, "LiteRT")
+        self._child = ChildProcess(time_limit, "LiteRT")
         # A child of its own: importing some versions of TensorFlow gives LiteRT a Flex delegate.
-        own_folder = Path(tempfile.mkdtemp(dir=self._scratch.name))
-        self._tensorflow = ChildProcess(own_folder, time_limit, "TensorFlow")
+        self._tensorflow = ChildProcess(time_limit, "TensorFlow")
         self._file_numbers = itertools.count()
         self._adapter: str | None = None
 
@@ -58,9 +57,9 @@ class LiteRT:
         call = call_for(model, graph, samples)
         with self.as_file(model) as path:
             if engine not in ON_GPU:
-                reply = self._child.call("run_cpu", path, engine == "xnnpack", call)
+                reply = self._child.call(jobs.run_cpu, path, engine == "xnnpack", call)
                 return Run(reply.value or [], reply.failure)
-            reply = self._child.call("run_gpu", path, call, engine == "gpu")
+            reply = self._child.call(jobs.run_gpu, path, call, engine == "gpu")
         self._adapter = self._adapter or gpu_log.adapter(reply.log)
         observation = gpu_log.observe(reply.log, reply.failure)
         if reply.failure and observation.outcome != "fails":
@@ -106,7 +105,7 @@ class LiteRT:
             return Run(failure=tensorflow.NOT_INSTALLED)
         with self.as_file(model) as path:
             number = model.graphs.index(graph)
-            reply = self._tensorflow.call("run_with_tensorflow", path, number, samples)
+            reply = self._tensorflow.call(jobs.run_with_tensorflow, path, number, samples)
         return Run(reply.value or [], reply.failure)
 
     def observe(self, model: Model, engine: Engine) -> Observation:
@@ -116,7 +115,7 @@ class LiteRT:
             assert observation
             return observation
         with self.as_file(model) as path:
-            reply = self._child.call("observe_xnnpack", path)
+            reply = self._child.call(jobs.observe_xnnpack, path)
         if reply.failure:
             return Observation("fails", reply.failure)
         partitions, left = reply.value
@@ -134,9 +133,11 @@ class LiteRT:
                 calls = [
                     call_for(m, m.graphs[0], [s]) for m, s in zip(models, samples, strict=True)
                 ]
-                reply = self._child.call("time_gpu", paths, calls, seconds)
+                reply = self._child.call(jobs.time_gpu, paths, calls, seconds)
             else:
-                reply = self._child.call("time_cpu", paths, engine == "xnnpack", samples, seconds)
+                reply = self._child.call(
+                    jobs.time_cpu, paths, engine == "xnnpack", samples, seconds
+                )
         return None if reply.failure else list(reply.value)
 
     def least_cpu_seconds(
@@ -145,7 +146,7 @@ class LiteRT:
         """Each model's call in its quickest spell, with a warm cache, on one CPU thread."""
         with ExitStack() as stack:
             paths = [stack.enter_context(self.as_file(model)) for model in models]
-            reply = self._child.call("least_cpu_seconds", paths, samples, seconds_each)
+            reply = self._child.call(jobs.least_cpu_seconds, paths, samples, seconds_each)
         return None if reply.failure else list(reply.value)
 
     @cached_property

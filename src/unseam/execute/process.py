@@ -5,11 +5,11 @@ import pickle
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from unseam.execute.guard import guarded
 
@@ -21,21 +21,24 @@ class Reply(NamedTuple):
 
 
 class ChildProcess:
-    """A job is a module-level function, or the name of one in `unseam.execute.jobs`.
+    """A job is a module-level function. `name` is what a failure says has crashed or hung.
 
-    The child starts at the first call. `subject` is what a failure says has crashed or hung.
+    The child starts at the first call, and again at the first after it has ended.
     """
 
-    def __init__(self, folder: Path, time_limit: float, subject: str = "it") -> None:
-        self._subject = subject
-        self._guard = ExitStack()
-        self._log_path = folder / "log.txt"
-        self._log_read = 0
-        self._time_limit = time_limit
+    def __init__(self, time_limit: float, name: str = "it") -> None:
+        self._time_limit, self._name = time_limit, name
+        self._resources = ExitStack()
         self._process: subprocess.Popen[bytes] | None = None
 
-    def call(self, job: str | Callable[..., Any], *arguments: Any) -> Reply:
-        process = self._process or self._start()
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def call(self, job: Callable[..., Any], *arguments: Any) -> Reply:
+        process = self._process or self.start()
         assert process.stdin and process.stdout
         expired = threading.Event()
 
@@ -51,47 +54,45 @@ class ChildProcess:
             process.stdin.flush()
             value, failure = pickle.load(process.stdout)
         except (EOFError, OSError, pickle.UnpicklingError):
-            status = process.wait()
+            crash = f"{self._name} crashed ({why_ended(process.wait())})"
+            late = f"{self._name} gave no answer in {self._time_limit:g} s"
+            reply = Reply(None, late if expired.is_set() else crash, self._take_log())
             self.stop()
-            late = f"{self._subject} gave no answer in {self._time_limit:g} s"
-            value, failure = (
-                None,
-                late if expired.is_set() else f"{self._subject} crashed ({why_ended(status)})",
-            )
+            return reply
         except BaseException:
             self.stop()
             raise
         finally:
             timer.cancel()
-        return Reply(value, failure, self._new_log())
+        return Reply(value, failure, self._take_log())
+
+    def start(self) -> subprocess.Popen[bytes]:
+        # The child must import what we import, however we were installed or started.
+        paths = os.pathsep.join(path for path in sys.path if path)
+        self._log = self._resources.enter_context(tempfile.TemporaryFile(buffering=0))  # noqa: SIM115
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-c", "from unseam.execute.child import serve; serve()"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            env=os.environ | {"PYTHONPATH": paths},
+        )
+        self._resources.enter_context(guarded(self._process))
+        return self._process
 
     def stop(self) -> None:
         process, self._process = self._process, None
         if process:
             process.kill()
-            self._guard.close()
+            self._resources.close()
             with suppress(OSError), process:  # closes the pipes, and waits
                 pass
 
-    def _start(self) -> subprocess.Popen[bytes]:
-        # The child must import what we import, however we were installed or started.
-        paths = os.pathsep.join(path for path in sys.path if path)
-        with self._log_path.open("ab") as log:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "unseam.execute.child"],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                env=os.environ | {"PYTHONPATH": paths},
-            )
-        self._guard.enter_context(guarded(self._process))
-        return self._process
-
-    def _new_log(self) -> str:
-        with self._log_path.open("rb") as log:
-            log.seek(self._log_read)
-            text = log.read()
-        self._log_read += len(text)
+    def _take_log(self) -> str:
+        """The child shares our position in the file, so it then writes from the start again."""
+        self._log.seek(0)
+        text = self._log.read()
+        self._log.truncate(self._log.seek(0))
         return text.decode(errors="replace").replace("\r\n", "\n")
 
 

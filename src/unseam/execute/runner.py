@@ -1,10 +1,8 @@
 """One way to run a model on any back end, always in a child process."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import cast
 
 from unseam.compare.noise import ACCELERATOR, CPU, FLOAT16, Precision
@@ -122,9 +120,5 @@ def open_runner(name: str, litert: LiteRT) -> Iterator[Runner]:
 
     backend = get_backend(name)
     found = probe(backend)
-    with tempfile.TemporaryDirectory(prefix="unseam-", ignore_cleanup_errors=True) as folder:
-        child = ChildProcess(Path(folder), DEFAULT_TIME_LIMIT)
-        try:
-            yield Runner(name, str(found), TARGETS.get(backend.target or ""), litert, child)
-        finally:
-            child.stop()
+    with ChildProcess(DEFAULT_TIME_LIMIT) as child:
+        yield Runner(name, str(found), TARGETS.get(backend.target or ""), litert, child)

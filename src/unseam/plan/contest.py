@@ -1,8 +1,6 @@
 """Trying routes for real, in a child process: first whether each is right, then how fast."""
 
-import tempfile
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Self
 
 from unseam.compare.judge import Evaluate, Judge, Verdict
@@ -26,8 +24,7 @@ class Contest:
 
     def __init__(self, original: Part, settings: Settings) -> None:
         self._original, self._settings = original, settings
-        self._scratch = tempfile.TemporaryDirectory(prefix="unseam-", ignore_cleanup_errors=True)
-        self._child = ChildProcess(Path(self._scratch.name), _TIME_LIMIT)
+        self._child = ChildProcess(_TIME_LIMIT)
         self._numbers: dict[Route, int] = {}
 
     def __enter__(self) -> Self:
@@ -35,7 +32,6 @@ class Contest:
 
     def __exit__(self, *_: object) -> None:
         self._child.stop()
-        self._scratch.cleanup()
 
     def set_reference(self, route: Route, probes: list[Probe], cpu: Evaluate) -> str | None:
         """Begin a job, on those inputs that the reference can run. Says why if there are none."""

@@ -5,12 +5,10 @@ each is timed on each back end, and their sum is calibrated to the longest stret
 """
 
 import statistics
-import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
-from pathlib import Path
 from typing import NamedTuple
 
 from unseam.compare.inputs import draw_inputs
@@ -76,24 +74,20 @@ def measure(
     every = [Timings(b.name, set(ties.ops) - set(refusals(model, graph, b))) for b in backends]
     guess = {op: guess[op] or 1 for op in ties.ops}
     blocks = list(_blocks(ties, every, guess))
-    with tempfile.TemporaryDirectory(prefix="unseam-", ignore_cleanup_errors=True) as folder:
-        child = ChildProcess(Path(folder), _TIME_LIMIT)
-        try:
-            clock = _Clock(model, ties, settings, child)
+    with ChildProcess(_TIME_LIMIT) as child:
+        clock = _Clock(model, ties, settings, child)
+        for timings in every:
+            clock.time_seams(timings)
+            runs = groupby(blocks, timings.allowed.issuperset)
+            stretches = [[op for block in run for op in block] for can, run in runs if can]
+            if longest := max(stretches, key=lambda ops: _sum(guess, ops), default=None):
+                timings.longest = clock.time(timings, longest)
+        for block in sorted(blocks, key=lambda ops: -_sum(guess, ops)):
+            if time.monotonic() > deadline:
+                break
             for timings in every:
-                clock.time_seams(timings)
-                runs = groupby(blocks, timings.allowed.issuperset)
-                stretches = [[op for block in run for op in block] for can, run in runs if can]
-                if longest := max(stretches, key=lambda ops: _sum(guess, ops), default=None):
-                    timings.longest = clock.time(timings, longest)
-            for block in sorted(blocks, key=lambda ops: -_sum(guess, ops)):
-                if time.monotonic() > deadline:
-                    break
-                for timings in every:
-                    if timings.allowed.issuperset(block) and (timed := clock.time(timings, block)):
-                        timings.blocks.append(timed)
-        finally:
-            child.stop()
+                if timings.allowed.issuperset(block) and (timed := clock.time(timings, block)):
+                    timings.blocks.append(timed)
     return [calibrated(each, guess) for each in every if each.longest or each.blocks]
 
 

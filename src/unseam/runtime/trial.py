@@ -1,9 +1,6 @@
 """Preparing a partition in a child process first, where a crash or a hang costs nothing."""
 
-import tempfile
 from contextlib import closing, suppress
-from functools import cached_property
-from pathlib import Path
 
 from unseam.compare.inputs import draw_inputs
 from unseam.execute.cache import Cache
@@ -19,8 +16,7 @@ class Trials:
     """A pass is remembered for the same part, engine and device. A failure is tried again."""
 
     def __init__(self, cache: Cache, seconds: float = DEFAULT_SECONDS) -> None:
-        self._cache, self._seconds = cache, seconds
-        self._scratch: tempfile.TemporaryDirectory[str] | None = None
+        self._cache, self._child = cache, ChildProcess(seconds)
 
     def failure(
         self, name: str, device: Device, part: Part, settings: Settings, artefact: bytes | None
@@ -34,18 +30,9 @@ class Trials:
         self._cache.put(key, b"passed")
         return None
 
-    @cached_property
-    def _child(self) -> ChildProcess:
-        self._scratch = tempfile.TemporaryDirectory(prefix="unseam-", ignore_cleanup_errors=True)
-        return ChildProcess(Path(self._scratch.name), self._seconds)
-
     def close(self) -> None:
         """Ends the child. A later trial starts another."""
-        if self._scratch:
-            self._child.stop()
-            self._scratch.cleanup()
-            self._scratch = None
-            del self._child
+        self._child.stop()
 
 
 def trial_key(

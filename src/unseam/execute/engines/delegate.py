@@ -1,6 +1,5 @@
 """Any delegate library that LiteRT's `load_delegate` takes."""
 
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -45,12 +44,8 @@ class DelegateLibrary(Backend):
 
     def refusals(self, model: Model) -> Mapping[int, str]:
         """Only the delegate knows, so it is given the model, in a child process."""
-        with tempfile.TemporaryDirectory(prefix="unseam-", ignore_cleanup_errors=True) as folder:
-            child = ChildProcess(Path(folder), _TIME_LIMIT)
-            try:
-                reply = child.call(self._ops_left, Part.of(model))
-            finally:
-                child.stop()
+        with ChildProcess(_TIME_LIMIT) as child:
+            reply = child.call(self._ops_left, Part.of(model))
         if reply.failure:
             return dict.fromkeys(range(model.graphs[0].op_count), reply.failure)
         return dict.fromkeys(reply.value, "the delegate does not take it")

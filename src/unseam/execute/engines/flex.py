@@ -4,7 +4,6 @@ import ctypes
 import importlib
 import os
 import re
-import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import cache
@@ -97,10 +96,8 @@ class _Stepped(Executable):
 
     def __init__(self, part: Part) -> None:
         with ExitStack() as stack:
-            folder = tempfile.TemporaryDirectory(prefix="unseam-", ignore_cleanup_errors=True)
-            self._child = ChildProcess(Path(stack.enter_context(folder)), DEFAULT_TIME_LIMIT)
             self._path: Path | None = stack.enter_context(part.as_file()).resolve()
-            stack.callback(self._child.stop)
+            self._child = stack.enter_context(ChildProcess(DEFAULT_TIME_LIMIT))
             if failure := self._child.call(_build, self._path).failure:
                 raise BackendError(f"TensorFlow cannot prepare it: {failure}")
             self._resources = stack.pop_all()

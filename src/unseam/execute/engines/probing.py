@@ -1,7 +1,5 @@
 """Whether a back end works here, asked so that a bad driver cannot take the process down."""
 
-import tempfile
-from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from unseam.errors import UnseamError
@@ -40,12 +38,8 @@ def _ask(backend: Backend) -> Device | str:
 
 
 def _ask_child(backend: Backend) -> Device | str:
-    with tempfile.TemporaryDirectory(prefix="unseam-", ignore_cleanup_errors=True) as folder:
-        child = ChildProcess(Path(folder), TIME_LIMIT)
-        try:
-            reply = child.call(_probe, backend.name if _is_registered(backend) else backend)
-        finally:
-            child.stop()
+    with ChildProcess(TIME_LIMIT) as child:
+        reply = child.call(_probe, backend.name if _is_registered(backend) else backend)
     return reply.failure or reply.value
 
 
