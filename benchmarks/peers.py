@@ -1,17 +1,17 @@
 """Stock LiteRT and OpenVINO as their own users call them, and timing calls side by side."""
 
 import os
-import statistics
-import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from unseam.execute import Sample
+from unseam.execute.timer import Pace, interleave
 
 Call = Callable[[], object]
 
-_BLOCK_SECONDS = 0.01
-_LEAST_ROUNDS = 15
+_LEAST_CALLS = 15
 
 
 def stock_call(model: Path | bytes, sample: Sample, threads: int) -> Call:
@@ -49,15 +49,7 @@ def openvino_call(path: Path, sample: Sample, threads: int) -> Call:
     return lambda: request.infer(sample, share_inputs=True)
 
 
-def paired_seconds(calls: Sequence[Call], seconds: float) -> list[list[float]]:
-    """For each call, its median in each round. In blocks, since idle threads spin for a while."""
-    rounds: list[list[float]] = [[] for _ in calls]
-    deadline = time.perf_counter() + seconds
-    while len(rounds[0]) < _LEAST_ROUNDS or time.perf_counter() < deadline:
-        for call, medians in zip(calls, rounds, strict=True):
-            times, end = list[float](), time.perf_counter() + _BLOCK_SECONDS
-            while (start := time.perf_counter()) < end or len(times) < 2:
-                call()
-                times.append(time.perf_counter() - start)
-            medians.append(statistics.median(times[1:]))
-    return rounds
+def paired_seconds(calls: Sequence[Call], seconds: float, threads: int = 1) -> list[list[float]]:
+    """For each call, its median in each round."""
+    timings = interleave(calls, Pace.at_least(_LEAST_CALLS, seconds / len(calls)), threads)
+    return [[float(np.median(block)) / 1e3 for block in each.blocks] for each in timings]

@@ -71,7 +71,7 @@ def measure(path: Path, model: Model, bundle: Path, threads: int, seconds: float
             calls.append(openvino_call(path, sample, threads))
         except Exception as error:
             print(f"OpenVINO cannot run {path.name}: {str(error)[-80:]!r}", file=sys.stderr)
-        ours, *peers = paired_seconds(calls, seconds)
+        ours, *peers = paired_seconds(calls, seconds, threads)
     ratios = [statistics.median(b / a for a, b in zip(ours, peer, strict=True)) for peer in peers]
     candidates = result.plans[0].candidates
     choice = next(each.description for each in candidates if each.chosen)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import islice
 from typing import Literal, NamedTuple
 
@@ -10,8 +11,9 @@ import click
 from conformance.cases import GENERATORS, Case
 from conformance.harness import CASES_PER_SEED
 from conformance.judge import SAMPLE_COUNT, Judge, difference
-from unseam.execute import LiteRT, Sample
+from unseam.execute import LiteRT, jobs
 from unseam.execute.engines import get_backend
+from unseam.execute.engines.loaded import OnBackend
 from unseam.execute.interface import Part, Settings
 from unseam.execute.process import ChildProcess
 from unseam.ir import opset
@@ -42,7 +44,8 @@ def _trial(case: Case, litert: LiteRT, child: ChildProcess, run_refused: bool) -
     if refusal and not run_refused:
         return Trial(case, refusal, "not run")
     samples = case.samples(model, SAMPLE_COUNT)
-    reply = child.call(_run, Part.of(model), samples)
+    load = partial(OnBackend, "openvino", Part.of(model), Settings(options={"unchecked": "true"}))
+    reply = child.call(jobs.run, load, samples)
     if reply.failure:
         return Trial(case, refusal, "fails", reply.failure)
     for pair in zip(litert.run(model, samples, "builtin").outputs, reply.value, strict=True):
@@ -52,12 +55,6 @@ def _trial(case: Case, litert: LiteRT, child: ChildProcess, run_refused: bool) -
             if detail := difference(tensor, expected, actual):
                 return Trial(case, refusal, "wrong", detail)
     return Trial(case, refusal, "right")
-
-
-def _run(part: Part, samples: list[Sample]) -> list[Sample]:
-    executable = get_backend("openvino").prepare(part, Settings(options={"unchecked": "true"}))
-    outputs = [None] * len(part.model.graphs[0].outputs)
-    return [[array.copy() for array in executable.invoke(each, outputs)] for each in samples]
 
 
 @click.command()
@@ -83,6 +80,4 @@ def main(count: int, seed: int, ops: str, refused: bool, show: int) -> None:
 
 
 if __name__ == "__main__":
-    from conformance import openvino  # the child cannot find a function of `__main__`
-
-    openvino.main()
+    main()

@@ -17,12 +17,12 @@ from tests.execute.conftest import tiny_delegate  # noqa: F401 - a fixture
 from tests.graphs import saved
 from unseam.api.bench import not_whole
 from unseam.benchmark import jobs, machine
-from unseam.benchmark.race import Pace
 from unseam.benchmark.runners import Launch
 from unseam.benchmark.subject import Feed, read_subject
 from unseam.benchmark.trace import Timeline
 from unseam.cli import main
 from unseam.execute.process import ChildProcess
+from unseam.execute.timer import Pace
 from unseam.ir import Signature
 from unseam.ir.text import parse
 from unseam.report.bench_text import bench_text

@@ -1,11 +1,9 @@
-"""Verdicts and the race, on made-up times. Nothing here reads a real clock."""
+"""Verdicts, on made-up times. Nothing here reads a real clock."""
 
 import numpy as np
 import pytest
 
-from unseam import UnseamError
 from unseam.benchmark.intervals import compare, latency, paired_ratio
-from unseam.benchmark.race import Pace, race
 
 TRIALS = 150
 
@@ -71,68 +69,3 @@ def test_percentiles_are_calls_that_happened():
     assert (found.calls, found.min_ms, found.max_ms) == (5000, 1, 5000)
     assert (found.p50_ms, found.p90_ms, found.p99_ms) == (2500, 4500, 4950)
     assert len(found.samples_ms) == 1000
-
-
-class Clock:
-    """Only the entrants move it."""
-
-    def __init__(self):
-        self.ns, self.order = 0, []
-
-    def race(self, pace, *speeds):
-        def entrant(number):
-            def call():
-                self.ns += int(speeds[number](self) * 1e6)
-                self.order.append(number)
-
-            return call
-
-        return race(list(map(entrant, range(len(speeds)))), pace, clock=lambda: self.ns)
-
-
-def test_a_machine_that_slows_down_favours_neither():
-    def slowing(clock):
-        return 1 + clock.ns / 1e9
-
-    first, second = Clock().race(Pace(), slowing, slowing)
-    assert compare(("a", first.blocks), ("b", second.blocks)).verdict == "same"
-    assert second.blocks[-1][0] > 2 * second.blocks[0][0]
-
-
-def test_a_call_that_finds_the_caches_cold_is_not_timed():
-    def cold_after_the_other(clock):
-        return 9 if clock.order and clock.order[-1] else 1
-
-    first, _ = Clock().race(Pace(), cold_after_the_other, lambda _: 1)
-    assert latency(first.blocks).max_ms == 1
-
-
-@pytest.mark.parametrize(
-    ("pace", "calls"),
-    [
-        (Pace(runs=7, min_seconds=0), 7),
-        (Pace(runs=1000, min_seconds=0), 1000),
-        (Pace(runs=7, min_seconds=2), 400),
-        (Pace(runs=10**6, max_seconds=1), 200),
-    ],
-)
-def test_it_makes_at_least_the_runs_for_at_least_the_time_but_stops_at_the_limit(pace, calls):
-    (timings,) = Clock().race(pace, lambda _: 5)
-    assert timings.calls == latency(timings.blocks).calls == calls
-
-
-def test_a_slow_rival_or_a_stalled_warm_up_does_not_starve_the_other():
-    clock = Clock()
-    pace = Pace(warmup_seconds=0)
-    quick, slow = clock.race(pace, lambda c: 0.1 if c.order else 500, lambda _: 150)
-    assert slow.calls == 50
-    assert len(quick.blocks) >= 40
-    assert quick.calls > 5000
-
-
-@pytest.mark.parametrize(
-    "wrong", [{"runs": 0}, {"runs": 1.5}, {"min_seconds": float("nan")}, {"delay": -2}]
-)
-def test_a_pace_that_makes_no_sense(wrong):
-    with pytest.raises(UnseamError, match=next(iter(wrong))):
-        Pace(**wrong)

@@ -11,7 +11,7 @@ from unseam.compare.inputs import draw_inputs
 from unseam.errors import UnseamError
 from unseam.execute.cache import Cache
 from unseam.execute.engines import get_backend, probe
-from unseam.execute.interface import Device, Part, Settings
+from unseam.execute.interface import Device, Part, Settings, own_buffer
 from unseam.ir.text import parse
 from unseam.partition import Outcome, mirror
 from unseam.plan.eligibility import refusals
@@ -20,7 +20,6 @@ from unseam.plan.placing import cheapest, preferring, random_placement
 from unseam.plan.processors import estimated, measured
 from unseam.plan.solver import Limits, Piece, Processor, cut, validate_split
 from unseam.profiles import get_profile
-from unseam.runtime.buffers import own_buffer
 from unseam.targets import TARGETS
 from unseam.tflite import read_model
 

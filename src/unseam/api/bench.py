@@ -8,7 +8,6 @@ from unseam.benchmark import machine, measure
 from unseam.benchmark.breakdown import time_parts
 from unseam.benchmark.entrants import MOST_ENTRANTS, Choices, choose_entrants
 from unseam.benchmark.measure import Record
-from unseam.benchmark.race import Pace
 from unseam.benchmark.result import BenchResult, Sweep
 from unseam.benchmark.rig import Rig
 from unseam.benchmark.runners import BUNDLE
@@ -17,6 +16,7 @@ from unseam.benchmark.sweep import USUAL_CAPS, sweep_caps
 from unseam.errors import UnseamError
 from unseam.execute.cache import Cache
 from unseam.execute.engines import get_backend, host
+from unseam.execute.timer import Pace
 from unseam.plan.settings import checked_settings, named_backends
 from unseam.runtime.ports import Inputs
 

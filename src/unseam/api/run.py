@@ -1,4 +1,3 @@
-import time
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +16,7 @@ from unseam.arguments.sources import (
 from unseam.compare.inputs import draw_inputs
 from unseam.compare.samples import load_samples
 from unseam.errors import UnseamError
+from unseam.execute.timer import once
 from unseam.ir import Array
 from unseam.runtime.events import Event, PartitionInfo
 from unseam.runtime.ports import Inputs
@@ -58,9 +58,9 @@ def run(
     with load(source, **loading) as session:
         outputs, times, used = [], [], set[int]()
         for sample in _samples(session, inputs, signature):
-            start = time.perf_counter()
-            outputs.append(session.run(sample, signature))
-            times.append((time.perf_counter() - start) * 1e3)
+            arrays, ms = once(session.run, sample, signature)
+            outputs.append(arrays)
+            times.append(ms)
             used.update(session.partitions_for(sample, signature))
         partitions = [each for each in session.partitions if each.index in used]
         events = session.events

@@ -1,12 +1,10 @@
 """What the child processes of `bench` are asked to do."""
 
 import itertools
-import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from unseam.benchmark import machine
-from unseam.benchmark.race import Pace, Timings, race
 from unseam.benchmark.result import ColdStart
 from unseam.benchmark.runners import (
     BUNDLE,
@@ -17,12 +15,11 @@ from unseam.benchmark.runners import (
     open_runner,
 )
 from unseam.execute.interface import Part
+from unseam.execute.timer import Pace, Timings, interleave, once
 from unseam.runtime.events import PartitionInfo
 from unseam.runtime.session import Session
 
 _CALLS_FOR_MEMORY = 2
-_SETTLE_SECONDS = 0.001
-_SETTLE_SECONDS_WITH_THREADS = 0.01
 
 
 class Seen(NamedTuple):
@@ -39,14 +36,12 @@ def cold_start(launch: Launch, cores: list[int] | None) -> tuple[ColdStart, Seen
     import_runtime(launch)
     part, idle = _part(launch), machine.resident_bytes()
     runner = open_runner(launch, part)
-    start = time.perf_counter()
-    runner.call(launch.samples[0])
-    first_ms = (time.perf_counter() - start) * 1e3
+    first_ms = once(runner.call, launch.samples[0])[1]
     for _ in range(_CALLS_FOR_MEMORY):
         runner.call(launch.samples[0])
     peak = max(machine.peak_resident_bytes(), idle)
-    load_ms, compile_ms = runner.load_seconds * 1e3, runner.compile_seconds * 1e3
-    return ColdStart(load_ms, compile_ms, first_ms, peak, idle), _seen(launch, runner)
+    cold = ColdStart(runner.load_ms, runner.compile_ms, first_ms, peak, idle)
+    return cold, _seen(launch, runner)
 
 
 def steady_state(
@@ -54,9 +49,8 @@ def steady_state(
 ) -> list[tuple[Timings, Seen]]:
     machine.pin(cores)
     runners = [open_runner(launch, _part(launch)) for launch in launches]
-    has_threads = any(launch.threads > 1 for launch in launches)
-    settle = _SETTLE_SECONDS_WITH_THREADS if has_threads else _SETTLE_SECONDS
-    timings = race(list(map(_fed, launches, runners)), pace, settle)
+    threads = max(launch.threads for launch in launches)
+    timings = interleave(list(map(_fed, launches, runners)), pace, threads)
     return list(zip(timings, map(_seen, launches, runners), strict=True))
 
 

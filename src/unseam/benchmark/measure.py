@@ -7,7 +7,6 @@ from unseam.benchmark import intervals, jobs, machine
 from unseam.benchmark.breakdown import Parts
 from unseam.benchmark.entrants import Entrant
 from unseam.benchmark.jobs import Seen
-from unseam.benchmark.race import Timings
 from unseam.benchmark.result import ColdStart, Comparison, Measurement, PartitionTime
 from unseam.benchmark.rig import Rig
 from unseam.benchmark.runners import BUNDLE
@@ -22,6 +21,7 @@ from unseam.errors import UnseamError
 from unseam.execute.engines import get_backend, probe
 from unseam.execute.engines.compiled_model import _cause
 from unseam.execute.interface import BackendError
+from unseam.execute.timer import Timings
 from unseam.runtime.ports import Interface
 
 _CALLS_FOR_P99 = 100

@@ -11,9 +11,9 @@ from contextlib import closing
 from typing import NamedTuple
 
 from unseam.benchmark import machine
-from unseam.benchmark.race import typical_ms
 from unseam.benchmark.runners import Launch, StockInterpreter, open_runner
 from unseam.execute.interface import Part
+from unseam.execute.timer import repeat
 from unseam.ir import Array, Graph, Model, Op
 from unseam.plan.solver import Piece, cut
 from unseam.plan.solver.ties import Ties
@@ -94,7 +94,8 @@ def _each_op(
             results = alone.invoke([values[tensor] for tensor in each.inputs], ())
             values |= {t: value.copy() for t, value in zip(each.outputs, results, strict=True)}
             del results  # they are views of the interpreter's memory
-            ms = typical_ms(alone.compute_again, _SECONDS_FOR_AN_OP)
+            alone.compute_again()  # with the caches as they will be
+            ms = repeat(alone.compute_again, 3, _SECONDS_FOR_AN_OP).median_ms
         for tensor in each.inputs:
             if last_reader[tensor] is each:
                 del values[tensor]

@@ -6,11 +6,11 @@ from typing import Any
 
 from unseam.benchmark import jobs
 from unseam.benchmark.jobs import Seen
-from unseam.benchmark.race import Pace, Timings
 from unseam.benchmark.runners import Launch
 from unseam.benchmark.trace import Timeline
 from unseam.errors import UnseamError
 from unseam.execute.process import ChildProcess, Reply
+from unseam.execute.timer import Pace, Timings
 
 _TIME_LIMIT = 600.0  # for each configuration, beyond the time that it was asked to run for
 

@@ -1,19 +1,18 @@
 """Loading a model or a bundle so that it can be called. This runs in a child process."""
 
-import sys
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from unseam.execute import Sample, gpu_log
+from unseam.execute import Sample, stock
 from unseam.execute.engines import get_backend
 from unseam.execute.engines.delegate import DelegateLibrary
 from unseam.execute.engines.interpreter import InterpreterExecutable
 from unseam.execute.interface import Part, Settings
-from unseam.execute.litert import call_for
+from unseam.execute.litert import entry_and_outputs
+from unseam.execute.timer import once
 from unseam.runtime.bundle import read_bundle
 from unseam.runtime.session import Session
 from unseam.runtime.station import Conditions
@@ -38,20 +37,18 @@ class Launch:
 
 class Runner(NamedTuple):
     call: Callable[[Sample], object]  # writes the inputs, runs, and copies the outputs out
-    load_seconds: float
-    compile_seconds: float
+    load_ms: float
+    compile_ms: float
     engine: object
 
 
 class StockInterpreter(InterpreterExecutable):
     """Knows how long the file took to open. XNNPACK is applied later, at the allocation."""
 
-    open_seconds = 0.0
+    open_ms = 0.0
 
     def _open(self) -> None:
-        start = time.perf_counter()
-        super()._open()
-        self.open_seconds += time.perf_counter() - start
+        self.open_ms += once(super()._open)[1]
 
     def compute_again(self) -> None:
         """The first graph on the last call's inputs, with no copy in or out."""
@@ -70,64 +67,43 @@ def open_runner(launch: Launch, part: Part) -> Runner:
 
 
 def _open_bundle(launch: Launch) -> Runner:
-    start = time.perf_counter()
-    program = read_bundle(launch.source)
-    loaded = time.perf_counter()
-    settings = Settings(launch.threads, launch.options)
-    session = Session(program, Conditions(settings, named=launch.named))
-    ready, signature = time.perf_counter(), launch.signature
-    return Runner(lambda x: session.run(x, signature), loaded - start, ready - loaded, session)
+    program, load_ms = once(read_bundle, launch.source)
+    conditions = Conditions(Settings(launch.threads, launch.options), named=launch.named)
+    session, compile_ms = once(Session, program, conditions)
+    signature = launch.signature
+    return Runner(lambda x: session.run(x, signature), load_ms, compile_ms, session)
 
 
 def _open_interpreter(launch: Launch, part: Part) -> Runner:
     backend = get_backend(launch.engine)
     if isinstance(backend, DelegateLibrary):
-        load = _seconds_to_open(part)
-        start = time.perf_counter()
-        delegates = [backend._create(launch.options)]
-        executable = StockInterpreter(part, launch.threads, launch.use_xnnpack, delegates.copy)
-        prepare = time.perf_counter() - start
+        load_ms = _ms_to_open(part)
+        delegate, create_ms = once(backend._create, launch.options)
+        executable, ms = once(
+            StockInterpreter, part, launch.threads, launch.use_xnnpack, [delegate].copy
+        )
+        compile_ms = create_ms + ms
     else:
-        start = time.perf_counter()
-        executable = StockInterpreter(part, launch.threads, launch.engine == "xnnpack")
-        load = executable.open_seconds
-        prepare = time.perf_counter() - start - load
+        executable, ms = once(StockInterpreter, part, launch.threads, launch.engine == "xnnpack")
+        load_ms, compile_ms = executable.open_ms, ms - executable.open_ms
     invoke, entry = executable.invoke, launch.entry
-    return Runner(lambda x: [y.copy() for y in invoke(x, (), entry)], load, prepare, executable)
+    return Runner(
+        lambda x: [y.copy() for y in invoke(x, (), entry)], load_ms, compile_ms, executable
+    )
 
 
 def _open_gpu(launch: Launch, part: Part) -> Runner:
-    from unseam.execute.jobs import _gpu_runner
-
-    model = part.model
-    call, load = call_for(model, model.entry_graphs[launch.entry], []), _seconds_to_open(part)
-    start = time.perf_counter()
-    compiled = _compile_for_gpu(launch)
-    print(gpu_log.COMPILED_MARK, file=sys.stderr, flush=True)
-    run = _gpu_runner(compiled, call)
-    return Runner(run, load, time.perf_counter() - start, compiled)
+    load_ms, float32 = _ms_to_open(part), launch.options.get("precision") == "fp32"
+    ends = entry_and_outputs(part.model, part.model.entry_graphs[launch.entry])
+    gpu, ms = once(stock.Gpu, _source(part), float32, *ends, launch.threads, launch.use_xnnpack)
+    return Runner(gpu.run, load_ms, ms + once(lambda: gpu.buffers)[1], gpu)
 
 
-def _compile_for_gpu(launch: Launch) -> Any:
-    from ai_edge_litert.compiled_model import CompiledModel
-    from ai_edge_litert.hardware_accelerator import HardwareAccelerator
-    from ai_edge_litert.options import CpuKernelMode, CpuOptions, GpuOptions, Options
-
-    kernels = None if launch.use_xnnpack else CpuKernelMode.BUILTIN
-    options = Options(
-        HardwareAccelerator.GPU | HardwareAccelerator.CPU,
-        CpuOptions(num_threads=launch.threads, kernel_mode=kernels),
-        GpuOptions(enforce_f32=launch.options.get("precision") == "fp32"),
-    )
-    if isinstance(launch.source, bytes):
-        return CompiledModel.from_buffer(launch.source, options=options)
-    return CompiledModel.from_file(str(launch.source), options=options)
-
-
-def _seconds_to_open(part: Part) -> float:
+def _ms_to_open(part: Part) -> float:
     """An accelerator opens and compiles in one step, so the opening is timed without it."""
-    from ai_edge_litert.interpreter import Interpreter
+    import_module("ai_edge_litert.interpreter")
+    return once(stock.Cpu, _source(part), True)[1]
 
-    source, start = part.source, time.perf_counter()
-    Interpreter(str(source)) if isinstance(source, Path) else Interpreter(model_content=source)
-    return time.perf_counter() - start
+
+def _source(part: Part) -> str | bytes:
+    return part.source if isinstance(part.source, bytes) else str(part.source)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from unseam.benchmark.race import Timings
 from unseam.benchmark.result import ColdStart, OpTime
+from unseam.execute.timer import Timings
 from unseam.runtime.events import Span
 from unseam.tflite import atomic_write
 

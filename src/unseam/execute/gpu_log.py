@@ -2,9 +2,8 @@
 
 import re
 
-from unseam.execute.protocol import GpuSplit, Observation
+from unseam.execute.protocol import COMPILED_MARK, GpuSplit, Observation
 
-COMPILED_MARK = "unseam: the model compiled"
 SOFTWARE_MARK = " (software)"
 
 _SPLIT = re.compile(

@@ -15,6 +15,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
+
 from unseam.errors import UnseamError
 from unseam.ir import Array, Model, Tensor
 from unseam.tflite import read_bytes, read_model, to_bytes
@@ -24,6 +26,23 @@ ALIGNMENT = 64
 
 OVERRUN = 128
 """And is followed by this many bytes that can be read: vector kernels read past the end."""
+
+
+def has_fixed_size(tensor: Tensor) -> bool:
+    return not tensor.is_dynamic and tensor.dtype.bits >= 8
+
+
+def own_buffer(tensor: Tensor) -> Array | None:
+    return view_as(aligned_bytes(tensor.nbytes), tensor) if has_fixed_size(tensor) else None
+
+
+def aligned_bytes(count: int) -> Array:
+    memory = np.zeros(count + ALIGNMENT + OVERRUN, np.uint8)
+    return memory[-memory.ctypes.data % ALIGNMENT :]
+
+
+def view_as(memory: Array, tensor: Tensor) -> Array:
+    return memory[: tensor.nbytes].view(tensor.dtype.numpy).reshape(tensor.shape)
 
 
 class BackendError(UnseamError):

@@ -4,21 +4,23 @@ import itertools
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from unseam.compare.inputs import Sample, zeros
 from unseam.errors import UnseamError
-from unseam.execute import gpu_log, jobs, tensorflow
+from unseam.execute import gpu_log, jobs, stock, tensorflow, tensorflow_engine
 from unseam.execute.process import ChildProcess
-from unseam.execute.protocol import ON_GPU, Call, Engine, Entry, Observation, Run
+from unseam.execute.protocol import ON_GPU, Engine, Entry, Observation, Run
+from unseam.execute.timer import Pace, interleave, quickest_ms
 from unseam.ir import Buffer, Graph, Model, Shape
 from unseam.ir.copying import copy_model
 from unseam.ir.text import parse
 from unseam.tflite.writer import stream
 
 DEFAULT_TIME_LIMIT = 600.0
+_LEAST_CALLS = 7
 
 
 class LiteRT:
@@ -54,12 +56,11 @@ class LiteRT:
             if len(sizes) > 1:  # a compiled model takes one
                 return Run.joined([self.run(model, each, engine, graph) for each in sizes])
             model, graph = self._with_real_shapes(model, graph, samples[0])
-        call = call_for(model, graph, samples)
         with self.as_file(model) as path:
-            if engine not in ON_GPU:
-                reply = self._child.call(jobs.run_cpu, path, engine == "xnnpack", call)
-                return Run(reply.value or [], reply.failure)
-            reply = self._child.call(jobs.run_gpu, path, call, engine == "gpu")
+            load = _stock_load(path, model, graph, engine)
+            reply = self._child.call(jobs.run, load, *with_state(graph, samples))
+        if engine not in ON_GPU:
+            return Run(reply.value or [], reply.failure)
         self._adapter = self._adapter or gpu_log.adapter(reply.log)
         observation = gpu_log.observe(reply.log, reply.failure)
         if reply.failure and observation.outcome != "fails":
@@ -104,8 +105,8 @@ class LiteRT:
         if not tensorflow.is_installed():
             return Run(failure=tensorflow.NOT_INSTALLED)
         with self.as_file(model) as path:
-            number = model.graphs.index(graph)
-            reply = self._tensorflow.call(jobs.run_with_tensorflow, path, number, samples)
+            load = partial(tensorflow_engine.load, Path(path), model.graphs.index(graph))
+            reply = self._tensorflow.call(jobs.run, load, samples)
         return Run(reply.value or [], reply.failure)
 
     def observe(self, model: Model, engine: Engine) -> Observation:
@@ -115,7 +116,7 @@ class LiteRT:
             assert observation
             return observation
         with self.as_file(model) as path:
-            reply = self._child.call(jobs.observe_xnnpack, path)
+            reply = self._child.call(stock.xnnpack_nodes, path)
         if reply.failure:
             return Observation("fails", reply.failure)
         partitions, left = reply.value
@@ -127,27 +128,30 @@ class LiteRT:
         self, models: Sequence[Model], samples: list[Sample], engine: Engine, seconds: float
     ) -> list[float] | None:
         """Median seconds per call, interleaved, each on its own sample. The CPU has one thread."""
-        with ExitStack() as stack:
-            paths = [stack.enter_context(self.as_file(model)) for model in models]
-            if engine == "gpu":
-                calls = [
-                    call_for(m, m.graphs[0], [s]) for m, s in zip(models, samples, strict=True)
-                ]
-                reply = self._child.call(jobs.time_gpu, paths, calls, seconds)
-            else:
-                reply = self._child.call(
-                    jobs.time_cpu, paths, engine == "xnnpack", samples, seconds
-                )
-        return None if reply.failure else list(reply.value)
+        pace = Pace.at_least(_LEAST_CALLS, seconds / len(models))
+        timings = self._time(models, samples, engine, partial(interleave, pace=pace))
+        return [each.median_ms / 1e3 for each in timings] if timings else None
 
     def least_cpu_seconds(
         self, models: Sequence[Model], samples: list[Sample], seconds_each: float
     ) -> list[float] | None:
         """Each model's call in its quickest spell, with a warm cache, on one CPU thread."""
+        timer = partial(quickest_ms, seconds_each=seconds_each)
+        return [ms / 1e3 for ms in self._time(models, samples, "xnnpack", timer) or ()] or None
+
+    def _time(
+        self, models: Sequence[Model], samples: list[Sample], engine: Engine, timer: object
+    ) -> Any:
         with ExitStack() as stack:
-            paths = [stack.enter_context(self.as_file(model)) for model in models]
-            reply = self._child.call(jobs.least_cpu_seconds, paths, samples, seconds_each)
-        return None if reply.failure else list(reply.value)
+            loads = [
+                _stock_load(stack.enter_context(self.as_file(each)), each, each.graphs[0], engine)
+                for each in models
+            ]
+            filled = [
+                with_state(model.graphs[0], [sample])[0][0]
+                for model, sample in zip(models, samples, strict=True)
+            ]
+            return self._child.call(jobs.time, loads, filled, timer).value
 
     @cached_property
     def gpu(self) -> str | None:
@@ -201,7 +205,16 @@ def with_external_weights_inside(model: Model) -> Model:
     return model
 
 
-def call_for(model: Model, graph: Graph, samples: list[Sample]) -> Call:
+def _stock_load(path: str, model: Model, graph: Graph, engine: Engine) -> jobs.Load:
+    entry, outputs = entry_and_outputs(model, graph)
+    if engine in ON_GPU:
+        return partial(stock.Gpu, path, engine == "gpu", entry, outputs)
+    is_first = graph is model.graphs[0]
+    return partial(stock.Cpu, path, engine == "xnnpack", None if is_first else entry)
+
+
+def entry_and_outputs(model: Model, graph: Graph) -> tuple[Entry | None, list[tuple[Shape, str]]]:
+    """What the stock engines are told of a graph, since they do not read the file."""
     entry = None
     if signature := next((s for s in model.signatures if s.graph is graph), None):
         inputs = {tensor: name for name, tensor in signature.inputs}
@@ -211,7 +224,11 @@ def call_for(model: Model, graph: Graph, samples: list[Sample]) -> Call:
             [inputs.get(tensor, tensor.name) for tensor in graph.inputs],
             [outputs.get(tensor, tensor.name) for tensor in graph.outputs],
         )
-    declared = [(tensor.shape, tensor.dtype.numpy.name) for tensor in graph.outputs]
+    return entry, [(tensor.shape, tensor.dtype.numpy.name) for tensor in graph.outputs]
+
+
+def with_state(graph: Graph, samples: list[Sample]) -> tuple[list[Sample], list[tuple[int, int]]]:
+    """The samples with zeros for the inputs that they lack, and what `jobs.run` is to carry."""
     given = min(map(len, samples), default=len(graph.inputs))
     results = {tensor.name.removesuffix("_out"): n for n, tensor in enumerate(graph.outputs)}
     carried = [
@@ -220,4 +237,4 @@ def call_for(model: Model, graph: Graph, samples: list[Sample]) -> Call:
         if (name := tensor.name.removesuffix("_in")) in results
     ]
     filled = [[*sample, *map(zeros, graph.inputs[len(sample) :])] for sample in samples]
-    return Call(entry, graph is model.graphs[0], filled, declared, carried)
+    return filled, carried

@@ -1,16 +1,21 @@
 """What passes between us and the child process."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
-from unseam.compare.inputs import Sample
+from numpy.typing import NDArray
+
+Sample: TypeAlias = list[NDArray[Any]]
 
 Engine: TypeAlias = Literal["builtin", "xnnpack", "gpu", "gpu16"]
 """LiteRT's own CPU kernels alone; with XNNPACK, its default; or with the GPU accelerator, held to
 float32 or at its default precision, which is float16 wherever the device has it."""
 
 ON_GPU = ("gpu", "gpu16")
+
+COMPILED_MARK = "unseam: the model compiled"
+"""In the log, it tells a model that the GPU cannot load from one that it cannot run."""
 
 
 class Entry(NamedTuple):
@@ -19,24 +24,6 @@ class Entry(NamedTuple):
     key: str
     inputs: list[str]
     outputs: list[str]
-
-
-class Call(NamedTuple):
-    """Samples for one entry point. `entry` is None in a model without signatures."""
-
-    entry: Entry | None
-    is_first_graph: bool
-    samples: list[Sample]
-    outputs: list[tuple[tuple[int, ...], str]]  # declared shape and NumPy type
-    carried: Sequence[tuple[int, int]] = ()  # each output that is an input of the next call
-
-    def in_turn(self, run: Callable[[Sample], Sample]) -> list[Sample]:
-        results: list[Sample] = []
-        for sample in map(list, self.samples):
-            for output, position in self.carried if results else ():
-                sample[position] = results[-1][output]
-            results.append(run(sample))
-        return results
 
 
 class GpuSplit(NamedTuple):

@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 from typing import cast
 
 from unseam.compare.noise import ACCELERATOR, CPU, FLOAT16, Precision
 from unseam.errors import UnseamError
-from unseam.execute import Engine, LiteRT, Run, Sample
-from unseam.execute.litert import DEFAULT_TIME_LIMIT, call_for
-from unseam.execute.plugin_job import run_on_backend
+from unseam.execute import Engine, LiteRT, Run, Sample, jobs
+from unseam.execute.interface import Part, Settings
+from unseam.execute.litert import DEFAULT_TIME_LIMIT, with_state
 from unseam.execute.process import ChildProcess
 from unseam.execute.protocol import ON_GPU, Placed
 from unseam.ir import Graph, Model, Op
@@ -51,9 +53,12 @@ class Runner:
         if self.fresh and keeps_state and len(samples) > 1:
             return Run.joined([self.run(model, [sample], graph) for sample in samples])
         if self.child:
+            from unseam.execute.engines.loaded import OnBackend
+
             with self.litert.as_file(model) as path:
-                entry, call = model.entry_graphs.index(graph), call_for(model, graph, samples)
-                reply = self.child.call(run_on_backend, self.name, path, entry, call)
+                entry = model.entry_graphs.index(graph)
+                load = partial(OnBackend, self.name, Part(Path(path)), Settings(), entry)
+                reply = self.child.call(jobs.run, load, *with_state(graph, samples))
             return Run(reply.value or [], reply.failure)
         engine = self.engine
         run = self.litert.run_reference(model, samples, engine, graph)

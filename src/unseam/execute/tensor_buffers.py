@@ -3,17 +3,16 @@
 from typing import Any
 
 import numpy as np
-
-from unseam.ir import Array
+from numpy.typing import NDArray
 
 _KNOWN = tuple(map(np.dtype, (np.float32, np.int32, np.int8)))
 
 
-def write_buffer(buffer: Any, value: Array) -> None:
+def write_buffer(buffer: Any, value: NDArray[Any]) -> None:
     buffer.write(_carried(value))
 
 
-def read_buffer(buffer: Any, into: Array) -> Array:
+def read_buffer(buffer: Any, into: NDArray[Any]) -> NDArray[Any]:
     """`into` is C-contiguous. The public `read` would allocate, and cost a second copy."""
     from ai_edge_litert import _pywrap_litert_tensor_buffer_wrapper as native
 
@@ -22,7 +21,7 @@ def read_buffer(buffer: Any, into: Array) -> Array:
     return into
 
 
-def _carried(array: Array) -> Array:
+def _carried(array: NDArray[Any]) -> NDArray[Any]:
     """The Python binding knows a few element types. Others travel as their bytes."""
     flat = array.ravel()
     return flat if flat.dtype in _KNOWN else flat.view(np.int8)

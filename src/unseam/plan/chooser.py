@@ -237,16 +237,19 @@ class Chooser:
         self.variants.progress("Timing the candidates", 0, 1)
         timings = self.contest.race(racing)
         if racing and racing[0] in timings and (before := self.candidates[racing[0]].ms):
-            drift = before / (timings[racing[0]].seconds * 1e3)
+            drift = before / timings[racing[0]]
         else:
             drift = 1
-        for route, timing in timings.items():
+        for route, ms in timings.items():
             candidate = self.candidates[route]
-            candidate.ms, candidate.measured = timing.seconds * 1e3 * drift, True
+            candidate.ms, candidate.measured = ms * drift, True
             if self.request.objective is Objective.ENERGY:
-                shares = zip(timing.by_partition, route.partitions, strict=True)
-                energy = sum(seconds * relative_power(each.backend) for seconds, each in shares)
-                candidate.energy = energy * 1e3 * drift
+                parts = [ms] if len(route.partitions) == 1 else self.contest.ms_by_partition(route)
+                if parts is None:
+                    candidate.rejected = "it failed while it was timed"
+                    continue
+                shares = zip(parts, route.partitions, strict=True)
+                candidate.energy = drift * sum(t * relative_power(p.backend) for t, p in shares)
 
     def _in_the_running(self) -> Iterator[Route]:
         for route, candidate in self.candidates.items():

@@ -1,20 +1,25 @@
 """Trying routes for real, in a child process: first whether each is right, then how fast."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Self
+
+import numpy as np
 
 from unseam.compare.judge import Evaluate, Judge, Verdict
 from unseam.compare.noise import Precision
 from unseam.compare.probes import Probe, runnable
-from unseam.execute import Sample
+from unseam.execute import Sample, jobs
 from unseam.execute.interface import Part, Settings
 from unseam.execute.process import ChildProcess
+from unseam.execute.timer import Pace, Timings, interleave
 from unseam.plan import contest_jobs
-from unseam.plan.contest_jobs import Timing
 from unseam.plan.routes import Route, link
 
 _TIME_LIMIT = 300.0
-_SECONDS_EACH = 0.3
+_FIRST_LOOK = Pace.at_least(runs=3, seconds=0.03)
+_CLOSE_LOOK = Pace.at_least(runs=5, seconds=0.27)
+_HOPELESS = 1.5  # times the best at the first look
 
 
 class Contest:
@@ -59,13 +64,26 @@ class Contest:
             return "its outputs have other shapes"
         return self.judge.verdict(answers, precision)
 
-    def race(self, routes: Sequence[Route]) -> dict[Route, Timing]:
-        """Empty if one of them fails after all."""
-        entered = {self._numbers[route]: route for route in routes if not self._enter(route)}
-        reply = self._child.call(
-            contest_jobs.race, list(entered), self.judge.samples[0], _SECONDS_EACH
-        )
-        return {entered[number]: timing for number, timing in (reply.value or {}).items()}
+    def race(self, routes: Sequence[Route]) -> dict[Route, float]:
+        """Each one's median milliseconds. Empty if one of them fails after all."""
+        loaded = [route for route in routes if not self._enter(route)]
+        if not (timings := self._interleave(loaded, _FIRST_LOOK)):
+            return {}
+        limit = _HOPELESS * min(each.median_ms for each in timings.values())
+        close = [r for r, each in timings.items() if min(map(np.median, each.blocks)) <= limit]
+        if len(close) > 1:
+            if not (longer := self._interleave(close, _CLOSE_LOOK)):
+                return {}
+            timings |= longer
+        return {route: each.median_ms for route, each in timings.items()}
+
+    def ms_by_partition(self, route: Route) -> list[float] | None:
+        """Of one call."""
+        number, sample = self._numbers[route], self.judge.samples[0]
+        times: list[float] | None = self._child.call(
+            contest_jobs.ms_by_partition, number, sample
+        ).value
+        return times
 
     def export(self, route: Route) -> None:
         """Give the route's partitions the compiled code that their engines can hand out."""
@@ -78,20 +96,29 @@ class Contest:
         kept = {self._numbers.get(route) for route in routes}
         for number in self._present() if self._numbers else ():
             if number not in kept:
-                self._child.call(contest_jobs.leave, number)
+                self._child.call(contest_jobs.unload, number)
 
     def _answers(self, route: Route, samples: list[Sample]) -> list[Sample] | str:
         if failure := self._enter(route):
             return failure
-        reply = self._child.call(contest_jobs.answers, self._numbers[route], samples)
+        reply = self._child.call(jobs.run, self._loader(route), samples)
         return reply.failure or list(reply.value)
+
+    def _interleave(self, routes: Sequence[Route], pace: Pace) -> dict[Route, Timings]:
+        timer = partial(interleave, pace=pace, threads=self._settings.threads)
+        loads, samples = list(map(self._loader, routes)), [self.judge.samples[0]] * len(routes)
+        reply = self._child.call(jobs.time, loads, samples, timer)
+        return dict(zip(routes, reply.value or (), strict=False))
+
+    def _loader(self, route: Route) -> jobs.Load:
+        return partial(contest_jobs.with_fresh_state, self._numbers[route])
 
     def _enter(self, route: Route) -> str | None:
         number = self._numbers.setdefault(route, len(self._numbers))
         if number in self._present():  # a crash takes every entrant with it
             return None
         program = link("", self._original, [route], self._settings.threads)
-        return self._child.call(contest_jobs.enter, number, program, self._settings).failure
+        return self._child.call(contest_jobs.load, number, program, self._settings).failure
 
     def _present(self) -> list[int]:
         return self._child.call(contest_jobs.present).value or []

@@ -8,25 +8,26 @@ import statistics
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
 from unseam.compare.inputs import draw_inputs
+from unseam.execute import jobs
 from unseam.execute.engines import get_backend
-from unseam.execute.engines.probing import probe_here
+from unseam.execute.engines.loaded import OnBackend
 from unseam.execute.interface import Backend, Part, Reads, Settings, Writes
 from unseam.execute.process import ChildProcess
+from unseam.execute.timer import Pace, interleave
 from unseam.ir import Graph, Model, Op
 from unseam.ir.text import parse
 from unseam.plan.eligibility import refusals
 from unseam.plan.solver import Piece, Processor, cut
 from unseam.plan.solver.ties import Ties
 from unseam.plan.solver.units import units
-from unseam.runtime.buffers import own_buffer
 
 _BLOCKS = 12  # and more wherever the choice of back ends changes
-_SECONDS_EACH = 0.02
-_LEAST_CALLS = 3
+_PACE = Pace.at_least(runs=3, seconds=0.02)
 _TIME_LIMIT = 60.0  # for one block, with its compilation
 _LEAST_COMPUTE = 0.1  # of a block's time, however much its seams seem to explain
 
@@ -182,25 +183,8 @@ class _Clock:
         return None
 
     def _milliseconds(self, name: str, model: Model) -> float | None:
-        reply = self.child.call(call_milliseconds, name, Part.of(model), self.settings)
-        return None if reply.failure else float(reply.value)
-
-
-def call_milliseconds(name: str, part: Part, settings: Settings) -> float:
-    """Runs in the child. The least time of a call, which other load disturbs least."""
-    backend, graph = get_backend(name), part.model.graphs[0]
-    probe_here(backend)
-    inputs = draw_inputs(graph, 1)
-    lent = backend.writes is Writes.OWN
-    outputs = [None if lent else own_buffer(t) for t in graph.outputs]
-    executable = backend.prepare(part, settings)
-    try:
-        executable.invoke(inputs, outputs)
-        calls: list[float] = []
-        end = time.perf_counter() + _SECONDS_EACH
-        while (start := time.perf_counter()) < end or len(calls) < _LEAST_CALLS:
-            executable.invoke(inputs, outputs)
-            calls.append(time.perf_counter() - start)
-    finally:
-        executable.close()
-    return min(calls) * 1e3
+        """The least time of a call, which other load disturbs least."""
+        load = partial(OnBackend, name, Part.of(model), self.settings)
+        sample, timer = draw_inputs(model.graphs[0], 1), partial(interleave, pace=_PACE)
+        reply = self.child.call(jobs.time, [load], [sample], timer)
+        return None if reply.failure else float(min(map(min, reply.value[0].blocks)))

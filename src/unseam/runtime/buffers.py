@@ -4,10 +4,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
-
-from unseam.execute.interface import ALIGNMENT, OVERRUN, Backend, Reads, Writes
-from unseam.ir import Array, Tensor
+from unseam.execute.interface import (
+    ALIGNMENT,
+    Backend,
+    Reads,
+    Writes,
+    aligned_bytes,
+    has_fixed_size,
+    view_as,
+)
+from unseam.ir import Array
 from unseam.memory import Block, pack, validate
 from unseam.runtime.program import Arena, Program, Schedule
 
@@ -28,10 +34,6 @@ class Seam:
     owner: Literal["caller", "runtime", "back end"]
     copies: list[str]  # none where the buffer is shared
     conversions: list[str]
-
-
-def has_fixed_size(tensor: Tensor) -> bool:
-    return not tensor.is_dynamic and tensor.dtype.bits >= 8
 
 
 def seams(program: Program, schedule: Schedule, backend_of: BackendOf) -> Iterator[Seam]:
@@ -117,20 +119,7 @@ def allocate(program: Program, schedule: Schedule) -> dict[int, Array]:
     """The planned buffers, by slot."""
     slots, views = list(program.slots(schedule)), {}
     for arena in schedule.arenas:
-        memory = _aligned_bytes(arena.size)
+        memory = aligned_bytes(arena.size)
         for number, offset in arena.offsets.items():
-            views[number] = _view(memory[offset:], slots[number].tensor)
+            views[number] = view_as(memory[offset:], slots[number].tensor)
     return views
-
-
-def own_buffer(tensor: Tensor) -> Array | None:
-    return _view(_aligned_bytes(tensor.nbytes), tensor) if has_fixed_size(tensor) else None
-
-
-def _aligned_bytes(count: int) -> Array:
-    memory = np.zeros(count + ALIGNMENT + OVERRUN, np.uint8)
-    return memory[-memory.ctypes.data % ALIGNMENT :]
-
-
-def _view(memory: Array, tensor: Tensor) -> Array:
-    return memory[: tensor.nbytes].view(tensor.dtype.numpy).reshape(tensor.shape)

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from unseam.errors import UnseamError
 from unseam.execute.engines import get_backend
-from unseam.execute.interface import Writes
+from unseam.execute.interface import Writes, own_buffer
 from unseam.ir import Array
-from unseam.runtime.buffers import allocate, own_buffer
+from unseam.runtime.buffers import allocate
 from unseam.runtime.events import Span
 from unseam.runtime.program import Program, Schedule
 from unseam.runtime.station import Buffers, Station

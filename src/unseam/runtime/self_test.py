@@ -1,13 +1,13 @@
 """Dropping a back end whose numbers are wrong on this machine."""
 
 from collections.abc import Sequence
-from contextlib import closing
 from functools import partial
 
 from unseam.compare.inputs import Sample, draw_inputs
 from unseam.compare.judge import Judge, Tolerance
 from unseam.compare.noise import of_backend
-from unseam.execute.engines import get_backend
+from unseam.execute import jobs
+from unseam.execute.engines.loaded import OnBackend
 from unseam.execute.interface import BackendError, Part, Settings
 from unseam.ir import Array, Graph, Model
 from unseam.runtime.executor import Call, Executor
@@ -45,9 +45,7 @@ def self_test(executor: Executor, graph: Graph, settings: Settings, limit: float
 
 
 def _on_cpu(settings: Settings, part: Part, samples: list[Sample], entry: int = 0) -> list[Sample]:
-    outputs = [None] * len(part.model.entry_graphs[entry].outputs)
-    with closing(get_backend("xnnpack").prepare(part, settings)) as cpu:
-        return [[lent.copy() for lent in cpu.invoke(each, outputs, entry)] for each in samples]
+    return jobs.run(partial(OnBackend, "xnnpack", part, settings, entry), samples)
 
 
 def _evaluate(settings: Settings, model: Model, samples: list[Sample]) -> list[Sample] | None:

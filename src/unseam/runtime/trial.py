@@ -4,10 +4,9 @@ from contextlib import closing, suppress
 
 from unseam.compare.inputs import draw_inputs
 from unseam.execute.cache import Cache
-from unseam.execute.engines import get_backend
-from unseam.execute.interface import Device, Part, Settings, Writes
+from unseam.execute.engines.loaded import OnBackend
+from unseam.execute.interface import Device, Part, Settings
 from unseam.execute.process import ChildProcess
-from unseam.runtime.buffers import own_buffer
 
 DEFAULT_SECONDS = 120.0
 
@@ -43,11 +42,6 @@ def trial_key(
 
 
 def _try(name: str, part: Part, settings: Settings, artefact: bytes | None) -> None:
-    backend, graph = get_backend(name), part.model.graphs[0]
-    backend.probe()
-    with closing(backend.prepare(part, settings, artefact)) as executable:
-        fills = backend.writes is not Writes.OWN
-        outputs = [own_buffer(tensor) if fills else None for tensor in graph.outputs]
-        # Some engines compile at the first call. An error is no verdict: the inputs are drawn.
-        with suppress(Exception):
-            executable.invoke(draw_inputs(graph, 1), outputs)
+    # Some engines compile at the first call. An error in that is no verdict: the inputs are drawn.
+    with closing(OnBackend(name, part, settings, 0, artefact)) as loaded, suppress(Exception):
+        loaded.run(draw_inputs(part.model.entry_graphs[0], 1))

@@ -4,13 +4,13 @@ import ctypes
 import importlib
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import distributions
 from pathlib import Path
 
-from unseam.execute import tensorflow
+from unseam.execute import jobs, tensorflow, tensorflow_engine
 from unseam.execute.engines import host, libraries
 from unseam.execute.engines.advice import INSTALL_FLEX, flex_advice
 from unseam.execute.engines.interpreter import InterpreterExecutable, NoFlexDelegate
@@ -19,7 +19,6 @@ from unseam.execute.litert import DEFAULT_TIME_LIMIT
 from unseam.execute.process import ChildProcess
 from unseam.ir import Array
 from unseam.ir.text import parse
-from unseam.tflite import read_model
 
 _PACKAGES = ("tensorflow", "tensorflow-cpu", "tensorflow-intel", "tensorflow-macos", "tf-nightly")
 _FIRST_WITHOUT_DELEGATE = (2, 20)
@@ -96,38 +95,32 @@ class _Stepped(Executable):
 
     def __init__(self, part: Part) -> None:
         with ExitStack() as stack:
-            self._path: Path | None = stack.enter_context(part.as_file()).resolve()
+            path = stack.enter_context(part.as_file()).resolve()
             self._child = stack.enter_context(ChildProcess(DEFAULT_TIME_LIMIT))
-            if failure := self._child.call(_build, self._path).failure:
-                raise BackendError(f"TensorFlow cannot prepare it: {failure}")
+            numbers = map(part.model.graphs.index, part.model.entry_graphs)
+            self._loads = [partial(_kept, path, number) for number in numbers]
+            for load in self._loads:
+                if failure := self._child.call(jobs.run, load, []).failure:
+                    raise BackendError(f"TensorFlow cannot prepare it: {failure}")
             self._resources = stack.pop_all()
 
     def invoke(
         self, inputs: Sequence[Array], outputs: Sequence[Array | None], entry: int = 0
     ) -> Sequence[Array]:
-        if self._path is None:
+        if not self._loads:
             raise BackendError("the partition is closed")
-        reply = self._child.call(_step, self._path, entry, list(inputs))
+        reply = self._child.call(jobs.run, self._loads[entry], [list(inputs)])
         if reply.failure:
             raise BackendError(reply.failure)
-        return list(reply.value)
+        return list(reply.value[0])
 
     def close(self) -> None:
         super().close()
-        self._path = None
+        self._loads = []
         self._resources.close()
 
 
 @cache
-def _programs(path: Path) -> list[Callable[[list[Array]], list[Array]]]:
-    from unseam.execute.tensorflow_jobs import Program
-
-    return [Program(graph) for graph in read_model(path).entry_graphs]
-
-
-def _build(path: Path) -> None:
-    _programs(path)
-
-
-def _step(path: Path, entry: int, inputs: list[Array]) -> list[Array]:
-    return _programs(path)[entry](inputs)
+def _kept(path: Path, graph_number: int) -> jobs.Loaded:
+    """In the child, which serves one partition."""
+    return tensorflow_engine.load(path, graph_number)

@@ -1,7 +1,7 @@
 """Running a graph whose Select TF ops go to TensorFlow, and all others to LiteRT's kernels.
 
-Only the child process imports this module. Recent TensorFlow has no Flex delegate, so the graph is
-stepped through here. That works with any version.
+Recent TensorFlow has no Flex delegate, so the graph is stepped through here, in a child process.
+That works with any version.
 """
 
 import os
@@ -12,10 +12,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-from unseam.compare.inputs import Sample
-from unseam.execute import tensorflow
+from unseam.execute import stock, tensorflow
+from unseam.execute.jobs import Loaded
 from unseam.ir import DType, Graph, Op, Tensor, flex
 from unseam.ir.copying import extract, free_tensors
 from unseam.tflite.reader import read_model
@@ -30,8 +29,8 @@ class _Step(NamedTuple):
     run: Callable[[Values], Values]
 
 
-def run(path: str, graph_number: int, samples: list[Sample]) -> list[Sample]:
-    return list(map(Program(read_model(Path(path)).graphs[graph_number]), samples))
+def load(path: Path, graph_number: int) -> Loaded:
+    return _SteppedGraph(read_model(path).graphs[graph_number])
 
 
 @cache
@@ -45,7 +44,7 @@ def _tf() -> Any:
     return tf
 
 
-class Program:
+class _SteppedGraph(Loaded):
     def __init__(self, graph: Graph) -> None:
         if any(t.is_variable or t.dtype is DType.RESOURCE for t in graph.tensors()):
             raise ValueError("a model with both state and Select TF ops needs the Flex delegate")
@@ -55,8 +54,8 @@ class Program:
             ops = list(group)
             self.steps += map(_single_step, ops) if stepped else [_litert_step(ops, graph)]
 
-    def __call__(self, arguments: Values) -> Values:
-        values = dict(zip(self.graph.inputs, arguments, strict=True))
+    def run(self, sample: Values) -> Values:
+        values = dict(zip(self.graph.inputs, sample, strict=True))
 
         def read(tensors: Sequence[Tensor]) -> Values:
             return [values[tensor] if tensor in values else _stored(tensor) for tensor in tensors]
@@ -84,20 +83,20 @@ def _is_stepped(op: Op) -> bool:
 def _single_step(op: Op) -> _Step:
     if op.is_flex:
         return _Step(op.inputs, op.outputs, _tensorflow_op(op))
-    programs = {key: Program(g) for key, g in op.options.items() if isinstance(g, Graph)}
+    graphs = {key: _SteppedGraph(g) for key, g in op.options.items() if isinstance(g, Graph)}
     if op.type not in ("IF", "WHILE"):
         raise ValueError(f"Select TF ops inside {op.type} need the Flex delegate")
-    return _Step(op.inputs, op.outputs, partial(_loop if op.type == "WHILE" else _branch, programs))
+    return _Step(op.inputs, op.outputs, partial(_loop if op.type == "WHILE" else _branch, graphs))
 
 
-def _loop(programs: dict[str, Program], variables: Values) -> Values:
-    while programs["cond_subgraph_index"](variables)[0]:
-        variables = programs["body_subgraph_index"](variables)
+def _loop(graphs: dict[str, _SteppedGraph], variables: Values) -> Values:
+    while graphs["cond_subgraph_index"].run(variables)[0]:
+        variables = graphs["body_subgraph_index"].run(variables)
     return variables
 
 
-def _branch(programs: dict[str, Program], values: Values) -> Values:
-    return programs["then_subgraph_index" if values[0] else "else_subgraph_index"](values[1:])
+def _branch(graphs: dict[str, _SteppedGraph], values: Values) -> Values:
+    return graphs["then_subgraph_index" if values[0] else "else_subgraph_index"].run(values[1:])
 
 
 def _litert_step(ops: list[Op], graph: Graph) -> _Step:
@@ -105,22 +104,8 @@ def _litert_step(ops: list[Op], graph: Graph) -> _Step:
     outputs = [t for op in ops for t in op.outputs if not t.consumers.keys() <= inside]
     outputs += [t for t in graph.outputs if t.producer in inside or not ops]
     inputs = free_tensors(ops)
-    session = Interpreter(
-        model_content=to_bytes(extract(ops, outputs, inputs)),
-        experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
-    )
-
-    def invoke(values: Values) -> Values:
-        feeds = list(zip(session.get_input_details(), values, strict=True))
-        for detail, value in feeds:
-            session.resize_tensor_input(detail["index"], np.array(value.shape, np.int32))
-        session.allocate_tensors()
-        for detail, value in feeds:
-            session.set_tensor(detail["index"], value)
-        session.invoke()
-        return [session.get_tensor(detail["index"]) for detail in session.get_output_details()]
-
-    return _Step(inputs, outputs, invoke)
+    loaded = stock.Cpu(bytes(to_bytes(extract(ops, outputs, inputs))), xnnpack=False)
+    return _Step(inputs, outputs, loaded.run)
 
 
 def _tensorflow_op(op: Op) -> Callable[[Values], Values]:
