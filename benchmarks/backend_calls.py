@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from unseam.execute.engines import get_backend
-from unseam.execute.engines.openvino_program import core
+from unseam.execute.engines.openvino_graph import core
 from unseam.execute.interface import Part, Settings, Writes
 from unseam.ir import Array
 from unseam.ir.text import parse

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from tests.logs import samples as logs
-from tests.runtime import programs
+from tests.runtime import plans
 from tests.tflite import samples as files
 from unseam.ir.text import parse
 from unseam.profiles import catalogue
@@ -33,8 +33,8 @@ def models() -> list[bytes]:
 
 def bundles() -> list[bytes]:
     return [
-        bundle_bytes(programs.placed(programs.FORK, "xnnpack", ("xnnpack", "builtin"), "builtin")),
-        bundle_bytes(programs.placed(programs.CHAIN, "xnnpack", "builtin", "xnnpack", "builtin")),
+        bundle_bytes(plans.placed(plans.FORK, "xnnpack", ("xnnpack", "builtin"), "builtin")),
+        bundle_bytes(plans.placed(plans.CHAIN, "xnnpack", "builtin", "xnnpack", "builtin")),
     ]
 
 

@@ -17,8 +17,8 @@ from tests.execute.conftest import tiny_delegate  # noqa: F401 - a fixture
 from tests.graphs import saved
 from unseam.api.bench import not_whole
 from unseam.benchmark import jobs, machine
+from unseam.benchmark.case import Feed, read_case
 from unseam.benchmark.runners import Launch
-from unseam.benchmark.subject import Feed, read_subject
 from unseam.benchmark.trace import Timeline
 from unseam.cli import main
 from unseam.execute.process import ChildProcess
@@ -161,13 +161,13 @@ def test_a_second_signature_and_two_files(tmp_path):
 def test_inputs_come_from_arrays_raw_files_or_ranges(tmp_path):
     model = saved(tmp_path, "ADD(i32[40], i32[40])")
     np.arange(40, dtype=np.int32).tofile(raw := tmp_path / "x.bin")
-    ((given, drawn),) = read_subject(model, Feed(None, {"in0": raw}, {}, {"in1": (7, 8)})).samples
+    ((given, drawn),) = read_case(model, Feed(None, {"in0": raw}, {}, {"in1": (7, 8)})).samples
     assert given.tolist() == list(range(40))
     assert set(drawn.tolist()) == {7, 8}
     np.savez(tmp_path / "x.npz", in0=np.ones((3, 40), np.int32), in1=np.ones((3, 40), np.int32))
-    assert len(read_subject(model, Feed(inputs=tmp_path / "x.npz")).samples) == 3
+    assert len(read_case(model, Feed(inputs=tmp_path / "x.npz")).samples) == 3
     with pytest.raises(unseam.UnseamError, match=r"int32\[40\] takes 160"):
-        read_subject(model, Feed(inputs={"in0": model}))
+        read_case(model, Feed(inputs={"in0": model}))
 
 
 def test_a_delegate_library_is_credited_with_only_what_it_took(tmp_path, tiny_delegate):  # noqa: F811

@@ -6,7 +6,7 @@ import pytest
 
 import unseam as api
 from tests.graphs import saved
-from tests.runtime.programs import CHAIN, assert_close, stock, stored
+from tests.runtime.plans import CHAIN, assert_close, stock, stored
 from unseam.compare.inputs import draw_inputs
 from unseam.ir import Model, Signature
 from unseam.ir.text import parse

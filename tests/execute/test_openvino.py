@@ -9,7 +9,7 @@ import pytest
 from conformance.openvino import trials
 from tests.execute.parts import assert_same, part, prepared, values
 from unseam.backend_api import BackendError, Settings
-from unseam.execute.engines import get_backend, openvino, openvino_program
+from unseam.execute.engines import get_backend, openvino, openvino_graph
 from unseam.ir.text import parse
 
 DENSE = "FULLY_CONNECTED(f32[4, 256], const(f32[64, 256]), None)"
@@ -127,7 +127,7 @@ def test_exported_code_is_used_unless_it_is_damaged_or_of_another_part(monkeypat
     other = backend.prepare(part("ABS(f32[4])"), Settings()).export()
     for bad in (artefact[:-9], artefact[:99] + b"?" + artefact[100:], b"?", other):
         assert_same(backend.prepare(whole, Settings(), bad).invoke([x], [None]), [-x])
-    monkeypatch.delattr(openvino_program.OpenVinoProgram, "_compile")
+    monkeypatch.delattr(openvino_graph.OpenVinoGraph, "_compile")
     assert_same(backend.prepare(whole, Settings(), artefact).invoke([x], [None]), [-x])
 
 
@@ -148,7 +148,7 @@ def test_telemetry_is_off_before_the_import(tmp_path):
     (tmp_path / "openvino.py").write_text(
         "import os\nprint(os.environ['OPENVINO_TELEMETRY_OPTOUT'])"
     )
-    code = "from unseam.execute.engines.openvino_program import library; library()"
+    code = "from unseam.execute.engines.openvino_graph import library; library()"
     environment = os.environ | {"OPENVINO_TELEMETRY_OPTOUT": "0"}
     printed = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=environment)
     assert printed.strip() == b"1"

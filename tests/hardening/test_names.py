@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 import unseam
 from tests.hardening.commands import SPLIT
-from tests.runtime.programs import FORK, placed
+from tests.runtime.plans import FORK, placed
 from tests.tflite.samples import external
 from unseam.cli import main
 from unseam.cli.output import progress_bar

@@ -76,10 +76,10 @@ def test_a_stuck_child_ends_when_its_parent_is_killed(tmp_path, parent):
                 child.kill()
 
 
-@pytest.mark.parametrize(("subject", "said"), [((), "it"), (("LiteRT",), "LiteRT")])
-def test_a_crash_names_its_subject_and_leaves_no_process(subject, said):
+@pytest.mark.parametrize(("name", "said"), [((), "it"), (("LiteRT",), "LiteRT")])
+def test_a_crash_names_its_name_and_leaves_no_process(name, said):
     before = set(psutil.Process().children())
-    reply = ChildProcess(120, *subject).call(os._exit, 3)
+    reply = ChildProcess(120, *name).call(os._exit, 3)
     assert reply.failure == f"{said} crashed (exit status 3)"
     assert set(psutil.Process().children()) <= before
 

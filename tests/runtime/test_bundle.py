@@ -8,19 +8,19 @@ from dataclasses import replace
 import pytest
 
 import unseam
-from tests.runtime.programs import CHAIN, FORK, assert_right, backends, placed, session
+from tests.runtime.plans import CHAIN, FORK, assert_right, backends, placed, session
 from unseam.execute.cache import Cache
 from unseam.runtime.bundle import bundle_bytes, read_bundle
 
 
 @pytest.fixture(scope="module")
-def program():
+def plan():
     return placed(FORK, "openvino", ("xnnpack", "openvino"), "builtin")
 
 
-def edited(program, edit):
+def edited(plan, edit):
     result = io.BytesIO()
-    source = zipfile.ZipFile(io.BytesIO(bundle_bytes(program)))
+    source = zipfile.ZipFile(io.BytesIO(bundle_bytes(plan)))
     manifest = json.loads(source.read("manifest.json"))
     edit(manifest)
     with zipfile.ZipFile(result, "w") as archive:
@@ -30,13 +30,13 @@ def edited(program, edit):
     return result.getvalue()
 
 
-def test_a_bundle_holds_the_whole_program(program):
-    content = bundle_bytes(program)
+def test_a_bundle_holds_the_whole_plan(plan):
+    content = bundle_bytes(plan)
     again = read_bundle(content)
-    assert again.schedules == program.schedules
+    assert again.schedules == plan.schedules
     assert bundle_bytes(again) == content
     loaded = session(again)
-    assert_right(loaded, program)
+    assert_right(loaded, plan)
     assert backends(loaded) == ["openvino", "xnnpack", "openvino", "builtin"]
 
 
@@ -65,13 +65,13 @@ def _set(*path, to):
         (_set("schedules", 0, "arenas", 0, "size", to=2**50), "larger than all"),
     ],
 )
-def test_a_wrong_manifest_is_refused(program, edit, message):
+def test_a_wrong_manifest_is_refused(plan, edit, message):
     with pytest.raises(unseam.UnseamError, match=message):
-        unseam.load(edited(program, edit))
+        unseam.load(edited(plan, edit))
 
 
-def test_damage_is_refused_or_harmless(program):
-    content, rng = bundle_bytes(program), random.Random(0)
+def test_damage_is_refused_or_harmless(plan):
+    content, rng = bundle_bytes(plan), random.Random(0)
     for _ in range(300):
         at = rng.randrange(len(content))
         flipped = content[:at] + bytes([content[at] ^ 1 << rng.randrange(8)]) + content[at + 1 :]
@@ -83,27 +83,27 @@ def test_damage_is_refused_or_harmless(program):
 
 
 @pytest.mark.parametrize("backend", ["delegate:/no/such.so", "flex:/no/such.so", "unheard-of"])
-def test_a_bundle_loads_no_library_and_survives_an_unknown_back_end(program, backend):
-    content = edited(program, _set("partitions", 1, "backend", to=backend))
+def test_a_bundle_loads_no_library_and_survives_an_unknown_back_end(plan, backend):
+    content = edited(plan, _set("partitions", 1, "backend", to=backend))
     loaded = session(read_bundle(content))
-    assert_right(loaded, program)
+    assert_right(loaded, plan)
     (event,) = loaded.events
     assert ("cannot load a library" if ":" in backend else "unknown back end") in event.cause
 
 
 def test_a_damaged_artefact_is_compiled_again():
-    program = placed("TANH(f32[1, 8])", "openvino")
-    program.partitions[0].artefact = b"not compiled code"
-    loaded = unseam.load(bundle_bytes(program), strict=True)
-    assert_right(loaded, program)
+    plan = placed("TANH(f32[1, 8])", "openvino")
+    plan.partitions[0].artefact = b"not compiled code"
+    loaded = unseam.load(bundle_bytes(plan), strict=True)
+    assert_right(loaded, plan)
 
 
 @pytest.mark.gpu
 def test_a_plan_for_a_real_gpu_does_not_run_on_a_software_one():
-    program = placed(CHAIN, "gpu", "xnnpack", "xnnpack", "xnnpack")
-    planned = program.partitions[0].device
-    program.partitions[0].device = replace(planned, software=False)
-    assert backends(session(program))[0] == ("xnnpack" if planned.software else "gpu")
+    plan = placed(CHAIN, "gpu", "xnnpack", "xnnpack", "xnnpack")
+    planned = plan.partitions[0].device
+    plan.partitions[0].device = replace(planned, software=False)
+    assert backends(session(plan))[0] == ("xnnpack" if planned.software else "gpu")
 
 
 def test_the_cache_survives_damage_and_concurrent_writers(tmp_path):

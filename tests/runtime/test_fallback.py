@@ -3,7 +3,7 @@ import pytest
 
 import unseam
 from tests.runtime.faults import STAGES, inject, install_plugins
-from tests.runtime.programs import (
+from tests.runtime.plans import (
     CHAIN,
     FORK,
     GPU,
@@ -31,13 +31,13 @@ ENGINES = ["xnnpack", "builtin", "openvino", GPU]
 def test_no_call_is_lost_or_wrong(name, stage, side_by_side, monkeypatch, caplog):
     other = "builtin" if name == "xnnpack" else "xnnpack"
     if side_by_side:
-        program, where = placed(FORK, other, (other, name), other), 2
+        plan, where = placed(FORK, other, (other, name), other), 2
     else:
-        program, where = placed(CHAIN, other, name, other, other), 1
+        plan, where = placed(CHAIN, other, name, other, other), 1
     inject(monkeypatch, name, stage)
-    with session(program) as loaded:
+    with session(plan) as loaded:
         for seed in range(4):
-            assert_right(loaded, program, seed)
+            assert_right(loaded, plan, seed)
         if stage == "close":
             assert (backends(loaded)[where], loaded.events) == (name, [])
             return
@@ -46,55 +46,55 @@ def test_no_call_is_lost_or_wrong(name, stage, side_by_side, monkeypatch, caplog
     assert (event.partition, event.backend, event.moved_to) == (where, name, other)
     assert event.stage == {"create": "create", "prepare": "prepare"}.get(stage, "invoke")
     assert "the injected fault" in caplog.text
-    assert stage == "create" or program.partitions[where].device.name in caplog.text
+    assert stage == "create" or plan.partitions[where].device.name in caplog.text
 
 
 @pytest.mark.parametrize("stage", STAGES[:-1])
 def test_strict_raises_instead(stage, monkeypatch):
-    program = placed(CHAIN, "xnnpack", "openvino", "xnnpack", "xnnpack")
+    plan = placed(CHAIN, "xnnpack", "openvino", "xnnpack", "xnnpack")
     inject(monkeypatch, "openvino", stage)
     with pytest.raises(unseam.UnseamError, match=r"openvino.*injected fault.*strict"):
-        loaded = session(program, strict=True)
+        loaded = session(plan, strict=True)
         for _ in range(4):
-            loaded.run(sample(program))
+            loaded.run(sample(plan))
 
 
 @pytest.mark.parametrize("name", ENGINES)
 def test_a_whole_model_moves_too(name, monkeypatch):
-    program = placed("TANH(f32[1, 8])", name)
+    plan = placed("TANH(f32[1, 8])", name)
     inject(monkeypatch, name, "later call")
-    loaded = session(program)
-    inputs = [sample(program, seed) for seed in range(5)]
+    loaded = session(plan)
+    inputs = [sample(plan, seed) for seed in range(5)]
     for given, outputs in zip(inputs, [*map(loaded.run, inputs)], strict=True):
-        assert_close(outputs, stock(program.original.data, given))
+        assert_close(outputs, stock(plan.original.data, given))
     assert [(event.stage, event.backend) for event in loaded.events] == [("invoke", name)]
 
 
 def test_a_second_failure_moves_it_again(monkeypatch):
-    program = placed(CHAIN, "builtin", "openvino", "builtin", "builtin")
+    plan = placed(CHAIN, "builtin", "openvino", "builtin", "builtin")
     inject(monkeypatch, "openvino", "first call")
     inject(monkeypatch, "xnnpack", "later call")
-    loaded = session(program)
+    loaded = session(plan)
     for seed in range(5):
-        assert_right(loaded, program, seed)
+        assert_right(loaded, plan, seed)
     assert [event.moved_to for event in loaded.events] == ["xnnpack", "builtin"]
 
 
 def test_a_bad_input_is_not_blamed_on_the_back_end():
-    program = placed("GATHER(f32[4, 2], i32[3])", "xnnpack")
-    loaded, table = session(program), np.ones((4, 2), np.float32)
+    plan = placed("GATHER(f32[4, 2], i32[3])", "xnnpack")
+    loaded, table = session(plan), np.ones((4, 2), np.float32)
     with pytest.raises(unseam.UnseamError, match="out of bounds"):
         loaded.run([table, np.array([0, 1, 7], np.int32)])
-    assert_right(loaded, program)
+    assert_right(loaded, plan)
     assert (backends(loaded), loaded.events) == (["xnnpack"], [])
 
 
 @pytest.mark.parametrize(("plugin", "cause"), [("dies", "crashed"), ("stalls", "no answer")])
 def test_a_crash_or_a_hang_is_met_in_a_child(plugin, cause, tmp_path, monkeypatch):
     install_plugins(tmp_path, monkeypatch)
-    program = placed(CHAIN, "xnnpack", plugin, "xnnpack", "xnnpack")
-    loaded = session(program, trials=Trials(Cache(None), 2 if plugin == "stalls" else 60))
-    assert_right(loaded, program)
+    plan = placed(CHAIN, "xnnpack", plugin, "xnnpack", "xnnpack")
+    loaded = session(plan, trials=Trials(Cache(None), 2 if plugin == "stalls" else 60))
+    assert_right(loaded, plan)
     (event,) = loaded.events
     assert (event.stage, event.backend) == ("trial", plugin)
     assert cause in event.cause
@@ -102,13 +102,13 @@ def test_a_crash_or_a_hang_is_met_in_a_child(plugin, cause, tmp_path, monkeypatc
 
 @pytest.mark.parametrize("name", ["openvino", GPU])
 def test_the_self_test_drops_only_a_back_end_that_is_wrong(name, monkeypatch):
-    program = placed(CHAIN, "xnnpack", name, "xnnpack", "xnnpack")
-    assert backends(session(program, test=True))[1] == name
+    plan = placed(CHAIN, "xnnpack", name, "xnnpack", "xnnpack")
+    assert backends(session(plan, test=True))[1] == name
     inject(monkeypatch, name, "numbers")
     with pytest.raises(AssertionError):
-        assert_right(session(program), program)
-    loaded = session(program, test=True)
-    assert_right(loaded, program)
+        assert_right(session(plan), plan)
+    loaded = session(plan, test=True)
+    assert_right(loaded, plan)
     assert [event.stage for event in loaded.events] == ["self-test"]
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 import unseam
-from tests.runtime.programs import CHAIN, assert_right, backends, placed, session
+from tests.runtime.plans import CHAIN, assert_right, backends, placed, session
 from unseam.execute.interface import Device
 from unseam.runtime import policy
 from unseam.runtime.policy import ModelIdentity, read_policy
@@ -56,13 +56,13 @@ def test_a_bad_policy_is_refused_at_load(text, message, path):
 
 def test_reloading_while_serving(path, monkeypatch):
     monkeypatch.setattr(policy, "_POLL_SECONDS", 0)
-    program = placed(CHAIN, "xnnpack", "openvino", "xnnpack", "xnnpack")
+    plan = placed(CHAIN, "xnnpack", "openvino", "xnnpack", "xnnpack")
     path.write_text("format = 1")
-    loaded = session(program, path)
+    loaded = session(plan, path)
 
     def second_backend_after(text):
         path.write_text(text)
-        assert_right(loaded, program)
+        assert_right(loaded, plan)
         return backends(loaded)[1]
 
     assert second_backend_after("format = 1\n") == "openvino"
@@ -74,13 +74,13 @@ def test_reloading_while_serving(path, monkeypatch):
     assert not loaded.reload_policy()
     assert second_backend_after("format = 1") == "openvino"
     path.unlink()
-    assert_right(loaded, program)
+    assert_right(loaded, plan)
     assert backends(loaded)[1] == "openvino"
 
 
 def test_a_killed_back_end_is_never_prepared(path):
     path.write_text(KILL + 'backend = ["openvino", "xnnpack"]')
-    program = placed(CHAIN, "xnnpack", "openvino", "xnnpack", "xnnpack")
-    loaded = session(program, path)
+    plan = placed(CHAIN, "xnnpack", "openvino", "xnnpack", "xnnpack")
+    loaded = session(plan, path)
     assert backends(loaded) == ["builtin"] * 4
-    assert_right(loaded, program)
+    assert_right(loaded, plan)

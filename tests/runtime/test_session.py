@@ -7,7 +7,7 @@ import pytest
 
 import unseam
 from tests.graphs import saved
-from tests.runtime.programs import (
+from tests.runtime.plans import (
     CHAIN,
     FORK,
     GPU,
@@ -71,12 +71,12 @@ def test_wrong_inputs_are_named(sub, inputs, message):
 
 
 def test_outputs_are_the_callers_to_keep_and_inputs_stay_untouched():
-    program = placed(CHAIN, "openvino", "xnnpack", "openvino", "openvino")
-    loaded, inputs = session(program), [sample(program, seed) for seed in range(3)]
+    plan = placed(CHAIN, "openvino", "xnnpack", "openvino", "openvino")
+    loaded, inputs = session(plan), [sample(plan, seed) for seed in range(3)]
     answers = [loaded.run(each) for each in inputs]
     for seed, outputs in enumerate(answers):
-        assert np.array_equal(inputs[seed], sample(program, seed))
-        assert_close(outputs, stock(program.original.data, inputs[seed]))
+        assert np.array_equal(inputs[seed], sample(plan, seed))
+        assert_close(outputs, stock(plan.original.data, inputs[seed]))
     loaded.close()
     with pytest.raises(unseam.UnseamError, match="closed"):
         loaded.run(inputs[0])
@@ -110,43 +110,41 @@ def test_a_custom_op_runs_where_only_xnnpack_has_its_kernel():
 
 def test_outputs_that_are_inputs_constants_or_repeated():
     text = "x = f32[4]; y = TANH(x); z = ABS(y); return z, x, const(f32[2]), z, y"
-    program = placed(text, "openvino", "xnnpack")
-    loaded = session(program)
+    plan = placed(text, "openvino", "xnnpack")
+    loaded = session(plan)
     for seed in range(2):
-        assert_right(loaded, program, seed)
+        assert_right(loaded, plan, seed)
 
 
 @pytest.mark.parametrize("name", ["openvino", GPU])
 def test_the_runtime_writes_into_its_planned_arena(name):
-    program = placed(CHAIN, name, name, name, name)
-    (schedule,), loaded = program.schedules, session(program)
+    plan = placed(CHAIN, name, name, name, name)
+    (schedule,), loaded = plan.schedules, session(plan)
     (arena,) = schedule.arenas
     assert (len(arena.offsets), arena.size) == (4, 2 * 576)
     executor = loaded._entries[0].executors[schedule.shapes]
-    addresses = [value.ctypes.data for value in executor.run(sample(program))[1:]]
+    addresses = [value.ctypes.data for value in executor.run(sample(plan))[1:]]
     start = min(addresses)
     assert start % ALIGNMENT == 0
     assert [address - start for address in addresses] == list(arena.offsets.values())
-    assert_right(loaded, program)
+    assert_right(loaded, plan)
     assert backends(loaded) == [name] * 4
 
 
 def test_partitions_side_by_side_share_no_memory():
-    program = placed(FORK, "openvino", ("openvino", "openvino"), "openvino")
-    (schedule,) = program.schedules
+    plan = placed(FORK, "openvino", ("openvino", "openvino"), "openvino")
+    (schedule,) = plan.schedules
     (arena,) = schedule.arenas
     assert len({arena.offsets[slot] for slot in (1, 2, 3)}) == 3
-    assert_right(session(program), program)
-    assert len(session(program).trace(sample(program))) == 4
+    assert_right(session(plan), plan)
+    assert len(session(plan).trace(sample(plan))) == 4
     arena.offsets[3] = arena.offsets[1]
-    assert "overlap" in next(arena_faults(program, schedule))
+    assert "overlap" in next(arena_faults(plan, schedule))
 
 
 def test_the_plan_shows_each_copy():
-    program = placed(CHAIN, "xnnpack", "openvino", "openvino", "xnnpack")
-    found = seams(
-        program, program.schedules[0], lambda n: get_backend(program.partitions[n].backend)
-    )
+    plan = placed(CHAIN, "xnnpack", "openvino", "openvino", "xnnpack")
+    found = seams(plan, plan.schedules[0], lambda n: get_backend(plan.partitions[n].backend))
     assert {(s.tensor, s.sink): (s.owner, s.copies) for s in found} == {
         ("x", 0): ("caller", ["into xnnpack"]),
         ("a", 1): ("back end", []),
@@ -158,12 +156,12 @@ def test_the_plan_shows_each_copy():
 
 
 def test_four_threads_get_their_own_answers_and_memory_stays_flat():
-    program = placed(FORK, "xnnpack", ("xnnpack", "openvino"), "builtin")
-    loaded = session(program)
+    plan = placed(FORK, "xnnpack", ("xnnpack", "openvino"), "builtin")
+    loaded = session(plan)
 
     def serve(seed):
-        inputs = sample(program, seed)
-        (expected,) = stock(program.original.data, inputs)
+        inputs = sample(plan, seed)
+        (expected,) = stock(plan.original.data, inputs)
         return all(np.allclose(loaded.run(inputs)["y"], expected, atol=1e-5) for _ in range(150))
 
     with ThreadPoolExecutor(4) as pool:

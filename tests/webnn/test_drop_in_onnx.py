@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from unseam import webnn
-from unseam.execute.engines import openvino_program
+from unseam.execute.engines import openvino_graph
 from unseam.webnn.limits import OPERATIONS
 from unseam.webnn.onnx.writer import TRANSLATIONS
 
@@ -109,7 +109,7 @@ def test_the_file_computes_what_the_graph_does(context, tmp_path, network):
     graph = builder.build({f"t{n}": result for n, result in enumerate(results, 1)})
     context.convert_to_onnx(graph, tmp_path / "graph.onnx")
     exact = {"INFERENCE_PRECISION_HINT": "f32"}
-    theirs = openvino_program.core().compile_model(tmp_path / "graph.onnx", "CPU", exact)({"t0": X})
+    theirs = openvino_graph.core().compile_model(tmp_path / "graph.onnx", "CPU", exact)({"t0": X})
     for name, ours in context.compute(graph, {"t0": X}).items():
         assert_allclose(theirs[name], ours, rtol=1e-4, atol=1e-4, err_msg=name, strict=True)
 

@@ -6,12 +6,12 @@ from unseam.arguments.progress import Progress
 from unseam.arguments.sources import ModelSource, StrPath, Words
 from unseam.benchmark import machine, measure
 from unseam.benchmark.breakdown import time_parts
-from unseam.benchmark.entrants import MOST_ENTRANTS, Choices, choose_entrants
+from unseam.benchmark.case import BenchCase, Feed, read_case
+from unseam.benchmark.configs import MOST_CONFIGS, Choices, choose_configs
+from unseam.benchmark.harness import Harness
 from unseam.benchmark.measure import Record
 from unseam.benchmark.result import BenchResult, Sweep
-from unseam.benchmark.rig import Rig
 from unseam.benchmark.runners import BUNDLE
-from unseam.benchmark.subject import Feed, Subject, read_subject
 from unseam.benchmark.sweep import USUAL_CAPS, sweep_caps
 from unseam.errors import UnseamError
 from unseam.execute.cache import Cache
@@ -63,49 +63,51 @@ def bench(
         max_seconds = max(Pace.max_seconds, min_seconds, *asked)
     runs = Pace.runs if runs is None else runs
     pace = Pace(runs, min_seconds, max_seconds, warmup_runs, warmup_seconds, delay, frequency)
-    rig = Rig(pace, machine.checked_cores(cores))
+    harness = Harness(pace, machine.checked_cores(cores))
     caps = list(USUAL_CAPS if sweep is True else sweep or ())
     _check_counts(load, [*caps, max_partitions or 0])
     choices = _choices(backends, use_xnnpack, threads, options or {}, max_partitions)
     feed = Feed(signature, inputs, shapes or {}, ranges or {})
-    subjects = _subjects(models, feed, trace)
-    entrants = choose_entrants(subjects, choices, compare)
+    cases = _cases(models, feed, trace)
+    configs = choose_configs(cases, choices, compare)
     report = progress or (lambda stage, done, total: None)
 
     warnings, started = list[str](), list[Record | str]()
-    for entrant in entrants:
-        report("Starting cold", len(started), len(entrants))
-        started.append(measure.start_cold(rig, entrant, warnings))
-    measure.require_each_file(entrants, started)
+    for config in configs:
+        report("Starting cold", len(started), len(configs))
+        started.append(measure.start_cold(harness, config, warnings))
+    measure.require_each_file(configs, started)
     warnings += [each for each in started if isinstance(each, str)]
     records = [each for each in started if isinstance(each, Record)]
     report("Timing", 0, 1)
-    measure.run_steady(rig, records)
+    measure.run_steady(harness, records)
     if load:
         report("Timing under load", 0, 1)
-        measure.run_loaded(rig, records, load)
+        measure.run_loaded(harness, records, load)
     for done, record in enumerate(records):
         warnings += measure.warnings_about(record)
         if (profile or trace is not None) and _runs_as_asked(record):
             report("Timing the parts", done, len(records))
-            record.parts = time_parts(rig, record.entrant, choices, profile)
+            record.parts = time_parts(harness, record.config, choices, profile)
     if caps:
         report("Sweeping the cap", 0, 1)
-    sweeps = _sweeps(rig, subjects, caps, choices, warnings) if caps else []
-    if len({tuple(sorted(subject.shapes)) for subject in subjects}) > 1:
+    sweeps = _sweeps(harness, cases, caps, choices, warnings) if caps else []
+    if len({tuple(sorted(case.shapes)) for case in cases}) > 1:
         warnings.append(
             "The files' inputs differ in shape, so they may not be doing the same work."
         )
-    if rig.cores and any(record.entrant.launch.threads > len(rig.cores) for record in records):
+    if harness.cores and any(
+        record.config.launch.threads > len(harness.cores) for record in records
+    ):
         warnings.append("There are more threads than cores, so they wait for each other.")
     warnings = list(dict.fromkeys(warnings))
     if trace is not None:
-        rig.timeline.write(Path(trace), warnings)
+        harness.timeline.write(Path(trace), warnings)
     version = host.litert_version()
     return BenchResult(
         machine=host.cpu_device(version).name,
         litert_version=version.removeprefix("LiteRT "),
-        cores=rig.cores,
+        cores=harness.cores,
         competing_load=load,
         measurements=[measure.measurement(record, runs) for record in records],
         comparisons=[measure.comparison(records[0], each) for each in records[1:] if compare],
@@ -117,15 +119,15 @@ def bench(
 
 def _runs_as_asked(record: Record) -> bool:
     """Else the parts would be those of a placement that did not happen."""
-    is_stock_accelerator = record.entrant.launch.engine.startswith(("gpu", "delegate:"))
+    is_stock_accelerator = record.config.launch.engine.startswith(("gpu", "delegate:"))
     return not (is_stock_accelerator and record.where.outcome == "none")
 
 
 def _check_counts(load: int, caps: Sequence[int]) -> None:
     if not isinstance(load, int) or not 0 <= load <= machine.MOST_LOAD:
         raise UnseamError(f"the load is {load!r}; give 0 to {machine.MOST_LOAD} busy processes.")
-    if len(caps) > MOST_ENTRANTS:
-        raise UnseamError(f"a sweep takes fewer than {MOST_ENTRANTS} caps.")
+    if len(caps) > MOST_CONFIGS:
+        raise UnseamError(f"a sweep takes fewer than {MOST_CONFIGS} caps.")
     for cap in caps:
         if not isinstance(cap, int) or cap < 0:
             raise UnseamError(f"the partition cap cannot be {cap!r}.")
@@ -149,31 +151,31 @@ def _choices(
     return Choices(names, use_xnnpack, threads, options, cap)
 
 
-def _subjects(
+def _cases(
     models: ModelSource | Iterable[ModelSource], feed: Feed, trace: StrPath | None
-) -> list[Subject]:
+) -> list[BenchCase]:
     given = sources.model_sources(models)
-    if not 0 < len(given) <= MOST_ENTRANTS:
-        raise UnseamError(f"{len(given)} models were given; bench takes 1 to {MOST_ENTRANTS}.")
+    if not 0 < len(given) <= MOST_CONFIGS:
+        raise UnseamError(f"{len(given)} models were given; bench takes 1 to {MOST_CONFIGS}.")
     if trace is not None:
         files = [each for each in given if isinstance(each, Path)]
         sources.check_destination(Path(trace), files + feed.files)
-    subjects = [read_subject(source, feed) for source in given]
-    for number, (source, subject) in enumerate(zip(given, subjects, strict=True), 1):
+    cases = [read_case(source, feed) for source in given]
+    for number, (source, case) in enumerate(zip(given, cases, strict=True), 1):
         if isinstance(source, bytes) and len(given) > 1:
-            subject.name = f"<bytes {number}>"
-    return subjects
+            case.name = f"<bytes {number}>"
+    return cases
 
 
 def _sweeps(
-    rig: Rig, subjects: list[Subject], caps: list[int], choices: Choices, warnings: list[str]
+    harness: Harness, cases: list[BenchCase], caps: list[int], choices: Choices, warnings: list[str]
 ) -> list[Sweep]:
     delegates = [name for name in choices.wanted if name != "builtin"]
     if not delegates:
         warnings.append("There is no sweep, since no delegate is in use.")
     found = (
-        sweep_caps(rig, subject, backend, caps, choices, warnings)
-        for subject in subjects
+        sweep_caps(harness, case, backend, caps, choices, warnings)
+        for case in cases
         for backend in delegates
     )
     return [each for each in found if each]

@@ -14,7 +14,7 @@ from unseam.arguments.sources import (
 )
 from unseam.errors import UnseamError
 from unseam.plan.options import PlanOptions
-from unseam.plan.planning import plan_program
+from unseam.plan.planning import make_plan
 from unseam.plan.result import CompileResult, describe
 from unseam.plan.settings import CacheChoice, open_cache
 from unseam.runtime.bundle import SUFFIX, is_bundle, write_bundle
@@ -64,9 +64,9 @@ def compile(
         threads, backends, options, objective, device, max_partitions, min_size, memory, pins,
         shapes, buckets, pad, rewrite, samples, seconds, random_split,
     ).request(original, stored, notes)  # fmt: skip
-    program, candidates = plan_program(original, request, stored, notes, progress)
+    plan, candidates = make_plan(original, request, stored, notes, progress)
     with atomic_write(path) as file:
-        write_bundle(program, file)
-    plans = [describe(program, *each) for each in zip(program.schedules, candidates, strict=True)]
+        write_bundle(plan, file)
+    plans = [describe(plan, *each) for each in zip(plan.schedules, candidates, strict=True)]
     size, notes = path.stat().st_size, list(dict.fromkeys(notes))
     return CompileResult(label(original), str(path), size, threads, objective, plans, notes)

@@ -32,7 +32,7 @@ from unseam.ir.collector import rare_collections
 from unseam.optimise.files import accept_loss, destinations, finish
 from unseam.optimise.hints import opt_in_hints
 from unseam.optimise.parts import head_and_tail
-from unseam.optimise.quantise.quantise import Admission, Recipe
+from unseam.optimise.quantise.quantise import Quantiser, Recipe
 from unseam.optimise.rejection import next_step
 from unseam.optimise.request import (
     DEFAULT_MAX_GROWTH,
@@ -136,10 +136,10 @@ def fix(
         search = Search(base, request, litert, progress)
         choose = tuner if tune else Search.best
         verifier = Verifier(original, search, limits, verify, given, choose)
-        admission = Admission(verifier, recipe) if recipe else None
-        if admission:
-            search = Search(admission.model, replace(request, shapes={}), litert, progress)
-            verifier = Verifier(admission.model, search, limits, verify, admission.samples, choose)
+        quantiser = Quantiser(verifier, recipe) if recipe else None
+        if quantiser:
+            search = Search(quantiser.model, replace(request, shapes={}), litert, progress)
+            verifier = Verifier(quantiser.model, search, limits, verify, quantiser.samples, choose)
         verified = verifier.run()
         best = verified.candidate
         hints, notes = opt_in_hints(search, best), tuner.notes + verified.notes
@@ -149,11 +149,11 @@ def fix(
             else []
         )
         reproducer = _reproducer(verifier, verified, paths[0])
-        quantization = admission.report(best.model) if admission else None
+        quantization = quantiser.report(best.model) if quantiser else None
     fixed, written, rejected, changes = best.model, [], None, _changes(verified)
-    if admission and quantization:
-        changes = _changes(admission.in_float) + changes
-        verified = admission.joined_with(verified, quantization)
+    if quantiser and quantization:
+        changes = _changes(quantiser.in_float) + changes
+        verified = quantiser.joined_with(verified, quantization)
     elif quantize:
         notes.append("Not quantised: the model already computes in integers.")
     if fixed is not original:

@@ -17,9 +17,9 @@ from unseam.plan.settings import (
 )
 from unseam.runtime.bundle import is_bundle, read_bundle
 from unseam.runtime.events import Event, EventLog
-from unseam.runtime.program import Program
+from unseam.runtime.execution_plan import ExecutionPlan
+from unseam.runtime.partition_runner import Conditions
 from unseam.runtime.session import Session
-from unseam.runtime.station import Conditions
 from unseam.runtime.trial import DEFAULT_SECONDS, Trials
 
 
@@ -48,40 +48,40 @@ def load(
     source, stored = sources.one_source(model), open_cache(cache)
     named, log = named_backends(backends), EventLog()
     if is_bundle(source):
-        program = _from_bundle(source, planning)
+        plan = _from_bundle(source, planning)
     else:
         planning |= {"threads": 1 if threads is None else threads, "options": options}
-        program, left_out = _planned(source, named, planning, stored)
-        named = [partition.backend for partition in program.partitions]
+        plan, left_out = _planned(source, named, planning, stored)
+        named = [partition.backend for partition in plan.partitions]
         for cause in left_out:
             if strict:
                 raise BackendError(f"{cause} strict forbids falling back.")
             log.add(Event("create", cause))
-    settings = checked_settings(program.threads if threads is None else threads, options, stored)
+    settings = checked_settings(plan.threads if threads is None else threads, options, stored)
     conditions = Conditions(settings, strict, Trials(stored, trial_seconds), named, log=log)
-    return Session(program, conditions, None if policy is None else Path(policy), self_test)
+    return Session(plan, conditions, None if policy is None else Path(policy), self_test)
 
 
-def _from_bundle(source: Path | bytes, planning: Mapping[str, Any]) -> Program:
+def _from_bundle(source: Path | bytes, planning: Mapping[str, Any]) -> ExecutionPlan:
     if fixed := sorted(planning.keys() - {"pad"}):
         raise UnseamError(f"a bundle's plan is fixed; compile it again to change {fixed[0]}.")
-    program = read_bundle(source)
-    return replace(program, pad=planning.get("pad", program.pad))
+    plan = read_bundle(source)
+    return replace(plan, pad=planning.get("pad", plan.pad))
 
 
 def _planned(
     source: Path | bytes, named: list[str], planning: Mapping[str, Any], cache: Cache
-) -> tuple[Program, list[str]]:
-    """The program, and how it falls short of the back ends that were named."""
+) -> tuple[ExecutionPlan, list[str]]:
+    """The plan, and how it falls short of the back ends that were named."""
     from unseam.plan.options import PlanOptions  # a bundle needs neither
-    from unseam.plan.planning import cached_program
+    from unseam.plan.planning import cached_plan
 
     model, notes = sources.load(source), list[str]()
     request = PlanOptions(backends=named, **planning).request(model, cache, notes)
-    program = cached_program(model, request, cache)
+    plan = cached_plan(model, request, cache)
     if absent := tuple(f"{name} " for name in named if name not in request.backends):
-        return program, [note for note in notes if note.startswith(absent)]
-    if named and not any(partition.backend in named for partition in program.partitions):
-        explanation = " ".join(program.schedules[0].explanation)
-        return program, [f"nothing runs on {' or '.join(named)}. {explanation}"]
-    return program, []
+        return plan, [note for note in notes if note.startswith(absent)]
+    if named and not any(partition.backend in named for partition in plan.partitions):
+        explanation = " ".join(plan.schedules[0].explanation)
+        return plan, [f"nothing runs on {' or '.join(named)}. {explanation}"]
+    return plan, []

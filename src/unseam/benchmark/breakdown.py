@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 
 from unseam.benchmark import placement
-from unseam.benchmark.entrants import Choices, Entrant, static_for, through_runtime
+from unseam.benchmark.configs import Choices, Config, static_for, through_runtime
+from unseam.benchmark.harness import Harness
 from unseam.benchmark.one_by_one import Breakdown, break_down
 from unseam.benchmark.placement import Uncuttable
 from unseam.benchmark.result import OpTime, PartitionTime
-from unseam.benchmark.rig import Rig
 from unseam.benchmark.runners import BUNDLE
 
 _PREDICTED = (
@@ -23,54 +23,54 @@ class Parts:
     notes: list[str] = field(default_factory=list)
 
 
-def time_parts(rig: Rig, entrant: Entrant, choices: Choices, with_ops: bool) -> Parts:
+def time_parts(harness: Harness, config: Config, choices: Choices, with_ops: bool) -> Parts:
     parts = Parts()
     try:
-        stand_in = _in_our_runtime(entrant, choices, parts.notes)
+        stand_in = _in_our_runtime(config, choices, parts.notes)
     except Uncuttable as cause:
         return Parts(notes=[f"It has no times by partition or op: {cause}."])
-    reply = rig.call(break_down, stand_in.launch, rig.cores, with_ops)
+    reply = harness.call(break_down, stand_in.launch, harness.cores, with_ops)
     if reply.failure:
         return Parts(notes=[f"It has no times by partition or op: {reply.failure.rstrip('.')}."])
     found: Breakdown = reply.value
     parts.partitions = [PartitionTime(*each) for each in found.partitions]
     parts.ops = _ops(stand_in, found)
-    if stand_in is not entrant:
+    if stand_in is not config:
         parts.notes += [f"While its partitions were timed, {event}." for event in found.events]
-    rig.timeline.add_partitions(entrant.label, found.calls)
-    rig.timeline.add_ops(entrant.label, parts.ops)
+    harness.timeline.add_partitions(config.label, found.calls)
+    harness.timeline.add_ops(config.label, parts.ops)
     return parts
 
 
-def _in_our_runtime(entrant: Entrant, choices: Choices, notes: list[str]) -> Entrant:
-    backend = entrant.backend
-    if entrant.launch.engine == BUNDLE:
-        return entrant
-    subject = static_for(backend, entrant.subject)
-    whole = placement.whole_piece(subject, backend)
+def _in_our_runtime(config: Config, choices: Choices, notes: list[str]) -> Config:
+    backend = config.backend
+    if config.launch.engine == BUNDLE:
+        return config
+    case = static_for(backend, config.case)
+    whole = placement.whole_piece(case, backend)
     if backend == "builtin":
-        return through_runtime(subject, backend, whole, choices)
+        return through_runtime(case, backend, whole, choices)
     try:
         if backend.startswith("delegate:"):
-            pieces = placement.preferred_pieces(subject, backend, choices.host)
+            pieces = placement.preferred_pieces(case, backend, choices.host)
         else:
-            pieces = placement.delegate_pieces(subject, backend, choices.without(backend), None)
-        stand_in = through_runtime(subject, backend, pieces, choices)
+            pieces = placement.delegate_pieces(case, backend, choices.without(backend), None)
+        stand_in = through_runtime(case, backend, pieces, choices)
     except Uncuttable as cause:
         if backend != "xnnpack":
             raise
         notes.append(f"It is timed as one partition, since {cause}.")
-        return through_runtime(subject, backend, whole, choices)
+        return through_runtime(case, backend, whole, choices)
     if len(pieces) > 1:
         notes.append(_PREDICTED)
-    if subject is not entrant.subject:
+    if case is not config.case:
         notes.append("Its partitions and ops are those of the model with its shapes pinned.")
     return stand_in
 
 
-def _ops(stand_in: Entrant, found: Breakdown) -> list[OpTime]:
-    subject, rebuilt = stand_in.subject, stand_in.rebuilt
-    subgraph = subject.model.graphs.index(subject.graph) if rebuilt else 0
+def _ops(stand_in: Config, found: Breakdown) -> list[OpTime]:
+    case, rebuilt = stand_in.case, stand_in.rebuilt
+    subgraph = case.model.graphs.index(case.graph) if rebuilt else 0
     total, ops = sum(op.ms for op in found.ops), []
     for op in found.ops:
         index = op.position

@@ -5,18 +5,18 @@ from dataclasses import dataclass, field, replace
 
 from unseam.benchmark import intervals, jobs, machine
 from unseam.benchmark.breakdown import Parts
-from unseam.benchmark.entrants import Entrant
-from unseam.benchmark.jobs import Seen
-from unseam.benchmark.result import ColdStart, Comparison, Measurement, PartitionTime
-from unseam.benchmark.rig import Rig
-from unseam.benchmark.runners import BUNDLE
-from unseam.benchmark.whereabouts import (
-    Whereabouts,
+from unseam.benchmark.configs import Config
+from unseam.benchmark.delegation import (
+    Delegation,
+    delegation,
     doubt,
     in_runtime,
     software_warning,
-    whereabouts,
 )
+from unseam.benchmark.harness import Harness
+from unseam.benchmark.jobs import Seen
+from unseam.benchmark.result import ColdStart, Comparison, Measurement, PartitionTime
+from unseam.benchmark.runners import BUNDLE
 from unseam.errors import UnseamError
 from unseam.execute.engines import get_backend, probe
 from unseam.execute.engines.compiled_model import _cause
@@ -30,34 +30,34 @@ _UNEVEN = 1.5  # the mean over the median
 
 @dataclass
 class Record:
-    """What is known of an entrant that ran."""
+    """What is known of a configuration that ran."""
 
-    entrant: Entrant
+    config: Config
     cold: ColdStart
-    where: Whereabouts
+    where: Delegation
     seen: Seen
     steady: Timings = field(default_factory=Timings)
     loaded: Timings | None = None
     parts: Parts = field(default_factory=Parts)
 
 
-def start_cold(rig: Rig, entrant: Entrant, warnings: list[str]) -> Record | str:
-    """A record, or why the entrant does not run."""
-    launch = replace(entrant.launch, samples=entrant.launch.samples[:1])
-    reply = rig.call(jobs.cold_start, launch, rig.cores)
+def start_cold(harness: Harness, config: Config, warnings: list[str]) -> Record | str:
+    """A record, or why the configuration does not run."""
+    launch = replace(config.launch, samples=config.launch.samples[:1])
+    reply = harness.call(jobs.cold_start, launch, harness.cores)
     if reply.failure:
         failure = reply.failure
         if launch.engine == "gpu":
             failure = _why_not_on_gpu(failure, reply.log, warnings)
-        how = "" if entrant.backend == BUNDLE else f" on {entrant.backend}"
-        return f"{entrant.subject.name} does not run{how}: {failure.rstrip('.')}."
+        how = "" if config.backend == BUNDLE else f" on {config.backend}"
+        return f"{config.case.name} does not run{how}: {failure.rstrip('.')}."
     cold, seen = reply.value
     if launch.engine.startswith("delegate:") and launch.use_xnnpack:
         # The Interpreter does not say which delegate a node is, so XNNPACK has to stay out.
-        alone = rig.call(jobs.cold_start, replace(launch, use_xnnpack=False), rig.cores)
+        alone = harness.call(jobs.cold_start, replace(launch, use_xnnpack=False), harness.cores)
         seen = Seen() if alone.failure else alone.value[1]
-    rig.timeline.add_cold_start(entrant.label, cold)
-    return Record(entrant, cold, whereabouts(entrant, seen, reply.log), seen)
+    harness.timeline.add_cold_start(config.label, cold)
+    return Record(config, cold, delegation(config, seen, reply.log), seen)
 
 
 def _why_not_on_gpu(failure: str, log: str, warnings: list[str]) -> str:
@@ -71,76 +71,78 @@ def _why_not_on_gpu(failure: str, log: str, warnings: list[str]) -> str:
     return _cause(RuntimeError(failure), log) or failure
 
 
-def require_each_file(entrants: Sequence[Entrant], started: Sequence[Record | str]) -> None:
+def require_each_file(configs: Sequence[Config], started: Sequence[Record | str]) -> None:
     """One back end's failure is a finding. A file that runs in no way is bad input."""
-    running = {each.entrant.subject.name for each in started if isinstance(each, Record)}
-    for entrant, outcome in reversed(list(zip(entrants, started, strict=True))):
-        if isinstance(outcome, str) and entrant.subject.name not in running:
+    running = {each.config.case.name for each in started if isinstance(each, Record)}
+    for config, outcome in reversed(list(zip(configs, started, strict=True))):
+        if isinstance(outcome, str) and config.case.name not in running:
             raise UnseamError(outcome)
 
 
-def run_steady(rig: Rig, records: Sequence[Record]) -> None:
-    labels, launches = [r.entrant.label for r in records], [r.entrant.launch for r in records]
-    for record, timings, seen in zip(records, *rig.race("calls", labels, launches), strict=True):
+def run_steady(harness: Harness, records: Sequence[Record]) -> None:
+    labels, launches = [r.config.label for r in records], [r.config.launch for r in records]
+    for record, timings, seen in zip(
+        records, *harness.interleave("calls", labels, launches), strict=True
+    ):
         record.steady = timings
-        if record.entrant.launch.engine == BUNDLE:  # a partition may have moved since the start
-            record.seen, record.where = seen, in_runtime(record.entrant.backend, seen)
+        if record.config.launch.engine == BUNDLE:  # a partition may have moved since the start
+            record.seen, record.where = seen, in_runtime(record.config.backend, seen)
 
 
-def run_loaded(rig: Rig, records: Sequence[Record], load: int) -> None:
-    labels, launches = [r.entrant.label for r in records], [r.entrant.launch for r in records]
-    with machine.competing_load(load, rig.cores):
-        timings, _ = rig.race("calls under load", labels, launches)
+def run_loaded(harness: Harness, records: Sequence[Record], load: int) -> None:
+    labels, launches = [r.config.label for r in records], [r.config.launch for r in records]
+    with machine.competing_load(load, harness.cores):
+        timings, _ = harness.interleave("calls under load", labels, launches)
     for record, each in zip(records, timings, strict=True):
         record.loaded = each
 
 
 def comparison(baseline: Record, candidate: Record) -> Comparison:
     both = candidate, baseline
-    cause = doubt((record.entrant.backend, record.where) for record in both)
-    if baseline.entrant.subject.name != candidate.entrant.subject.name:
+    cause = doubt((record.config.backend, record.where) for record in both)
+    if baseline.config.case.name != candidate.config.case.name:
         # Two files are what they are, whether or not a delegate helps them.
         cause = cause if any(record.where.is_software for record in both) else None
-    first, second = ((r.entrant.label, r.steady.blocks) for r in (baseline, candidate))
+    first, second = ((r.config.label, r.steady.blocks) for r in (baseline, candidate))
     return intervals.compare(first, second, cause)
 
 
 def warnings_about(record: Record) -> Iterator[str]:
-    entrant, where = record.entrant, record.where
+    config, where = record.config, record.where
     if where.is_software:
         yield software_warning(where.device)
-    if where.outcome == "none" and entrant.backend not in ("builtin", "xnnpack", BUNDLE):
+    if where.outcome == "none" and config.backend not in ("builtin", "xnnpack", BUNDLE):
         yield (
-            f"{entrant.subject.name} did not run on {entrant.backend}, so its times are the CPU's:"
+            f"{config.case.name} did not run on {config.backend}, so its times are the CPU's:"
             f" {where.words}."
         )
     latency = intervals.latency(record.steady.blocks)
     if latency.mean_ms > _UNEVEN * latency.p50_ms and not where.is_software:
         yield "The times are very uneven. If other programs were busy, time it again without them."
-    yield from (f"In {entrant.label}, {event}." for event in record.seen.events)
+    yield from (f"In {config.label}, {event}." for event in record.seen.events)
 
 
 def measurement(record: Record, runs: int) -> Measurement:
-    entrant, where, parts = record.entrant, record.where, record.parts
-    subject, latency = entrant.subject, intervals.latency(record.steady.blocks)
-    notes = [*subject.notes, *entrant.notes, *parts.notes]
+    config, where, parts = record.config, record.where, record.parts
+    case, latency = config.case, intervals.latency(record.steady.blocks)
+    notes = [*case.notes, *config.notes, *parts.notes]
     if latency.calls < runs:
         notes.append(f"The time ran out after {latency.calls:,} of {runs:,} calls; see --max_secs.")
     if latency.calls < _CALLS_FOR_P99:
         notes.append(f"With under {_CALLS_FOR_P99} calls, p99 is just the slowest of them.")
     untimed = [PartitionTime(p.index, p.backend, len(p.ops), None) for p in record.seen.partitions]
-    names = Interface(subject.model, subject.graph).input_names
+    names = Interface(case.model, case.graph).input_names
     return Measurement(
-        label=entrant.label,
-        model=subject.name,
-        runtime="unseam" if entrant.launch.engine == BUNDLE else "litert",
-        backend=entrant.backend,
+        label=config.label,
+        model=case.name,
+        runtime="unseam" if config.launch.engine == BUNDLE else "litert",
+        backend=config.backend,
         device=where.device,
         is_software=where.is_software,
         is_delegated=where.outcome != "none",
-        threads=entrant.launch.threads,
-        signature=subject.signature,
-        input_shapes=dict(zip(names, map(list, subject.shapes), strict=True)),
+        threads=config.launch.threads,
+        signature=case.signature,
+        input_shapes=dict(zip(names, map(list, case.shapes), strict=True)),
         cold_start=record.cold,
         latency=latency,
         under_load=intervals.latency(record.loaded.blocks) if record.loaded else None,

@@ -63,8 +63,8 @@ def break_down(launch: Launch, cores: list[int] | None, with_ops: bool) -> Break
         partitions, ops = [], list[Timed]()
 
         def visit(call: Call, inputs: list[Array]) -> Sequence[Array]:
-            station, number = call.station, call.station.number or 0
-            model, backend = station.partition.part.model, station.now.name
+            runner, number = call.runner, call.runner.number or 0
+            model, backend = runner.partition.part.model, runner.now.name
             graph = model.entry_graphs[call.entry]
             partitions.append((number, backend, graph.op_count, ms[number]))
             if with_ops and backend in ("xnnpack", "builtin"):
@@ -73,7 +73,7 @@ def break_down(launch: Launch, cores: list[int] | None, with_ops: bool) -> Break
             elif with_ops:
                 name = f"partition {number}, {graph.op_count:,} ops"
                 ops.append(Timed(number, backend, None, "DELEGATE", name, ms[number]))
-            return station.invoke(call.buffers, call.entry, inputs)
+            return runner.invoke(call.buffers, call.entry, inputs)
 
         executor, arrays = session._route(session._entry(launch.signature), sample)
         executor.walk(list(arrays), visit)

@@ -1,11 +1,11 @@
-"""A delegate's placement, rebuilt as a program for our runtime.
+"""A delegate's placement, rebuilt as a plan for our runtime.
 
 LiteRT's Python binding neither sets a delegate's partition cap nor times its partitions.
 """
 
 from dataclasses import dataclass
 
-from unseam.benchmark.subject import Subject
+from unseam.benchmark.case import BenchCase
 from unseam.errors import UnseamError
 from unseam.execute.engines import get_backend
 from unseam.execute.interface import Part
@@ -31,12 +31,12 @@ class Rebuilt:
     op_indexes: list[list[int]]  # for each partition, where its ops are in the original graph
 
 
-def delegate_pieces(subject: Subject, backend: str, host: str, cap: int | None) -> list[Piece]:
+def delegate_pieces(case: BenchCase, backend: str, host: str, cap: int | None) -> list[Piece]:
     """What LiteRT would do, with `host` running the rest. None is its own cap, and 0 lifts it."""
-    target, placed = get_backend(backend).target, set(Ties(subject.graph).ops)
+    target, placed = get_backend(backend).target, set(Ties(case.graph).ops)
     if target is None:
         raise Uncuttable(f"no rules say how {backend} partitions a model")
-    plan = mirror(subject.model, get_target(target), cap).graphs[subject.graph]
+    plan = mirror(case.model, get_target(target), cap).graphs[case.graph]
     pieces: list[Piece] = []
     for turn in plan.turns:
         name = backend if turn[0] in plan.delegated else host
@@ -48,18 +48,18 @@ def delegate_pieces(subject: Subject, backend: str, host: str, cap: int | None) 
     return pieces
 
 
-def whole_piece(subject: Subject, backend: str) -> list[Piece]:
-    return [Piece(backend, Ties(subject.graph).ops)]
+def whole_piece(case: BenchCase, backend: str) -> list[Piece]:
+    return [Piece(backend, Ties(case.graph).ops)]
 
 
-def preferred_pieces(subject: Subject, backend: str, host: str) -> list[Piece]:
+def preferred_pieces(case: BenchCase, backend: str, host: str) -> list[Piece]:
     """For a back end that is no delegate: all that it can take."""
-    return preferring(subject.model, subject.graph, get_backend(backend), get_backend(host)).pieces
+    return preferring(case.model, case.graph, get_backend(backend), get_backend(host)).pieces
 
 
-def rebuild(subject: Subject, pieces: list[Piece]) -> Rebuilt:
-    model, graph = subject.model, subject.graph
-    job = Job(subject.entry, None if subject.is_dynamic else subject.shapes)
+def rebuild(case: BenchCase, pieces: list[Piece]) -> Rebuilt:
+    model, graph = case.model, case.graph
+    job = Job(case.entry, None if case.is_dynamic else case.shapes)
     others = {Job(n, None): each for n, each in enumerate(model.entry_graphs) if each is not graph}
     variant = Variant(model, {job: graph, **others})
     indexes = {op: index for index, op in enumerate(graph.ops)}
@@ -72,7 +72,7 @@ def rebuild(subject: Subject, pieces: list[Piece]) -> Rebuilt:
         op_indexes = [[indexes[op] for op in each.ops] for each in cut(model, graph, pieces)]
     # A bundle has a plan for every entry point, though only one is called here.
     routes = [route, *(whole_route(variant, other, "builtin") for other in others)]
-    return Rebuilt(bundle_bytes(link(subject.name, Part.of(model), routes, 1)), op_indexes)
+    return Rebuilt(bundle_bytes(link(case.name, Part.of(model), routes, 1)), op_indexes)
 
 
 def _check_seams(ties: Ties, pieces: list[Piece]) -> None:

@@ -14,8 +14,8 @@ from unseam.execute.interface import Part, Settings
 from unseam.execute.litert import entry_and_outputs
 from unseam.execute.timer import once
 from unseam.runtime.bundle import read_bundle
+from unseam.runtime.partition_runner import Conditions
 from unseam.runtime.session import Session
-from unseam.runtime.station import Conditions
 
 BUNDLE = "bundle"
 
@@ -67,9 +67,9 @@ def open_runner(launch: Launch, part: Part) -> Runner:
 
 
 def _open_bundle(launch: Launch) -> Runner:
-    program, load_ms = once(read_bundle, launch.source)
+    plan, load_ms = once(read_bundle, launch.source)
     conditions = Conditions(Settings(launch.threads, launch.options), named=launch.named)
-    session, compile_ms = once(Session, program, conditions)
+    session, compile_ms = once(Session, plan, conditions)
     signature = launch.signature
     return Runner(lambda x: session.run(x, signature), load_ms, compile_ms, session)
 

@@ -30,7 +30,7 @@ class Timeline:
         times = (cold.load_ms, cold.compile_ms, cold.first_call_ms)
         self._phase([(label, "cold start", _end_to_end(zip(names, times, strict=True)))])
 
-    def add_race(self, track: str, labels: Sequence[str], timings: Sequence[Timings]) -> None:
+    def add_calls(self, track: str, labels: Sequence[str], timings: Sequence[Timings]) -> None:
         origin, tracks = min(each.starts_ns[0] for each in timings), []
         for label, each in zip(labels, timings, strict=True):
             calls = zip(each.starts_ns, np.concatenate(each.blocks), strict=False)

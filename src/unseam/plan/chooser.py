@@ -12,13 +12,13 @@ from unseam.execute import runner
 from unseam.execute.cache import Cache
 from unseam.execute.engines import get_backend
 from unseam.plan import prices
-from unseam.plan.contest import Contest
 from unseam.plan.eligibility import refusals
 from unseam.plan.explanation import explain, why_here
 from unseam.plan.placing import preferring, random_placement
 from unseam.plan.processors import relative_power
 from unseam.plan.request import CPU, PLAIN_CPU, Request
 from unseam.plan.result import Candidate
+from unseam.plan.route_tester import RouteTester
 from unseam.plan.routes import (
     Job,
     Route,
@@ -42,7 +42,7 @@ class Chooser:
     job: Job
     variants: Variants
     request: Request
-    contest: Contest
+    tester: RouteTester
     cache: Cache
     candidates: dict[Route, Candidate] = field(default_factory=dict)  # the simplest first
     _routes: dict[object, Route] = field(default_factory=dict)
@@ -67,7 +67,7 @@ class Chooser:
             self.candidates.clear()
             return stock  # nothing to compare it with
         cpu = runner.stock("xnnpack", self.variants.litert).evaluate
-        if failure := self.contest.set_reference(stock, self._probes(), cpu):
+        if failure := self.tester.set_reference(stock, self._probes(), cpu):
             notes.append(f"Nothing was compared, as no sample runs ({failure}). Give --samples.")
             return self._unless_constrained(stock)
         if self.request.profile:
@@ -79,7 +79,7 @@ class Chooser:
         if (winner := self._leader()) is None:
             return self._unless_constrained(stock)
         if self._can_run(winner) and not all(get_backend(b).trusted for b in winner.backends):
-            self.contest.export(winner)
+            self.tester.export(winner)
         return winner
 
     @property
@@ -187,7 +187,7 @@ class Chooser:
             for split, stages in prices.measured(variant.model, graph, self.request, self.cache):
                 self.candidates[self._add(variant, stages)].gap = split.gap
         if new := [route for route in self.candidates if route not in known]:
-            self.contest.keep_only([leader])
+            self.tester.keep_only([leader])
             self._check(new)
             self._time([leader, *new])
 
@@ -219,10 +219,10 @@ class Chooser:
         """Unasked, a route must be as close as a CPU, and keep a quantised model's answers."""
         named = self.request.named
         asked = noise.of_backend(self.request.settings.options)
-        verdict = self.contest.verdict(route, asked if named or asked.is_half else noise.CPU)
+        verdict = self.tester.verdict(route, asked if named or asked.is_half else noise.CPU)
         if isinstance(verdict, str):
             return verdict
-        if self.contest.judge.is_coarse and not (named or verdict.is_plain):
+        if self.tester.judge.is_coarse and not (named or verdict.is_plain):
             return f"it rounds differently, by {verdict.error:.2g}; name its back end to allow that"
         # `fix` has judged this one with a look inside, which a route does not allow.
         verified = route.variant.fixed_for == CPU and route.backends == [CPU]
@@ -232,19 +232,19 @@ class Chooser:
         return f"off by {verdict.error:.2g}, limit {verdict.limit:.2g}"
 
     def _time(self, routes: list[Route] | None = None) -> None:
-        """Two races are not comparable, so a later one is scaled by its first route's time."""
-        racing = [r for r in routes or self.candidates if not self.candidates[r].rejected]
+        """Two timings are not comparable, so a later one is scaled by its first route's time."""
+        timed = [r for r in routes or self.candidates if not self.candidates[r].rejected]
         self.variants.progress("Timing the candidates", 0, 1)
-        timings = self.contest.race(racing)
-        if racing and racing[0] in timings and (before := self.candidates[racing[0]].ms):
-            drift = before / timings[racing[0]]
+        timings = self.tester.time(timed)
+        if timed and timed[0] in timings and (before := self.candidates[timed[0]].ms):
+            drift = before / timings[timed[0]]
         else:
             drift = 1
         for route, ms in timings.items():
             candidate = self.candidates[route]
             candidate.ms, candidate.measured = ms * drift, True
             if self.request.objective is Objective.ENERGY:
-                parts = [ms] if len(route.partitions) == 1 else self.contest.ms_by_partition(route)
+                parts = [ms] if len(route.partitions) == 1 else self.tester.ms_by_partition(route)
                 if parts is None:
                     candidate.rejected = "it failed while it was timed"
                     continue

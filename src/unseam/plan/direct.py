@@ -23,8 +23,8 @@ from unseam.plan.routes import (
     split_route,
     whole_route,
 )
+from unseam.runtime.partition_runner import Conditions
 from unseam.runtime.session import Session
-from unseam.runtime.station import Conditions
 from unseam.runtime.trial import Trials
 from unseam.targets import get_target
 
@@ -62,11 +62,9 @@ def session_on(model: Model, backend: str, threads: int | None = None) -> Sessio
         refused = refusals(fixed, graph, wanted)
         route = split_route(variant, job, in_turn(pieces), partial(why_here, backend, refused, {}))
     original = variant.whole(backend).part if fixed is model else Part.of(model)
-    program = link("graph", original, [route], threads or 1)
+    plan = link("graph", original, [route], threads or 1)
     with _lock:
-        return Session(
-            program, Conditions(Settings(program.threads), False, _helpers()[1], [backend])
-        )
+        return Session(plan, Conditions(Settings(plan.threads), False, _helpers()[1], [backend]))
 
 
 class _KeptTrials(Trials):

@@ -1,4 +1,4 @@
-"""From a model and a request to a program, through the compile cache."""
+"""From a model and a request to a plan, through the compile cache."""
 
 import hashlib
 from contextlib import suppress
@@ -15,28 +15,28 @@ from unseam.execute.interface import Part
 from unseam.ir import Model
 from unseam.ir.collector import rare_collections
 from unseam.plan.chooser import Chooser
-from unseam.plan.contest import Contest
 from unseam.plan.request import FLEX, Request
 from unseam.plan.result import Candidate
+from unseam.plan.route_tester import RouteTester
 from unseam.plan.routes import Route, link, whole_route
 from unseam.plan.variants import Variants
 from unseam.runtime.bundle import bundle_bytes, read_bundle
-from unseam.runtime.program import Program
+from unseam.runtime.execution_plan import ExecutionPlan
 
 
 class Planned(NamedTuple):
-    program: Program
+    plan: ExecutionPlan
     candidates: list[list[Candidate]]  # for each schedule
 
 
-def cached_program(model: Model, request: Request, cache: Cache) -> Program:
+def cached_plan(model: Model, request: Request, cache: Cache) -> ExecutionPlan:
     if stored := cache.get(_key(Part.of(model), request)):
         with suppress(UnseamError):
             return replace(read_bundle(stored), name=_name(model))
-    return plan_program(model, request, cache, []).program
+    return make_plan(model, request, cache, []).plan
 
 
-def plan_program(
+def make_plan(
     model: Model, request: Request, cache: Cache, notes: list[str], progress: Progress | None = None
 ) -> Planned:
     needs_flex = any(op.is_flex for graph in model.live_graphs() for op in graph.ops)
@@ -44,7 +44,7 @@ def plan_program(
         raise UnseamError(flex_advice(model))
     original, routes = Part.of(model), list[Route]()
     candidates: list[list[Candidate]] = []
-    with LiteRT() as litert, Contest(original, request.settings) as contest, rare_collections():
+    with LiteRT() as litert, RouteTester(original, request.settings) as tester, rare_collections():
         variants = Variants(model, request, litert, progress or _silent, notes)
         for job in variants.jobs:
             if routes and variants.shares_state:
@@ -53,15 +53,15 @@ def plan_program(
                 routes[-1].schedule.explanation = ["It shares its state with the first signature."]
                 candidates.append([])
                 continue
-            chooser = Chooser(job, variants, request, contest, cache)
+            chooser = Chooser(job, variants, request, tester, cache)
             routes.append(chooser.choose())
             candidates.append(list(chooser.candidates.values()))
     if variants.shares_state and len({each for r in routes for each in r.partitions}) > 1:
         raise UnseamError("no one back end takes the whole model, which its shared state needs.")
-    program = link(_name(model), original, routes, request.settings.threads, request.pad)
+    plan = link(_name(model), original, routes, request.settings.threads, request.pad)
     if cache.folder:
-        cache.put(_key(original, request), bundle_bytes(program))
-    return Planned(program, candidates)
+        cache.put(_key(original, request), bundle_bytes(plan))
+    return Planned(plan, candidates)
 
 
 def _silent(stage: str, done: int, total: int) -> None:

@@ -7,7 +7,7 @@ from functools import partial
 from unseam.execute.engines import get_backend
 from unseam.execute.interface import Backend
 from unseam.runtime.buffers import Seam, lower_bound, seams
-from unseam.runtime.program import Program, Schedule
+from unseam.runtime.execution_plan import ExecutionPlan, Schedule
 
 
 @dataclass
@@ -67,14 +67,14 @@ class CompileResult:
     notes: list[str]
 
 
-def describe(program: Program, schedule: Schedule, candidates: list[Candidate]) -> SignaturePlan:
-    model = program.original.model
+def describe(plan: ExecutionPlan, schedule: Schedule, candidates: list[Candidate]) -> SignaturePlan:
+    model = plan.original.model
     graph = model.entry_graphs[schedule.entry]
     partitions = []
     for stage, steps in enumerate(schedule.stages):
         for step in steps:
-            own = program.partitions[step.partition]
-            ops = Counter(op.label for op in program.graph_of(step).ops)
+            own = plan.partitions[step.partition]
+            ops = Counter(op.label for op in plan.graph_of(step).ops)
             device = str(own.device) if own.device else None
             partitions.append(
                 PlannedPartition(
@@ -83,21 +83,19 @@ def describe(program: Program, schedule: Schedule, candidates: list[Candidate]) 
                 )
             )  # fmt: skip
     arenas = [
-        PlannedArena(
-            each.device, len(each.offsets), each.size, lower_bound(program, schedule, each)
-        )
+        PlannedArena(each.device, len(each.offsets), each.size, lower_bound(plan, schedule, each))
         for each in schedule.arenas
     ]
     return SignaturePlan(
         next((each.key for each in model.signatures if each.graph is graph), None),
         None if schedule.shapes is None else list(map(list, schedule.shapes)),
         partitions,
-        list(seams(program, schedule, partial(_backend, program))),
+        list(seams(plan, schedule, partial(_backend, plan))),
         arenas,
         candidates,
         schedule.explanation,
     )
 
 
-def _backend(program: Program, partition: int) -> Backend:
-    return get_backend(program.partitions[partition].backend)
+def _backend(plan: ExecutionPlan, partition: int) -> Backend:
+    return get_backend(plan.partitions[partition].backend)

@@ -1,4 +1,4 @@
-"""From a split to partitions and a schedule, and from several of those to a program."""
+"""From a split to partitions and a schedule, and from several of those to a plan."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -10,7 +10,7 @@ from unseam.ir import Graph, Model, Shape, Tensor
 from unseam.ir.copying import ancestors, extract
 from unseam.plan.solver import Cut, Piece, cut
 from unseam.runtime.buffers import plan_arenas
-from unseam.runtime.program import Partition, Program, Schedule, Step, whole_schedule
+from unseam.runtime.execution_plan import ExecutionPlan, Partition, Schedule, Step, whole_schedule
 
 
 @dataclass(frozen=True)
@@ -117,9 +117,9 @@ def _constants(graph: Graph, outputs: list[Tensor]) -> Cut:
 
 def link(
     name: str, original: Part, routes: Sequence[Route], threads: int, pad: bool = False
-) -> Program:
+) -> ExecutionPlan:
     partitions = list(dict.fromkeys(each for route in routes for each in route.partitions))
-    program = Program(name, original, partitions, [], threads, pad)
+    plan = ExecutionPlan(name, original, partitions, [], threads, pad)
     for route in routes:
         numbers = [partitions.index(each) for each in route.partitions]
         stages = [
@@ -128,7 +128,7 @@ def link(
         ]
         schedule = replace(route.schedule, stages=stages)
         schedule.arenas = plan_arenas(
-            program, schedule, lambda number: get_backend(partitions[number].backend)
+            plan, schedule, lambda number: get_backend(partitions[number].backend)
         )
-        program.schedules.append(schedule)
-    return program
+        plan.schedules.append(schedule)
+    return plan

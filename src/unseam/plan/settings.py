@@ -9,7 +9,7 @@ from unseam.errors import UnseamError
 from unseam.execute.cache import Cache, default_folder
 from unseam.execute.engines import get_backend
 from unseam.execute.interface import Settings
-from unseam.runtime.program import MOST_THREADS
+from unseam.runtime.execution_plan import MOST_THREADS
 
 CacheChoice: TypeAlias = bool | StrPath
 """True for the user's cache folder, False for none, or a folder."""

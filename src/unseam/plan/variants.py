@@ -1,4 +1,4 @@
-"""The jobs that a program must do, and the forms of the model that could do each."""
+"""The jobs that a plan must do, and the forms of the model that could do each."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field

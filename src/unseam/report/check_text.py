@@ -9,7 +9,7 @@ from unseam.api.check import CheckResult
 from unseam.predict.result import FlexReport, LiveReport, SeamReport, TargetReport, TrialReport
 from unseam.report.estimate_text import estimate_lines, on_chip_lines
 from unseam.report.log_text import log_blocks
-from unseam.report.quantisation_text import admission_blocks
+from unseam.report.quantisation_text import needs_quantising_blocks
 from unseam.report.reasons_text import opt_in_lines, reason_lines, verdict
 from unseam.report.wording import command_word, counted, op_list, op_name, printable, size
 
@@ -32,7 +32,7 @@ def _blocks(path: str, name: str, report: TargetReport, verbose: bool) -> list[l
     title = style(f"{printable(path)} on {name}", bold=True)
     heading = [f"{title} ({report.upstream}): {verdict(report)}"]
     if report.quantize_to and not (report.live or report.after_fix):
-        return [heading, *admission_blocks(path, name, report, verbose)]
+        return [heading, *needs_quantising_blocks(path, name, report, verbose)]
     return [
         heading,
         tally_lines(report),

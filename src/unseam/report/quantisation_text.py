@@ -10,7 +10,9 @@ from unseam.report.reasons_text import reason_lines
 from unseam.report.wording import command_word, counted, printable
 
 
-def admission_blocks(path: str, name: str, report: TargetReport, verbose: bool) -> list[list[str]]:
+def needs_quantising_blocks(
+    path: str, name: str, report: TargetReport, verbose: bool
+) -> list[list[str]]:
     """One sentence for all that quantising cures, then the reasons that would remain."""
     types, target = " or ".join(report.quantize_to), command_word(report.source or name)
     command = f"unseam fix {command_word(path)} -t {target} --quantize --calibration DATA.npy"

@@ -15,7 +15,7 @@ from unseam.execute.interface import (
 )
 from unseam.ir import Array
 from unseam.memory import Block, pack, validate
-from unseam.runtime.program import Arena, Program, Schedule
+from unseam.runtime.execution_plan import Arena, ExecutionPlan, Schedule
 
 BackendOf = Callable[[int], Backend]
 """The back end of a partition, by its number."""
@@ -36,8 +36,8 @@ class Seam:
     conversions: list[str]
 
 
-def seams(program: Program, schedule: Schedule, backend_of: BackendOf) -> Iterator[Seam]:
-    slots = list(program.slots(schedule))
+def seams(plan: ExecutionPlan, schedule: Schedule, backend_of: BackendOf) -> Iterator[Seam]:
+    slots = list(plan.slots(schedule))
     reads = [(slot, step.partition) for step in schedule.steps for slot in step.inputs]
     downloaded: set[int] = set()
     for number, sink in [*reads, *((slot, None) for slot in schedule.outputs)]:
@@ -65,7 +65,7 @@ def seams(program: Program, schedule: Schedule, backend_of: BackendOf) -> Iterat
         )
 
 
-def lifetimes(program: Program, schedule: Schedule) -> dict[int, Block]:
+def lifetimes(plan: ExecutionPlan, schedule: Schedule) -> dict[int, Block]:
     """In stages, so that a buffer is safe from all that runs beside its writer or its readers."""
     last = {
         slot: number
@@ -75,20 +75,20 @@ def lifetimes(program: Program, schedule: Schedule) -> dict[int, Block]:
     } | dict.fromkeys(schedule.outputs, len(schedule.stages))
     return {
         number: Block(stage, last.get(number, stage) + 1, tensor.nbytes)
-        for number, (tensor, writer, stage) in enumerate(program.slots(schedule))
+        for number, (tensor, writer, stage) in enumerate(plan.slots(schedule))
         if writer and has_fixed_size(tensor)
     }
 
 
 def plan_arenas(
-    program: Program, schedule: Schedule, backend_of: BackendOf, seconds: float = 0
+    plan: ExecutionPlan, schedule: Schedule, backend_of: BackendOf, seconds: float = 0
 ) -> list[Arena]:
-    slots, blocks = list(program.slots(schedule)), lifetimes(program, schedule)
+    slots, blocks = list(plan.slots(schedule)), lifetimes(plan, schedule)
     by_device: dict[str, list[int]] = {}
     for number in blocks:
         writer = slots[number].writer
         if writer and backend_of(writer.partition).writes is not Writes.OWN:
-            partition = program.partitions[writer.partition]
+            partition = plan.partitions[writer.partition]
             device = partition.device.kind if partition.device else partition.backend
             by_device.setdefault(device, []).append(number)
     arenas = []
@@ -98,13 +98,13 @@ def plan_arenas(
     return arenas
 
 
-def lower_bound(program: Program, schedule: Schedule, arena: Arena) -> int:
-    blocks = lifetimes(program, schedule)
+def lower_bound(plan: ExecutionPlan, schedule: Schedule, arena: Arena) -> int:
+    blocks = lifetimes(plan, schedule)
     return pack([blocks[number] for number in arena.offsets], ALIGNMENT).lower_bound
 
 
-def arena_faults(program: Program, schedule: Schedule) -> Iterator[str]:
-    blocks = lifetimes(program, schedule)
+def arena_faults(plan: ExecutionPlan, schedule: Schedule) -> Iterator[str]:
+    blocks = lifetimes(plan, schedule)
     for arena in schedule.arenas:
         if not arena.offsets.keys() <= blocks.keys():
             yield "an arena holds a buffer that no partition writes"
@@ -115,9 +115,9 @@ def arena_faults(program: Program, schedule: Schedule) -> Iterator[str]:
         yield from validate(own, list(arena.offsets.values()), arena.size, ALIGNMENT)
 
 
-def allocate(program: Program, schedule: Schedule) -> dict[int, Array]:
+def allocate(plan: ExecutionPlan, schedule: Schedule) -> dict[int, Array]:
     """The planned buffers, by slot."""
-    slots, views = list(program.slots(schedule)), {}
+    slots, views = list(plan.slots(schedule)), {}
     for arena in schedule.arenas:
         memory = aligned_bytes(arena.size)
         for number, offset in arena.offsets.items():

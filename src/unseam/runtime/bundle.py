@@ -1,4 +1,4 @@
-"""Bundles: a program in one file.
+"""Bundles: a plan in one file.
 
 A bundle is an uncompressed zip of `manifest.json`, the `.tflite` parts and engines' artefacts.
 Members are only ever read into memory, and nothing in one is code or names code to load.
@@ -12,8 +12,8 @@ from typing import BinaryIO
 
 from unseam.errors import UnseamError
 from unseam.execute.interface import Part
+from unseam.runtime.execution_plan import ExecutionPlan
 from unseam.runtime.manifest import FORMAT, Damaged, from_manifest, to_manifest
-from unseam.runtime.program import Program
 
 SUFFIX = ".unseam"
 MOST_BUNDLE_BYTES = 64 * 2**30
@@ -40,7 +40,7 @@ def is_bundle(source: Path | bytes) -> bool:
     return start.startswith(_ZIP_MAGIC) or named
 
 
-def write_bundle(program: Program, file: BinaryIO) -> None:
+def write_bundle(plan: ExecutionPlan, file: BinaryIO) -> None:
     members: dict[str, bytes | memoryview] = {}
     names: dict[str, str] = {}
 
@@ -49,19 +49,19 @@ def write_bundle(program: Program, file: BinaryIO) -> None:
         members[name] = part.data
         return name
 
-    manifest = json.dumps(to_manifest(program, store), indent=1).encode()
+    manifest = json.dumps(to_manifest(plan, store), indent=1).encode()
     with zipfile.ZipFile(file, "w") as archive:
         for name, data in {_MANIFEST: manifest, **members}.items():
             archive.writestr(zipfile.ZipInfo(name), data)  # no dates: the bytes are reproducible
 
 
-def bundle_bytes(program: Program) -> bytes:
+def bundle_bytes(plan: ExecutionPlan) -> bytes:
     file = io.BytesIO()
-    write_bundle(program, file)
+    write_bundle(plan, file)
     return file.getvalue()
 
 
-def read_bundle(source: Path | bytes) -> Program:
+def read_bundle(source: Path | bytes) -> ExecutionPlan:
     label = str(source) if isinstance(source, Path) else "the bundle"
     size = source.stat().st_size if isinstance(source, Path) else len(source)
     if size > MOST_BUNDLE_BYTES:
@@ -76,7 +76,7 @@ def read_bundle(source: Path | bytes) -> Program:
     raise UnseamError(f"{label} is damaged: {cause}. Compile the model again.")
 
 
-def _read(archive: zipfile.ZipFile, size: int, label: str) -> Program:
+def _read(archive: zipfile.ZipFile, size: int, label: str) -> ExecutionPlan:
     members = {member.filename: member for member in archive.infolist()}
     if _MANIFEST not in members:
         raise UnseamError(

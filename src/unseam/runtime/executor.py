@@ -13,33 +13,35 @@ from unseam.execute.interface import Writes, own_buffer
 from unseam.ir import Array
 from unseam.runtime.buffers import allocate
 from unseam.runtime.events import Span
-from unseam.runtime.program import Program, Schedule
-from unseam.runtime.station import Buffers, Station
+from unseam.runtime.execution_plan import ExecutionPlan, Schedule
+from unseam.runtime.partition_runner import Buffers, PartitionRunner
 
 
 class Call(NamedTuple):
-    station: Station
+    runner: PartitionRunner
     inputs: tuple[int, ...]
     buffers: Buffers
     entry: int
 
 
 class Executor:
-    def __init__(self, program: Program, schedule: Schedule, stations: Sequence[Station]) -> None:
+    def __init__(
+        self, plan: ExecutionPlan, schedule: Schedule, runners: Sequence[PartitionRunner]
+    ) -> None:
         self.schedule = schedule
         self.stages: list[list[Call]] = []
-        planned = allocate(program, schedule)
-        number = self._input_count = sum(slot.writer is None for slot in program.slots(schedule))
+        planned = allocate(plan, schedule)
+        number = self._input_count = sum(slot.writer is None for slot in plan.slots(schedule))
         for stage in schedule.stages:
             self.stages.append([])
             for step in stage:
-                station, buffers = stations[step.partition], []
-                for tensor in program.graph_of(step).outputs:
+                runner, buffers = runners[step.partition], []
+                for tensor in plan.graph_of(step).outputs:
                     # A later version of a back end may need a buffer where the plan has none.
-                    unplanned = number not in planned and _fills(station)
+                    unplanned = number not in planned and _fills(runner)
                     buffers.append(own_buffer(tensor) if unplanned else planned.get(number))
                     number += 1
-                self.stages[-1].append(Call(station, step.inputs, buffers, step.entry))
+                self.stages[-1].append(Call(runner, step.inputs, buffers, step.entry))
 
     def sole_call(self) -> Call | None:
         """The one call, if it takes the schedule's inputs and gives its outputs, all in order."""
@@ -53,8 +55,8 @@ class Executor:
     def shortest_call(self) -> tuple[Callable[[list[Array]], Sequence[Array]], Sequence[int]]:
         """A function of the inputs, and where each output is in its result."""
         if sole := self.sole_call():
-            station, _, buffers, entry = sole
-            return partial(station.invoke, buffers, entry), range(len(buffers))
+            runner, _, buffers, entry = sole
+            return partial(runner.invoke, buffers, entry), range(len(buffers))
         return self.run, self.schedule.outputs
 
     def run(self, given: list[Array]) -> list[Array]:
@@ -62,8 +64,8 @@ class Executor:
         values = given.copy()
         for stage in self.stages:
             if len(stage) == 1:
-                station, inputs, buffers, entry = stage[0]
-                values += station.invoke(buffers, entry, [values[slot] for slot in inputs])
+                runner, inputs, buffers, entry = stage[0]
+                values += runner.invoke(buffers, entry, [values[slot] for slot in inputs])
             else:
                 values += _together(stage, values)
         return values
@@ -78,11 +80,11 @@ class Executor:
 
     def trace(self, values: list[Array]) -> list[Span]:
         def timed(call: Call) -> tuple[Span, Sequence[Array]]:
-            station, inputs = call.station, [values[slot] for slot in call.inputs]
+            runner, inputs = call.runner, [values[slot] for slot in call.inputs]
             start = time.perf_counter_ns()
-            results = station.invoke(call.buffers, call.entry, inputs)
+            results = runner.invoke(call.buffers, call.entry, inputs)
             end = time.perf_counter_ns()
-            return Span(station.number or 0, station.now.name, start, end), results
+            return Span(runner.number or 0, runner.now.name, start, end), results
 
         spans = []
         for stage in self.stages:
@@ -106,16 +108,16 @@ def _together(stage: list[Call], values: list[Array]) -> list[Array]:
         results[position] = finish()
 
     with ExitStack() as running:
-        for position, (station, inputs, buffers, entry) in enumerate(others, 1):
-            finish = station.start(buffers, entry, [values[slot] for slot in inputs])
+        for position, (runner, inputs, buffers, entry) in enumerate(others, 1):
+            finish = runner.start(buffers, entry, [values[slot] for slot in inputs])
             running.callback(collect, position, finish)
         given = [values[slot] for slot in first.inputs]
-        results[0] = first.station.invoke(first.buffers, first.entry, given)
+        results[0] = first.runner.invoke(first.buffers, first.entry, given)
     return [array for arrays in results for array in arrays]
 
 
-def _fills(station: Station) -> bool:
+def _fills(runner: PartitionRunner) -> bool:
     try:
-        return get_backend(station.partition.backend).writes is not Writes.OWN
+        return get_backend(runner.partition.backend).writes is not Writes.OWN
     except UnseamError:
         return False

@@ -1,4 +1,4 @@
-"""A program as JSON, and back. Whatever is read is checked before anything runs by it."""
+"""A plan as JSON, and back. Whatever is read is checked before anything runs by it."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
@@ -10,7 +10,14 @@ from unseam.execute.interface import Device, Part
 from unseam.ir import Shape, Tensor
 from unseam.ir.validate import MAX_ELEMENTS
 from unseam.runtime.buffers import arena_faults
-from unseam.runtime.program import MOST_THREADS, Arena, Partition, Program, Schedule, Step
+from unseam.runtime.execution_plan import (
+    MOST_THREADS,
+    Arena,
+    ExecutionPlan,
+    Partition,
+    Schedule,
+    Step,
+)
 
 FORMAT = 1
 
@@ -21,15 +28,15 @@ class Damaged(Exception):
     """The message says what is wrong with the bundle."""
 
 
-def to_manifest(program: Program, store: Callable[[Part, str], str]) -> dict[str, Any]:
+def to_manifest(plan: ExecutionPlan, store: Callable[[Part, str], str]) -> dict[str, Any]:
     """`store` keeps a file under a name with the given suffix, and returns the name."""
     return {
         "format": FORMAT,
         "unseam": __version__,
-        "name": program.name,
-        "original": store(program.original, ".tflite"),
-        "threads": program.threads,
-        "pad": program.pad,
+        "name": plan.name,
+        "original": store(plan.original, ".tflite"),
+        "threads": plan.threads,
+        "pad": plan.pad,
         "partitions": [
             {
                 "model": store(each.part, ".tflite"),
@@ -38,7 +45,7 @@ def to_manifest(program: Program, store: Callable[[Part, str], str]) -> dict[str
                 "why": each.why,
                 "artefact": store(Part(each.artefact), ".bin") if each.artefact else None,
             }
-            for each in program.partitions
+            for each in plan.partitions
         ],
         "schedules": [
             {
@@ -52,13 +59,13 @@ def to_manifest(program: Program, store: Callable[[Part, str], str]) -> dict[str
                 ],
                 "explanation": each.explanation,
             }
-            for each in program.schedules
+            for each in plan.schedules
         ],
     }
 
 
-def from_manifest(manifest: dict[str, Any], fetch: Callable[[str], Part]) -> Program:
-    program = Program(
+def from_manifest(manifest: dict[str, Any], fetch: Callable[[str], Part]) -> ExecutionPlan:
+    plan = ExecutionPlan(
         _field(manifest, "name", str),
         fetch(_field(manifest, "original", str)),
         [_partition(each, fetch) for each in _list(manifest, "partitions", dict)],
@@ -67,12 +74,12 @@ def from_manifest(manifest: dict[str, Any], fetch: Callable[[str], Part]) -> Pro
         _field(manifest, "pad", bool),
     )
     try:
-        fault = next(faults(program), None)
+        fault = next(faults(plan), None)
     except UnseamError as error:
         fault = f"a model in it cannot be read ({str(error).rstrip('.')})"
     if fault:
         raise Damaged(fault)
-    return program
+    return plan
 
 
 def _partition(fields: dict[str, Any], fetch: Callable[[str], Part]) -> Partition:
@@ -138,40 +145,40 @@ def _checked(value: Any, kind: type[T], key: str) -> T:
     return value
 
 
-def faults(program: Program) -> Iterator[str]:
-    """Why the program cannot be run as it stands. Later checks rest on the earlier ones."""
-    entries = program.original.model.entry_graphs
-    if not 1 <= program.threads <= MOST_THREADS:
-        yield f"it asks for {program.threads} threads"
-    if {schedule.entry for schedule in program.schedules} != set(range(len(entries))):
+def faults(plan: ExecutionPlan) -> Iterator[str]:
+    """Why the plan cannot be run as it stands. Later checks rest on the earlier ones."""
+    entries = plan.original.model.entry_graphs
+    if not 1 <= plan.threads <= MOST_THREADS:
+        yield f"it asks for {plan.threads} threads"
+    if {schedule.entry for schedule in plan.schedules} != set(range(len(entries))):
         yield "its plans are not for the model's signatures"
-    used = {step.partition for schedule in program.schedules for step in schedule.steps}
-    if used != set(range(len(program.partitions))):
+    used = {step.partition for schedule in plan.schedules for step in schedule.steps}
+    if used != set(range(len(plan.partitions))):
         yield "its plans are not for its partitions"
-    for schedule in program.schedules:
-        yield from _wiring_faults(program, schedule)
-        yield from (f"its memory plan is wrong ({f})" for f in arena_faults(program, schedule))
+    for schedule in plan.schedules:
+        yield from _wiring_faults(plan, schedule)
+        yield from (f"its memory plan is wrong ({f})" for f in arena_faults(plan, schedule))
 
 
-def _wiring_faults(program: Program, schedule: Schedule) -> Iterator[str]:
-    graph, steps = program.original.model.entry_graphs[schedule.entry], schedule.steps
+def _wiring_faults(plan: ExecutionPlan, schedule: Schedule) -> Iterator[str]:
+    graph, steps = plan.original.model.entry_graphs[schedule.entry], schedule.steps
     if not all(schedule.stages) or len({step.partition for step in steps}) != len(steps):
         yield "a plan has an empty stage, or calls a partition twice"
     for step in steps:
-        if step.entry >= len(program.partitions[step.partition].part.model.entry_graphs):
+        if step.entry >= len(plan.partitions[step.partition].part.model.entry_graphs):
             yield "a plan calls a graph that is not there"
     if schedule.shapes is not None and (
         len(schedule.shapes) != len(graph.inputs)
         or not all(map(_takes, graph.inputs, schedule.shapes))
     ):
         yield "a bucket does not fit the model's inputs"
-    slots = list(program.slots(schedule))
+    slots = list(plan.slots(schedule))
     for number, stage in enumerate(schedule.stages):
         for step in stage:
             if any(slot >= len(slots) or slots[slot].stage >= number for slot in step.inputs):
                 yield "a partition reads a value before it is written"
             given = [slots[slot].tensor for slot in step.inputs]
-            if not _agree(given, program.graph_of(step).inputs):
+            if not _agree(given, plan.graph_of(step).inputs):
                 yield "a partition is given values that it does not take"
     if any(slot >= len(slots) for slot in schedule.outputs):
         yield "an output is never written"

@@ -29,7 +29,7 @@ class Turns:
 
 def repeat_of(interface: Interface, executor: Executor, last: list[Array], turns: Turns) -> Repeat:
     if sole := executor.sole_call():
-        executable = sole.station.now.executable
+        executable = sole.runner.now.executable
         if isinstance(executable, InterpreterExecutable):
             return _on_interpreter(interface, sole, executable, last, turns)
     return _on_any(interface, executor, last, turns)
@@ -72,8 +72,8 @@ def _on_interpreter(
 ) -> Repeat:
     """Straight to LiteRT's native calls, which check the shapes but not the byte order."""
     pick, aliases, lock = interface.picker(), interface.output_aliases, turns.lock
-    station, entry, names = call.station, call.entry, interface.output_names
-    prepared, journal, handles = station.now, station.journal, executable.handles
+    runner, entry, names = call.runner, call.entry, interface.output_names
+    prepared, journal, handles = runner.now, runner.journal, executable.handles
     write, run, graph, sources, _, copies = handles[entry]
     feeds = [(position, last[position].dtype, index) for position, index in enumerate(sources)]
     wanted = list(zip(names, copies, strict=True))
@@ -85,7 +85,7 @@ def _on_interpreter(
         outputs = Outputs()
         outputs.aliases = aliases
         with lock:
-            if turns.are_over or station.now is not prepared or executable.handles is not handles:
+            if turns.are_over or runner.now is not prepared or executable.handles is not handles:
                 return None
             try:
                 for position, dtype, index in feeds:
@@ -104,7 +104,7 @@ def _on_interpreter(
                     outputs.update(zip(names, executable.copied_outputs(entry), strict=True))
             except LITERT_ERRORS as error:
                 arrays = interface.accept(arrays)
-                results = station.recover(executable.failure("run", error), arrays, entry)
+                results = runner.recover(executable.failure("run", error), arrays, entry)
                 outputs.update(zip(names, map(ndarray.copy, results), strict=True))
                 return outputs
             if journal:

@@ -19,11 +19,11 @@ def self_test(executor: Executor, graph: Graph, settings: Settings, limit: float
     """Each partition is compared with the CPU on the values that really reach it."""
 
     def checked(call: Call, inputs: list[Array]) -> Sequence[Array]:
-        station, part = call.station, call.station.partition.part
-        if station.journal:  # a test must leave no mark on the state
+        runner, part = call.runner, call.runner.partition.part
+        if runner.journal:  # a test must leave no mark on the state
             return _on_cpu(settings, part, [inputs], call.entry)[0]
-        results = station.invoke(call.buffers, call.entry, inputs)
-        if station.now.backend.trusted or any(op.is_flex for op in part.model.ops()):
+        results = runner.invoke(call.buffers, call.entry, inputs)
+        if runner.now.backend.trusted or any(op.is_flex for op in part.model.ops()):
             return results
         tested, sample = part.model.entry_graphs[call.entry], [array.copy() for array in inputs]
         expected = _on_cpu(settings, part, [sample], call.entry)
@@ -34,9 +34,9 @@ def self_test(executor: Executor, graph: Graph, settings: Settings, limit: float
         wrong = BackendError(
             f"its answers are off by {verdict.error:.2g}, limit {verdict.limit:.2g}"
         )
-        return station.recover(wrong, inputs, call.entry, "self-test")
+        return runner.recover(wrong, inputs, call.entry, "self-test")
 
-    if all(call.station.now.backend.trusted for stage in executor.stages for call in stage):
+    if all(call.runner.now.backend.trusted for stage in executor.stages for call in stage):
         return
     sizes = zip(graph.inputs, executor.schedule.shapes or (), strict=False)
     shapes = {tensor.name: shape for tensor, shape in sizes}

@@ -11,14 +11,14 @@ from unseam.execute.interface import Device
 from unseam.ir import Array, Graph, Model, Shape
 from unseam.ir.runnable import require_runnable
 from unseam.runtime.events import Event, PartitionInfo, Span
+from unseam.runtime.execution_plan import ExecutionPlan, Partition, whole_schedule
 from unseam.runtime.executor import Executor
 from unseam.runtime.padding import cropped, nearest_bucket, padded
+from unseam.runtime.partition_runner import Conditions, PartitionRunner
 from unseam.runtime.policy import ModelIdentity, Policy, PolicyFile
 from unseam.runtime.ports import Inputs, Interface, Outputs, Port
-from unseam.runtime.program import Partition, Program, whole_schedule
 from unseam.runtime.repeats import Repeat, Turns, repeat_of
 from unseam.runtime.self_test import self_test
-from unseam.runtime.station import Conditions, Station
 from unseam.textfile.toml import nearest_hint
 
 
@@ -33,22 +33,22 @@ class Session:
 
     def __init__(
         self,
-        program: Program,
+        plan: ExecutionPlan,
         conditions: Conditions,
         policy: Path | None = None,
         test: bool | float = False,
     ) -> None:
-        self._program, self._conditions = program, conditions
+        self._plan, self._conditions = plan, conditions
         self._turns = Turns()
         self._lock = self._turns.lock
-        self._stations: list[Station] = []
-        self._spare: Station | None = None
+        self._runners: list[PartitionRunner] = []
+        self._spare: PartitionRunner | None = None
         self._repeats: dict[str | None, Repeat] = {}
         self._policy = PolicyFile(policy) if policy else None
         self._tolerance = None if isinstance(test, bool) else test
         self._tests = test is not False
-        model = program.original.model
-        for part in (program.original, *(partition.part for partition in program.partitions)):
+        model = plan.original.model
+        for part in (plan.original, *(partition.part for partition in plan.partitions)):
             require_runnable(part.model.entry_graphs)
         self._entries = [
             _Entry(number, Interface(model, graph), {})
@@ -98,7 +98,7 @@ class Session:
         """Those of every signature and bucket, as they are now."""
         stages = {
             step.partition: number
-            for schedule in self._program.schedules
+            for schedule in self._plan.schedules
             for number, stage in enumerate(schedule.stages)
             for step in stage
         }
@@ -106,13 +106,13 @@ class Session:
             PartitionInfo(
                 number,
                 stages.get(number, 0),
-                station.now.name,
-                station.now.device,
-                station.partition.backend,
-                [op.label for g in station.partition.part.model.entry_graphs for op in g.ops],
-                station.why,
+                runner.now.name,
+                runner.now.device,
+                runner.partition.backend,
+                [op.label for g in runner.partition.part.model.entry_graphs for op in g.ops],
+                runner.why,
             )
-            for number, station in enumerate(self._stations)
+            for number, runner in enumerate(self._runners)
         ]
 
     def partitions_for(self, inputs: Inputs, signature: str | None = None) -> list[int]:
@@ -131,8 +131,8 @@ class Session:
     def reset(self) -> None:
         """Start the model's state afresh."""
         with self._lock:
-            for station in self._stations:
-                station.reset()
+            for runner in self._runners:
+                runner.reset()
 
     def reload_policy(self) -> bool:
         """Obey the policy file as it is now. False if it is bad, and the last good one stays."""
@@ -143,7 +143,7 @@ class Session:
             old = self._conditions.veto
             try:
                 self._conditions.veto = self._veto(self._policy.read())
-                moves = [station.choose_again() for station in self._stations]
+                moves = [runner.choose_again() for runner in self._runners]
             except UnseamError as error:
                 self._conditions.veto = old
                 self._conditions.log.add(Event("policy", f"the last good policy stays: {error}"))
@@ -160,8 +160,8 @@ class Session:
             self._turns.are_over = True
             self._repeats.clear()
             self._end_trials()
-            for station in self._stations:
-                station.close()
+            for runner in self._runners:
+                runner.close()
 
     def __enter__(self) -> Self:
         return self
@@ -174,17 +174,17 @@ class Session:
         _, interface, executors = self._entry(signature)
         first = next(iter(executors))
         sizes = zip(interface.graph.inputs, first or (), strict=False)
-        return self._program.original.model, interface.graph, {t.name: s for t, s in sizes}
+        return self._plan.original.model, interface.graph, {t.name: s for t, s in sizes}
 
     def _start(self) -> None:
-        program, conditions = self._program, self._conditions
+        plan, conditions = self._plan, self._conditions
         if self._policy:
             conditions.veto = self._veto(self._policy.read())
-        for number, partition in enumerate(program.partitions):
-            self._stations.append(Station(number, partition, conditions))
+        for number, partition in enumerate(plan.partitions):
+            self._runners.append(PartitionRunner(number, partition, conditions))
         self._end_trials()
-        for schedule in program.schedules:
-            executor = Executor(program, schedule, self._stations)
+        for schedule in plan.schedules:
+            executor = Executor(plan, schedule, self._runners)
             self._entries[schedule.entry].executors[schedule.shapes] = executor
         self._test()
 
@@ -213,7 +213,7 @@ class Session:
         if shapes in executors:
             return executors[shapes], arrays
         buckets = [bucket for bucket in executors if bucket is not None]
-        if self._program.pad and (nearest := nearest_bucket(shapes, buckets)) is not None:
+        if self._plan.pad and (nearest := nearest_bucket(shapes, buckets)) is not None:
             bucket = buckets[nearest]
             return executors[bucket], padded(arrays, bucket, entry.interface.inputs)
         if None not in executors:
@@ -226,14 +226,14 @@ class Session:
             raise UnseamError(f"{cause}, and strict forbids falling back. Add a bucket for them.")
         if self._spare is None:
             why = "the CPU fallback, for shapes that have no plan"
-            spare = Partition(self._program.original, "xnnpack", None, why)
-            self._program = replace(self._program, partitions=[*self._program.partitions, spare])
-            self._spare = Station(len(self._stations), spare, self._conditions)
-            self._stations.append(self._spare)
+            spare = Partition(self._plan.original, "xnnpack", None, why)
+            self._plan = replace(self._plan, partitions=[*self._plan.partitions, spare])
+            self._spare = PartitionRunner(len(self._runners), spare, self._conditions)
+            self._runners.append(self._spare)
         self._conditions.log.add(Event("shape", f"{cause}; such calls run on the CPU fallback"))
-        last, graph = len(self._stations) - 1, entry.interface.graph
+        last, graph = len(self._runners) - 1, entry.interface.graph
         schedule = whole_schedule(last, graph, entry.number, entry.number, None)
-        return Executor(self._program, schedule, self._stations)
+        return Executor(self._plan, schedule, self._runners)
 
     def _entry(self, signature: str | None) -> _Entry:
         for entry in self._entries:
@@ -243,7 +243,7 @@ class Session:
         raise UnseamError(f"the model has no signature {signature!r}. {hint}")
 
     def _veto(self, policy: Policy) -> Callable[[str, Device], str | None]:
-        model = ModelIdentity(self._program.name, self._program.original.digest)
+        model = ModelIdentity(self._plan.name, self._plan.original.digest)
         return lambda backend, device: policy.veto(backend, device, model)
 
     def _test(self) -> None:

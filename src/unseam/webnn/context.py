@@ -11,7 +11,7 @@ from weakref import WeakSet
 import numpy as np
 
 from unseam.ir import Array
-from unseam.runtime.program import MOST_THREADS
+from unseam.runtime.execution_plan import MOST_THREADS
 from unseam.tflite import atomic_write
 from unseam.webnn.arguments import choice, flag, require
 from unseam.webnn.data import Data, Descriptor, describe, fill, integer, ir_type, to_array

@@ -21,8 +21,8 @@ _INVALID = re.compile(r"\] Validation error: (.*?)\.?$", re.M)
 _REFUSED = re.compile(r"not supported by GPU delegate:\n(.*?)\n(?:\d+|No) operations", re.S)
 
 
-class CompiledProgram:
-    """An accelerator has one queue, so programs on it share `lock` and take turns."""
+class LiteRtGraph:
+    """An accelerator has one queue, so graphs on it share `lock` and take turns."""
 
     def __init__(
         self, wiring: Wiring, environment: Any, options: Any, lock: threading.RLock

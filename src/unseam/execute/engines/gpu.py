@@ -6,8 +6,8 @@ from typing import Any
 
 from unseam.execute import gpu_log
 from unseam.execute.engines import host, native_log
-from unseam.execute.engines.compiled_model import CompiledProgram, run_trial, trial_part
-from unseam.execute.engines.programs import Programs
+from unseam.execute.engines.compiled import CompiledExecutable
+from unseam.execute.engines.compiled_model import LiteRtGraph, run_trial, trial_part
 from unseam.execute.engines.wiring import Wiring
 from unseam.execute.interface import (
     Backend,
@@ -35,16 +35,16 @@ class Gpu(Backend):
         try:
             with _queue:
                 # Only a new environment names its adapter.
-                program = _compile(Wiring(part, part.model.graphs[0]), _new_environment(), "fp32")
-            run_trial(Programs("the GPU", part, lambda *_: program))
+                compiled = _compile(Wiring(part, part.model.graphs[0]), _new_environment(), "fp32")
+            run_trial(CompiledExecutable("the GPU", part, lambda *_: compiled))
         except BackendError as error:
             raise BackendError(
                 "LiteRT's GPU accelerator needs a Vulkan, Metal or Direct3D driver, and none "
                 f"works here: {error}"
             ) from None
-        adapter = gpu_log.adapter(program.log.text) or "unnamed GPU"
+        adapter = gpu_log.adapter(compiled.log.text) or "unnamed GPU"
         name = adapter.removesuffix(gpu_log.SOFTWARE_MARK)
-        driver = gpu_log.driver(program.log.text)
+        driver = gpu_log.driver(compiled.log.text)
         return Device("gpu", name, host.litert_version(), host.soc(), driver, name != adapter)
 
     def converts(self, tensor: Tensor) -> list[str]:
@@ -56,20 +56,20 @@ class Gpu(Backend):
         if precision not in _PRECISIONS:
             raise BackendError(f"precision is {' or '.join(_PRECISIONS)}, not {precision!r}")
 
-        def compile_entry(_: int, wiring: Wiring) -> CompiledProgram:
+        def compile_entry(_: int, wiring: Wiring) -> LiteRtGraph:
             with _queue:
                 return _compile(wiring, _shared_environment(), precision)
 
-        return Programs("the GPU", part, compile_entry)
+        return CompiledExecutable("the GPU", part, compile_entry)
 
 
-def _compile(wiring: Wiring, environment: Any, precision: str) -> CompiledProgram:
+def _compile(wiring: Wiring, environment: Any, precision: str) -> LiteRtGraph:
     from ai_edge_litert.hardware_accelerator import HardwareAccelerator
     from ai_edge_litert.options import GpuOptions, Options
 
     gpu_options = GpuOptions(enforce_f32=precision == "fp32")
     options = Options(HardwareAccelerator.GPU, gpu_options=gpu_options)
-    return CompiledProgram(wiring, environment, options, _queue)
+    return LiteRtGraph(wiring, environment, options, _queue)
 
 
 def _new_environment() -> Any:

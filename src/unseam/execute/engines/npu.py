@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from unseam.execute.engines import host, native_log
-from unseam.execute.engines.compiled_model import CompiledProgram, run_trial, trial_part
-from unseam.execute.engines.programs import Programs
+from unseam.execute.engines.compiled import CompiledExecutable
+from unseam.execute.engines.compiled_model import LiteRtGraph, run_trial, trial_part
 from unseam.execute.engines.wiring import Wiring
 from unseam.execute.interface import (
     Backend,
@@ -71,11 +71,11 @@ class Npu(Backend):
             if self._emulated:
                 options.intel_openvino_options.configs_map = {"INFERENCE_PRECISION_HINT": "f32"}
 
-        def compile_entry(_: int, wiring: Wiring) -> CompiledProgram:
+        def compile_entry(_: int, wiring: Wiring) -> LiteRtGraph:
             with _queue:
-                return CompiledProgram(wiring, _environment(self._vendor), options, _queue)
+                return LiteRtGraph(wiring, _environment(self._vendor), options, _queue)
 
-        return Programs("the NPU", part, compile_entry)
+        return CompiledExecutable("the NPU", part, compile_entry)
 
 
 def _vendor() -> Path | None:

@@ -12,9 +12,9 @@ from importlib.util import find_spec
 import numpy as np
 
 from unseam.execute.engines import host, openvino_ops
+from unseam.execute.engines.compiled import CompiledExecutable
 from unseam.execute.engines.compiled_model import run_trial, trial_part
-from unseam.execute.engines.openvino_program import DEVICE, OpenVinoProgram, core, library
-from unseam.execute.engines.programs import Programs
+from unseam.execute.engines.openvino_graph import DEVICE, OpenVinoGraph, core, library
 from unseam.execute.engines.wiring import Wiring
 from unseam.execute.interface import (
     Backend,
@@ -68,20 +68,20 @@ class OpenVino(Backend):
         return _Compiled(part, settings.threads, _blobs(artefact, part) if artefact else {})
 
 
-class _Compiled(Programs):
+class _Compiled(CompiledExecutable):
     def __init__(self, part: Part, threads: int, blobs: Mapping[int, bytes]) -> None:
-        def compile_entry(entry: int, wiring: Wiring) -> OpenVinoProgram:
-            return OpenVinoProgram(wiring, threads, blobs.get(entry), _uses_integer_kernels(part))
+        def compile_entry(entry: int, wiring: Wiring) -> OpenVinoGraph:
+            return OpenVinoGraph(wiring, threads, blobs.get(entry), _uses_integer_kernels(part))
 
         self._part = part
         super().__init__("OpenVINO", part, compile_entry)
 
     def export(self) -> bytes | None:
         pieces = []
-        for entry, (_, program) in enumerate(self._entries):
-            if isinstance(program, OpenVinoProgram):
+        for entry, (_, compiled) in enumerate(self._entries):
+            if isinstance(compiled, OpenVinoGraph):
                 try:
-                    blob = program.export()
+                    blob = compiled.export()
                 except RuntimeError:
                     return None  # not every graph can be written out
                 pieces += [_HEADER.pack(entry, len(blob)), blob]
@@ -106,8 +106,8 @@ def _products_saturate() -> bool:
         """)
     )
     wiring = Wiring(part, part.model.graphs[0])
-    with closing(OpenVinoProgram(wiring, 1, None, integer_kernels=True)) as program:
-        (total,) = program.run([np.full((1, 1, 1, 16), 127, np.int8)], [None])
+    with closing(OpenVinoGraph(wiring, 1, None, integer_kernels=True)) as compiled:
+        (total,) = compiled.run([np.full((1, 1, 1, 16), 127, np.int8)], [None])
         return bool(total.item() != 127 - 64)
 
 

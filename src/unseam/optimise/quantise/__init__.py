@@ -1,1 +1,1 @@
-"""Quantisation as admission: turning a float model into one that an integer chip takes."""
+"""Quantisation: turning a float model into one that an integer chip takes."""

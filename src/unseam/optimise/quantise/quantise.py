@@ -89,7 +89,7 @@ def _activation_type(word: str, targets: Sequence[Target]) -> DType:
     return dtype
 
 
-class Admission:
+class Quantiser:
     """A float model, rewritten in float and then quantised."""
 
     def __init__(self, usual: Verifier, recipe: Recipe) -> None:

@@ -13,10 +13,10 @@ import numpy as np
 from unseam.errors import UnseamError
 from unseam.ir import Array, Graph
 from unseam.plan.solver.bounds import Forest
+from unseam.plan.solver.formulations import Exact, Relaxed, slots_for
+from unseam.plan.solver.integer_program import TOLERANCE
 from unseam.plan.solver.orders import by_turns, starting_orders
 from unseam.plan.solver.problem import Block, Layout, Problem
-from unseam.plan.solver.program import TOLERANCE
-from unseam.plan.solver.programs import Exact, Relaxed, slots_for
 from unseam.plan.solver.segments import best_runs
 from unseam.plan.solver.split import NO_LIMITS, Limits, Objective, Processor, Split
 from unseam.plan.solver.ties import Ties

@@ -11,7 +11,7 @@ from unseam.report.estimate_text import estimate_lines, on_chip_lines
 from unseam.report.html.document import render
 from unseam.report.html.panels import Panel, Panels
 from unseam.report.log_text import log_blocks
-from unseam.report.quantisation_text import admission_blocks
+from unseam.report.quantisation_text import needs_quantising_blocks
 from unseam.report.wording import command_word
 
 
@@ -43,7 +43,7 @@ def _advice(panel: Panel) -> list[str]:
     if report.after_fix:
         return list(check_text.trial_lines(report.after_fix, verbose=False))[:1]
     if report.quantize_to:
-        need, _, command = admission_blocks(panel.path, panel.target, report, verbose=False)
+        need, _, command = needs_quantising_blocks(panel.path, panel.target, report, verbose=False)
         return need + command
     return check_text.advice_lines(panel.path, command_word(report.source or panel.target), report)
 

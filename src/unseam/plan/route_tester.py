@@ -13,7 +13,7 @@ from unseam.execute import Sample, jobs
 from unseam.execute.interface import Part, Settings
 from unseam.execute.process import ChildProcess
 from unseam.execute.timer import Pace, Timings, interleave
-from unseam.plan import contest_jobs
+from unseam.plan import route_jobs
 from unseam.plan.routes import Route, link
 
 _TIME_LIMIT = 300.0
@@ -22,8 +22,8 @@ _CLOSE_LOOK = Pace.at_least(runs=5, seconds=0.27)
 _HOPELESS = 1.5  # times the best at the first look
 
 
-class Contest:
-    """For one job. The first route to be entered is the reference for the others."""
+class RouteTester:
+    """For one job. The first route to be loaded is the reference for the others."""
 
     judge: Judge
 
@@ -64,9 +64,9 @@ class Contest:
             return "its outputs have other shapes"
         return self.judge.verdict(answers, precision)
 
-    def race(self, routes: Sequence[Route]) -> dict[Route, float]:
+    def time(self, routes: Sequence[Route]) -> dict[Route, float]:
         """Each one's median milliseconds. Empty if one of them fails after all."""
-        loaded = [route for route in routes if not self._enter(route)]
+        loaded = [route for route in routes if not self._load(route)]
         if not (timings := self._interleave(loaded, _FIRST_LOOK)):
             return {}
         limit = _HOPELESS * min(each.median_ms for each in timings.values())
@@ -81,14 +81,14 @@ class Contest:
         """Of one call."""
         number, sample = self._numbers[route], self.judge.samples[0]
         times: list[float] | None = self._child.call(
-            contest_jobs.ms_by_partition, number, sample
+            route_jobs.ms_by_partition, number, sample
         ).value
         return times
 
     def export(self, route: Route) -> None:
         """Give the route's partitions the compiled code that their engines can hand out."""
-        if not self._enter(route):
-            artefacts = self._child.call(contest_jobs.export, self._numbers[route]).value or []
+        if not self._load(route):
+            artefacts = self._child.call(route_jobs.export, self._numbers[route]).value or []
             for partition, artefact in zip(route.partitions, artefacts, strict=False):
                 partition.artefact = artefact
 
@@ -96,10 +96,10 @@ class Contest:
         kept = {self._numbers.get(route) for route in routes}
         for number in self._present() if self._numbers else ():
             if number not in kept:
-                self._child.call(contest_jobs.unload, number)
+                self._child.call(route_jobs.unload, number)
 
     def _answers(self, route: Route, samples: list[Sample]) -> list[Sample] | str:
-        if failure := self._enter(route):
+        if failure := self._load(route):
             return failure
         reply = self._child.call(jobs.run, self._loader(route), samples)
         return reply.failure or list(reply.value)
@@ -111,14 +111,14 @@ class Contest:
         return dict(zip(routes, reply.value or (), strict=False))
 
     def _loader(self, route: Route) -> jobs.Load:
-        return partial(contest_jobs.with_fresh_state, self._numbers[route])
+        return partial(route_jobs.with_fresh_state, self._numbers[route])
 
-    def _enter(self, route: Route) -> str | None:
+    def _load(self, route: Route) -> str | None:
         number = self._numbers.setdefault(route, len(self._numbers))
-        if number in self._present():  # a crash takes every entrant with it
+        if number in self._present():  # a crash takes every route with it
             return None
-        program = link("", self._original, [route], self._settings.threads)
-        return self._child.call(contest_jobs.load, number, program, self._settings).failure
+        plan = link("", self._original, [route], self._settings.threads)
+        return self._child.call(route_jobs.load, number, plan, self._settings).failure
 
     def _present(self) -> list[int]:
-        return self._child.call(contest_jobs.present).value or []
+        return self._child.call(route_jobs.present).value or []

@@ -8,19 +8,21 @@ from unseam.execute.engines import get_backend
 from unseam.execute.engines.probing import probe_here
 from unseam.execute.interface import Settings
 from unseam.execute.jobs import Loaded
+from unseam.runtime.execution_plan import ExecutionPlan
 from unseam.runtime.executor import Executor
-from unseam.runtime.program import Program
-from unseam.runtime.station import Conditions, Station
+from unseam.runtime.partition_runner import Conditions, PartitionRunner
 
 
 class _LoadedRoute(Loaded):
-    def __init__(self, program: Program, settings: Settings) -> None:
-        named = [partition.backend for partition in program.partitions]
+    def __init__(self, plan: ExecutionPlan, settings: Settings) -> None:
+        named = [partition.backend for partition in plan.partitions]
         for name in named:
             probe_here(get_backend(name))
         conditions = Conditions(settings, strict=True, named=named)
-        self.stations = [Station(n, each, conditions) for n, each in enumerate(program.partitions)]
-        self.executor = Executor(program, program.schedules[0], self.stations)
+        self.runners = [
+            PartitionRunner(n, each, conditions) for n, each in enumerate(plan.partitions)
+        ]
+        self.executor = Executor(plan, plan.schedules[0], self.runners)
 
     def run(self, sample: Sample) -> Sample:
         values = self.executor.run(sample)
@@ -33,8 +35,8 @@ class _LoadedRoute(Loaded):
 _routes: dict[int, _LoadedRoute] = {}
 
 
-def load(number: int, program: Program, settings: Settings) -> None:
-    _routes[number] = _LoadedRoute(program, settings)
+def load(number: int, plan: ExecutionPlan, settings: Settings) -> None:
+    _routes[number] = _LoadedRoute(plan, settings)
 
 
 def present() -> list[int]:
@@ -42,18 +44,18 @@ def present() -> list[int]:
 
 
 def unload(number: int) -> None:
-    for station in _routes.pop(number).stations if number in _routes else ():
-        station.close()
+    for runner in _routes.pop(number).runners if number in _routes else ():
+        runner.close()
 
 
 def with_fresh_state(number: int) -> Loaded:
-    for station in _routes[number].stations:
-        station.reset()
+    for runner in _routes[number].runners:
+        runner.reset()
     return _routes[number]
 
 
 def export(number: int) -> list[bytes | None]:
-    return [station.now.executable.export() for station in _routes[number].stations]
+    return [runner.now.executable.export() for runner in _routes[number].runners]
 
 
 def ms_by_partition(number: int, sample: Sample) -> list[float]:

@@ -16,7 +16,7 @@ _TIME_LIMIT = 600.0  # for each configuration, beyond the time that it was asked
 
 
 @dataclass
-class Rig:
+class Harness:
     pace: Pace
     cores: list[int] | None
     timeline: Timeline = field(default_factory=Timeline)
@@ -26,7 +26,7 @@ class Rig:
         with ChildProcess(seconds) as child:
             return child.call(job, *arguments)
 
-    def race(
+    def interleave(
         self, track: str, labels: list[str], launches: list[Launch]
     ) -> tuple[list[Timings], list[Seen]]:
         seconds = (_TIME_LIMIT + 2 * self.pace.max_seconds) * len(launches)
@@ -34,5 +34,5 @@ class Rig:
         if reply.failure:
             raise UnseamError(f"the timing failed: {reply.failure.rstrip('.')}.")
         timings = [each for each, _ in reply.value]
-        self.timeline.add_race(track, labels, timings)
+        self.timeline.add_calls(track, labels, timings)
         return timings, [seen for _, seen in reply.value]

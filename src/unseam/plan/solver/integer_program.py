@@ -43,7 +43,7 @@ def value_of(terms: Sum, values: Array) -> float:
     return float(sum(values[variable] * weight for variable, weight in terms))
 
 
-class Program:
+class IntegerProgram:
     """Minimises a cost over variables that are never negative."""
 
     def __init__(self) -> None:

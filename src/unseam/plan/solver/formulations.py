@@ -8,8 +8,8 @@ import numpy as np
 
 from unseam.ir import Array
 from unseam.plan.solver.bounds import longest_path
+from unseam.plan.solver.integer_program import IntegerProgram, Sum, minus, times, total, value_of
 from unseam.plan.solver.problem import Block, Layout, Problem, merged
-from unseam.plan.solver.program import Program, Sum, minus, times, total, value_of
 
 _MOST_FOR_ALL_PATHS = 100
 
@@ -25,7 +25,7 @@ class Relaxed:
     """
 
     def __init__(self, problem: Problem) -> None:
-        self.program = program = Program()
+        self.program = program = IntegerProgram()
         self._on = [
             [program.variable(1, integer=True) if can else [] for can in row]
             for row in problem.allowed
@@ -52,7 +52,7 @@ class Exact:
     """
 
     def __init__(self, problem: Problem, most_pieces: int) -> None:
-        self.program = program = Program()
+        self.program = program = IntegerProgram()
         count = len(problem.names)
         self._slots = [slot % count for slot in range(slots_for(most_pieces, count))]
         by: list[list[Sum]] = []  # whether the unit is in this slot or an earlier one
@@ -101,7 +101,9 @@ def _chosen(places: Places, values: Array) -> Array:
     return np.asarray(np.argmax([[value_of(p, values) for p in row] for row in places], axis=1))
 
 
-def _charge_work(program: Program, problem: Problem, at: Places, homes: Sequence[int]) -> None:
+def _charge_work(
+    program: IntegerProgram, problem: Problem, at: Places, homes: Sequence[int]
+) -> None:
     """Compute, and copies into and out of each place."""
     for place, home in enumerate(homes):
         for unit, row in enumerate(at):
@@ -116,7 +118,7 @@ def _charge_work(program: Program, problem: Problem, at: Places, homes: Sequence
                 program.charge(program.at_least(source + minus(r) for r in wanted), price)
 
 
-def _pieces_needed(program: Program, problem: Problem, on: Places) -> list[Sum]:
+def _pieces_needed(program: IntegerProgram, problem: Problem, on: Places) -> list[Sum]:
     """For each processor, the most times that a path through the graph comes onto it."""
     needed = []
     for home in range(len(problem.names)):
@@ -132,7 +134,7 @@ def _pieces_needed(program: Program, problem: Problem, on: Places) -> list[Sum]:
     return needed
 
 
-def _pieces_on_path(program: Program, problem: Problem, on: Places) -> list[Sum]:
+def _pieces_on_path(program: IntegerProgram, problem: Problem, on: Places) -> list[Sum]:
     """The same for the longest path alone, which is much quicker to solve."""
     rows = [on[unit] for unit in longest_path(problem)]
     needed = []
@@ -143,7 +145,7 @@ def _pieces_on_path(program: Program, problem: Problem, on: Places) -> list[Sum]
     return needed
 
 
-def _charge_pieces(program: Program, problem: Problem, pieces: Sequence[Sum]) -> None:
+def _charge_pieces(program: IntegerProgram, problem: Problem, pieces: Sequence[Sum]) -> None:
     for count, price in zip(pieces, problem.launch, strict=True):
         program.charge(count, price)
     if problem.cap is not None:
@@ -152,14 +154,14 @@ def _charge_pieces(program: Program, problem: Problem, pieces: Sequence[Sum]) ->
 
 
 def _require_size(
-    program: Program, problem: Problem, members: Sequence[Sum], pieces: Sum, home: int
+    program: IntegerProgram, problem: Problem, members: Sequence[Sum], pieces: Sum, home: int
 ) -> None:
     if problem.least[home] > 1:
         ops = total(map(times, members, problem.sizes))
         program.require(ops + times(pieces, -problem.least[home]), least=0)
 
 
-def _limit_memory(program: Program, problem: Problem, on: Places) -> None:
+def _limit_memory(program: IntegerProgram, problem: Problem, on: Places) -> None:
     for home, limit in enumerate(problem.memory):
         if 0 < limit < math.inf:  # at 0, nothing that takes memory is allowed in the first place
             members = [row[home] for row in on]

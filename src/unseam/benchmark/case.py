@@ -19,8 +19,8 @@ from unseam.execute import LiteRT, Sample
 from unseam.ir import Array, Graph, Model, Shape, Tensor
 from unseam.ir.copying import extract
 from unseam.runtime.bundle import is_bundle, read_bundle
+from unseam.runtime.execution_plan import ExecutionPlan
 from unseam.runtime.ports import Inputs, Interface
-from unseam.runtime.program import Program
 from unseam.textfile.toml import nearest_hint
 
 
@@ -40,14 +40,14 @@ class Feed:
 
 
 @dataclass
-class Subject:
+class BenchCase:
     name: str
     model: Model  # of a bundle, the original
     graph: Graph
     signature: str | None
     samples: list[Sample]  # all of one shape
     notes: list[str]
-    bundle: tuple[Path | bytes, Program] | None = None
+    bundle: tuple[Path | bytes, ExecutionPlan] | None = None
 
     @property
     def entry(self) -> int:
@@ -65,7 +65,7 @@ class Subject:
     def is_resized(self) -> bool:
         return self.shapes != tuple(tensor.shape for tensor in self.graph.inputs)
 
-    def pinned(self) -> "Subject":
+    def pinned(self) -> "BenchCase":
         """With its shapes fixed at those of its inputs, as accelerators need them."""
         from unseam.rewrites.shapes.pinning import pinned_graph
 
@@ -78,12 +78,12 @@ class Subject:
         return replace(self, model=model, graph=model.graphs[0], notes=notes)
 
 
-def read_subject(source: Path | bytes, feed: Feed) -> Subject:
+def read_case(source: Path | bytes, feed: Feed) -> BenchCase:
     name = sources.source_label(source)
-    program = read_bundle(source) if is_bundle(source) else None
-    model = program.original.model if program else sources.load(source)
+    plan = read_bundle(source) if is_bundle(source) else None
+    model = plan.original.model if plan else sources.load(source)
     graph, signature = _entry_point(name, model, feed.signature)
-    shapes = _planned_shapes(program, graph) if program else {}
+    shapes = _planned_shapes(plan, graph) if plan else {}
     shapes |= resolve_shapes(model, feed.shapes)
     given = _samples(model, graph, feed, shapes)
     samples = [sample for sample in given if _shapes(sample) == _shapes(given[0])]
@@ -93,11 +93,11 @@ def read_subject(source: Path | bytes, feed: Feed) -> Subject:
     if len(model.entry_graphs) > 1 and feed.signature is None:
         others = ", ".join(each.key for each in model.signatures if each.graph is not graph)
         notes.append(f"This is its first entry point; --signature chooses among {others}.")
-    bundle = (source, program) if program else None
-    subject = Subject(name, model, graph, signature, samples, notes, bundle)
-    if subject.is_dynamic and not shapes and feed.inputs is None:
+    bundle = (source, plan) if plan else None
+    case = BenchCase(name, model, graph, signature, samples, notes, bundle)
+    if case.is_dynamic and not shapes and feed.inputs is None:
         notes.append("Its dynamic inputs are at the sizes in the file; --shape sets others.")
-    return subject
+    return case
 
 
 def _entry_point(name: str, model: Model, wanted: str | None) -> tuple[Graph, str | None]:
@@ -111,9 +111,9 @@ def _entry_point(name: str, model: Model, wanted: str | None) -> tuple[Graph, st
     return graphs[wanted], wanted
 
 
-def _planned_shapes(program: Program, graph: Graph) -> dict[str, Shape]:
-    entry = program.original.model.entry_graphs.index(graph)
-    first = next((each.shapes for each in program.schedules if each.entry == entry), None)
+def _planned_shapes(plan: ExecutionPlan, graph: Graph) -> dict[str, Shape]:
+    entry = plan.original.model.entry_graphs.index(graph)
+    first = next((each.shapes for each in plan.schedules if each.entry == entry), None)
     return {tensor.name: shape for tensor, shape in zip(graph.inputs, first or (), strict=False)}
 
 

@@ -61,7 +61,7 @@ class Slot(NamedTuple):
 
 
 @dataclass
-class Program:
+class ExecutionPlan:
     name: str
     original: Part  # gives the interface, and runs on the CPU any shapes that were not planned for
     partitions: list[Partition]

@@ -34,7 +34,7 @@ def _front_ends() -> Any:
     return library().frontend.FrontEndManager()
 
 
-class OpenVinoProgram:
+class OpenVinoGraph:
     """Compiled for the declared shapes, which is quicker. Others get a second, general form."""
 
     def __init__(

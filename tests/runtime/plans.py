@@ -1,4 +1,4 @@
-"""Programs with a placement of the test's choosing, and stock LiteRT's answers."""
+"""Plans with a placement of the test's choosing, and stock LiteRT's answers."""
 
 import numpy as np
 import pytest
@@ -9,8 +9,8 @@ from unseam.execute.interface import Part, Settings
 from unseam.ir.text import parse
 from unseam.plan.routes import Job, Variant, link, split_route
 from unseam.plan.solver import Piece
+from unseam.runtime.partition_runner import Conditions
 from unseam.runtime.session import Session
-from unseam.runtime.station import Conditions
 from unseam.tflite import read_bytes, to_bytes
 
 GPU = pytest.param("gpu", marks=pytest.mark.gpu)
@@ -48,12 +48,12 @@ def placed(text, *stages):
     return link("model.tflite", Part(bytes(model.source)), [route], threads=1)
 
 
-def session(program, policy=None, test=False, **conditions):
-    return Session(program, Conditions(Settings(), **conditions), policy, test)
+def session(plan, policy=None, test=False, **conditions):
+    return Session(plan, Conditions(Settings(), **conditions), policy, test)
 
 
-def sample(program, seed=0):
-    return draw_inputs(program.original.model.graphs[0], seed)
+def sample(plan, seed=0):
+    return draw_inputs(plan.original.model.graphs[0], seed)
 
 
 def stock(content, *calls):
@@ -76,9 +76,9 @@ def assert_close(outputs, expected):
         np.testing.assert_allclose(actual, wanted, rtol=0, atol=1e-4 * np.abs(wanted).max())
 
 
-def assert_right(loaded, program, seed=0):
-    inputs = sample(program, seed)
-    assert_close(loaded.run(inputs), stock(program.original.data, inputs))
+def assert_right(loaded, plan, seed=0):
+    inputs = sample(plan, seed)
+    assert_close(loaded.run(inputs), stock(plan.original.data, inputs))
 
 
 def backends(loaded):

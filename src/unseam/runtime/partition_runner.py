@@ -17,8 +17,8 @@ from unseam.execute.interface import (
 )
 from unseam.ir import Array
 from unseam.runtime.events import Event, EventLog, Stage, brief
+from unseam.runtime.execution_plan import Partition
 from unseam.runtime.journal import Journal
-from unseam.runtime.program import Partition
 from unseam.runtime.trial import Trials
 
 Buffers: TypeAlias = Sequence[Array | None]
@@ -28,7 +28,7 @@ FALLBACKS = ("xnnpack", "builtin")
 
 @dataclass
 class Conditions:
-    """What the stations of one session share."""
+    """What the runners of one session share."""
 
     settings: Settings
     strict: bool = False
@@ -50,7 +50,7 @@ class _Unusable(Exception):
         self.event = event
 
 
-class Station:
+class PartitionRunner:
     def __init__(self, number: int | None, partition: Partition, conditions: Conditions) -> None:
         self.number, self.partition, self._conditions = number, partition, conditions
         model = partition.part.model

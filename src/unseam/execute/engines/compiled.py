@@ -1,4 +1,4 @@
-"""An executable made of one compiled program for each entry graph."""
+"""An executable made of one compiled graph for each entry graph."""
 
 from collections.abc import Callable, Sequence
 from typing import Protocol
@@ -8,7 +8,7 @@ from unseam.execute.interface import BackendError, Executable, Part, cause_of
 from unseam.ir import Array
 
 
-class Program(Protocol):
+class CompiledGraph(Protocol):
     """Runs the plain graph of a `Wiring`."""
 
     def run(self, inputs: Sequence[Array], outputs: Sequence[Array | None]) -> Sequence[Array]: ...
@@ -16,21 +16,21 @@ class Program(Protocol):
     def close(self) -> None: ...
 
 
-class Programs(Executable):
+class CompiledExecutable(Executable):
     """`compile_entry` is not asked for an entry that computes nothing."""
 
     def __init__(
-        self, engine: str, part: Part, compile_entry: Callable[[int, Wiring], Program]
+        self, engine: str, part: Part, compile_entry: Callable[[int, Wiring], CompiledGraph]
     ) -> None:
         self._engine = engine
-        self._entries: list[tuple[Wiring, Program | None]] = []
+        self._entries: list[tuple[Wiring, CompiledGraph | None]] = []
         try:
             if part.model.has_state:
                 raise BackendError("it does not keep variables")
             for entry, graph in enumerate(part.model.entry_graphs):
                 wiring = Wiring(part, graph)
-                program = compile_entry(entry, wiring) if wiring.outputs else None
-                self._entries.append((wiring, program))
+                compiled = compile_entry(entry, wiring) if wiring.outputs else None
+                self._entries.append((wiring, compiled))
         except Exception as error:  # the engines' errors share no narrower class
             self.close()
             raise BackendError(f"{engine} cannot prepare it: {self._explain(error)}") from None
@@ -40,11 +40,11 @@ class Programs(Executable):
     ) -> Sequence[Array]:
         if not self._entries:
             raise BackendError("the partition is closed")
-        wiring, program = self._entries[entry]
+        wiring, compiled = self._entries[entry]
         try:
-            if program and wiring.is_direct:
-                return program.run(inputs, outputs)
-            computed = program.run(*wiring.narrow(inputs, outputs)) if program else []
+            if compiled and wiring.is_direct:
+                return compiled.run(inputs, outputs)
+            computed = compiled.run(*wiring.narrow(inputs, outputs)) if compiled else []
             return wiring.widen(inputs, outputs, computed)
         except Exception as error:
             raise BackendError(f"{self._engine} cannot run it: {self._explain(error)}") from None
@@ -52,9 +52,9 @@ class Programs(Executable):
     def close(self) -> None:
         super().close()
         entries, self._entries = self._entries, []
-        for _, program in entries:
-            if program:
-                program.close()
+        for _, compiled in entries:
+            if compiled:
+                compiled.close()
 
     def _explain(self, error: Exception) -> str:
         return cause_of(error)

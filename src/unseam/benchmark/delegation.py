@@ -5,31 +5,31 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from unseam.benchmark.entrants import Entrant
+from unseam.benchmark.configs import Config
 from unseam.benchmark.jobs import Seen
 from unseam.benchmark.runners import BUNDLE
 from unseam.execute import gpu_log
 
 
 @dataclass(frozen=True)
-class Whereabouts:
+class Delegation:
     outcome: Literal["whole", "partial", "none", "unknown"]
     words: str
     device: str | None = None
     is_software: bool = False
 
 
-def whereabouts(entrant: Entrant, seen: Seen, log: str) -> Whereabouts:
-    if entrant.launch.engine == BUNDLE:
-        return in_runtime(entrant.backend, seen)
-    if entrant.backend == "gpu":
+def delegation(config: Config, seen: Seen, log: str) -> Delegation:
+    if config.launch.engine == BUNDLE:
+        return in_runtime(config.backend, seen)
+    if config.backend == "gpu":
         return _on_gpu(log)
-    if entrant.backend == "builtin":
-        return Whereabouts("none", "LiteRT's own kernels, with no delegate")
-    return _in_interpreter(entrant, seen)
+    if config.backend == "builtin":
+        return Delegation("none", "LiteRT's own kernels, with no delegate")
+    return _in_interpreter(config, seen)
 
 
-def in_runtime(backend: str, seen: Seen) -> Whereabouts:
+def in_runtime(backend: str, seen: Seen) -> Delegation:
     counts = Counter(each.backend for each in seen.partitions)
     words = ", ".join(f"{_partitions(count)} on {name}" for name, count in counts.items())
     devices = [each.device for each in seen.partitions if each.device.kind != "cpu"]
@@ -39,8 +39,8 @@ def in_runtime(backend: str, seen: Seen) -> Whereabouts:
         each.backend == (each.planned if backend == BUNDLE else backend) for each in seen.partitions
     ]
     if all(there):
-        return Whereabouts("whole", words, name, is_software)
-    return Whereabouts("partial" if any(there) else "none", words, name, is_software)
+        return Delegation("whole", words, name, is_software)
+    return Delegation("partial" if any(there) else "none", words, name, is_software)
 
 
 def software_warning(device: str | None) -> str:
@@ -50,7 +50,7 @@ def software_warning(device: str | None) -> str:
     )
 
 
-def doubt(named: Iterable[tuple[str, Whereabouts]]) -> str | None:
+def doubt(named: Iterable[tuple[str, Delegation]]) -> str | None:
     """Why timings on these back ends cannot be held against each other."""
     for backend, where in named:
         if where.is_software:
@@ -60,35 +60,35 @@ def doubt(named: Iterable[tuple[str, Whereabouts]]) -> str | None:
     return None
 
 
-def _on_gpu(log: str) -> Whereabouts:
+def _on_gpu(log: str) -> Delegation:
     seen, adapter = gpu_log.observe(log, None), gpu_log.adapter(log)
     if seen.outcome not in ("whole", "partial"):
         refused = ", ".join(dict.fromkeys(op for split in seen.splits for op in split.refused))
         cause = f"it refuses {refused}" if refused else "it declined the graph"
         words = f"the GPU took no op ({cause if adapter else 'no driver for one works here'})"
-        return Whereabouts("none", words)
+        return Delegation("none", words)
     name = (adapter or "unnamed GPU").removesuffix(gpu_log.SOFTWARE_MARK)
     is_software = (adapter or "").endswith(gpu_log.SOFTWARE_MARK)
     if not seen.splits:
-        return Whereabouts("whole", "the GPU took every op", name, is_software)
+        return Delegation("whole", "the GPU took every op", name, is_software)
     split = seen.splits[0]
     words = f"the GPU took {split.on_gpu:,} of {split.on_gpu + split.on_cpu:,} ops"
     if len(seen.splits) > 1:
         words += " in the first subgraph that it did not take whole"
-    return Whereabouts("partial", words, name, is_software)
+    return Delegation("partial", words, name, is_software)
 
 
-def _in_interpreter(entrant: Entrant, seen: Seen) -> Whereabouts:
+def _in_interpreter(config: Config, seen: Seen) -> Delegation:
     if seen.nodes is None:
-        return Whereabouts("unknown", "LiteRT does not say what is delegated in this signature")
-    (partitions, left), graph = seen.nodes, entrant.subject.graph
-    who = "XNNPACK" if entrant.backend == "xnnpack" else "the delegate"
+        return Delegation("unknown", "LiteRT does not say what is delegated in this signature")
+    (partitions, left), graph = seen.nodes, config.case.graph
+    who = "XNNPACK" if config.backend == "xnnpack" else "the delegate"
     if not partitions:
-        return Whereabouts("none", f"{who} took no op")
+        return Delegation("none", f"{who} took no op")
     if not left:
-        return Whereabouts("whole", f"{who} took every op")
+        return Delegation("whole", f"{who} took every op")
     taken = f"{graph.op_count - len(left):,} of {graph.op_count:,} ops"
-    return Whereabouts("partial", f"{who} took {taken}, in {_partitions(partitions)}")
+    return Delegation("partial", f"{who} took {taken}, in {_partitions(partitions)}")
 
 
 def _partitions(count: int) -> str:
