@@ -94,8 +94,8 @@ def test_a_software_gpu_is_never_picked_on_an_estimate(unseam_json, litert, tmp_
 
 def test_a_model_is_planned_once_and_again_after_damage(tmp_path, monkeypatch):
     model, cache, plans = saved(tmp_path, CHAIN), tmp_path / "cache", []
-    plan = planning.plan_program
-    monkeypatch.setattr(planning, "plan_program", lambda *a: plans.append(a) or plan(*a))
+    plan = planning.make_plan
+    monkeypatch.setattr(planning, "make_plan", lambda *a: plans.append(a) or plan(*a))
 
     def plans_after_loading(**more):
         assert_runs_as_stock(model, model, backends="xnnpack", cache=cache, **more)

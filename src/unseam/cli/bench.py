@@ -182,7 +182,7 @@ def _counts(flags: dict[str, Any]) -> dict[str, Any]:
 
 
 def _check_output(output: Path, files: list[str], arguments: dict[str, Any]) -> None:
-    from unseam.benchmark.subject import Feed
+    from unseam.benchmark.case import Feed
 
     models = [each for each in model_sources(files) if isinstance(each, Path)]
     check_destination(output, [*models, *Feed(inputs=arguments["inputs"]).files])
