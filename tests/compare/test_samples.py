@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
 
+from tests import graphs
 from tests.graphs import saved
+from unseam.arguments.samples import samples_to_test
 from unseam.compare.samples import load_samples
 from unseam.errors import UnseamError
+from unseam.ir.text import parse
 from unseam.tflite import read_model
 
 PAIR = "ids = i32[1, 4]; x = i8[1, 4](0.5, 1); return ABS(ids), RELU(x)"
@@ -48,3 +51,17 @@ def test_samples_that_do_not_fit(load, tmp_path, arrays, message):
     np.savez(tmp_path / "s.npz", **arrays)
     with pytest.raises(UnseamError, match=message):
         load(PAIR, "s.npz")
+
+
+@pytest.mark.parametrize(
+    ("shape", "pinned", "lengths"),
+    [((1, 5, 8), False, [3, 5]), ((1, 5, 8), True, [5]), ((1, 4, 8), True, [])],
+)
+def test_the_users_are_chosen_where_they_fit(shape, pinned, lengths):
+    given = [[np.zeros((1, length, 8), np.float32)] for length in (3, 5)]
+    graph = parse(graphs.DYNAMIC).graphs[0]
+    graph.inputs[0].name = "x"
+    probes = samples_to_test(graph, given, {"x": shape}, pinned)
+    assert [each.sample[0].shape[1] for each in probes if each.is_given] == lengths
+    drawn = {each.sample[0].shape for each in probes if not each.is_given}
+    assert drawn == (set() if lengths else {shape})

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from unseam.api.load import load
+from unseam.arguments.samples import samples_to_run
 from unseam.arguments.sources import (
     ModelSource,
     StrPath,
@@ -13,14 +14,11 @@ from unseam.arguments.sources import (
     one_source,
     source_label,
 )
-from unseam.compare.inputs import draw_inputs
-from unseam.compare.samples import load_samples
 from unseam.errors import UnseamError
 from unseam.execute.timer import once
 from unseam.ir import Array
 from unseam.runtime.events import Event, PartitionInfo
 from unseam.runtime.ports import Inputs
-from unseam.runtime.session import Session
 from unseam.tflite import atomic_write
 
 
@@ -57,7 +55,8 @@ def run(
         check_destination(Path(output), map(Path, files))
     with load(source, **loading) as session:
         outputs, times, used = [], [], set[int]()
-        for sample in _samples(session, inputs, signature):
+        original, graph, shapes = session._entry_point(signature)
+        for sample in samples_to_run(original, graph, inputs, shapes):
             arrays, ms = once(session.run, sample, signature)
             outputs.append(arrays)
             times.append(ms)
@@ -69,15 +68,6 @@ def run(
     path = None if output is None else str(output)
     label = source_label(source)
     return RunResult(label, signature, inputs is None, outputs, times, partitions, events, path)
-
-
-def _samples(session: Session, inputs: Any, signature: str | None) -> list[Any]:
-    model, graph, shapes = session._entry_point(signature)
-    if inputs is None:
-        return [draw_inputs(graph, 0, shapes=shapes)]
-    if isinstance(inputs, str) or hasattr(inputs, "__fspath__"):
-        return load_samples(Path(inputs), model, graph)
-    return [inputs]
 
 
 def _save(outputs: list[dict[str, Array]], path: Path) -> None:

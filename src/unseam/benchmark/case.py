@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 
 from unseam.arguments import sources
+from unseam.arguments.samples import samples_to_run
 from unseam.arguments.shapes import resolve_shapes
 from unseam.arguments.sources import StrPath
-from unseam.compare.inputs import draw_inputs
-from unseam.compare.samples import load_samples
 from unseam.errors import UnseamError
 from unseam.execute import LiteRT, Sample
 from unseam.ir import Array, Graph, Model, Shape, Tensor
@@ -119,12 +118,10 @@ def _planned_shapes(plan: ExecutionPlan, graph: Graph) -> dict[str, Shape]:
 
 def _samples(model: Model, graph: Graph, feed: Feed, shapes: Mapping[str, Shape]) -> list[Sample]:
     interface, inputs = Interface(model, graph), feed.inputs
-    if isinstance(inputs, str | os.PathLike):
-        return list(map(interface.accept, load_samples(Path(inputs), model, graph)))
     if inputs is not None and not isinstance(inputs, Mapping):
-        return [interface.accept(inputs)]
+        return list(map(interface.accept, samples_to_run(model, graph, inputs, shapes)))
     bounds = {_input(interface, name): _range(name, *ends) for name, ends in feed.ranges.items()}
-    drawn = draw_inputs(graph, 0, bounds, shapes)
+    (drawn,) = samples_to_run(model, graph, None, shapes, bounds)
     values: dict[Tensor, Any] = dict(zip(graph.inputs, drawn, strict=True))
     for name, value in (inputs or {}).items():
         tensor = _input(interface, name)

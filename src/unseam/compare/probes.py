@@ -27,6 +27,7 @@ class Probe(NamedTuple):
     name: str
     sample: Sample
     kind: Kind | None = None  # of drawn values
+    is_given: bool = False
 
     @property
     def is_extreme(self) -> bool:

@@ -1,23 +1,20 @@
-"""The samples for each entry point: the user's where they fit, and otherwise drawn ones."""
+"""The samples on which two models are compared."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from unseam.arguments.samples import samples_to_test
 from unseam.compare.dataset import Dataset, load_dataset
 from unseam.compare.inputs import Kind
 from unseam.compare.instrument import with_checked_slices
 from unseam.compare.pairing import Pair
 from unseam.compare.pictures import Preparation
-from unseam.compare.probes import Probe, draw_probes, runnable
-from unseam.cost import operations
+from unseam.compare.probes import Probe, runnable
 from unseam.errors import UnseamError
 from unseam.execute import Sample
 from unseam.execute.runner import Runner
-from unseam.ir import Graph, Shape
-from unseam.ir.graph import called_graphs
-
-_OPERATIONS = 5 * 10**9  # in all the drawn calls of one signature
+from unseam.ir import Shape
 
 
 @dataclass
@@ -47,7 +44,7 @@ class Sampling:
 
     def drawn(self, pair: Pair, reference: Runner, on_cpu: bool) -> Dataset:
         """An accelerator is not asked for values in the thousands."""
-        probes = drawn_probes(pair, reference, self.shapes, only=bool(self.shapes))
+        probes = probes_for(pair, reference, self.shapes, only=bool(self.shapes))
         probes = [probe for probe in probes if on_cpu or probe.kind is not Kind.MIXED] or probes
         data = Dataset.of([probe.sample for probe in probes], [probe.name for probe in probes])
         return replace(data, extremes={n for n, probe in enumerate(probes) if probe.is_extreme})
@@ -56,15 +53,18 @@ class Sampling:
         return {**self.shapes, **_pinned(pair)}
 
 
-def drawn_probes(
-    pair: Pair, reference: Runner, shapes: Mapping[str, Shape], only: bool = False
+def probes_for(
+    pair: Pair,
+    reference: Runner,
+    shapes: Mapping[str, Shape],
+    only: bool = False,
+    given: Iterable[Sample] = (),
 ) -> list[Probe]:
-    """`shapes` are tried beside the usual sizes, or with `only` in their place."""
+    """Of drawn ones, those that `reference` runs. With `only`, no sizes but `shapes` are tried."""
     side, pinned = pair.reference, _pinned(pair)
-    probes = draw_probes(
-        side.graph, affordable_calls(side.graph), {**shapes, **pinned}, only or bool(pinned)
-    )
-
+    probes = samples_to_test(side.graph, given, {**shapes, **pinned}, only or bool(pinned))
+    if probes[0].is_given:
+        return probes
     model, graph = with_checked_slices(side.model, side.graph)
 
     def answers(samples: list[Sample]) -> list[Sample] | None:
@@ -72,18 +72,6 @@ def drawn_probes(
         return None if run.failure else run.outputs
 
     return runnable(probes, answers, side.graph, any_size=not (only or pinned))
-
-
-def affordable_calls(graph: Graph) -> int:
-    """By a fixed amount of arithmetic, so the same on any machine."""
-    work = sum(operations(op) for each in called_graphs([graph]) for op in each.ops)
-    return _OPERATIONS // max(work, 1)
-
-
-def fits(sample: Sample, pair: Pair) -> bool:
-    """Whether it has the size that the second model has pinned."""
-    sides = zip(sample, pair.inputs, strict=True)
-    return all(twin.is_dynamic or value.size == twin.size for value, twin in sides)
 
 
 def _pinned(pair: Pair) -> dict[str, Shape]:
@@ -99,7 +87,11 @@ def _pinned(pair: Pair) -> dict[str, Shape]:
 def _fitting(data: Dataset, pair: Pair) -> Dataset:
     if data.of_pictures:
         return data
-    kept = [number for number, sample in enumerate(data) if fits(sample, pair)]
+    kept = [
+        number
+        for number, sample in enumerate(data)
+        if all(x.is_dynamic or v.size == x.size for v, x in zip(sample, pair.inputs, strict=True))
+    ]
     if not kept:
         shapes = [list(twin.shape) for twin in pair.inputs]
         raise UnseamError(f"no sample has the shapes that the second model takes, {shapes}.")

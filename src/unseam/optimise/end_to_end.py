@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from unseam.arguments.samples import affordable_calls
 from unseam.compare.judge import Tolerance
-from unseam.diagnose.sampling import affordable_calls
 from unseam.diagnose.trace import brief
 from unseam.execute import Engine, Sample
 from unseam.execute.runner import stock

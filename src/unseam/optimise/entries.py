@@ -12,7 +12,7 @@ from unseam.compare.inputs import Kind
 from unseam.compare.judge import Judge, Tolerance, Verdict
 from unseam.compare.pairing import Pair, Side, pairs
 from unseam.compare.probes import Probe
-from unseam.diagnose.sampling import drawn_probes, fits
+from unseam.diagnose.sampling import probes_for
 from unseam.diagnose.trace import Untraceable, samples_that_fit, trace
 from unseam.errors import UnseamError
 from unseam.execute import Engine, Run, Sample
@@ -44,11 +44,14 @@ class Entry:
     reference: Side
     key: str | None  # of the signature in the fixed model, where each bucket has its own
     probes: list[Probe]
-    is_given: bool  # the samples are the user's
     cpu: Runner
     tolerance: Tolerance
     _trials: dict[tuple[Model, Engine], Trial] = field(default_factory=dict, init=False)
     _originals: dict[Engine, Verdict | None] = field(default_factory=dict, init=False)
+
+    @property
+    def is_given(self) -> bool:
+        return self.probes[0].is_given
 
     @cached_property
     def samples(self) -> list[Sample]:
@@ -77,7 +80,7 @@ class Entry:
         entry = replace(self, reference=pair.tested, probes=probes)
         if self.is_given or not self.expected.failure:
             return entry
-        return replace(entry, probes=drawn_probes(Pair(pair.tested, pair.tested), self.cpu, {}))
+        return replace(entry, probes=probes_for(Pair(pair.tested, pair.tested), self.cpu, {}))
 
     @cached_property
     def _judge(self) -> Judge:
@@ -177,13 +180,8 @@ def reference_entries(
             for x, twin in zip(graph.inputs, pair.inputs, strict=True)
             if x.is_dynamic
         }
-        own = [sample for sample in given.get(graph, ()) if fits(sample, pair)]
-        if pins and base is original:
-            wanted = [sizes.get(x.name, x.shape) for x in graph.inputs]
-            own = [sample for sample in own if [value.shape for value in sample] == wanted]
-        probes = [Probe(f"sample {number}", sample) for number, sample in enumerate(own)]
-        probes = probes or drawn_probes(pair, cpu, sizes if pins else shapes, pins)
-        entries.append(Entry(pair.reference, pair.tested.key, probes, bool(own), cpu, tolerance))
+        probes = probes_for(pair, cpu, sizes if pins else shapes, pins, given.get(graph, ()))
+        entries.append(Entry(pair.reference, pair.tested.key, probes, cpu, tolerance))
     if given and not any(entry.is_given for entry in entries):
         first = [list(value.shape) for value in next(iter(given.values()))[0]]
         raise UnseamError(f"no sample has the pinned shapes; the first is {first}. See --shape.")

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from unseam.arguments.samples import samples_to_test
 from unseam.compare import noise
-from unseam.compare.probes import Probe, draw_probes
-from unseam.diagnose.sampling import affordable_calls
+from unseam.compare.probes import Probe
 from unseam.errors import UnseamError
 from unseam.execute import runner
 from unseam.execute.cache import Cache
@@ -109,14 +109,10 @@ class Chooser:
 
     def _probes(self) -> list[Probe]:
         graph, shapes = self.variants.original.entry_graphs[self.job.entry], self.job.shapes
+        sizes = {x.name: shape for x, shape in zip(graph.inputs, shapes or (), strict=False)}
         own = self.request.samples.get(self.job.entry, ())
-        fitting = [s for s in own if shapes in (None, tuple(array.shape for array in s))]
-        if fitting:
-            return [Probe("yours", sample) for sample in fitting[:_MOST_SAMPLES]]
-        sizes = {
-            tensor.name: shape for tensor, shape in zip(graph.inputs, shapes or (), strict=False)
-        }
-        return draw_probes(graph, affordable_calls(graph), sizes, pinned=bool(shapes))
+        probes = samples_to_test(graph, own, sizes, pinned=bool(shapes))
+        return probes[:_MOST_SAMPLES] if probes[0].is_given else probes
 
     def _at_random(self, seed: int) -> Route:
         variant = self.variants.jobs[self.job]
