@@ -5,8 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-from weakref import WeakSet
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from unseam.ir import Array
 from unseam.runtime.execution_plan import MOST_THREADS
 from unseam.tflite import atomic_write
 from unseam.webnn.arguments import choice, flag, require
+from unseam.webnn.builder import MLGraphBuilder
 from unseam.webnn.data import Data, Descriptor, describe, fill, integer, ir_type, to_array
 from unseam.webnn.devices import BACKENDS, MLDevice, find_device, select_type
 from unseam.webnn.errors import (
@@ -27,10 +27,8 @@ from unseam.webnn.errors import (
 from unseam.webnn.graph import MLGraph
 from unseam.webnn.limits import support_limits
 from unseam.webnn.onnx import to_onnx
+from unseam.webnn.owner import Owner
 from unseam.webnn.tensor import MLDeviceTensor, MLTensor
-
-if TYPE_CHECKING:
-    from unseam.webnn.builder import MLGraphBuilder
 
 
 class ML:
@@ -65,14 +63,12 @@ class ML:
         return [find_device(device_type) for device_type in BACKENDS]
 
 
-class MLContext:
+class MLContext(Owner):
     """Builds and runs graphs on one class of device. Every call is complete when it returns."""
 
     def __init__(self, device_type: str, power_preference: str, threads: int | None) -> None:
+        super().__init__(BACKENDS[device_type], threads)
         self._device_type, self._power_preference = device_type, power_preference
-        self._backend, self._threads = BACKENDS[device_type], threads
-        self._owned: WeakSet[MLGraph | MLTensor] = WeakSet()
-        self._lost = False
 
     @property
     def device(self) -> MLDevice:
@@ -114,8 +110,6 @@ class MLContext:
         return support_limits()
 
     def create_graph_builder(self) -> MLGraphBuilder:
-        from unseam.webnn.builder import MLGraphBuilder  # it imports this module
-
         return MLGraphBuilder(self)
 
     def create_tensor(
@@ -163,17 +157,12 @@ class MLContext:
     def write_tensor(self, tensor: MLTensor, data: Data) -> None:
         """Copy in an array, in the tensor's shape or flat, or its bytes."""
         with self._doing("write_tensor"):
-            self._contents(tensor)
-            if not tensor.writable:
-                raise InvalidStateError("the tensor is not writable: create it with writable=True")
-            tensor._replace(to_array(data, tensor._descriptor).copy())
+            _tensor(tensor)._write(self, data)
 
     def read_tensor(self, tensor: MLTensor, output_data: Array | None = None) -> Array:
         """A copy of the tensor's data: a new array, or else `output_data`."""
         with self._doing("read_tensor"):
-            data = self._contents(tensor)
-            if not tensor.readable:
-                raise InvalidStateError("the tensor is not readable: create it with readable=True")
+            data = _tensor(tensor)._read(self)
             return data.copy() if output_data is None else fill(output_data, data)
 
     def dispatch(
@@ -239,24 +228,6 @@ class MLContext:
     def __repr__(self) -> str:
         return f"MLContext(device={self._device_type!r}, power={self._power_preference!r})"
 
-    def _adopt(self, owned: MLGraph | MLTensor) -> None:
-        self._owned.add(owned)
-
-    def _require_alive(self) -> None:
-        if self._lost:
-            raise InvalidStateError("the context has been destroyed")
-
-    def _doing(self, action: str) -> named:
-        if self._lost:
-            raise InvalidStateError(f"{action}: the context has been destroyed")
-        return named(action)
-
-    def _contents(self, tensor: object) -> Array:
-        if not isinstance(tensor, MLTensor):
-            raise ValidationError(f"expected an MLTensor, not {type(tensor).__name__}")
-        require(tensor._context is self, "the tensor belongs to another context")
-        return tensor._contents()
-
     def _bound(
         self, side: str, tensors: Mapping[str, MLTensor], descriptors: Mapping[str, Descriptor]
     ) -> list[Array]:
@@ -265,7 +236,7 @@ class MLContext:
         for name, descriptor in descriptors.items():
             tensor = tensors[name]
             with named(f"{side} {name!r}"):
-                arrays.append(self._contents(tensor))
+                arrays.append(_tensor(tensor)._contents(self))
                 require(not tensor.constant, "a constant tensor can only be built into a graph")
                 if tensor._descriptor != descriptor:
                     raise ValidationError(
@@ -277,6 +248,12 @@ class MLContext:
 def _graph(given: object) -> MLGraph:
     if not isinstance(given, MLGraph):
         raise ValidationError(f"expected an MLGraph, not {type(given).__name__}")
+    return given
+
+
+def _tensor(given: object) -> MLTensor:
+    if not isinstance(given, MLTensor):
+        raise ValidationError(f"expected an MLTensor, not {type(given).__name__}")
     return given
 
 

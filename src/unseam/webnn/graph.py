@@ -6,7 +6,6 @@ import os
 import threading
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from unseam.errors import UnseamError
 from unseam.ir import Array
@@ -21,10 +20,8 @@ from unseam.webnn.errors import (
     ValidationError,
     reported_as,
 )
+from unseam.webnn.owner import Owner
 from unseam.webnn.source import Source
-
-if TYPE_CHECKING:
-    from unseam.webnn.context import MLContext
 
 
 class MLGraph:
@@ -38,7 +35,7 @@ class MLGraph:
         self._interface = source.interface
         self._counts = source.operand_count, source.operation_count
         self._source: Source | None = source
-        self._context: MLContext | None = None
+        self._context: Owner | None = None
         self._session: Session | None = None
         self._lock = threading.Lock()
 
@@ -97,7 +94,7 @@ class MLGraph:
     def __repr__(self) -> str:
         return f"MLGraph(operands={self.operand_count}, operations={self.operation_count})"
 
-    def _bind(self, context: MLContext) -> None:
+    def _bind(self, context: Owner) -> None:
         """Compile for `context`, unless that is done."""
         with self._lock:
             model = self._alive().model
@@ -105,7 +102,7 @@ class MLGraph:
                 with reported_as(OperationError):
                     self._session = session_on(model, context._backend, context._threads)
                 self._context = context
-                context._adopt(self)
+                context._owned.add(self)
             elif self._context is not context:
                 raise ValidationError("the graph belongs to another context")
 

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from unseam.ir import Array
-from unseam.webnn.data import Data, Descriptor
+from unseam.webnn.arguments import require
+from unseam.webnn.data import Data, Descriptor, to_array
 from unseam.webnn.errors import InvalidStateError
-
-if TYPE_CHECKING:
-    from unseam.webnn.context import MLContext
+from unseam.webnn.owner import Owner
 
 
 class MLTensor:
@@ -17,7 +14,7 @@ class MLTensor:
 
     def __init__(
         self,
-        context: MLContext,
+        context: Owner,
         descriptor: Descriptor,
         data: Array,
         *,
@@ -32,7 +29,7 @@ class MLTensor:
         self._data: Array | None = data
         self._readable, self._writable = readable, writable
         self._constant, self._exportable_to_gpu = constant, exportable_to_gpu
-        context._adopt(self)
+        context._owned.add(self)
 
     @property
     def data_type(self) -> str:
@@ -74,15 +71,28 @@ class MLTensor:
             f"readable={self.readable}, writable={self.writable})"
         )
 
-    def _contents(self) -> Array:
+    def _contents(self, context: Owner | None) -> Array:
+        require(self._context is context, "the tensor belongs to another context")
         data = self._data
         if data is None:
             raise InvalidStateError("the tensor has been destroyed")
         return data
 
     def _replace(self, data: Array) -> None:
-        self._contents()
+        self._contents(self._context)
         self._data = data
+
+    def _read(self, context: Owner) -> Array:
+        data = self._contents(context)
+        if not self.readable:
+            raise InvalidStateError("the tensor is not readable: create it with readable=True")
+        return data
+
+    def _write(self, context: Owner, data: Data) -> None:
+        self._contents(context)
+        if not self.writable:
+            raise InvalidStateError("the tensor is not writable: create it with writable=True")
+        self._replace(to_array(data, self._descriptor).copy())
 
 
 class MLDeviceTensor(MLTensor):
@@ -92,7 +102,9 @@ class MLDeviceTensor(MLTensor):
     backend = "litert"
 
     def read(self) -> Array:
-        return self._context.read_tensor(self)
+        with self._context._doing("read_tensor"):
+            return self._read(self._context).copy()
 
     def write(self, data: Data) -> None:
-        self._context.write_tensor(self, data)
+        with self._context._doing("write_tensor"):
+            self._write(self._context, data)

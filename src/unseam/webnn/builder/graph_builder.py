@@ -19,7 +19,6 @@ from unseam.webnn.builder.pooling import Pooling
 from unseam.webnn.builder.products import Products
 from unseam.webnn.builder.recurrent import Recurrent
 from unseam.webnn.builder.reductions import Reductions
-from unseam.webnn.context import MLContext
 from unseam.webnn.data import (
     Data,
     Descriptor,
@@ -34,6 +33,7 @@ from unseam.webnn.errors import InvalidStateError, OperationError, ValidationErr
 from unseam.webnn.graph import MLGraph
 from unseam.webnn.nodes import Value, in_order
 from unseam.webnn.operand import MLOperand
+from unseam.webnn.owner import Owner
 from unseam.webnn.source import Source
 from unseam.webnn.tensor import MLTensor
 
@@ -55,8 +55,8 @@ class MLGraphBuilder(
     Each call is validated at once. Its error names the operation, the `label` and the cause.
     """
 
-    def __init__(self, context: MLContext | None = None) -> None:
-        require(isinstance(context, MLContext | None), "MLGraphBuilder takes an MLContext")
+    def __init__(self, context: Owner | None = None) -> None:
+        require(isinstance(context, Owner | None), "MLGraphBuilder takes an MLContext")
         self._context = context
         self._inputs: dict[str, Value] = {}
         self._tensors: dict[Value, MLTensor] = {}
@@ -129,18 +129,18 @@ class MLGraphBuilder(
     def _require_open(self) -> None:
         if self._has_built:
             raise InvalidStateError("the builder has already built its graph; create another")
-        if self._context:
-            self._context._require_alive()
+        if self._context and self._context._lost:
+            raise InvalidStateError("the context has been destroyed")
 
     def _require_tensors_alive(self, outputs: Iterable[Value]) -> None:
         for node in in_order(outputs) if self._tensors else ():
             for value in self._tensors.keys() & node.operands:
-                self._tensors[value]._contents()
+                self._tensors[value]._contents(self._context)
 
     def _shared(self, tensor: MLTensor) -> Value:
         if self._context is None:
             raise ValidationError("a builder without a context cannot take a tensor")
-        data = self._context._contents(tensor)
+        data = tensor._contents(self._context)
         require(tensor.constant, "the tensor must come from create_constant_tensor")
         value = Value(*tensor._descriptor, constant=data)
         self._tensors[value] = tensor
