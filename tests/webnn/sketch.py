@@ -72,7 +72,7 @@ class Sketch:
 
     def model(self, *outputs):
         inputs = [operand._value for operand in self.feeds]
-        model = lower(inputs, {f"y{i}": each._value for i, each in enumerate(outputs)}).model
+        model = lower(inputs, {f"y{i}": each._value for i, each in enumerate(outputs)})
         validate(model)
         return model
 

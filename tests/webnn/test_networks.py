@@ -45,14 +45,14 @@ LAYERS = {
     "conv2d": lambda b, x, w: b.conv2d(x, w(4, 4, 3, 3), bias=w(4)),
     "depthwise": lambda b, x, w: b.conv2d(x, w(4, 1, 3, 3), groups=4),
     "transposed": lambda b, x, w: b.conv_transpose2d(x, w(4, 4, 2, 2), [2, 2]),
-    "dense": lambda b, x, w: b.gemm(b.reshape(x, [4, 16]), w(16, 4), w(4)),
+    "dense": lambda b, x, w: b.gemm(b.reshape(x, [8, 16]), w(16, 4), w(4)),
 }
 
 
 @pytest.mark.parametrize("axis", [1, 0])
 @pytest.mark.parametrize("layer", LAYERS)
 def test_batch_norm_folds_into_a_layer_only_along_its_channels(layer, axis):
-    context, x = webnn.ML().create_context(accelerated=False), networks.sample([1, 4, 4, 4])
+    context, x = webnn.ML().create_context(accelerated=False), networks.sample([2, 4, 4, 4])
 
     def plain(b, x):
         weights = networks.Weights()

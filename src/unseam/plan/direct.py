@@ -10,6 +10,7 @@ from unseam.execute.cache import Cache
 from unseam.execute.engines import get_backend
 from unseam.execute.interface import Part, Settings
 from unseam.ir import Model
+from unseam.lowering.axes import RANK
 from unseam.partition import Outcome, mirror
 from unseam.plan.eligibility import refusals
 from unseam.plan.explanation import why_here
@@ -26,10 +27,31 @@ from unseam.plan.routes import (
 from unseam.runtime.partition_runner import Conditions
 from unseam.runtime.session import Session
 from unseam.runtime.trial import Trials
-from unseam.targets import get_target
+from unseam.targets import Target, common, get_target
 
 _CPU = "xnnpack"
 _lock = threading.RLock()  # for the child processes, which are kept for the next graph
+
+# LiteRT's own kernels each stop at some rank from 4 up, and some crash beyond it.
+_KERNELS = Target(
+    "kernels", "LiteRT's own kernels", "", "", [common.max_rank.on(unless="RESHAPE", limit=RANK)],
+    max_partitions=None, on_cpu=False,
+)  # fmt: skip
+_SIMPLIFYING = ("fold-output-scale", "fuse-activation", "merge-casts", "merge-reshapes", "rank4-")
+
+
+def simplified(model: Model) -> Model:
+    """A model that was written op by op, at ranks that any engine runs and with its layers fused.
+
+    Other rewrites wait until a target needs them, since they keep only finite answers.
+    """
+    from unseam.optimise.driver import apply_rewrites
+    from unseam.rewrites import all_rewrites
+    from unseam.rewrites.rewrite import Context
+
+    rewrites = [each for each in all_rewrites() if each.name.startswith(_SIMPLIFYING)]
+    with _lock:
+        return apply_rewrites(model, rewrites, Context([_KERNELS], _helpers()[0])).model
 
 
 def rewritten_for(model: Model, backend: str) -> Model:

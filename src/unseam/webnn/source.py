@@ -38,7 +38,7 @@ class Source:
         interface = Interface(
             _descriptors(inputs), _descriptors(outputs), frozenset(declared.keys() - inputs.keys())
         )
-        model = lower(list(inputs.values()), outputs).model
+        model = lower(list(inputs.values()), outputs)
         return Source(model, interface, len(values), len(nodes), outputs)
 
     @staticmethod

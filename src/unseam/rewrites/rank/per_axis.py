@@ -131,12 +131,6 @@ def _passes(op: Op, b: Builder) -> list[Pass]:
     ]
 
 
-def slice_ranges(op: Op) -> list[range]:
-    """The elements that a SLICE or STRIDED_SLICE takes from each axis."""
-    sizes = zip(_spans(op), op.inputs[0].shape, strict=True)
-    return [range(size) if span is None else span for span, size in sizes]
-
-
 def _spans(op: Op) -> list[range | None]:
     """None for an axis that is taken whole, and so may be of open size."""
     begin, *_ = (constant_ints(tensor, "extent") for tensor in op.inputs[1:])

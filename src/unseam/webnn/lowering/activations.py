@@ -6,7 +6,6 @@ from unseam.ir.ranges import ACTIVATION_RANGES
 from unseam.lowering import functions
 from unseam.lowering.terms import Term
 from unseam.webnn.lowering.data_types import is_float, limits
-from unseam.webnn.lowering.fusion import activated
 from unseam.webnn.lowering.held import Held
 from unseam.webnn.lowering.integers import ordered, wrapped
 from unseam.webnn.lowering.scope import Scope, formula, lowers
@@ -33,7 +32,7 @@ def clamp(node: Node, scope: Scope) -> Held:
     if not is_float(data_type):
         return Held(_clamp_integers(Term(scope.b, tensor), low, high, data_type).tensor, order)
     if (low, high) in _FUSABLE:
-        return Held(activated(scope, tensor, _FUSABLE[low, high]), order)
+        return Held(scope.b.op(_FUSABLE[low, high], tensor), order)
     return Held(clamped(Term(scope.b, tensor), low, high).tensor, order)
 
 

@@ -10,13 +10,12 @@ from unseam.lowering import functions
 from unseam.lowering.terms import Term
 from unseam.webnn.lowering import integers
 from unseam.webnn.lowering.data_types import is_float
-from unseam.webnn.lowering.fusion import added
-from unseam.webnn.lowering.held import Held
 from unseam.webnn.lowering.integers import ordered, wrapped
-from unseam.webnn.lowering.scope import Scope, formula, lowers
+from unseam.webnn.lowering.scope import formula
 from unseam.webnn.nodes import Node
 
 _BUILTINS = {
+    "add": "ADD",
     "ceil": "CEIL",
     "cos": "COS",
     "floor": "FLOOR",
@@ -41,14 +40,6 @@ def _type(node: Node) -> str:
 @formula(*_BUILTINS)
 def builtin(node: Node, x: Term, *others: Term) -> Term:
     return wrapped(x.op(_BUILTINS[node.op], *others), _type(node))
-
-
-@lowers("add")
-def add(node: Node, scope: Scope) -> Held:
-    (x, y), order = scope.aligned([scope.as_held(value) for value in node.inputs])
-    if is_float(_type(node)):
-        return Held(added(scope, x.tensor, y.tensor), order)
-    return Held(wrapped(x + y, _type(node)).tensor, order)
 
 
 @formula("div")

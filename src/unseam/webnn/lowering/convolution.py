@@ -7,7 +7,6 @@ import numpy as np
 from unseam.ir import Builder, Shape, Tensor
 from unseam.lowering.movement import interleaved, padded_with
 from unseam.lowering.orders import Order, permuted
-from unseam.webnn.lowering.fusion import added
 from unseam.webnn.lowering.held import CHANNELS_LAST, Held
 from unseam.webnn.lowering.scope import Scope, lowers
 from unseam.webnn.lowering.windows import Sweep, explicit_padding, padding_mode, sweeps
@@ -24,7 +23,7 @@ def _is_depthwise(x: Tensor, groups: int) -> bool:
 
 def _biased(node: Node, scope: Scope, y: Tensor) -> Tensor:
     bias = node.options["bias"]
-    return added(scope, y, scope.read(bias)) if bias else y
+    return scope.b.op("ADD", y, scope.read(bias)) if bias else y
 
 
 def convolved(

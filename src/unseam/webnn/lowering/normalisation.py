@@ -8,7 +8,6 @@ from unseam.ir import Array
 from unseam.lowering.norms import centred, normalised
 from unseam.lowering.orders import Order
 from unseam.lowering.terms import Term
-from unseam.webnn.lowering.fusion import rescaled
 from unseam.webnn.lowering.held import CHANNELS_LAST, Held
 from unseam.webnn.lowering.scope import Scope, lowers
 from unseam.webnn.nodes import Node, Value
@@ -19,16 +18,9 @@ def batch_normalisation(node: Node, scope: Scope) -> Held:
     tensor, order = scope.as_held(node.inputs[0])
     axes = [node.options["axis"]]
     mean, variance = (_along(scope, value, axes, order) for value in node.inputs[1:])
-    scale, bias = (
-        _along(scope, value, axes, order) if value else Term(scope.b, scope.b.constant(default))
-        for value, default in ((node.options["scale"], 1.0), (node.options["bias"], 0.0))
-    )
+    given = node.options["scale"]
+    scale = _along(scope, given, axes, order) if given else Term(scope.b, scope.b.constant(1.0))
     gain = _gain(scale, variance, node.options["epsilon"])
-    if all(term.tensor.is_constant for term in (gain, mean, bias)):
-        with np.errstate(all="ignore"):
-            shift = _value(bias) - _value(mean).astype(np.float64) * _value(gain)
-        if folded := rescaled(scope, tensor, gain.tensor, shift):
-            return Held(folded, order)
     return _shifted(node, scope, (Term(scope.b, tensor) - mean) * gain, axes, order)
 
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from unseam.ir import Builder, Tensor
 from unseam.ir.shapes import padded_to_rank
+from unseam.ir.values import stored_source
 from unseam.lowering.functions import times
-from unseam.webnn.lowering.fusion import added, is_stored
 from unseam.webnn.lowering.held import Held, plain
 from unseam.webnn.lowering.scope import Scope, lowers
 from unseam.webnn.nodes import Node, Value
@@ -15,7 +15,7 @@ from unseam.webnn.nodes import Node, Value
 
 def dense(b: Builder, x: Tensor, weights: Tensor) -> Tensor:
     """`x` times the transpose of a matrix."""
-    if not is_stored(weights):
+    if not stored_source(weights):
         return _times_matrix(b, x, b.transpose(weights, (1, 0)))
     zeros = np.zeros(weights.shape[0], np.float32)
     return b.op("FULLY_CONNECTED", x, weights, zeros, keep_num_dims=True)
@@ -57,5 +57,5 @@ def gemm(node: Node, scope: Scope) -> Held:
     x = scope.read(left, (1, 0) if options["a_transpose"] else (0, 1))
     y = times(b, _product(scope, x, right, options["b_transpose"]), options["alpha"])
     if options["c"]:
-        y = added(scope, y, times(b, scope.read(options["c"]), options["beta"]))
+        y = b.op("ADD", y, times(b, scope.read(options["c"]), options["beta"]))
     return plain(y)

@@ -22,7 +22,6 @@ class Scope:
     def __init__(self) -> None:
         self.b = Emitter()
         self.values: dict[Value, Held] = {}
-        self.shared: set[Tensor] = set()  # read more than once, so nothing fuses into their ops
         self.quantised: dict[Tensor, Tensor] = {}  # dequantised weights, and what they came from
 
     def held(self, value: Value) -> Held:
