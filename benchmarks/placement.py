@@ -20,7 +20,6 @@ import unseam
 from unseam.errors import UnseamError
 from unseam.ir import Model
 from unseam.ir.opset import names
-from unseam.ir.shapes import data_operand
 from unseam.optimise.verifier import Depth
 from unseam.partition.summary import Summary
 from unseam.targets import Target, get_target
@@ -40,7 +39,7 @@ def concerns(model: Model, target: Target) -> bool:
     if any(map(compiled_by, model.ops())):
         return False
     layers = [op for op in model.ops() if op.type in _LAYERS]
-    return not target.integers or any(data_operand(op).dtype.is_integer for op in layers)
+    return not target.integers or any(op.data.dtype.is_integer for op in layers)
 
 
 def rows(paths: Sequence[Path], target: Target, verify: Depth) -> Iterator[Row]:

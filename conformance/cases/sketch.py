@@ -13,7 +13,8 @@ import numpy as np
 from conformance.cases.case import Span, draw
 from conformance.cases.versions import NEWEST_VERSION
 from unseam.ir import ABSENT, Array, DType, Op, Quantization, Shape, Tensor, opset
-from unseam.ir.shapes import data_operand, output_shapes
+from unseam.ir.declaration import DECLARED
+from unseam.ir.shapes import output_shapes
 from unseam.ir.text import parse
 
 T = TypeVar("T")
@@ -239,8 +240,10 @@ class Sketch:
         """Add an op, by default the case's. Outputs are like the data operand unless given."""
         op_type = op_type or self.op_type
         tensors = tuple(ABSENT if value is None else value.tensor() for value in operands)
-        op = Op(op_type, tensors, (), opset.default_options(opset.options_table(op_type)) | options)
-        data = operands[tensors.index(data_operand(op))]
+        op = Op(
+            op_type, tensors, (), opset.default_options(DECLARED[op_type].options_table) | options
+        )
+        data = operands[tensors.index(op.data)]
         assert data
         shapes = output_shapes(op) if shape is None else [tuple(shape)]
         results = [(element or data.element, each) for each in shapes]
@@ -255,7 +258,7 @@ class Sketch:
     ) -> list[Value]:
         """Add an op with any outputs. Now and then its version is not the one that it needs."""
         op_type = op_type or self.op_type
-        defaults = opset.default_options(opset.options_table(op_type))
+        defaults = opset.default_options(DECLARED[op_type].options_table)
         if op_type == self.op_type and op_type in NEWEST_VERSION and self.chance(0.06):
             newest = NEWEST_VERSION[op_type]
             options["op_version"] = self.pick(newest, self.between(2, newest))

@@ -14,10 +14,11 @@ from tests.tflite.samples import File, adder, assorted, reencoded
 from unseam.errors import UnseamError
 from unseam.ir import ABSENT, DType, Graph, opset
 from unseam.ir.copying import copy_model
+from unseam.ir.declaration import DECLARED
 from unseam.ir.schema import FIELDS
 from unseam.tflite import read_bytes, to_bytes
 
-OPS_WITH_OPTIONS = sorted(filter(opset.options_table, opset.BUILTINS))
+OPS_WITH_OPTIONS = sorted(name for name in opset.BUILTINS if DECLARED[name].options_table)
 
 
 def test_the_schema_is_that_of_the_installed_litert():
@@ -79,9 +80,9 @@ def one_op(op_type, options=None, **fields):
 
 @pytest.mark.parametrize("op_type", OPS_WITH_OPTIONS)
 def test_every_option_survives(op_type):
-    data = one_op(op_type, filled(opset.options_table(op_type))).bytes()
+    data = one_op(op_type, filled(DECLARED[op_type].options_table)).bytes()
     op = read_bytes(data).graphs[0].ops[0]
-    defaults = opset.default_options(opset.options_table(op_type))
+    defaults = opset.default_options(DECLARED[op_type].options_table)
     assert all(op.options[name] != default for name, default in defaults.items())
     assert fields(reencoded(data)) == fields(data)
 
@@ -89,7 +90,7 @@ def test_every_option_survives(op_type):
 def test_every_reference_to_a_subgraph_is_an_object():
     counts = {}
     for op_type in OPS_WITH_OPTIONS:
-        model = read_bytes(one_op(op_type, filled(opset.options_table(op_type))).bytes())
+        model = read_bytes(one_op(op_type, filled(DECLARED[op_type].options_table)).bytes())
         op = model.graphs[0].ops[0]
         if op.subgraphs:
             assert set(op.subgraphs) == {model.graphs[1]}

@@ -3,7 +3,6 @@
 import numpy as np
 
 from unseam.ir import Op, Tensor, opset
-from unseam.ir.shapes import data_operand
 from unseam.ir.values import real_value
 
 _MOVERS = opset.RESHAPES | opset.names(
@@ -42,7 +41,7 @@ def steers(tensor: Tensor) -> bool:
     for value in reached:
         for op in value.consumers:
             computes = op.type in opset.ELEMENTWISE or op.type in ("CONCATENATION", "PACK")
-            if not (computes or (op.type in _READERS and value is data_operand(op))):
+            if not (computes or (op.type in _READERS and value is op.data)):
                 return True
             reached += [y for y in op.outputs if y.dtype.is_integer and y not in reached]
         if len(reached) > _FOLLOW_LIMIT:
@@ -60,7 +59,7 @@ def index_count(tensor: Tensor) -> int | None:
             elif len(reached) < _FOLLOW_LIMIT and (
                 op.type in _WRAPPERS
                 or op.type in ("CONCATENATION", "PACK")
-                or (op.type in _MOVERS and value is data_operand(op))
+                or (op.type in _MOVERS and value is op.data)
             ):
                 added = [max(x.ints() or [0]) for x in op.inputs] if op.type == "ADD" else [0]
                 for y in op.outputs:

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from itertools import takewhile
 
 from unseam.ir import Op, Shape, opset
-from unseam.ir.shapes import data_operand, padded_to_rank
+from unseam.ir.shapes import padded_to_rank
 
 _CUTS = opset.names("CONCATENATION PACK SLICE SPLIT SPLIT_V STRIDED_SLICE UNPACK")
 _PADS = opset.names("PAD PADV2")
@@ -19,7 +19,7 @@ _ROWS_SUMMED_AT_ONCE = 3
 def runs(op: Op) -> int:
     if not op.inputs or not op.outputs or not op.output.size:
         return 0
-    x, y = data_operand(op), op.output
+    x, y = op.data, op.output
     if op.type in opset.BINARY:
         shapes = [padded_to_rank(tensor.shape, y.rank) for tensor in op.inputs]
         return _outer(y.shape, list(zip(*([n == 1 for n in s] for s in shapes), strict=True)))
@@ -70,7 +70,7 @@ def _common_tail(a: Shape, b: Shape) -> int:
 def _cut_runs(op: Op) -> int:
     """Parts of a whole are contiguous from the innermost axis in which they differ from it."""
     joins = op.type in ("CONCATENATION", "PACK")
-    whole = op.output if joins else data_operand(op)
+    whole = op.output if joins else op.data
     parts = op.inputs if joins else op.outputs
     if op.type in ("PACK", "UNPACK"):
         return len(parts) * math.prod(whole.shape[: op.options["axis"] % whole.rank])

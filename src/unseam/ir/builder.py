@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from unseam.ir import opset
+from unseam.ir.declaration import DECLARED
 from unseam.ir.dtypes import Array, DType
 from unseam.ir.graph import ABSENT, Graph, Model, Op, called_graphs
 from unseam.ir.ranges import ACTIVATION_RANGES
@@ -51,7 +52,7 @@ class Builder:
         self, op_type: str, *inputs: Operand, out: Sequence[Tensor] | None = None, **options: Any
     ) -> list[Tensor]:
         """Add an op with any number of outputs."""
-        defaults = opset.default_options(opset.options_table(op_type))
+        defaults = opset.default_options(DECLARED[op_type].options_table)
         if unknown := options.keys() - defaults.keys():
             raise ValueError(f"{op_type} has no option {min(unknown)}")
         usual = {name: _USUAL_OPTIONS.get(name, value) for name, value in defaults.items()}

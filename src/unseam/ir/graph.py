@@ -8,6 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from unseam.ir.declaration import DECLARED
 from unseam.ir.dtypes import DType
 from unseam.ir.tensor import Buffer, Tensor
 
@@ -28,6 +29,7 @@ class Origin(NamedTuple):
 class Op:
     """One operator. `type` is LiteRT's builtin name; `options` holds every option of that type.
 
+    `op["axis"]` is the input that `ir.ops` declares under that name.
     Options that refer to subgraphs hold `Graph` objects. While an op is in a graph, change its
     operands only through that graph.
     """
@@ -54,6 +56,27 @@ class Op:
     def label(self) -> str:
         """The builtin name, or a custom op's own."""
         return (self.custom_code or "CUSTOM") if self.type == "CUSTOM" else self.type
+
+    def __getitem__(self, name: str) -> Tensor:
+        return self.inputs[DECLARED[self.type].positions[name]]
+
+    def get(self, name: str) -> Tensor | None:
+        """An input by name, unless it is left out or ops of this type have none."""
+        position = DECLARED[self.type].positions.get(name)
+        return None if position is None else self.optional(position)
+
+    @property
+    def data(self) -> Tensor:
+        """The input whose elements the op works on, as opposed to axes, sizes or conditions."""
+        return self.inputs[DECLARED[self.type].positions["data"]]
+
+    @property
+    def weights(self) -> Tensor:
+        return self.inputs[DECLARED[self.type].positions["weights"]]
+
+    @property
+    def bias(self) -> Tensor | None:
+        return self.get("bias")
 
     @property
     def output(self) -> Tensor:
@@ -87,6 +110,14 @@ class Op:
         """An input that may be left out, by -1 or by a short operand list."""
         present = position < len(self.inputs) and self.inputs[position] is not ABSENT
         return self.inputs[position] if present else None
+
+    def inputs_with(self, **named: Tensor | None) -> list[Tensor]:
+        """The inputs with some of them replaced. None drops one, and all that follow it."""
+        inputs, positions = list(self.inputs), DECLARED[self.type].positions
+        for name, tensor in named.items():
+            at = positions[name]
+            inputs[at:] = [tensor, *inputs[at + 1 :]] if tensor else []
+        return inputs
 
     def copy(self, inputs: Iterable[Tensor], outputs: Iterable[Tensor]) -> Op:
         """The same operator on other tensors, in no graph."""

@@ -9,7 +9,6 @@ import numpy as np
 from unseam.ir import opset
 from unseam.ir.dtypes import DType
 from unseam.ir.graph import Op
-from unseam.ir.shapes import data_operand
 from unseam.ir.tensor import Tensor
 from unseam.ir.values import real_range, real_value
 
@@ -154,7 +153,7 @@ class _Prover:
         if op.type in _FIXED:
             return _FIXED[op.type]
         if op.type in _WITHIN_INPUT or (op.type == "TOPK_V2" and output is op.output):
-            return self.of(data_operand(op))
+            return self.of(op.data)
         if op.type in ACTIVATION_RANGES:
             return _clamp(self.of(op.inputs[0]), ACTIVATION_RANGES[op.type])
         if op.type in _CORNERS:

@@ -25,10 +25,11 @@ from typing import Any
 import numpy as np
 
 from unseam.ir.builder import Builder
+from unseam.ir.declaration import DECLARED
 from unseam.ir.dtypes import Array, DType, pack
 from unseam.ir.flex import PREFIX, flex_options
 from unseam.ir.graph import ABSENT, Graph, Model, Op, called_graphs
-from unseam.ir.opset import BUILTINS, default_options, options_table
+from unseam.ir.opset import BUILTINS, default_options
 from unseam.ir.tensor import Buffer, Quantization, Tensor
 
 _ABBREVIATIONS = {"bfloat": "bf", "float": "f", "uint": "u", "int": "i", "complex": "c"}
@@ -234,7 +235,7 @@ def format_graph(graph: Graph) -> str:
 
 
 def _changed_options(op: Op) -> list[str]:
-    defaults = default_options(options_table(op.type))
+    defaults = default_options(DECLARED[op.type].options_table)
     options = {"code": op.custom_code} | op.options
     return [
         f"{name}={_short_name(value) if isinstance(value, DType) else repr(value)}"

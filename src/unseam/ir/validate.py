@@ -4,8 +4,8 @@ import math
 from graphlib import CycleError, TopologicalSorter
 
 from unseam.errors import ModelError
+from unseam.ir.declaration import DECLARED
 from unseam.ir.graph import ABSENT, Graph, Model, Op
-from unseam.ir.opset import least_operands
 from unseam.ir.tensor import Tensor
 
 MAX_RANK = 64
@@ -43,7 +43,8 @@ def _tensor_fault(tensor: Tensor) -> str | None:
 def _check_order(graph: Graph, number: int) -> None:
     done: set[Op | None] = {None}
     for index, op in enumerate(graph.ops):
-        inputs, outputs = least_operands(op.type)
+        declared = DECLARED[op.type]
+        inputs, outputs = declared.least_inputs, declared.least_outputs
         fault = None
         if len(op.inputs) < inputs or ABSENT in op.inputs[:inputs]:
             fault = f"lacks one of its {inputs} required inputs"

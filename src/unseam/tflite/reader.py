@@ -11,6 +11,7 @@ import numpy as np
 from unseam.errors import ModelError, PastLimit
 from unseam.ir import ABSENT, Buffer, DType, Graph, Metadata, Model, Op, Origin, Signature, opset
 from unseam.ir.collector import rare_collections
+from unseam.ir.declaration import DECLARED
 from unseam.ir.schema import ENUM_NAMES
 from unseam.ir.tensor import ExternalData, Quantization, Tensor
 from unseam.ir.validate import validate
@@ -184,7 +185,7 @@ class _Reader:
         )
 
     def options(self, name: str, op_table: Table) -> dict[str, Any]:
-        expected = opset.options_table(name)
+        expected = DECLARED[name].options_table
         stored: Table = {}
         op_table["options_absent"] = True
         for union in ("builtin_options", "builtin_options2"):

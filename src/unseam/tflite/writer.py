@@ -7,6 +7,7 @@ from typing import Any, BinaryIO, Generic, TypeVar
 
 from unseam.errors import UnseamError
 from unseam.ir import ABSENT, Buffer, Graph, Model, Op, Quantization, Signature, Tensor, opset
+from unseam.ir.declaration import DECLARED
 from unseam.ir.schema import ENUMS
 from unseam.tflite.decode import Table
 from unseam.tflite.encode import Encoder, Outside
@@ -160,7 +161,7 @@ class _Writer:
         if op.custom_options:
             prefix = "large_custom_options_"
             table |= self.stored(op.custom_options, prefix, "custom_options", self.outside)
-        name = opset.options_table(op.type)
+        name = DECLARED[op.type].options_table
         left_out = op.residue.get("options_absent") and op.options == opset.default_options(name)
         if name and not left_out:
             union = "builtin_options" if name in ENUMS["BuiltinOptions"] else "builtin_options2"

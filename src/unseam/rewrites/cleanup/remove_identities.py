@@ -4,7 +4,7 @@ import numpy as np
 
 from unseam.ir import Builder, Op, Tensor, opset, same_quantization
 from unseam.ir.ranges import ACTIVATION_RANGES, value_range, within
-from unseam.ir.shapes import data_operand, is_sized, strided_slicing, strided_spans
+from unseam.ir.shapes import is_sized, strided_slicing, strided_spans
 from unseam.ir.values import real_value
 from unseam.rewrites.fusion.regrouping import leads_to_pole
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
@@ -75,7 +75,7 @@ def _unchanged_operand(op: Op) -> Tensor | None:
     if op.type in _SELECTS:
         condition, if_true, if_false = op.inputs
         return if_true if _is_all(condition, 1) else if_false if _is_all(condition, 0) else None
-    x = data_operand(op)
+    x = op.data
     if op.type in ACTIVATION_RANGES:
         return x if within(value_range(x), ACTIVATION_RANGES[op.type]) else None
     if any(tensor.value is None for tensor in op.inputs if tensor is not x):

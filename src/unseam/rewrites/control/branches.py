@@ -4,7 +4,7 @@ from unseam.cost import operations
 from unseam.ir import Builder, DType, Graph, Op, Tensor, opset, same_quantization
 from unseam.ir.loops import BRANCHES
 from unseam.ir.ranges import value_range, within
-from unseam.ir.shapes import data_operand, is_sized
+from unseam.ir.shapes import is_sized
 from unseam.rewrites.control.inlining import Inliner, as_outputs_of, is_all_plain, require_no_state
 from unseam.rewrites.editor import is_pure
 from unseam.rewrites.rewrite import Context, Exactness, Example, constant_ints, require, rewrite
@@ -113,7 +113,7 @@ def _cannot_fail(op: Op) -> bool:
     if op.type in opset.ELEMENTWISE or op.type in ("CONCATENATION", "PACK"):
         return True
     integers = [t for t in op.inputs if t.dtype.is_integer and not t.is_constant]
-    return all(tensor.quantization or tensor is data_operand(op) for tensor in integers)
+    return all(tensor.quantization or tensor is op.data for tensor in integers)
 
 
 def _select(b: Builder, chosen: Tensor, if_true: Tensor, if_false: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from unseam.ir import Array, Builder, DType, Tensor, opset
+from unseam.ir.declaration import DECLARED
 from unseam.ir.values import real_value
 from unseam.rewrites.rewrite import NotApplicable, require
 
@@ -77,7 +78,7 @@ class DecompositionBuilder:
 
 def _option(op_type: str, name: str, value: Any) -> Any:
     """As the kind of value that the file holds, so that a slip shows here and not on writing."""
-    defaults = opset.default_options(opset.options_table(op_type))
+    defaults = opset.default_options(DECLARED[op_type].options_table)
     if name not in defaults:
         raise ValueError(f"{op_type} has no option {name}")
     try:

@@ -4,7 +4,6 @@ import numpy as np
 
 from unseam.ir import Array, Builder, Op, Tensor
 from unseam.ir.patterns import is_output, made_by, unshaped
-from unseam.ir.shapes import data_operand
 from unseam.ir.values import real_value
 from unseam.rewrites.fusion import layers
 from unseam.rewrites.fusion.affine import (
@@ -139,7 +138,7 @@ def _chains(layer: Op) -> list[list[Op]]:
     """The runs of ops that lead from a scale or shift to the layer, longest first."""
     found: list[list[Op]] = []
     chain: list[Op] = []
-    op = data_operand(layer).producer
+    op = layer.data.producer
     while op and is_link(op) and len(chain) < CHAIN_LIMIT and _reading_layers(op):
         chain = [op, *chain]
         if as_affine(op):
@@ -155,7 +154,7 @@ def _reading_layers(start: Op) -> list[Op] | None:
         if is_output(link.output) or len(links) + len(link.output.consumers) > _READER_LIMIT:
             return None
         for reader in link.output.consumers:
-            if reader.type in layers.LAYERS and data_operand(reader) is link.output:
+            if reader.type in layers.LAYERS and reader.data is link.output:
                 found.append(reader)
             elif is_link(reader):
                 links.append(reader)

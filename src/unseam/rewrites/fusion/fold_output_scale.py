@@ -5,7 +5,6 @@ import numpy as np
 
 from unseam.ir import Array, Builder, Op, Tensor
 from unseam.ir.patterns import sole_reader
-from unseam.ir.shapes import data_operand
 from unseam.rewrites.fusion import layers
 from unseam.rewrites.fusion.affine import (
     ARITHMETIC,
@@ -84,7 +83,7 @@ def fold_output_scale(op: Op, b: Builder, context: Context) -> Tensor:
             b, layer, layers.scaled_weights(layer, stored, factors, context)
         )
     activation = layer.activation if op.activation == "NONE" else op.activation
-    y = layers.rebuilt(b, layer, data_operand(layer), weights, bias, activation)
+    y = layers.rebuilt(b, layer, layer.data, weights, bias, activation)
     return moved_again(b, y, chain)
 
 

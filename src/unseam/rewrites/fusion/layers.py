@@ -6,7 +6,7 @@ import numpy as np
 
 from unseam.ir import Array, Builder, DType, Op, Quantization, Tensor, opset
 from unseam.ir.floats import HALF
-from unseam.ir.shapes import data_operand, same_padding
+from unseam.ir.shapes import same_padding
 from unseam.ir.values import real_value, stored_source
 from unseam.rewrites.fusion.affine import is_static
 from unseam.rewrites.fusion.regrouping import least_normal
@@ -44,7 +44,7 @@ def as_operand(b: Builder, layer: Op, stored: Tensor) -> Tensor:
 
 def require_float(layer: Op) -> None:
     # Between quantised ops values are rounded and clipped, so a fold would be another function.
-    floats = data_operand(layer).dtype is layer.output.dtype is DType.FLOAT32
+    floats = layer.data.dtype is layer.output.dtype is DType.FLOAT32
     require(floats, "the layer computes in integers")
 
 

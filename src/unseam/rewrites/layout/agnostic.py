@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from unseam.ir import Builder, Op, Shape, Tensor, opset
-from unseam.ir.shapes import data_operand, output_shapes, padded_to_rank, strided_slicing
+from unseam.ir.shapes import output_shapes, padded_to_rank, strided_slicing
 from unseam.ir.validate import OPERAND_ERRORS
 from unseam.ir.values import stored_source
 from unseam.lowering.orders import Order, across_reshape, natural, permuted
@@ -27,11 +27,11 @@ _AGNOSTIC = _ALL_DATA | _ALONG_LAST_AXIS | {*_ROW_OPERANDS, *_AXIS_OPERAND, "STR
 
 
 def data_inputs(op: Op) -> Sequence[Tensor]:
-    return op.inputs if op.type in _ALL_DATA else [data_operand(op)]
+    return op.inputs if op.type in _ALL_DATA else [op.data]
 
 
 def frame(op: Op) -> Shape:
-    return (op.output if op.type in _ALL_DATA else data_operand(op)).shape
+    return (op.output if op.type in _ALL_DATA else op.data).shape
 
 
 def is_agnostic(op: Op) -> bool:
@@ -119,7 +119,7 @@ def in_order(b: Builder, op: Op, data: Sequence[Tensor], order: Order) -> list[T
     if op.type in _ALL_DATA:
         inputs = list(data)
     else:
-        inputs[inputs.index(data_operand(op))] = data[0]
+        inputs[inputs.index(op.data)] = data[0]
     for position in _ROW_OPERANDS.get(op.type, ()):
         rows = np.asarray(inputs[position].value)
         inputs[position] = b.constant(rows[list(order)])

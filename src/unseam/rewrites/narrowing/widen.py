@@ -1,7 +1,6 @@
 """Narrow element types that a target has in some ops and lacks in others."""
 
 from unseam.ir import Builder, DType, Op, Tensor, opset
-from unseam.ir.shapes import data_operand
 from unseam.lowering.conversions import as_int32
 from unseam.rewrites.lowering.any_size import any_size
 from unseam.rewrites.rewrite import Context, Exactness, Example, require, rewrite
@@ -34,7 +33,7 @@ def compute_in_int32(op: Op, b: Builder, context: Context) -> list[Tensor]:
 
     TILE(x: bool)  ->  CAST(TILE(CAST(x, int32)), bool)
     """
-    x = data_operand(op)
+    x = op.data
     require(x.dtype in (DType.BOOL, *_SMALL_INTEGERS), "its data is not bool or a small integer")
     require(not any(tensor.quantization for tensor in op.tensors), "it is quantised")
     first = int(op.type == "SELECT_V2")  # the condition stays bool

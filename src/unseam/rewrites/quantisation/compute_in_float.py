@@ -1,5 +1,4 @@
 from unseam.ir import Builder, DType, Op, Tensor
-from unseam.ir.shapes import data_operand
 from unseam.rewrites.quantisation.floating import (
     ARITHMETIC,
     LAYERS,
@@ -100,7 +99,7 @@ def dequantise_weights(op: Op, b: Builder, context: Context) -> Tensor:
 
 
 def with_float_weights(layer: Op, b: Builder) -> Tensor:
-    require(data_operand(layer).dtype is DType.FLOAT32, "its data is not float")
+    require(layer.data.dtype is DType.FLOAT32, "its data is not float")
     require(layer.inputs[1].dtype is DType.INT8, "its weights are not int8")
     if layer.type == "DEPTHWISE_CONV_2D":  # LiteRT's kernel reads one scale for each regardless
         scales = need(layer.inputs[1].quantization, "its weights have no scale").scale

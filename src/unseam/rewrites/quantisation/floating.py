@@ -7,7 +7,6 @@ import numpy as np
 from unseam.ir import Builder, DType, Op, Quantization, Tensor, opset, same_quantization
 from unseam.ir.open_size import is_open
 from unseam.ir.ranges import Interval, type_range, value_range
-from unseam.ir.shapes import data_operand
 from unseam.ir.values import real_value
 from unseam.rewrites.rewrite import need, require
 
@@ -53,8 +52,8 @@ def only_selects(op: Op) -> bool:
 
 def in_float(op: Op, b: Builder) -> Tensor:
     """What a quantised op computes, by way of DEQUANTIZE, the float op and QUANTIZE."""
-    data = [t for t in op.inputs if t.quantization and t.dtype is data_operand(op).dtype]
-    varying = [data_operand(op), op.output, *(t for t in data if not t.is_constant)]
+    data = [t for t in op.inputs if t.quantization and t.dtype is op.data.dtype]
+    varying = [op.data, op.output, *(t for t in data if not t.is_constant)]
     require(all(map(is_plain_bytes, varying)), "its data is not 8-bit with a single scale")
     if op.type in MOVES | SELECTIONS | {"AVERAGE_POOL_2D"}:
         # LiteRT's kernels for these work on the stored integers, whatever the scales say.
@@ -79,7 +78,7 @@ def _real(b: Builder, x: Tensor) -> Tensor:
 
 
 def _layer_operands(layer: Op, b: Builder) -> list[Tensor]:
-    x, weights = data_operand(layer), layer.inputs[1]
+    x, weights = layer.data, layer.inputs[1]
     real_weights = widened_weights(layer, b)
     bias = layer.optional(3 if layer.type == "TRANSPOSE_CONV" else 2)
     if bias is None:

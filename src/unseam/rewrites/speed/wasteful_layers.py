@@ -1,7 +1,6 @@
 import math
 
 from unseam.ir import Builder, DType, Op, Tensor
-from unseam.ir.shapes import data_operand
 from unseam.rewrites.quantisation.compute_in_float import with_float_weights
 from unseam.rewrites.quantisation.floating import LAYERS, in_float
 from unseam.rewrites.rewrite import Context, Exactness, Example, require, rewrite
@@ -43,7 +42,7 @@ def wasteful_layer_in_float(op: Op, b: Builder, context: Context) -> Tensor:
     float. Other int8 layers stay as they are. Weights stay 8-bit in the file, but take four times
     the memory once loaded.
     """
-    x, weights = data_operand(op), op.inputs[1]
+    x, weights = op.data, op.inputs[1]
     require(weights.quantization and weights.dtype.is_integer, "its weights are float")
     if op.type == "DEPTHWISE_CONV_2D":
         fits_badly = math.prod(weights.shape[1:3]) > _MOST_DEPTHWISE_TAPS

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from unseam.ir import DType, opset
+from unseam.ir.declaration import DECLARED
 from unseam.targets import common
 from unseam.targets.declared import rules
 from unseam.targets.rule import Check
@@ -74,7 +75,7 @@ def read_limits(keys: dict[str, Value], op_type: str | None) -> dict[str, Check]
 def _options(table: Value, op_types: Collection[str]) -> dict[str, Check]:
     defaults: dict[str, dict[str, Any]] = {}  # by option, then by op type
     for op_type in sorted(op_types):
-        options = opset.options_table(op_type)
+        options = DECLARED[op_type].options_table
         for name, default in opset.default_options(options).items():
             is_plain = isinstance(default, str | int | float)
             if is_plain and name not in opset.subgraph_options(options):

@@ -14,7 +14,6 @@ import numpy as np
 from unseam.ir import Array, DType, Op, Tensor, opset
 from unseam.ir.floats import HALF
 from unseam.ir.ranges import ACTIVATION_RANGES, value_range
-from unseam.ir.shapes import data_operand
 from unseam.targets.gpu import merging, view
 from unseam.targets.gpu.kinds import BINARY, PADS, POOLS, RELUS, RESIZES, SELECTS, SUPPORTED, UNARY
 
@@ -96,14 +95,14 @@ def _carried(output: Tensor) -> list[Tensor]:
     elif op.type in _SLICES or op.type == "DEPTHWISE_CONV_2D" or merging.is_identity(op):
         operands = [op.inputs[0]]
     elif _keeps_groups(op, output):
-        operands = list(op.inputs) if op.type == "CONCATENATION" else [data_operand(op)]
+        operands = list(op.inputs) if op.type == "CONCATENATION" else [op.data]
     else:
         operands = []
     return list(filter(view.is_computed, operands))
 
 
 def _keeps_groups(op: Op, output: Tensor) -> bool:
-    x = data_operand(op)
+    x = op.data
     if op.type not in _ALONG_AN_AXIS | _SLICES or _channels(x) != _channels(output):
         return False
     if op.type == "TRANSPOSE":
@@ -162,11 +161,11 @@ def _moved(op: Op, output: Tensor, carried: list[Array]) -> Array:
         return _joined([*carried, *[_data(output)] * sums, *[_ZERO] * fills])
     if op.type in _WRITE_ZEROS:  # a reshape that changes nothing may be dropped, or run
         return _joined([_ZERO, *carried])
-    return _joined([_ZERO, _data(output), _data(data_operand(op)), *carried])
+    return _joined([_ZERO, _data(output), _data(op.data), *carried])
 
 
 def _parts(op: Op) -> Iterable[Tensor]:
-    return op.inputs if op.type == "CONCATENATION" else [data_operand(op)]
+    return op.inputs if op.type == "CONCATENATION" else [op.data]
 
 
 def _operand(op: Op, x: Tensor, known: dict[Tensor, Array]) -> Array:

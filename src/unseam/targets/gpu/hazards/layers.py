@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from unseam.ir import DType, Op, Tensor, opset
-from unseam.ir.shapes import data_operand, same_padding
+from unseam.ir.shapes import same_padding
 from unseam.targets.gpu import lanes, view
 from unseam.targets.rule import Effect, Example, rule
 
@@ -208,7 +208,7 @@ def poisoned_operands(op: Op) -> list[Tensor]:
     elif op.type == "BATCH_MATMUL":
         combined = () if op.options["adj_x"] else op.inputs[:1]
     else:
-        combined = data_operand(op), op.inputs[1]
+        combined = op.data, op.inputs[1]
     ragged = (x for x in combined if x.rank > 1 and x.shape[-1] % 4 and x.dtype.is_float)
     return list(filter(lanes.may_not_be_finite, ragged))
 
