@@ -44,6 +44,10 @@ class _Cell:
         self.size: int = node.options["hidden_size"]
         self.activations = [_ACTIVATIONS[name] for name in node.options["activations"]]
         self.step: _Step = self._gru if node.op.startswith("gru") else self._lstm
+        self.biases: list[Tensor] = []
+        if node.op.startswith("lstm"):  # they come last, as in the specification, to round alike
+            self.biases = list(filter(None, (parameters.bias, parameters.recurrent_bias)))
+            self.parameters = parameters._replace(bias=None, recurrent_bias=None)
 
     def project(self, x: Tensor) -> Term:
         return self._affine(x, self.parameters.weight, self.parameters.bias)
@@ -80,6 +84,8 @@ class _Cell:
     def _lstm(self, inputs: Term, state: _State) -> _State:
         (hidden, cell), (squash, activate, activate_output) = state, self.activations
         sums = inputs + self._recurrent(hidden, 0, 4)
+        for bias in self.biases:
+            sums += Term(self.b, bias)
         gates = {letter: self._gate(sums, letter) for letter in "iofg"}
         if peepholes := self.parameters.peephole_weight:
             for letter in _PEEPHOLE_GATES:
