@@ -12,7 +12,7 @@ from unseam.rewrites.fusion.fold_input_scale import fold_input_scale
 from unseam.rewrites.fusion.fold_output_scale import fold_output_scale
 from unseam.rewrites.fusion.fold_padding import fold_padding
 from unseam.rewrites.fusion.fuse_activation import fuse_activation
-from unseam.rewrites.fusion.layers import LAYERS
+from unseam.rewrites.fusion.layers import FOLDABLE
 from unseam.rewrites.fusion.merge_scales import merge_scales
 from unseam.rewrites.fusion.recognise_activation import recognise_activation
 from unseam.rewrites.fusion.recognise_softmax import recognise_softmax
@@ -54,7 +54,7 @@ def product_of(weights, x=ROWS):
 
 
 def weights_in(ops):
-    (layer,) = (op for op in ops if op.type in LAYERS)
+    (layer,) = (op for op in ops if op.type in FOLDABLE)
     return stored_source(layer.inputs[1])
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from unseam.compare.in_float import InFloat, float_like, is_hybrid, is_rounded, only_selects
 from unseam.compare.instrument import unpacks_weights
 from unseam.ir import ABSENT, Array, DType, Graph, Op, Shape, Tensor, opset
+from unseam.ir.declaration import DECLARED
 from unseam.ir.steps import ARITHMETIC, is_plain, is_step
 from unseam.ir.values import real_range
 
@@ -99,7 +100,7 @@ class Disturbed(InFloat):
             return self._tied(op, *operands)
         if op.type in _EXACT | ARITHMETIC or is_step(op) or unpacks_weights(op):
             return operands
-        place = 2 if op.type in ("CONV_3D_TRANSPOSE", "TRANSPOSE_CONV") else 0
+        place = DECLARED[op.type].positions["data"]
         moved = list(operands)
         for number, x in enumerate(operands):
             if number == place and is_hybrid(op):
@@ -252,7 +253,7 @@ def _terms(op: Op) -> int:
     if op.type == "BATCH_MATMUL":
         return max(x.shape[-2:], default=1)
     if op.type in opset.PRODUCTS:
-        return max(op.inputs[1].size // max(op.output.shape[-1:], default=1), 2)
+        return max(op.weights.size // max(op.output.shape[-1:], default=1), 2)
     if op.type in opset.POOLS:
         return int(op.options["filter_height"] * op.options["filter_width"])
     if op.type in opset.REDUCTIONS:

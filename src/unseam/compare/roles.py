@@ -40,7 +40,7 @@ def steers(tensor: Tensor) -> bool:
     reached = [tensor]
     for value in reached:
         for op in value.consumers:
-            computes = op.type in opset.ELEMENTWISE or op.type in ("CONCATENATION", "PACK")
+            computes = op.type in opset.ELEMENTWISE or op.type in opset.JOINS
             if not (computes or (op.type in _READERS and value is op.data)):
                 return True
             reached += [y for y in op.outputs if y.dtype.is_integer and y not in reached]
@@ -58,7 +58,7 @@ def index_count(tensor: Tensor) -> int | None:
                 counts.append(count - offsets[value] if count > offsets[value] else count)
             elif len(reached) < _FOLLOW_LIMIT and (
                 op.type in _WRAPPERS
-                or op.type in ("CONCATENATION", "PACK")
+                or op.type in opset.JOINS
                 or (op.type in _MOVERS and value is op.data)
             ):
                 added = [max(x.ints() or [0]) for x in op.inputs] if op.type == "ADD" else [0]
@@ -70,24 +70,24 @@ def index_count(tensor: Tensor) -> int | None:
 
 
 def _positions(op: Op, index: Tensor) -> int | None:
-    if op.type == "EMBEDDING_LOOKUP" and index is op.inputs[0]:
-        return min(op.inputs[1].shape[:1], default=None)
-    if op.type == "GATHER" and index is op.inputs[1] and op.inputs[0].rank:
-        return op.inputs[0].shape[int(op.options["axis"]) % op.inputs[0].rank]
-    if op.type == "GATHER_ND" and index is op.inputs[1] and index.rank:
-        return min(op.inputs[0].shape[: index.shape[-1]], default=None)
-    if op.type == "SLICE" and index is op.inputs[1] and (sizes := op.inputs[2].ints()):
-        spans = zip(op.inputs[0].shape, sizes, strict=False)
+    if op.type == "EMBEDDING_LOOKUP" and index is op["indices"]:
+        return min(op.data.shape[:1], default=None)
+    if op.type == "GATHER" and index is op["indices"] and op.data.rank:
+        return op.data.shape[int(op.options["axis"]) % op.data.rank]
+    if op.type == "GATHER_ND" and index is op["indices"] and index.rank:
+        return min(op.data.shape[: index.shape[-1]], default=None)
+    if op.type == "SLICE" and index is op["begin"] and (sizes := op["size"].ints()):
+        spans = zip(op.data.shape, sizes, strict=False)
         room = [whole - max(size, 1) + 1 for whole, size in spans]
         # Where the start is stacked from parts, a constant 0 stands for an axis with no room.
         return min((n for n in room if n > 1 or not index.producer), default=1)
-    if op.type in ("SCATTER_ND", "SPARSE_TO_DENSE") and index is op.inputs[0] and index.rank:
+    if op.type in ("SCATTER_ND", "SPARSE_TO_DENSE") and index is op["indices"] and index.rank:
         return min(op.output.shape[: index.shape[-1]], default=None)
-    if op.type == "DYNAMIC_UPDATE_SLICE" and index is op.inputs[2]:
-        spans = zip(op.inputs[0].shape, op.inputs[1].shape, strict=False)
+    if op.type == "DYNAMIC_UPDATE_SLICE" and index is op["begin"]:
+        spans = zip(op.data.shape, op["update"].shape, strict=False)
         return min((whole - size + 1 for whole, size in spans if whole > size), default=1)
-    if op.type == "REVERSE_SEQUENCE" and index is op.inputs[1]:
-        return op.inputs[0].shape[int(op.options["seq_dim"])] + 1
-    if op.type == "ONE_HOT" and index is op.inputs[0]:
-        return min(op.inputs[1].ints() or (), default=None)
+    if op.type == "REVERSE_SEQUENCE" and index is op["lengths"]:
+        return op.data.shape[int(op.options["seq_dim"])] + 1
+    if op.type == "ONE_HOT" and index is op["indices"]:
+        return min(op["depth"].ints() or (), default=None)
     return None

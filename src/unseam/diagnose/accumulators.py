@@ -20,14 +20,14 @@ _PREFIXES = 8  # points along the channels at which a sum of products is read
 
 def accumulator_peak(op: Op, values: Values, cpu: Runner) -> float:
     """Summing in the order of storage. 0 for an op that sums nothing, or that cannot overflow."""
-    source = op.inputs[2] if op.type == "TRANSPOSE_CONV" else next(iter(op.inputs), None)
+    source = op.get("data")
     if source not in values or op.output not in values:
         return 0.0
     if not (source.dtype.is_float or source.quantization):
         return 0.0
     x = real(values[source], source)
     match op.type:
-        case "MEAN" | "SUM" if (axes := op.inputs[1].ints()) and x.ndim:
+        case "MEAN" | "SUM" if (axes := op["axis"].ints()) and x.ndim:
             reduced = sorted({axis % x.ndim for axis in axes})
             rows = np.moveaxis(x, reduced, range(len(reduced)))
             terms = rows.reshape(math.prod(x.shape[axis] for axis in reduced), -1)
@@ -55,7 +55,7 @@ def peak(values: Array) -> float:
 def _products_peak(op: Op, source: Tensor, values: Values, cpu: Runner) -> float:
     """LiteRT's own kernel, with no activation, on ever more of the input's channels."""
     x = values[source]
-    weights = values[op.inputs[1]] if op.inputs[1] in values else real_value(op.inputs[1])
+    weights = values[op.weights] if op.weights in values else real_value(op.weights)
     axis = -2 if op.options.get("adj_x") else -1
     if weights is not None:
         terms = x.shape[axis] if op.type == "BATCH_MATMUL" else weights.size

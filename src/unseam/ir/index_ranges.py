@@ -7,7 +7,6 @@ from unseam.ir.tensor import Tensor
 
 # Every element of the first input appears in the output.
 _KEEP_ALL = opset.RESHAPES | opset.names("BROADCAST_TO REVERSE_V2 TILE TRANSPOSE")
-_INDEX_INPUT = {"EMBEDDING_LOOKUP": 0, "GATHER": 1, "GATHER_ND": 1}
 _LOOK_AHEAD = 8  # ops
 
 
@@ -16,14 +15,10 @@ def index_range(tensor: Tensor, budget: int = _LOOK_AHEAD) -> Interval | None:
     for op in tensor.consumers if budget else ():
         if not all(y.size for y in op.outputs):  # nothing is looked up
             continue
-        if op.type in _INDEX_INPUT:
-            position = _INDEX_INPUT[op.type]
-            table = op.inputs[1 - position]
-            if op.inputs[position] is tensor and not table.is_dynamic:
-                return 0, table.size - 1
-        elif op.type in ("CONCATENATION", "PACK") or (
-            op.type in _KEEP_ALL and op.inputs[0] is tensor
-        ):
+        if op.type in ("EMBEDDING_LOOKUP", "GATHER", "GATHER_ND"):
+            if op["indices"] is tensor and not op.data.is_dynamic:
+                return 0, op.data.size - 1
+        elif op.type in opset.JOINS or (op.type in _KEEP_ALL and op.inputs[0] is tensor):
             if found := index_range(op.output, budget - 1):
                 return found
         elif (shift := _wrapping_shift(op, tensor)) is not None and (
@@ -35,10 +30,10 @@ def index_range(tensor: Tensor, budget: int = _LOOK_AHEAD) -> Interval | None:
 
 def _wrapping_shift(op: Op, index: Tensor) -> float | None:
     """The most that `op` adds, if it is how exporters wrap a negative index: i < 0 ? i + n : i."""
-    if op.type not in ("SELECT", "SELECT_V2") or op.inputs[2] is not index:
+    if op.type not in opset.SELECTS or op["if_false"] is not index:
         return None
-    add = op.inputs[1].producer
+    add = op["if_true"].producer
     if add is None or add.type != "ADD" or add.inputs[0] is not index or add.activation != "NONE":
         return None
-    least, most = value_range(add.inputs[1])
+    least, most = value_range(add["right"])
     return most if 0 <= least <= most < 2**31 else None

@@ -158,9 +158,7 @@ class _Prover:
             return _clamp(self.of(op.inputs[0]), ACTIVATION_RANGES[op.type])
         if op.type in _CORNERS:
             corners = [
-                _CORNERS[op.type](a, b)
-                for a in self.of(op.inputs[0])
-                for b in self.of(op.inputs[1])
+                _CORNERS[op.type](a, b) for a in self.of(op["left"]) for b in self.of(op["right"])
             ]
             return None if any(map(math.isnan, corners)) else (min(corners), max(corners))
         return self._other(op)
@@ -173,11 +171,11 @@ class _Prover:
             case "SELECT" | "SELECT_V2":
                 return _hull(*map(self.of, op.inputs[1:]))
             case "PAD" | "PADV2":
-                return _hull(self.of(x), self.of(op.inputs[2]) if op.optional(2) else (0, 0))
+                return _hull(self.of(x), self.of(value) if (value := op.get("value")) else (0, 0))
             case "ONE_HOT":
-                return _hull(*map(self.of, op.inputs[2:]))
+                return _hull(self.of(op["on"]), self.of(op["off"]))
             case "ARG_MAX" | "ARG_MIN" | "TOPK_V2" | "WHERE" if not x.is_dynamic:
-                axes = op.inputs[1].ints() if op.type.startswith("ARG") else None
+                axes = op["axis"].ints() if op.type.startswith("ARG") else None
                 return 0, (x.shape[axes[0]] if axes else max(x.shape, default=1)) - 1
             case "SHAPE":
                 return 0, DType.INT32.limits[1]
@@ -195,13 +193,13 @@ class _Prover:
             case "AVERAGE_POOL_2D" | "MEAN":
                 return _summed(self.of(x), x)
             case "SUM" | "CUMSUM" if not x.is_dynamic and x.size:
-                axes = op.inputs[1].ints() or list(range(x.rank))
+                axes = op["axis"].ints() or list(range(x.rank))
                 count = math.prod(x.shape[axis] for axis in axes) if x.rank else 1
                 total = _hull((0, 0), (self.of(x)[0] * count, self.of(x)[1] * count))
                 return _summed(total, x)
-            case "FLOOR_MOD" if self.of(op.inputs[1])[0] > 0:
-                return 0, self.of(op.inputs[1])[1] - op.output.dtype.is_integer
-            case "FLOOR_DIV" | "DIV" if (divisor := self.of(op.inputs[1]))[0] > 0:
+            case "FLOOR_MOD" if self.of(op["right"])[0] > 0:
+                return 0, self.of(op["right"])[1] - op.output.dtype.is_integer
+            case "FLOOR_DIV" | "DIV" if (divisor := self.of(op["right"]))[0] > 0:
                 if math.isfinite(sum(map(abs, self.of(x) + divisor))):
                     quotients = [a / b for a in self.of(x) for b in divisor]
                     return math.floor(min(quotients)), math.ceil(max(quotients))

@@ -40,7 +40,7 @@ def is_step(op: Op) -> bool:
 def is_plain(op: Op) -> bool:
     """Whether whole numbers come through it exactly."""
     if op.type in opset.PRODUCTS:
-        weights = op.inputs[1].value if op.inputs[1].dtype.is_float else None
+        weights = op.weights.value if op.weights.dtype.is_float else None
         first = None if weights is None else weights.ravel()[:64]
         return first is not None and bool(np.all(first * 256 == np.round(first * 256)))
     return op.type in _PLAIN

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from unseam.ir.dtypes import DType
 from unseam.ir.graph import Op
 from unseam.ir.opset import names
+from unseam.ir.tensor import Tensor
 
 F32, F16, BF16, BOOL = DType.FLOAT32, DType.FLOAT16, DType.BFLOAT16, DType.BOOL
 I2, I4, I8, I16 = DType.INT2, DType.INT4, DType.INT8, DType.INT16
@@ -69,8 +70,8 @@ _BY_TYPE: dict[str, dict[DType, int]] = {
 _FLOAT8 = {"BROADCAST_TO": 4, "CAST": 9, "CONCATENATION": 7, "DEQUANTIZE": 9, "FILL": 5}
 _FLOAT8 |= {"GATHER": 8, "GATHER_ND": 6, "PACK": 5, "PAD": 6, "PADV2": 6, "REVERSE_V2": 4}
 _FLOAT8 |= {"SPLIT": 5, "SPLIT_V": 3, "UNPACK": 6}
-_DATA_OPERAND = {"SPLIT": 1, "FILL": 1, "EMBEDDING_LOOKUP": 1, "TRANSPOSE_CONV": 1}
-_DATA_OPERAND |= {"SPARSE_TO_DENSE": 2}
+# Where the converter looks at another operand than the data.
+_DECIDING = {"SELECT": "condition", "SPARSE_TO_DENSE": "values", "TRANSPOSE_CONV": "weights"}
 _CASTS = {U32: 2, I8: 3, DType.UINT16: 4, DType.FLOAT64: 5, F16: 5, BF16: 7, I2: 8, U4: 8}
 _CASTS |= {DType.FLOAT8_E4M3FN: 9, DType.FLOAT8_E5M2: 9}
 
@@ -79,9 +80,8 @@ def _types(op: Op, weights: int = 1) -> tuple[DType, DType]:
     return op.inputs[0].dtype, op.inputs[min(weights, len(op.inputs) - 1)].dtype
 
 
-def _per_axis(op: Op, position: int) -> bool:
-    quantization = op.inputs[position].quantization
-    return quantization is not None and quantization.per_axis
+def _per_axis(x: Tensor) -> bool:
+    return x.quantization is not None and x.quantization.per_axis
 
 
 def _wide_broadcast(op: Op) -> bool:
@@ -124,7 +124,7 @@ def _convolution(op: Op) -> dict[int, bool]:
     return {
         2: _types(op) == (F32, I8),
         3: _types(op) == (I8, I8),
-        5: _types(op) == (F32, I8) and _per_axis(op, 1),
+        5: _types(op) == (F32, I8) and _per_axis(op.weights),
         6: x.rank == weights.rank == 4 and x.shape[3] != weights.shape[3],
         7: _types(op) == (I8, I4),
         8: _bias_type(op),
@@ -136,7 +136,7 @@ def _depthwise(op: Op) -> dict[int, bool]:
         2: (op.options["dilation_w_factor"], op.options["dilation_h_factor"]) != (1, 1),
         3: _types(op) == (I8, I8),
         4: _types(op) == (F32, I8),
-        6: _types(op) == (F32, I8) and _per_axis(op, 1),
+        6: _types(op) == (F32, I8) and _per_axis(op.weights),
         7: _types(op) == (I8, I4),
     }
 
@@ -151,13 +151,13 @@ def _fully_connected(op: Op) -> dict[int, bool]:
         5: op.options["keep_num_dims"],
         6: len(op.inputs) == 2,
         7: _types(op) == (I16, I16),
-        8: op.inputs[1].sparsity is not None,
+        8: op.weights.sparsity is not None,
         9: plain and _types(op) == (F32, I8) and op.options["asymmetric_quantize_inputs"],
         10: plain and _types(op) == (I8, I4),
         11: _bias_type(op),
-        12: _types(op) == (F32, I8) and _per_axis(op, 1),
+        12: _types(op) == (F32, I8) and _per_axis(op.weights),
         13: _types(op) == (I16, I4),
-        14: op.inputs[1].dtype is I2,
+        14: op.weights.dtype is I2,
     }
 
 
@@ -182,14 +182,14 @@ _BY_FEATURE: dict[str, Callable[[Op], dict[int, bool]]] = {
     },
     "CONV_2D": _convolution,
     "DEPTHWISE_CONV_2D": _depthwise,
-    "DEQUANTIZE": lambda op: {5: op.inputs[0].dtype is I8 and _per_axis(op, 0)},
+    "DEQUANTIZE": lambda op: {5: op.data.dtype is I8 and _per_axis(op.data)},
     "DIV": lambda op: {2: _wide_broadcast(op)},
-    "DYNAMIC_UPDATE_SLICE": lambda op: {2: op.inputs[2].dtype is I64},
-    "EMBEDDING_LOOKUP": lambda op: {4: _per_axis(op, 1)},
+    "DYNAMIC_UPDATE_SLICE": lambda op: {2: op["begin"].dtype is I64},
+    "EMBEDDING_LOOKUP": lambda op: {4: _per_axis(op.weights)},
     "FAKE_QUANT": lambda op: {2: op.options["narrow_range"]},
     "FULLY_CONNECTED": _fully_connected,
-    "GATHER": lambda op: {5: op.options["batch_dims"] != 0, 6: op.inputs[1].dtype is I16},
-    "GATHER_ND": lambda op: {4: op.inputs[1].dtype is I16},
+    "GATHER": lambda op: {5: op.options["batch_dims"] != 0, 6: op["indices"].dtype is I16},
+    "GATHER_ND": lambda op: {4: op["indices"].dtype is I16},
     "LSTM": lambda op: {
         2: op.options["kernel_type"] == "BASIC",
         3: _types(op, 2) == (F32, I8),
@@ -227,7 +227,7 @@ _BY_FEATURE: dict[str, Callable[[Op], dict[int, bool]]] = {
     },
     "TOPK_V2": lambda op: {3: any(tensor.dtype is I16 for tensor in op.tensors)},
     "TRANSPOSE": lambda op: {4: _rank(op) > 4, 6: _rank(op) > 5, 8: _rank(op) > 6},
-    "TRANSPOSE_CONV": lambda op: {3: bool(op.optional(3)), 4: op.activation != "NONE"},
+    "TRANSPOSE_CONV": lambda op: {3: bool(op.bias), 4: op.activation != "NONE"},
     "UNIDIRECTIONAL_SEQUENCE_LSTM": _recurrent(2),
     "UNIDIRECTIONAL_SEQUENCE_RNN": _recurrent(1),
     "WHERE": lambda op: {2: op.inputs[0].dtype is not BOOL},
@@ -243,7 +243,7 @@ def newest_known_version(op: Op) -> int:
 def required_version(op: Op) -> int:
     if not op.inputs:
         return 1
-    dtype = op.inputs[_DATA_OPERAND.get(op.type, 0)].dtype
+    dtype = op[_DECIDING.get(op.type, "data")].dtype
     version = _BY_TYPE.get(op.type, {}).get(dtype, 1)
     if dtype in (DType.FLOAT8_E4M3FN, DType.FLOAT8_E5M2):
         version = _FLOAT8.get(op.type, 1)

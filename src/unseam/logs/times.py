@@ -11,9 +11,7 @@ from unseam.logs.records import NodeKind, ProfileRow
 _NAMELESS = ("Builtin", "Unknown", "")
 # XNNPACK's names for its kernels, and the ops that each kind can stand for.
 _KERNELS = {
-    "Convolution|Deconvolution|Fully Connected|Batch Matrix": opset.names(
-        "BATCH_MATMUL CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV"
-    ),
+    "Convolution|Deconvolution|Fully Connected|Batch Matrix": opset.LAYERS | {"BATCH_MATMUL"},
     "Add": opset.names("ADD"),
     "Average Pooling": opset.names("AVERAGE_POOL_2D"),
     "Max Pooling": opset.names("MAX_POOL_2D"),

@@ -26,7 +26,7 @@ def column_groups(index: Tensor, width: int, budget: int = _LOOK_BACK) -> list[t
     if op.type in opset.RESHAPES or widened:
         groups = column_groups(source, width, budget - 1)
         return groups if len(groups) > 1 or widened else [(index, width)]
-    if op.type in ("CONCATENATION", "PACK"):
+    if op.type in opset.JOINS:
         tail = math.prod(index.shape[op.options["axis"] :])
         if tail == width and index.size:
             rows = index.size // width

@@ -35,7 +35,7 @@ def transposition(op: Op | None) -> Order | None:
     if op is None or op.type != "TRANSPOSE" or op.inputs[0].is_dynamic:
         return None
     rank = op.inputs[0].rank
-    order = tuple(axis + rank * (axis < 0) for axis in op.inputs[1].ints() or ())
+    order = tuple(axis + rank * (axis < 0) for axis in op["permutation"].ints() or ())
     valid = rank and sorted(order) == list(range(rank)) and op.inputs[0].size
     return order if valid and permuted(op.inputs[0].shape, order) == op.output.shape else None
 

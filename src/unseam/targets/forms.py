@@ -30,15 +30,15 @@ def versions(newest: Mapping[int, str], others: Collection[str] = ()) -> list[Ch
     return [common.op_version.on(op_types, newest=version) for version, op_types in groups]
 
 
-def axes_of(op: Op, position: int = 1, data: int = 0) -> set[int]:
+def axes_of(op: Op) -> set[int]:
     """The axes in a constant operand, none negative. Empty if they are computed at run time."""
-    rank = op.inputs[data].rank
-    return {axis % rank for axis in op.inputs[position].ints() or () if rank}
+    rank = op.data.rank
+    return {axis % rank for axis in op["axis"].ints() or () if rank}
 
 
 def padded_axes(op: Op) -> set[int]:
     """The axes that a padding op lengthens."""
-    return {at // 2 for at, amount in enumerate(op.inputs[1].ints() or ()) if amount}
+    return {at // 2 for at, amount in enumerate(op["paddings"].ints() or ()) if amount}
 
 
 @rule(
@@ -120,7 +120,7 @@ def one_weight_scale(op: Op) -> Iterator[str]:
 
     A FULLY_CONNECTED with a scale for each row is also a 1x1 CONV_2D, which more delegates take.
     """
-    quantization = op.inputs[1].quantization
+    quantization = op.weights.quantization
     if quantization and not quantization.per_tensor:
         yield "the weights have more than one scale"
 

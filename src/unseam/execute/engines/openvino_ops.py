@@ -16,7 +16,7 @@ _MOVES = opset.RESHAPES | opset.names(
     SHAPE SLICE SPACE_TO_BATCH_ND SPACE_TO_DEPTH SPLIT SPLIT_V STRIDED_SLICE TILE TRANSPOSE UNPACK
     ZEROS_LIKE"""
 )
-_WEIGHTED = opset.names("BATCH_MATMUL CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV")
+_WEIGHTED = opset.LAYERS | {"BATCH_MATMUL"}
 _OTHERS = opset.names(
     """ABS ADD ADD_N ARG_MAX ARG_MIN AVERAGE_POOL_2D BROADCAST_ARGS CEIL CONV_3D COS CUMSUM DIV ELU
     EXP FLOOR FLOOR_DIV FLOOR_MOD GELU HARD_SWISH L2_NORMALIZATION LEAKY_RELU LOG LOGICAL_AND
@@ -45,10 +45,9 @@ _WRONG_IF_QUANTISED = opset.COMPARISONS | opset.names(
     "MATRIX_DIAG REDUCE_MAX REDUCE_MIN RELU_0_TO_1 SPACE_TO_BATCH_ND"
 )
 _MUST_BE_STORED = {
-    **dict.fromkeys(opset.REDUCTIONS, 1),
-    **dict.fromkeys(("ARG_MAX", "ARG_MIN", "EXPAND_DIMS", "REVERSE_V2"), 1),
-    "PADV2": -1,
-    "TRANSPOSE_CONV": 0,
+    **dict.fromkeys(opset.REDUCTIONS | opset.ARG_EXTREMES | {"EXPAND_DIMS", "REVERSE_V2"}, "axis"),
+    "PADV2": "value",
+    "TRANSPOSE_CONV": "shape",
 }
 
 
@@ -138,15 +137,15 @@ def _activation(op: Op) -> Iterator[str]:
 
 
 def _operands(op: Op) -> Iterator[str]:
-    if op.type in _MUST_BE_STORED and op.inputs[_MUST_BE_STORED[op.type]].value is None:
-        yield f"OpenVINO needs {op.inputs[_MUST_BE_STORED[op.type]].name} to be a constant"
-    if op.options.get("shrink_axis_mask") and op.inputs[1].value is None:
+    if (needed := op.get(_MUST_BE_STORED.get(op.type, ""))) and needed.value is None:
+        yield f"OpenVINO needs {needed.name} to be a constant"
+    if op.options.get("shrink_axis_mask") and op["begin"].value is None:
         yield "OpenVINO drops an axis wrongly unless the start is a constant"
     if op.type == "PADV2" and op.inputs[-1] is not ABSENT and op.inputs[-1].rank:
         yield "OpenVINO needs the padding value to be a scalar"
-    if op.type == "REVERSE_V2" and op.inputs[1].size > 1:
+    if op.type == "REVERSE_V2" and op["axis"].size > 1:
         yield "OpenVINO reverses only one axis"
-    if op.type == "TRANSPOSE" and min(op.inputs[1].ints() or [0]) < 0:
+    if op.type == "TRANSPOSE" and min(op["permutation"].ints() or [0]) < 0:
         yield "OpenVINO does not read negative axes"
     if op.type == "SQUEEZE" and not op.options.get("squeeze_dims"):
         yield "a SQUEEZE without axes crashes OpenVINO"
@@ -161,7 +160,7 @@ def _meaning(op: Op) -> Iterator[str]:
 
 def _repeats_pixels(op: Op) -> bool:
     source, result = op.inputs[0], op.output
-    if source.rank != 4 or op.inputs[1].value is None or op.options.get("align_corners"):
+    if source.rank != 4 or op["size"].value is None or op.options.get("align_corners"):
         return False
     if -1 in (source.signature or ())[1:3]:
         return False

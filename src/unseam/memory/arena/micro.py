@@ -128,7 +128,7 @@ def _sized_by_values(model: Model, tensors: list[Tensor]) -> Tensor | None:
     in_calls = {tensor for graph in model.callees() for tensor in graph.tensors()}
     for tensor in tensors:
         if tensor.is_dynamic and (op := tensor.producer):
-            is_moving_slice = tensor in in_calls and op.type == "SLICE" and op.inputs[2].producer
+            is_moving_slice = tensor in in_calls and op.type == "SLICE" and op["size"].producer
             if is_moving_slice or not inputs_vary:
                 return tensor
     return None

@@ -44,19 +44,19 @@ def _scratch(op: Op) -> list[int]:
         case "ADD_N":
             return [_POINTER * len(op.inputs)]
         case "CONV_2D" | "DEPTHWISE_CONV_2D" | "FULLY_CONNECTED":
-            return [op.inputs[1].size] if op.inputs[1].dtype is DType.INT4 else []
+            return [op.weights.size] if op.weights.dtype is DType.INT4 else []
         case "MIRROR_PAD":
             return [_WORD * op.inputs[0].rank] * 2
         case "MEAN" | "SUM" | "REDUCE_MAX" | "REDUCE_MIN" | "REDUCE_ALL":
             return _reduction(op)
         case "SVDF":
-            x, filters = op.inputs[0], op.inputs[1].shape[0]
+            x, filters = op.data, op.weights.shape[0]
             outputs = [_WORD * op.output.size] if x.dtype is DType.INT8 else []
             return [_WORD * x.shape[0] * filters, *outputs]
         case "TRANSPOSE_CONV":
             return _transposed_convolution(op)
         case "UNIDIRECTIONAL_SEQUENCE_LSTM":
-            return [op.inputs[19].nbytes] * 4  # the cell state, for each gate
+            return [op["cell_state"].nbytes] * 4  # the cell state, for each gate
         case "TFLite_Detection_PostProcess":
             return _detection(op)
         case "SignalRfft":
@@ -71,7 +71,7 @@ def _reduction(op: Op) -> list[int]:
 
 
 def _transposed_convolution(op: Op) -> list[int]:
-    dtype, bias = op.inputs[2].dtype, op.optional(3)
+    dtype, bias = op.data.dtype, op.bias
     width = _ACCUMULATORS.get(dtype, 0)
     widened_bias = bias.size if bias and bias.dtype is dtype is DType.INT16 else 0
     return [width * widened_bias, width * op.output.size]
@@ -80,6 +80,7 @@ def _transposed_convolution(op: Op) -> list[int]:
 def _detection(op: Op) -> list[int]:
     options = named_options(op)
     most, classes = int(options["max_detections"]), int(options["num_classes"])
-    boxes, scores = op.inputs[0].shape[1], math.prod(op.inputs[1].shape[1:3])
+    encodings, predictions = op.inputs[:2]
+    boxes, scores = encodings.shape[1], math.prod(predictions.shape[1:3])
     words_per_box = [1, 1, most, most, 1, most, max(classes, most), min(boxes, most)]
     return [boxes, _WORD * 4 * boxes, _WORD * scores, *(_WORD * n * boxes for n in words_per_box)]

@@ -14,9 +14,7 @@ from unseam.rewrites import all_rewrites
 from unseam.rewrites.integers.islands import int8_slopes
 from unseam.targets import Target
 
-_WEIGHTED = opset.names(
-    "BATCH_MATMUL CONV_2D DEPTHWISE_CONV_2D EMBEDDING_LOOKUP FULLY_CONNECTED TRANSPOSE_CONV"
-)
+_WEIGHTED = opset.LAYERS | opset.names("BATCH_MATMUL EMBEDDING_LOOKUP")
 _MASKING = opset.names("ADD MUL SELECT SELECT_V2")
 _MASKED = -1e4  # exporters write this or less for "minus infinity"
 _GENTLE_MASK = -32.0
@@ -66,7 +64,7 @@ def with_rounded_slopes(original: Model) -> Model:
     """The quantiser leaves PRELU in float. With slopes that int8 holds, a rewrite finishes it."""
     model = copy_model(original)
     for op in model.graphs[0].ops:
-        slopes = op.inputs[1].value if op.type == "PRELU" else None
+        slopes = op.weights.value if op.type == "PRELU" else None
         if (
             slopes is not None
             and slopes.size

@@ -26,7 +26,7 @@ def freeze_noise(op: Op, b: Builder, context: Context) -> Tensor:
     This suits speech and image generators, whose noise only adds texture. It does not suit a model
     that is called again to get a different answer.
     """
-    shape = constant_ints(op.inputs[0], "shape")
+    shape = constant_ints(op["shape"], "shape")
     require(op.output.dtype is DType.FLOAT32 and op.output.size, "it is empty, or not float32")
     require_modest(op.output.size)
     require(op.graph not in context.callees, "a loop would get the same noise at each step")

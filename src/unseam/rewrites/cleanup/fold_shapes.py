@@ -29,7 +29,7 @@ def fold_shapes(op: Op, b: Builder, context: Context) -> Tensor:
 
     The shape arithmetic that follows then folds too.
     """
-    x = op.inputs[0]
+    x = op.data
     require(is_sized(x), "the file does not give its rank")
     if op.type == "ZEROS_LIKE":
         zero = b.constant(0, x.dtype, op.output.quantization)

@@ -17,10 +17,10 @@ def merge_transposes(op: Op, b: Builder, context: Context) -> Tensor:
 
     TRANSPOSE(TRANSPOSE(x, p), q)  ->  TRANSPOSE(x, p[q])
     """
-    x = op.inputs[0]
-    order = [axis % x.rank for axis in constant_ints(op.inputs[1], "permutation")]
+    x = op.data
+    order = [axis % x.rank for axis in constant_ints(op["permutation"], "permutation")]
     inner = x.producer
-    if inner and inner.type == "TRANSPOSE" and (first := inner.inputs[1].ints()):
+    if inner and inner.type == "TRANSPOSE" and (first := inner["permutation"].ints()):
         return b.transpose(inner.inputs[0], [first[axis] % x.rank for axis in order])
     moved = [axis for axis in order if x.shape[axis] != 1]
     require(moved == sorted(moved), "it stands alone")

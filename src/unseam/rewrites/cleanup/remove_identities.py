@@ -11,7 +11,6 @@ from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, 
 from unseam.rewrites.shapes.fixed_size import has_fixed_size
 
 _NEUTRAL = {"ADD": 0, "SUB": 0, "MUL": 1, "DIV": 1, "LOGICAL_AND": 1, "LOGICAL_OR": 0}
-_SELECTS = opset.names("SELECT SELECT_V2")
 # These change nothing if the result is as large as the input.
 _BY_OPERANDS = opset.names("CAST CONCATENATION MIRROR_PAD PACK PAD PADV2 QUANTIZE SPLIT TILE")
 _BY_SIZE = opset.names(
@@ -23,7 +22,7 @@ _BY_SIZE = opset.names(
 @rewrite(
     "remove-identities",
     Exactness.EXACT,
-    on={*_NEUTRAL, *_SELECTS, *_BY_OPERANDS, *_BY_SIZE, "RELU", "RELU6"},
+    on={*_NEUTRAL, *opset.SELECTS, *_BY_OPERANDS, *_BY_SIZE, "RELU", "RELU6"},
     order=2,
     examples=[
         Example("gpu", "TANH(ADD(f32[1, 2, 3, 4], const(f32[4], 0)))"),
@@ -56,12 +55,12 @@ def remove_identities(op: Op, b: Builder, context: Context) -> Tensor:
 
 def _depends_on_size(op: Op, x: Tensor) -> bool:
     """A vector of channels does not count, as weights fix their number."""
-    if op.type in _NEUTRAL or op.type in _SELECTS:
+    if op.type in _NEUTRAL or op.type in opset.SELECTS:
         return any(math.prod(t.shape[:-1]) > 1 for t in op.inputs if t is not x)
     if op.type == "STRIDED_SLICE":
         return any(span is not None for span in strided_spans(op)[0])
     if op.type == "SLICE":
-        return set(op.inputs[2].ints() or ()) != {-1}
+        return set(op["size"].ints() or ()) != {-1}
     return op.type in _BY_SIZE
 
 
@@ -72,7 +71,7 @@ def _unchanged_operand(op: Op) -> Tensor | None:
         if _is_all(right, _NEUTRAL[op.type]):
             return left
         return right if op.type not in ("SUB", "DIV") and _is_all(left, _NEUTRAL[op.type]) else None
-    if op.type in _SELECTS:
+    if op.type in opset.SELECTS:
         condition, if_true, if_false = op.inputs
         return if_true if _is_all(condition, 1) else if_false if _is_all(condition, 0) else None
     x = op.data

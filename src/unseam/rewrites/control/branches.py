@@ -102,15 +102,15 @@ def _cannot_fail(op: Op) -> bool:
         case "DIV" | "FLOOR_MOD" | "LOG" | "POW" | "RSQRT" | "SQRT" if op.output.dtype.is_float:
             return True
         case "DIV" | "FLOOR_DIV" | "FLOOR_MOD":
-            return value_range(op.inputs[1])[0] > 0
+            return value_range(op["right"])[0] > 0
         case "LOG" | "POW" | "RSQRT" | "SQRT":
             return value_range(op.inputs[-1])[0] >= 0
         case "GATHER":
             count = op.inputs[0].shape[op.options["axis"]]
-            return within(value_range(op.inputs[1]), (0, count - 1))
+            return within(value_range(op["indices"]), (0, count - 1))
     if op.type in _TAKE_INDEXES:
         return False
-    if op.type in opset.ELEMENTWISE or op.type in ("CONCATENATION", "PACK"):
+    if op.type in opset.ELEMENTWISE or op.type in opset.JOINS:
         return True
     integers = [t for t in op.inputs if t.dtype.is_integer and not t.is_constant]
     return all(tensor.quantization or tensor is op.data for tensor in integers)

@@ -51,7 +51,7 @@ def restack(op: Op, b: Builder, by_counter: bool) -> Tensor | None:
         return None
     if op.type == "CONCATENATION":
         return _joined(op, b)
-    positions = op.inputs[2 if op.type == "DYNAMIC_UPDATE_SLICE" else 1 :]
+    positions = [op["begin"]] if op.type == "DYNAMIC_UPDATE_SLICE" else op.inputs[1:]
     if any(tensor.value is None for tensor in positions):
         return None
     if op.type == "DYNAMIC_UPDATE_SLICE":
@@ -133,12 +133,12 @@ def _taken_ranges(op: Op) -> list[range] | None:
     x = op.inputs[0]
     match op.type:
         case "SLICE":
-            spans = zip(op.inputs[1].ints() or (), output_shapes(op)[0], strict=True)
+            spans = zip(op["begin"].ints() or (), output_shapes(op)[0], strict=True)
             ranges = [range(begin, begin + size) for begin, size in spans]
         case "STRIDED_SLICE":
             ranges = strided_slicing(op).ranges
-        case "GATHER" if op.inputs[1].size == 1 and not op.options["batch_dims"]:
-            index = (op.inputs[1].ints() or [])[0]
+        case "GATHER" if op["indices"].size == 1 and not op.options["batch_dims"]:
+            index = (op["indices"].ints() or [])[0]
             ranges = [range(size) for size in x.shape]
             ranges[op.options["axis"]] = range(index, index + 1)
         case _:

@@ -4,7 +4,7 @@ import math
 from fractions import Fraction
 from typing import NamedTuple
 
-from unseam.ir import Builder, DType, Op, Tensor
+from unseam.ir import Builder, DType, Op, Tensor, opset
 from unseam.ir.patterns import sole_reader
 from unseam.ir.values import real_value
 from unseam.lowering import functions
@@ -133,7 +133,7 @@ def _affine(op: Op) -> _Affine | None:
     """The op as source * scale + shift, if it is arithmetic with a scalar."""
     if op.type == "NEG":
         return _Affine(op.inputs[0], -1, 0)
-    if op.type not in ("ADD", "DIV", "MUL", "SUB") or op.activation != "NONE":
+    if op.type not in opset.ARITHMETIC or op.activation != "NONE":
         return None
     for source, other in (op.inputs[:2], op.inputs[1::-1]):
         value = real_value(other) if other.size == 1 and other.rank <= source.rank else None

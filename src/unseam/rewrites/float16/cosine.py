@@ -39,7 +39,7 @@ def rescale_cosine(op: Op, b: Builder, context: Context) -> Tensor:
     """
     dot = need(made_by(op.inputs[0], "MEAN", "SUM"), _OTHER_FORM)
     product = need(made_by(dot.inputs[0], "MUL"), _OTHER_FORM)
-    outer = norms.adjusted(op.inputs[1])
+    outer = norms.adjusted(op["right"])
     roots, pair, under = _lengths(outer.inner)
     require(any(context.finds(root, CODE) for root in roots), "it is safe in float16")
     _require_same_rows(op, dot, product, pair)
@@ -85,7 +85,7 @@ def _lengths(divisor: Tensor) -> tuple[list[Op], list[Squares], Adjusted]:
 def _require_same_rows(op: Op, dot: Op, product: Op, pair: Sequence[Squares]) -> None:
     """Each vector is the dot product's own. One of the two may be a single row."""
     require(dot.inputs[0] is product.output and dot.output.size == op.output.size, _OTHER_FORM)
-    require(op.inputs[1].size == op.output.size, _OTHER_FORM)
+    require(op["right"].size == op.output.size, _OTHER_FORM)
     require({each.x for each in pair} == set(product.inputs), _OTHER_FORM)
     for each in pair:
         summed, shape = each.reduction.inputs[0], rows.sizes(product.output)

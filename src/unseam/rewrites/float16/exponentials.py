@@ -71,7 +71,7 @@ def _over_rows(b: Builder, op: Op, x: Tensor, reduction: Op) -> Tensor:
     axes = reduced_axes(reduction)
     require(axes and x.size and op.type != "TANH", _OTHER_FORM)
     if op.type == "DIV":
-        placed = rows.of_operand(rows.whole(op.output), op.output, op.inputs[1])
+        placed = rows.of_operand(rows.whole(op.output), op.output, op["right"])
         require(x.size == op.output.size and placed == rows.reduced_by(reduction), _OTHER_FORM)
     peak = b.op("REDUCE_MAX", x, axes, keep_dims=True)
     peak = b.op("SELECT_V2", b.op("GREATER", b.op("ABS", peak), _END_OF_FLOAT32), 0.0, peak)

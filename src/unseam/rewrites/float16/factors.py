@@ -33,10 +33,10 @@ def split_factor(op: Op, b: Builder, context: Context) -> Tensor:
     users = destinations(op.output)
     is_mask = any(user and user.type == "SOFTMAX" and context.findings(user) for user in users)
     require(not is_mask, "it makes the mask of a SOFTMAX, which is cured there")
-    at = int(stored_source(op.inputs[1]) is not None)
+    at = int(stored_source(op["right"]) is not None)
     rest, steps = _split(need(real_value(op.inputs[at]), "neither operand is constant"))
     require(steps, "its constant fits float16")
-    y = b.op(op.type, *((op.inputs[0], rest) if at else (rest, op.inputs[1])))
+    y = b.op(op.type, *((op["left"], rest) if at else (rest, op["right"])))
     for step in steps:
         y = b.op("MUL", y, np.asarray(1 / step) if at and op.type == "DIV" else step)
     return b.activate(y, op.activation)

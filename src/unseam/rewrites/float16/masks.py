@@ -53,7 +53,7 @@ def finite_mask(op: Op, b: Builder, context: Context) -> Tensor:
     `bias` is measured from the row's greatest entry and stops at -64,000. `keep` is then 0 at
     masked entries, and in rows whose whole mask is so large that float32 would lose the scores.
     """
-    mask = need(mask_in(op.inputs[0]), "no mask reaches it")
+    mask = need(mask_in(op.data), "no mask reaches it")
     require(op.options["beta"] == 1, "it scales its input")
     halves = any(target.uses_float16 for target in context.targets)
     limit = LEAST_MASK if halves else SINGLE.largest

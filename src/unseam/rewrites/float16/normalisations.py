@@ -15,9 +15,7 @@ from unseam.rewrites.float16.rows import Rows
 from unseam.targets.float16 import norms
 from unseam.targets.float16.norms import Epsilon, Squares
 
-ARITHMETIC = opset.names("ADD DIV MUL SUB")
-
-_LINKS = ARITHMETIC | opset.RESHAPES | {"MAXIMUM", "MINIMUM", "NEG", *norms.REPEATS}
+_LINKS = opset.ARITHMETIC | opset.RESHAPES | {"MAXIMUM", "MINIMUM", "NEG", *norms.REPEATS}
 _REACH = 12
 _MOST_TERMS = 8
 _X, _MEAN = "x", "mean"
@@ -99,7 +97,9 @@ def only_serves_norm(root: Op) -> bool:
         following = dict.fromkeys(reader for op in layer for reader in op.output.consumers)
         if any(op.type not in _LINKS for op in following):
             return False
-        endings |= {op for op in following if op.type in ARITHMETIC and norm_ending_at(op, root)}
+        endings |= {
+            op for op in following if op.type in opset.ARITHMETIC and norm_ending_at(op, root)
+        }
         layer = [op for op in following if op not in endings]
     return not layer and len(endings) == 1
 
@@ -165,9 +165,9 @@ class _Expander:
 
     def of_op(self, op: Op, placed: Rows, reach: int) -> list[Product] | None:
         """What the op computes before its activation, if that is a short sum of products."""
-        if op.type not in ARITHMETIC and op.type not in ("NEG", *norms.REPEATS):
+        if op.type not in opset.ARITHMETIC and op.type not in ("NEG", *norms.REPEATS):
             return None
-        operands = op.inputs if op.type in ARITHMETIC else op.inputs[:1]
+        operands = op.inputs if op.type in opset.ARITHMETIC else op.inputs[:1]
         places = [rows.of_operand(placed, op.output, x) for x in operands]
         sums = [
             self.of(x, at, reach - 1)

@@ -2,7 +2,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from unseam.ir import Builder, Op, Shape, Tensor
+from unseam.ir import Builder, Op, Shape, Tensor, opset
 from unseam.ir.floats import HALF
 from unseam.ir.patterns import unshaped
 from unseam.ir.shapes import padded_to_rank
@@ -14,7 +14,6 @@ from unseam.lowering.terms import Term
 from unseam.rewrites.any_batch import DYNAMIC
 from unseam.rewrites.float16 import rows
 from unseam.rewrites.float16.normalisations import (
-    ARITHMETIC,
     Norm,
     Placed,
     Product,
@@ -53,7 +52,7 @@ _L2_NORM = "x = f32[4, 16]; DIV(x, MAXIMUM(SQRT(SUM(MUL(x, x), [1], keep_dims=Tr
 @rewrite(
     "rescale-norm",
     Exactness.ROUNDING,
-    on=ARITHMETIC,
+    on=opset.ARITHMETIC,
     clears=CODE,
     always=True,
     dynamic=True,

@@ -12,7 +12,6 @@ from unseam.ir.values import real_value, stored_source
 from unseam.rewrites.fusion.regrouping import is_rounded
 from unseam.rewrites.rewrite import need, require
 
-ARITHMETIC = opset.names("ADD DIV MUL SUB")
 MOVES = opset.RESHAPES | opset.names("TRANSPOSE")
 CHAIN_LIMIT = 12  # ops that one pattern may span, which keeps rewriting linear
 
@@ -55,12 +54,12 @@ class Affine(NamedTuple):
 
 def variable_operand(op: Op) -> Tensor:
     """What a move, or arithmetic with a constant, works on."""
-    return op.inputs[op.type in ARITHMETIC and stored_source(op.inputs[0]) is not None]
+    return op.inputs[op.type in opset.ARITHMETIC and stored_source(op.inputs[0]) is not None]
 
 
 def as_affine(op: Op) -> Affine | None:
     """What an op does before its fused activation, if that is to scale or shift float32 values."""
-    if op.type not in ARITHMETIC or op.output.dtype is not DType.FLOAT32 or not is_static(op):
+    if op.type not in opset.ARITHMETIC or op.output.dtype is not DType.FLOAT32 or not is_static(op):
         return None
     if op.activation not in ACTIVATION_RANGES:  # engines disagree on what the others do
         return None
@@ -87,7 +86,7 @@ def is_static(op: Op) -> bool:
 
 
 def is_move(op: Op) -> bool:
-    known = op.type != "TRANSPOSE" or op.inputs[1].value is not None
+    known = op.type != "TRANSPOSE" or op["permutation"].value is not None
     return op.type in MOVES and known and is_static(op)
 
 
@@ -132,7 +131,7 @@ def _per_channel(constant: Array, source: Op, between: Sequence[Op], forward: bo
     spread = np.broadcast_to(constant, source.output.shape)
     for op in between:
         if op.type == "TRANSPOSE":
-            order = np.array(op.inputs[1].ints()) % spread.ndim
+            order = np.array(op["permutation"].ints()) % spread.ndim
             spread = spread.transpose(order if forward else np.argsort(order))
         else:
             spread = spread.reshape((op.output if forward else variable_operand(op)).shape)
@@ -150,7 +149,7 @@ def moved_again(b: Builder, x: Tensor, chain: Sequence[Op]) -> Tensor:
     """`x` taken through a chain's moves, without its arithmetic."""
     for op in chain:
         if op.type == "TRANSPOSE":
-            x = b.again(op, x, op.inputs[1])
+            x = b.again(op, x, op["permutation"])
         else:
             x = b.reshape(x, op.output.shape)
     return x

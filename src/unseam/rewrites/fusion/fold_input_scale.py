@@ -51,7 +51,7 @@ def _other_layers(layer: Op) -> list[Op]:
 @rewrite(
     "fold-input-scale",
     Exactness.ROUNDING,
-    on=layers.LAYERS,
+    on=layers.FOLDABLE,
     order=60,
     together=_other_layers,
     examples=[
@@ -76,7 +76,7 @@ def fold_input_scale(op: Op, b: Builder, context: Context) -> Tensor:
     chains = _chains(op)
     require(chains, "it does not follow a constant scale or shift that only such layers read")
     layers.require_float(op)
-    require(op.inputs[1].dtype.is_float, "the layer quantises its input")
+    require(op.weights.dtype.is_float, "the layer quantises its input")
     stored = layers.unshared_weights(op, context)
     require_no_pole(op.output, context)
     for chain in chains[:-1]:
@@ -111,7 +111,7 @@ def _is_normalised(x: Tensor) -> bool:
     orders = [op.inputs, op.inputs[::-1]][: 1 + (op.type == "MUL")] if op else []
     for centred, factor in orders:
         root, difference = unshaped(factor).producer, made_by(centred, "SUB")
-        mean = difference and made_by(difference.inputs[1], "MEAN")
+        mean = difference and made_by(difference["right"], "MEAN")
         squares = squares_under(root)
         if (
             op
@@ -128,7 +128,7 @@ def _is_normalised(x: Tensor) -> bool:
 
 def _response(layer: Op, shift: Array) -> Array:
     """What the weights make of an input that is `shift` at every position."""
-    weights = need(real_value(layer.inputs[1]), "the weights cannot be read")
+    weights = need(real_value(layer.weights), "the weights cannot be read")
     spread = np.broadcast_to(layers.by_input_channel(layer, shift), weights.shape)
     axes = list(range(weights.ndim))
     return np.asarray(np.einsum(weights, axes, spread, axes, [layers.output_axis(layer)]))
@@ -154,7 +154,7 @@ def _reading_layers(start: Op) -> list[Op] | None:
         if is_output(link.output) or len(links) + len(link.output.consumers) > _READER_LIMIT:
             return None
         for reader in link.output.consumers:
-            if reader.type in layers.LAYERS and reader.data is link.output:
+            if reader.type in layers.FOLDABLE and reader.data is link.output:
                 found.append(reader)
             elif is_link(reader):
                 links.append(reader)

@@ -3,11 +3,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unseam.ir import Array, Builder, Op, Tensor
+from unseam.ir import Array, Builder, Op, Tensor, opset
 from unseam.ir.patterns import sole_reader
 from unseam.rewrites.fusion import layers
 from unseam.rewrites.fusion.affine import (
-    ARITHMETIC,
     CHAIN_LIMIT,
     Affine,
     as_affine,
@@ -52,7 +51,7 @@ class _Fold(NamedTuple):
 @rewrite(
     "fold-output-scale",
     Exactness.ROUNDING,
-    on=ARITHMETIC,
+    on=opset.ARITHMETIC,
     order=60,
     early=True,
     examples=[
@@ -74,7 +73,7 @@ def fold_output_scale(op: Op, b: Builder, context: Context) -> Tensor:
     one that leads to a logarithm, a root, a power or a quotient.
     """
     layer, chain, affine, bias = _find(op, context)
-    weights = layer.inputs[1]
+    weights = layer.weights
     if affine.scales:
         stored = layers.unshared_weights(layer, context)
         require(not _folds_later(op, context), "it is folded together with the scale after it")
@@ -91,7 +90,7 @@ def _find(op: Op, context: Context) -> _Fold:
     need(as_affine(op), "it does not scale or shift floats by a constant")
     chain = links_before(op)
     source = variable_operand(chain[0]).producer
-    if source is None or source.type not in layers.LAYERS:
+    if source is None or source.type not in layers.FOLDABLE:
         raise NotApplicable("it does not follow a convolution or matrix product")
     between = [variable_operand(link) for link in chain]
     require(all(map(sole_reader, between)), "the layer's result is needed elsewhere too")

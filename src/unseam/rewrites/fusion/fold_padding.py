@@ -53,12 +53,12 @@ def fold_padding(op: Op, b: Builder, context: Context) -> Tensor:
     At a stride over 1, what SAME adds depends on the image's size, and apps resize inputs. So the
     two must agree at every size, unless the size cannot change or a target refuses the PAD.
     """
-    pad = produced_by(op.inputs[0], "PAD", "PADV2")
+    pad = produced_by(op.data, "PAD", "PADV2")
     x = pad.inputs[0]
     require(is_static(pad), DYNAMIC)
     require(same_quantization(x.quantization, pad.output.quantization), "the PAD requantises")
     require(op.options["padding"] == "VALID", "it pads its input itself")
-    pads = np.reshape(constant_ints(pad.inputs[1], "padding"), (-1, 2))
+    pads = np.reshape(constant_ints(pad["paddings"], "padding"), (-1, 2))
     require(not pads[[0, -1]].any(), _OTHER_PADDING)
     for size, (before, after), span in zip(x.shape[1:-1], pads[1:-1], window(op), strict=True):
         require(_is_same(size, before, after, *span), _OTHER_PADDING)
@@ -83,6 +83,6 @@ def _is_same(size: int, before: int, after: int, extent: int, stride: int, dilat
 
 
 def _filler(pad: Op) -> float:
-    if (given := pad.optional(2)) is None:
+    if (given := pad.get("value")) is None:
         return 0.0
     return float(need(real_value(given), "the padded value is computed at run time").item())

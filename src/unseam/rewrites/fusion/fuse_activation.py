@@ -6,12 +6,12 @@ from unseam.ir import Builder, DType, Op, Tensor, opset, same_quantization
 from unseam.ir.patterns import sole_reader
 from unseam.ir.ranges import ACTIVATION_RANGES, Interval
 from unseam.ir.values import real_value, stored_source
-from unseam.rewrites.fusion.affine import ARITHMETIC, CHAIN_LIMIT, is_move, is_static, moved_again
-from unseam.rewrites.fusion.layers import LAYERS
+from unseam.rewrites.fusion.affine import CHAIN_LIMIT, is_move, is_static, moved_again
+from unseam.rewrites.fusion.layers import FOLDABLE
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
 
 _CLAMPS = opset.names("MAXIMUM MINIMUM RELU RELU6 RELU_0_TO_1 RELU_N1_TO_1")
-_HOSTS = LAYERS | ARITHMETIC | opset.names("AVERAGE_POOL_2D MAX_POOL_2D")
+_HOSTS = FOLDABLE | opset.ARITHMETIC | opset.names("AVERAGE_POOL_2D MAX_POOL_2D")
 _FUSABLE = {ACTIVATION_RANGES[name]: name for name in ("RELU", "RELU6", "RELU_N1_TO_1")}
 
 _CLIPPED = """

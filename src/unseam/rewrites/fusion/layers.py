@@ -12,7 +12,7 @@ from unseam.rewrites.fusion.affine import is_static
 from unseam.rewrites.fusion.regrouping import least_normal
 from unseam.rewrites.rewrite import Context, need, require
 
-LAYERS = opset.names("CONV_2D CONV_3D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV")
+FOLDABLE = opset.LAYERS | {"CONV_3D"}
 
 _LESS_ACCURATE = "its compressed weights would lose accuracy"
 _NEGLIGIBLE = 2**-10
@@ -20,7 +20,7 @@ _NEGLIGIBLE = 2**-10
 
 def stored_weights(layer: Op) -> Tensor:
     """The constant behind a layer's weights, which must be dense and in the ordinary order."""
-    stored = need(stored_source(layer.inputs[1]), "the weights are computed at run time")
+    stored = need(stored_source(layer.weights), "the weights are computed at run time")
     blockwise = stored.quantization and stored.quantization.scheme
     shuffled = layer.options.get("weights_format", "DEFAULT") != "DEFAULT"
     packed = blockwise or shuffled or stored.sparsity or stored.data is None
@@ -32,14 +32,14 @@ def stored_weights(layer: Op) -> Tensor:
 def unshared_weights(layer: Op, context: Context) -> Tensor:
     """The stored weights, which only this layer may use, or a changed copy would grow the file."""
     stored = stored_weights(layer)
-    alone = len(stored.consumers) == len(layer.inputs[1].consumers) == 1
+    alone = len(stored.consumers) == len(layer.weights.consumers) == 1
     require(alone and stored.buffer not in context.shared_buffers, "the weights are shared")
     return stored
 
 
 def as_operand(b: Builder, layer: Op, stored: Tensor) -> Tensor:
     """`stored`, in the form in which the layer reads its own weights."""
-    return stored if layer.inputs[1].is_constant else b.op("DEQUANTIZE", stored)
+    return stored if layer.weights.is_constant else b.op("DEQUANTIZE", stored)
 
 
 def require_float(layer: Op) -> None:
@@ -50,17 +50,17 @@ def require_float(layer: Op) -> None:
 
 def output_axis(layer: Op) -> int:
     """The axis of the weights that runs along the output's channels."""
-    return layer.inputs[1].rank - 1 if layer.type in ("DEPTHWISE_CONV_2D", "CONV_3D") else 0
+    return layer.weights.rank - 1 if layer.type in ("DEPTHWISE_CONV_2D", "CONV_3D") else 0
 
 
 def by_output_channel(layer: Op, values: Array) -> Array:
     """One value per output channel, shaped to broadcast against the weights."""
-    return values.reshape(-1, *[1] * (layer.inputs[1].rank - 1 - output_axis(layer)))
+    return values.reshape(-1, *[1] * (layer.weights.rank - 1 - output_axis(layer)))
 
 
 def by_input_channel(layer: Op, values: Array) -> Array:
     """One value per input channel, shaped to broadcast against the weights."""
-    shape = layer.inputs[1].shape
+    shape = layer.weights.shape
     match layer.type:
         case "DEPTHWISE_CONV_2D":
             return np.repeat(values, shape[-1] // len(values))
@@ -79,9 +79,7 @@ def window(layer: Op) -> list[tuple[int, int, int]]:
     if layer.type in opset.POOLS:
         extents: tuple[int, ...] = options["filter_height"], options["filter_width"]
     else:
-        extents = (
-            layer.inputs[1].shape[:3] if layer.type == "CONV_3D" else layer.inputs[1].shape[1:3]
-        )
+        extents = layer.weights.shape[:3] if layer.type == "CONV_3D" else layer.weights.shape[1:3]
     return [
         (extent, options[f"stride_{axis}"], options.get(f"dilation_{axis}_factor", 1))
         for axis, extent in zip("dhw"[-len(extents) :], extents, strict=True)
@@ -102,12 +100,8 @@ def reads_zeros(layer: Op) -> bool:
     return padded and bool(np.any(same_pads(layer, layer.inputs[0])))
 
 
-def _bias_position(layer: Op) -> int:
-    return 3 if layer.type == "TRANSPOSE_CONV" else 2
-
-
 def bias_of(layer: Op) -> Array:
-    bias = layer.optional(_bias_position(layer))
+    bias = layer.bias
     if bias is None:
         return np.zeros(layer.output.shape[-1])
     return need(real_value(bias), "the bias is computed at run time").astype(np.float64).ravel()
@@ -116,9 +110,8 @@ def bias_of(layer: Op) -> Array:
 def rebuilt(
     b: Builder, layer: Op, x: Tensor, weights: Tensor, bias: Array, activation: str
 ) -> Tensor:
-    inputs = [layer.inputs[0], weights, x] if layer.type == "TRANSPOSE_CONV" else [x, weights]
-    if bias.any() or layer.optional(_bias_position(layer)):
-        inputs.append(b.constant(bias, DType.FLOAT32))
+    stored = b.constant(bias, DType.FLOAT32) if bias.any() or layer.bias else None
+    inputs = layer.inputs_with(data=x, weights=weights, bias=stored)
     return b.again(layer, *inputs, fused_activation_function=activation)
 
 

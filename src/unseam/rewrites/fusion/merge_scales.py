@@ -3,15 +3,9 @@ from functools import reduce
 
 import numpy as np
 
-from unseam.ir import Builder, DType, Op, Tensor
+from unseam.ir import Builder, DType, Op, Tensor, opset
 from unseam.ir.patterns import sole_reader
-from unseam.rewrites.fusion.affine import (
-    ARITHMETIC,
-    CHAIN_LIMIT,
-    Affine,
-    as_affine,
-    variable_operand,
-)
+from unseam.rewrites.fusion.affine import CHAIN_LIMIT, Affine, as_affine, variable_operand
 from unseam.rewrites.fusion.regrouping import is_rounded, least_normal, require_no_pole
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
 
@@ -24,7 +18,7 @@ ADD(MUL(DIV(SUB(x, const(f32[8])), 0.7), const(f32[8])), 0.5)
 @rewrite(
     "merge-scales",
     Exactness.ROUNDING,
-    on=ARITHMETIC,
+    on=opset.ARITHMETIC,
     order=61,
     examples=[Example("xnnpack", _BATCH_NORM), Example("gpu", _BATCH_NORM)],
 )

@@ -47,7 +47,7 @@ def recognise_softmax(op: Op, b: Builder, context: Context) -> Tensor:
     with suppress(NotApplicable):
         difference = produced_by(x, "SUB")
         require(difference.activation == "NONE" and is_static(difference), "it is not a plain SUB")
-        _require_row_reduction(difference.inputs[1], "REDUCE_MAX", difference.inputs[0])
+        _require_row_reduction(difference["right"], "REDUCE_MAX", difference["left"])
         x = difference.inputs[0]
     spelt = [tensor.producer for tensor in (op.output, total, exponentials) if tensor.producer]
     is_needed = any(map(context.findings, spelt))
@@ -70,5 +70,5 @@ def _require_row_reduction(result: Tensor, op_type: str, x: Tensor) -> None:
     fits = x.rank and padded_to_rank(result.shape, x.rank) == with_dim(x.shape, -1, 1)
     reduction = produced_by(unshaped(result), op_type)
     require(fits and reduction.inputs[0] is x, "it is not divided by its own sum")
-    axes = {axis % x.rank for axis in constant_ints(reduction.inputs[1], "axis")}
+    axes = {axis % x.rank for axis in constant_ints(reduction["axis"], "axis")}
     require(axes == {x.rank - 1}, "it is not along the last axis")

@@ -56,9 +56,9 @@ def leads_to_pole(x: Tensor, context: Context) -> bool:
 
 
 def _is_steep_in(op: Op, x: Tensor) -> bool:
-    if op.type not in _POLES or (op.type.endswith(("DIV", "DIVIDE")) and x is not op.inputs[1]):
+    if op.type not in _POLES or (op.type.endswith(("DIV", "DIVIDE")) and x is not op["right"]):
         return False
-    exponent = real_value(op.inputs[1]) if op.type == "POW" else None
+    exponent = real_value(op["right"]) if op.type == "POW" else None
     if exponent is not None and np.all((exponent >= 0) & (exponent == np.round(exponent))):
         return False
     return value_range(x)[0] < _CLEAR_OF_ZERO
@@ -68,7 +68,7 @@ def _keeps_bounds(op: Op) -> bool:
     """A square is left out: it has no sign to lose, and its root gives back the error as it was."""
     if op.type in ("SQUARE", "SQUARED_DIFFERENCE") or (op.type == "MUL" and len({*op.inputs}) == 1):
         return False
-    weights = stored_source(op.inputs[1]) if op.type in opset.PRODUCTS else None
+    weights = stored_source(op.weights) if op.type in opset.PRODUCTS else None
     if weights and (values := weights.value) is not None and values.ravel()[:64].min() >= 0:
         return True  # such as a blur, or a bank of mel filters
     return is_plain(op)
@@ -81,7 +81,7 @@ def is_rounded(x: Tensor, steps: int = _MOST_STEPS_BACK) -> bool:
         return False
     if not is_plain(op):
         return op.type in _FUNCTIONS
-    factor = real_value(op.inputs[1]) if op.type in ("DIV", "MUL") else None
+    factor = real_value(op["right"]) if op.type in ("DIV", "MUL") else None
     if factor is None and op.type == "MUL":
         factor = real_value(op.inputs[0])
     if factor is not None and np.all(np.abs(np.frexp(factor)[0]) > 0.5):  # no power of two

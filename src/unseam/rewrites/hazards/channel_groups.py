@@ -39,7 +39,8 @@ def fill_channel_group(op: Op, b: Builder, context: Context) -> list[Tensor]:
 
     ARG_MAX(x[3,5])  ->  ARG_MAX(PAD(x)[3,8] + [0,0,0,0,0,-inf,-inf,-inf])
     """
-    x, (given, *_) = op.inputs[0], constant_ints(op.inputs[1], "second operand")
+    x, second = op.inputs
+    given, *_ = constant_ints(second, "second operand")
     along_last = op.type == "TOPK_V2" or given % x.rank == x.rank - 1
     require(along_last, "it does not work along the last axis")
     require(x.shape[-1] % _GROUP, "its last axis fills its groups")
@@ -51,7 +52,7 @@ def fill_channel_group(op: Op, b: Builder, context: Context) -> list[Tensor]:
         padded = b.op("PADV2", x, pads, b.constant(x.dtype.limits[0], x.dtype, x.quantization))
     else:  # the GPU cannot pad with an infinity
         padded = b.op("ADD", b.pad(x, pads), [0.0] * x.shape[-1] + [-math.inf] * missing)
-    return b.again_multi(op, padded, op.inputs[1])
+    return b.again_multi(op, padded, second)
 
 
 @rewrite(
@@ -67,9 +68,9 @@ def reverse_as_gather(op: Op, b: Builder, context: Context) -> Tensor:
 
     REVERSE_V2(x[..,6], [-1])  ->  GATHER(x, [5,4,3,2,1,0], axis=-1)
     """
-    x = op.inputs[0]
+    x = op.data
     require(x.size, "it is empty")
-    for axis in sorted({axis % x.rank for axis in constant_ints(op.inputs[1], "axis")}):
+    for axis in sorted({axis % x.rank for axis in constant_ints(op["axis"], "axis")}):
         x = b.op("GATHER", x, list(range(x.shape[axis]))[::-1], axis=axis)
     return x
 
@@ -95,7 +96,7 @@ def divide_as_product(op: Op, b: Builder, context: Context) -> Tensor:
     A GPU divides the unused places of a group of channels too, by zero. The product can differ in
     its last bit, so the quotient stays ahead of a logarithm, a root, a power or another quotient.
     """
-    divisor = need(real_value(op.inputs[1]), "the divisor is computed at run time")
+    divisor = need(real_value(op["right"]), "the divisor is computed at run time")
     require(op.output.dtype is DType.FLOAT32, "it is not float32")
     magnitudes, smallest = np.abs(divisor), HALF.least_normal
     usable = np.all((smallest <= magnitudes) & (magnitudes <= 1 / smallest))
@@ -107,7 +108,7 @@ def divide_as_product(op: Op, b: Builder, context: Context) -> Tensor:
 
 
 def _divides_by_powers_of_two(op: Op) -> bool:
-    divisor = real_value(op.inputs[1])
+    divisor = real_value(op["right"])
     return divisor is not None and bool(np.all(np.abs(np.frexp(divisor)[0]) == 0.5))
 
 

@@ -123,7 +123,7 @@ def max_pool_as_maxima(op: Op, b: Builder, context: Context) -> Tensor:
 
     A place beyond the edge repeats the one at the edge, which is in the same window.
     """
-    x, options = op.inputs[0], op.options
+    x, options = op.data, op.options
     require(x.dtype is DType.FLOAT32 and op.output.size, "it is empty, or not float32")
     require(op.activation in ACTIVATION_RANGES, f"it has a fused {op.activation}")
     for axis, name in ((1, "height"), (2, "width")):
@@ -160,10 +160,10 @@ def lift_lowest_entries(op: Op, b: Builder, context: Context) -> list[Tensor]:
 
     Only float16 makes that difference infinite, so float32 keeps every other value.
     """
-    lifted = Term(b, op.inputs[0]).op("MAXIMUM", _NEARLY_LOWEST)
+    lifted = Term(b, op.data).op("MAXIMUM", _NEARLY_LOWEST)
     is_lost = (lifted - 64).op("EQUAL", -math.inf)
     finite = b.op("SELECT_V2", is_lost.tensor, _NEARLY_LOWEST_HALF, lifted.tensor)
-    return b.again_multi(op, finite, op.inputs[1])
+    return b.again_multi(op, finite, op["count"])
 
 
 @rewrite(
@@ -186,7 +186,7 @@ def floor_by_exact_remainder(op: Op, b: Builder, context: Context) -> Tensor:
     `q` and `c` are multiplied in halves, which makes the remainder exact while `q` is below 2^24.
     """
     require(op.output.dtype is DType.FLOAT32, "it is not float32")
-    divisor = need(real_value(op.inputs[1]), "the divisor is computed at run time")
+    divisor = need(real_value(op["right"]), "the divisor is computed at run time")
     require(divisor.all() and np.isfinite(divisor).all(), "the divisor is zero or infinite")
     x, head = Term(b, op.inputs[0]), leading_digits(divisor)
     quotient = x.op("DIV", divisor).op("FLOOR")

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from unseam.ir import Builder, DType, Op, Tensor
+from unseam.ir import Builder, DType, Op, Tensor, opset
 from unseam.ir.ranges import value_range
 from unseam.ir.values import real_value
 from unseam.lowering.functions import (
@@ -21,7 +21,7 @@ _EXP_OVERFLOWS = 100
 @rewrite(
     "unfuse-integer-activation",
     Exactness.EXACT,
-    on="ADD DIV MUL SUB",
+    on=opset.ARITHMETIC,
     clears="HAZ113 ATTR900",
     examples=[Example("gpu", "SUB(i32[1, 8], i32[1, 8], fused_activation_function='RELU')")],
 )

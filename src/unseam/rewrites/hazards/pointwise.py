@@ -54,7 +54,7 @@ def pointwise_groups_as_blocks(op: Op, b: Builder, context: Context) -> Tensor:
     blocks = np.zeros((units, groups, depth), stored.dtype)
     blocks[np.arange(units), np.arange(units) // (units // groups)] = stored[:, 0, 0]
     matrix = b.constant(blocks.reshape(units, 1, 1, -1), weights.dtype, quantization)
-    return b.again(op, x, matrix, *op.inputs[2:])
+    return b.again(op, *op.inputs_with(weights=matrix))
 
 
 @rewrite(
@@ -75,10 +75,10 @@ def repeat_before_depthwise(op: Op, b: Builder, context: Context) -> Tensor:
 
     DEPTHWISE_CONV_2D(x, w, multiplier 2)  ->  DEPTHWISE_CONV_2D(GATHER(x, [0,0,1,1,..]), w)
     """
-    x = op.inputs[0]
+    x = op.data
     multiplier = op.output.shape[3] // x.shape[3]
     require(multiplier > 1, "it has no multiplier")
-    scales = op.inputs[1].quantization
+    scales = op.weights.quantization
     overruns = x.dtype.is_float and scales and scales.per_tensor
     require(not overruns, "LiteRT's kernel reads a scale for each channel, and there is one")
     repeated = b.op("GATHER", x, np.arange(x.shape[3], dtype=np.int32).repeat(multiplier), axis=3)

@@ -52,7 +52,7 @@ def rescale_sum(op: Op, b: Builder, context: Context) -> Tensor:
     total, guard = _sum_behind(source)
     x = total.inputs[0]
     require(not x.is_dynamic and x.size > total.output.size > 0, "its number of terms is not fixed")
-    count, axes = x.size // total.output.size, constant_ints(total.inputs[1], "axis")
+    count, axes = x.size // total.output.size, constant_ints(total["axis"], "axis")
     mean = b.op("MEAN", x, axes, keep_dims=total.options["keep_dims"])
     if factor is not None:
         require(np.all(np.abs(factor) < 1), "it does not scale the sum down")
@@ -91,9 +91,9 @@ def _scaled_operand(op: Op) -> tuple[Tensor, Array | None]:
         return op.inputs[0], None
     if op.type == "MUL":
         return _beside_constant(op)
-    divisor = real_value(op.inputs[1])
+    divisor = real_value(op["right"])
     if divisor is None:
-        return op.inputs[1], None
+        return op["right"], None
     require(divisor.all(), "it divides by zero")
     return op.inputs[0], 1 / divisor.astype(np.float64)
 

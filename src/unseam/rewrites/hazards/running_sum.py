@@ -15,10 +15,10 @@ def plain_running_sum(op: Op, b: Builder, context: Context) -> Tensor:
     CUMSUM(x, reverse)    ->  REVERSE_V2(CUMSUM(REVERSE_V2(x)))
     CUMSUM(x, exclusive)  ->  CUMSUM(x shifted by one)
     """
-    x, reverse = op.inputs[0], op.options["reverse"]
+    x, reverse = op.data, op.options["reverse"]
     require(reverse or op.options["exclusive"], "it is forward and inclusive already")
     require(x.size and x.rank <= 4, "it is empty, or of a rank above 4")
-    axis = constant_ints(op.inputs[1], "axis")[0] % x.rank
+    axis = constant_ints(op["axis"], "axis")[0] % x.rank
     y = b.op("REVERSE_V2", x, [axis]) if reverse else x
     if op.options["exclusive"]:
         shifted = b.pad(y, [(int(each == axis), 0) for each in range(x.rank)])

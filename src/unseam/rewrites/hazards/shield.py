@@ -106,5 +106,5 @@ def _shielded(b: Builder, x: Tensor) -> Tensor:
 
 
 def _is_shield(op: Op) -> bool:
-    zero = real_value(op.inputs[1]) if op.type == "SUB" else None
+    zero = real_value(op["right"]) if op.type == "SUB" else None
     return zero is not None and not zero.any()

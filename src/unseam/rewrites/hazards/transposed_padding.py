@@ -21,11 +21,11 @@ def crop_transposed_convolution(op: Op, b: Builder, context: Context) -> Tensor:
     TRANSPOSE_CONV(x, SAME)  ->  SLICE(TRANSPOSE_CONV(x, VALID))
     """
     require(op.options["padding"] == "SAME", "its padding is VALID already")
-    wanted = constant_ints(op.inputs[0], "output shape")
+    wanted = constant_ints(op["shape"], "output shape")
     whole, start = list(wanted), [0] * 4
     for axis, stride in ((1, op.options["stride_h"]), (2, op.options["stride_w"])):
-        window = op.inputs[1].shape[axis]
+        window = op.weights.shape[axis]
         start[axis] = same_padding(wanted[axis], window, stride)[0]
-        reach = (op.inputs[2].shape[axis] - 1) * stride + window
+        reach = (op.data.shape[axis] - 1) * stride + window
         whole[axis] = max(reach, start[axis] + wanted[axis])
     return b.slice(b.again(op, whole, *op.inputs[1:], padding="VALID"), start, wanted)

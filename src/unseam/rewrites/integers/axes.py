@@ -2,7 +2,7 @@
 
 import math
 
-from unseam.ir import Builder, Op, Tensor
+from unseam.ir import Builder, Op, Tensor, opset
 from unseam.rewrites.rewrite import Context, Exactness, Example, constant_ints, require, rewrite
 
 _MOST_FACTOR = 8
@@ -49,8 +49,8 @@ def arg_max_along_channels(op: Op, b: Builder, context: Context) -> Tensor:
 
     ARG_MAX(x[N,C,H,W], 1)  ->  ARG_MAX(TRANSPOSE(x)[N,H,W,C], 3)
     """
-    x = op.inputs[0]
-    axis, last = constant_ints(op.inputs[1], "axis")[0] % x.rank, x.rank - 1
+    x = op.data
+    axis, last = constant_ints(op["axis"], "axis")[0] % x.rank, x.rank - 1
     require(axis != last, "the axis is the last already")
     return b.again(op, _moved(b, x, axis, last), last)
 
@@ -68,9 +68,9 @@ def mean_along_width(op: Op, b: Builder, context: Context) -> Tensor:
 
     MEAN(x[N,H,W,C], [3])  ->  MEAN(x[1,N*H*W,C,1], [2])
     """
-    x = op.inputs[0]
+    x = op.data
     require(x.rank and x.size, "it is empty")
-    axes = sorted({axis % x.rank for axis in constant_ints(op.inputs[1], "list of axes")})
+    axes = sorted({axis % x.rank for axis in constant_ints(op["axis"], "list of axes")})
     require(axes and axes[-1] - axes[0] + 1 == len(axes), "the averaged axes are not neighbours")
     shape = (1, math.prod(x.shape[: axes[0]]), -1, math.prod(x.shape[axes[-1] + 1 :]))
     image = b.reshape(x, shape)
@@ -81,7 +81,7 @@ def mean_along_width(op: Op, b: Builder, context: Context) -> Tensor:
 @rewrite(
     "resize-in-steps",
     Exactness.ROUNDING,
-    on="RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR",
+    on=opset.RESIZES,
     clears="ATTR810",
     exact_if=lambda op: op.type == "RESIZE_NEAREST_NEIGHBOR",
     examples=[
@@ -96,7 +96,7 @@ def resize_in_steps(op: Op, b: Builder, context: Context) -> Tensor:
 
     The finer grid holds the coarser one, so the two steps interpolate as the one does.
     """
-    x, aligned = op.inputs[0], int(op.options["align_corners"])
+    x, aligned = op.data, int(op.options["align_corners"])
     shifted = aligned if op.type == "RESIZE_NEAREST_NEIGHBOR" else op.options["half_pixel_centers"]
     require(not shifted, "the finer grid would not hold the coarser one")
     old, new = ([size - aligned for size in each.shape[1:3]] for each in (x, op.output))

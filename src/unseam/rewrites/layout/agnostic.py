@@ -17,13 +17,12 @@ from unseam.rewrites.layout.shuffles import is_reshape
 
 _BROADCASTING = opset.ELEMENTWISE
 _ALL_DATA = _BROADCASTING | opset.names("ADD_N CONCATENATION")
-_REDUCTIONS = opset.REDUCTIONS | opset.names("ARG_MAX ARG_MIN")
+_REDUCTIONS = opset.REDUCTIONS | opset.ARG_EXTREMES
 _ALONG_LAST_AXIS = opset.names("L2_NORMALIZATION LOG_SOFTMAX SOFTMAX")
-# The operands that hold a row for each axis, and those that name axes.
-_ROW_OPERANDS = {"MIRROR_PAD": (1,), "PAD": (1,), "PADV2": (1,), "SLICE": (1, 2), "TILE": (1,)}
-_AXIS_OPERAND = {"CUMSUM": 1, "REVERSE_V2": 1, "SPLIT": 0, "SPLIT_V": 2}
-_AXIS_OPERAND |= dict.fromkeys(_REDUCTIONS, 1)
-_AGNOSTIC = _ALL_DATA | _ALONG_LAST_AXIS | {*_ROW_OPERANDS, *_AXIS_OPERAND, "STRIDED_SLICE"}
+# The operands that hold a row for each axis.
+_ROW_OPERANDS = ("paddings", "begin", "size", "multiples")
+_NAME_AXES = _REDUCTIONS | opset.names("CUMSUM REVERSE_V2 SPLIT SPLIT_V")
+_AGNOSTIC = _ALL_DATA | _ALONG_LAST_AXIS | _NAME_AXES | opset.PADS | opset.SLICES | {"TILE"}
 
 
 def data_inputs(op: Op) -> Sequence[Tensor]:
@@ -99,7 +98,7 @@ def tensor_order(op: Op, tensor: Tensor, order: Order) -> Order:
 
 
 def _named_axes(op: Op) -> list[int]:
-    return [axis % len(frame(op)) for axis in op.inputs[_AXIS_OPERAND[op.type]].ints() or ()]
+    return [axis % len(frame(op)) for axis in op["axis"].ints() or ()]
 
 
 def operand_shape(x: Tensor, order: Order) -> Shape:
@@ -115,18 +114,14 @@ def in_order(b: Builder, op: Op, data: Sequence[Tensor], order: Order) -> list[T
     if op.type == "STRIDED_SLICE":
         ranges = strided_slicing(op).ranges
         return [b.strided(data[0], [ranges[axis] for axis in order])]
-    inputs, options = list(op.inputs), dict(op.options)
-    if op.type in _ALL_DATA:
-        inputs = list(data)
-    else:
-        inputs[inputs.index(op.data)] = data[0]
-    for position in _ROW_OPERANDS.get(op.type, ()):
-        rows = np.asarray(inputs[position].value)
-        inputs[position] = b.constant(rows[list(order)])
-    if op.type in _AXIS_OPERAND:
-        axes = op.inputs[_AXIS_OPERAND[op.type]]
+    changed, options = {"data": data[0]}, dict(op.options)
+    for name in _ROW_OPERANDS:
+        if rows := op.get(name):
+            changed[name] = b.constant(np.asarray(rows.value)[list(order)])
+    if axes := op.get("axis"):
         moved = np.reshape(sorted(map(order.index, _named_axes(op))), axes.shape)
-        inputs[_AXIS_OPERAND[op.type]] = b.constant(moved, axes.dtype)
+        changed["axis"] = b.constant(moved, axes.dtype)
+    inputs = data if op.type in _ALL_DATA else op.inputs_with(**changed)
     if op.type == "CONCATENATION":
         options["axis"] = order.index(options["axis"] % len(order))
     outputs = [t.like(permuted(t.shape, tensor_order(op, t, order))) for t in op.outputs]

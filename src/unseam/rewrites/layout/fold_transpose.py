@@ -26,7 +26,7 @@ def fold_transpose(op: Op, b: Builder, context: Context) -> Tensor:
 
     This is how PyTorch's classifiers end. The weights keep their type and their scales.
     """
-    x, depth = op.inputs[0], op.inputs[1].shape[-1]
+    x, depth = op.data, op.weights.shape[-1]
     found = (
         (chain[0].inputs[0], row)
         for chain in chains(x)
@@ -42,7 +42,7 @@ def fold_transpose(op: Op, b: Builder, context: Context) -> Tensor:
     outermost_first = np.argsort([-loop.stride for loop in row])
     reordered = columns.transpose(0, *outermost_first + 1).reshape(stored.shape)
     weights = as_operand(b, op, b.constant(reordered, stored.dtype, quantization))
-    return b.again(op, b.reshape(source, x.shape), weights, *op.inputs[2:])
+    return b.again(op, *op.inputs_with(data=b.reshape(source, x.shape), weights=weights))
 
 
 def _within_rows(shuffle: Shuffle | None, rows: int, depth: int) -> Shuffle | None:

@@ -80,12 +80,12 @@ def prelu_as_arithmetic(op: Op, b: Builder, context: Context) -> Tensor:
 
     PRELU(x, slopes)  ->  RELU(x) + slopes * MINIMUM(x, 0)
     """
-    x = as_float32(b, op.inputs[0])
+    x = as_float32(b, op.data)
     if op.type == "LEAKY_RELU":
         slopes = b.constant(op.options["alpha"], DType.FLOAT32)
     else:
-        known = real_value(op.inputs[1])
-        slopes = as_float32(b, op.inputs[1]) if known is None else b.constant(known, DType.FLOAT32)
+        known = real_value(op.weights)
+        slopes = as_float32(b, op.weights) if known is None else b.constant(known, DType.FLOAT32)
         slopes = b.reshape(slopes, padded_to_rank(slopes.shape, op.output.rank))
     negative = b.op("MUL", b.op("MINIMUM", x, 0.0), slopes)
     return stored_like(b, b.op("ADD", b.op("RELU", x), negative), op.output)

@@ -64,7 +64,7 @@ def _open(op: Op) -> None:
     y = op.output
     reduces = op.type in opset.REDUCTIONS and op.options["keep_dims"]
     require(reduces or op.type in opset.ELEMENTWISE or op.type == "SOFTMAX", DYNAMIC)
-    reduced = {axis % y.rank for axis in op.inputs[1].ints() or ()} if reduces else set()
+    reduced = {axis % y.rank for axis in op["axis"].ints() or ()} if reduces else set()
     declared = [padded_to_rank(x.signature, y.rank) for x in op.inputs if x.signature]
     y.signature = tuple(
         -1 if axis not in reduced and any(each[axis] < 0 for each in declared) else size

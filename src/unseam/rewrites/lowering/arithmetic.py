@@ -60,9 +60,9 @@ def power_as_products(op: Op, b: Builder, context: Context) -> Tensor:
     POW(x, 3)  ->  MUL(MUL(x, x), x)
     """
     x = op.inputs[0]
-    exponents = np.unique(need(real_value(op.inputs[1]), "the exponent is computed at run time"))
+    exponents = np.unique(need(real_value(op["right"]), "the exponent is computed at run time"))
     require(len(exponents) == 1 and x.size == op.output.size, "the exponent is not one number")
-    require(op.inputs[1].size == 1 or not x.is_dynamic, "the exponent may broadcast the base")
+    require(op["right"].size == 1 or not x.is_dynamic, "the exponent may broadcast the base")
     exponent = float(exponents[0])
     if abs(exponent) == 0.5:
         return b.reshape(_root(Term(b, x), inverse=exponent < 0).tensor, op.output.shape)
@@ -199,7 +199,7 @@ def fake_quant_as_arithmetic(op: Op, b: Builder, context: Context) -> Tensor:
     step = (most - least) / levels
     zero = np.float32(np.floor(np.clip(-least / step, 0, levels).astype(np.float64) + 0.5))
     low, high = -zero * step, (levels - zero) * step
-    clamped = b.op("MINIMUM", b.op("MAXIMUM", op.inputs[0], float(low)), float(high))
+    clamped = b.op("MINIMUM", b.op("MAXIMUM", op.data, float(low)), float(high))
     steps = b.op("MUL", b.op("SUB", clamped, float(low)), float(np.float32(1) / step))
     rounded = b.op("FLOOR", b.op("ADD", steps, NEARLY_HALF))
     result = b.op("ADD", b.op("MUL", rounded, float(step)), float(low))

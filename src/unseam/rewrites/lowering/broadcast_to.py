@@ -16,6 +16,6 @@ def broadcast_as_tile(op: Op, b: Builder, context: Context) -> Tensor:
 
     BROADCAST_TO(x[3,1,8], [3,5,8])  ->  TILE(x, [1,5,1])
     """
-    x = op.inputs[0]
-    constant_ints(op.inputs[1], "shape")
+    x = op.data
+    constant_ints(op["shape"], "shape")
     return tiled(b, b.reshape(x, padded_to_rank(x.shape, op.output.rank)), op.output.shape)

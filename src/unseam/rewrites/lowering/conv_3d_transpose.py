@@ -40,9 +40,9 @@ def conv3d_transpose_as_2d(op: Op, b: Builder, context: Context) -> Tensor:
 
     CONV_3D_TRANSPOSE(x, w)  ->  sum over d of TRANSPOSE_CONV(frames, w[d]), shifted by d
     """
-    x, y, options = op.inputs[2], op.output, op.options
-    constant_ints(op.inputs[0], "output shape")
-    weights = need(real_value(op.inputs[1]), "the weights are computed at run time")
+    x, y, options = op.data, op.output, op.options
+    constant_ints(op["shape"], "output shape")
+    weights = need(real_value(op.weights), "the weights are computed at run time")
     require(x.dtype is DType.FLOAT32 and y.size, "it is empty, or not float32")
     require(all(options[f"dilation_{axis}_factor"] == 1 for axis in "dhw"), "it is dilated")
     require(op.activation in ACTIVATION_RANGES, "its fused activation is not a clamp")
@@ -61,7 +61,7 @@ def conv3d_transpose_as_2d(op: Op, b: Builder, context: Context) -> Tensor:
             terms.append(
                 padded_with(b, b.reshape(stack, (batch, length, -1, y.shape[4])), ends, zero)
             )
-    if bias := op.optional(3):
+    if bias := op.bias:
         terms.append(b.reshape(bias, (1, 1, 1, bias.size)))
     total = combined(b, "ADD", terms)
     return b.reshape(b.activate(total, op.activation), y.shape)

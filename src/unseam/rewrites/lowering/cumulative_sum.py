@@ -23,9 +23,9 @@ def cumsum_by_doubling(op: Op, b: Builder, context: Context) -> Tensor:
     Language models number their tokens this way. It stays in int32, since float16 cannot count
     beyond 2048.
     """
-    x = op.inputs[0]
+    x = op.data
     require(x.size and not x.quantization, "it is empty or quantised")
-    (axis,) = constant_ints(op.inputs[1], "axis")
+    (axis,) = constant_ints(op["axis"], "axis")
     along, count = position_in_view(x.rank, axis), x.shape[axis]
 
     def shifted(y: Tensor, by: int) -> Tensor:

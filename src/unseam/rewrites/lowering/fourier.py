@@ -49,7 +49,7 @@ def fourier_as_products(op: Op, b: Builder, context: Context) -> Tensor:
     accelerator the two parts are divided by the larger first, so that their squares fit float16.
     """
     transform = produced_by(unshaped(op.inputs[0]), "RFFT2D")
-    x, (height, width) = transform.inputs[0], constant_ints(transform.inputs[1], "length")
+    x, (height, width) = transform.data, constant_ints(transform["length"], "length")
     require(x.dtype is DType.FLOAT32 and x.size and not x.is_dynamic, "it is not static float32")
     rows, columns = min(x.shape[-2], height), min(x.shape[-1], width)
     require_modest(columns * (width // 2 + 1) + rows * height)

@@ -155,7 +155,7 @@ def _is_lacked(op: Op, context: Context) -> bool:
 
 def _has_no_zero_point(op: Op) -> bool:
     """With one, DEQUANTIZE rounds an element differently according to its place."""
-    widening = produced_by(op.inputs[op.type != "GATHER"], "DEQUANTIZE")
+    widening = produced_by(op.data, "DEQUANTIZE")
     scales = widening.inputs[0].quantization
     return not (scales and scales.zero_point.any())
 
@@ -184,7 +184,7 @@ def look_up_before_widening(op: Op, b: Builder, context: Context) -> Tensor:
 
     The table, often most of a language model, stays compressed both in the file and in memory.
     """
-    widened, ids = op.inputs if op.type == "GATHER" else op.inputs[::-1]
+    widened, ids = op.data, op["indices"]
     widening = produced_by(widened, "DEQUANTIZE")
     lacked = any(finding.code != "OP001" for finding in context.findings(op))
     require(lacked or context.findings(widening), "the table is widened once, as the model loads")

@@ -2,7 +2,7 @@
 
 from itertools import accumulate
 
-from unseam.ir import Builder, Op, Tensor
+from unseam.ir import Builder, Op, Tensor, opset
 from unseam.ir.shapes import with_dim, with_new_dim
 from unseam.lowering.axes import RANK, around, position_in_view
 from unseam.lowering.movement import spread
@@ -40,7 +40,7 @@ def pack_as_concatenation(op: Op, b: Builder, context: Context) -> Tensor:
 @rewrite(
     "split-as-slices",
     Exactness.EXACT,
-    on="SPLIT SPLIT_V UNPACK",
+    on=opset.SPLITS,
     clears="OP RANK TYPE VER SIZE HAZ",
     always=True,  # the readers of slices may merge
     order=55,
@@ -55,14 +55,14 @@ def split_as_slices(op: Op, b: Builder, context: Context) -> list[Tensor]:
 
     SPLIT_V(x, [2,3])  ->  SLICE(x, from 0, 2 long), SLICE(x, from 2, 3 long)
     """
-    x = op.inputs[op.type == "SPLIT"]
+    x = op.data
     require_one_scale(x)
     require(all(part.size for part in op.outputs), "a part is empty")
     if op.type == "UNPACK":
         axis, sizes = op.options["axis"], [1] * len(op.outputs)
     else:
-        (axis,) = constant_ints(op.inputs[0 if op.type == "SPLIT" else 2], "axis")
-        require(op.type == "SPLIT" or op.inputs[1].is_constant, "the sizes are computed")
+        (axis,) = constant_ints(op["axis"], "axis")
+        require(op.type == "SPLIT" or op["sizes"].is_constant, "the sizes are computed")
         sizes = [part.shape[axis] for part in op.outputs]
     if x.rank > RANK:
         x, axis = b.reshape(x, around(x.shape, axis)), position_in_view(x.rank, axis)
@@ -106,7 +106,7 @@ def tile_as_concatenation(op: Op, b: Builder, context: Context) -> Tensor:
 
     TILE(x, [1,3])  ->  CONCATENATION(x, x, x, axis=1)
     """
-    x, counts = op.inputs[0], constant_ints(op.inputs[1], "number of copies")
+    x, counts = op.data, constant_ints(op["multiples"], "number of copies")
     require_one_scale(x)
     require(op.output.size and max(counts, default=1) <= _MOST_COPIES, "it makes too many copies")
     for axis, count in reversed(list(enumerate(counts))):
@@ -126,9 +126,9 @@ def fill_as_tile(op: Op, b: Builder, context: Context) -> Tensor:
 
     FILL([2,3], v)  ->  TILE(v[1,1], [2,3])
     """
-    constant_ints(op.inputs[0], "shape")
+    constant_ints(op["shape"], "shape")
     require(op.output.size, "its result is empty")
-    return spread(b, op.inputs[1], op.output.shape)
+    return spread(b, op.data, op.output.shape)
 
 
 def _overwritten(b: Builder, x: Tensor, update: Tensor, starts: list[int], axis: int = 0) -> Tensor:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from unseam.ir import Array, Builder, DType, Op, Tensor
+from unseam.ir import Array, Builder, DType, Op, Tensor, opset
 from unseam.ir.ranges import ACTIVATION_RANGES
 from unseam.ir.shapes import padded_to_rank
 from unseam.ir.values import stored_source
@@ -12,12 +12,6 @@ from unseam.lowering.movement import flipped
 from unseam.rewrites.lowering.any_size import any_size
 from unseam.rewrites.lowering.blocks import require_one_scale, require_usable_type, zero_bias
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
-
-_LAYERS = "CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV"
-
-
-def _bias_position(op: Op) -> int:
-    return 3 if op.type == "TRANSPOSE_CONV" else 2
 
 
 def _zero_bias(op: Op) -> Array:
@@ -27,7 +21,7 @@ def _zero_bias(op: Op) -> Array:
 @rewrite(
     "bias-as-add",
     Exactness.ROUNDING,
-    on=_LAYERS,
+    on=opset.LAYERS,
     clears="CONST HAZ109 VER001",
     dynamic=True,
     examples=[
@@ -53,11 +47,10 @@ def bias_as_add(op: Op, b: Builder, context: Context) -> Tensor:
 
     CONV_2D(x, w, bias)  ->  ADD(CONV_2D(x, w, zeros), bias)
     """
-    position, y = _bias_position(op), op.output
-    bias = need(op.optional(position), "it has no bias")
+    bias, y = need(op.bias, "it has no bias"), op.output
     require(y.dtype is DType.FLOAT32, "the sum before the bias would need a scale of its own")
     require(op.activation in ACTIVATION_RANGES, "its fused activation is not a clamp")
-    scales = op.inputs[1].quantization
+    scales = op.weights.quantization
     unreliable = op.type == "DEPTHWISE_CONV_2D" and scales and scales.per_tensor
     require(not unreliable, "LiteRT's kernel for it needs a scale for each channel")
     options = op.options | {"fused_activation_function": "NONE"}
@@ -67,7 +60,7 @@ def bias_as_add(op: Op, b: Builder, context: Context) -> Tensor:
     require(by_bias or not too_new, "its bias is not what makes its version too new")
     zeros = [] if too_new else [_zero_bias(op)]
     require(not zeros or bias.value is None or bias.value.any(), "its bias is zero")
-    product = b.op(op.type, *op.inputs[:position], *zeros, out=y.like(), **options)
+    product = b.op(op.type, *op.inputs_with(bias=None), *zeros, out=y.like(), **options)
     row = b.reshape(bias, padded_to_rank([bias.size], y.rank))
     return b.op("ADD", product, row, fused_activation_function=op.activation)
 
@@ -86,7 +79,7 @@ def explicit_zero_bias(op: Op, b: Builder, context: Context) -> Tensor:
 
     DEPTHWISE_CONV_2D(x, w)  ->  DEPTHWISE_CONV_2D(x, w, zeros)
     """
-    require(not op.optional(2), "it has a bias")
+    require(not op.bias, "it has a bias")
     require(op.output.dtype is DType.FLOAT32, "it is quantised")
     return b.again(op, *op.inputs[:2], _zero_bias(op))
 
@@ -111,7 +104,7 @@ def true_depth_multiplier(op: Op, b: Builder, context: Context) -> Tensor:
 
     DEPTHWISE_CONV_2D(x[..,4], w[..,8], depth_multiplier=0)  ->  the same with depth_multiplier=2
     """
-    multiplier = op.inputs[1].shape[-1] // op.inputs[0].shape[-1]
+    multiplier = op.weights.shape[-1] // op.data.shape[-1]
     require(multiplier != op.options["depth_multiplier"], "the option is right")
     return b.again(op, *op.inputs, depth_multiplier=multiplier)
 
@@ -139,10 +132,11 @@ def widen_packed_weights(op: Op, b: Builder, context: Context) -> Tensor:
 
     CONV_2D(x, int4 weights)  ->  CONV_2D(x, the same values as int8)
     """
-    x, weights = op.inputs[:2]
+    weights = op.weights
     require(weights.dtype is DType.INT4, "its weights are not int4")
     stored = need(weights.value, "the weights are computed at run time")
-    return b.again(op, x, b.constant(stored, DType.INT8, weights.quantization), *op.inputs[2:])
+    widened = b.constant(stored, DType.INT8, weights.quantization)
+    return b.again(op, *op.inputs_with(weights=widened))
 
 
 @rewrite(
@@ -189,7 +183,7 @@ def dense_as_convolution(op: Op, b: Builder, context: Context) -> Tensor:
         symmetric = weights.dtype is not DType.INT8 or not scales.zero_point.any()
         require(symmetric, "a convolution's int8 weights have no zero point")
     units, depth = weights.shape
-    bias = op.optional(2) or zero_bias(b, x, weights, units)
+    bias = op.bias or zero_bias(b, x, weights, units)
     filters = Tensor("", source.dtype, (units, 1, 1, depth), scales, buffer=source.buffer)
     filters = filters if source is weights else b.op("DEQUANTIZE", filters)
     rows = x if x.rank == 4 and x.shape[3] == depth else b.reshape(x, (1, 1, -1, depth))
@@ -248,7 +242,7 @@ def batch_into_rows(op: Op, b: Builder, context: Context) -> Tensor:
 @rewrite(
     "bias-as-vector",
     Exactness.EXACT,
-    on=_LAYERS,
+    on=opset.LAYERS,
     clears="RANK901",
     dynamic=True,
     examples=[
@@ -260,9 +254,8 @@ def bias_as_vector(op: Op, b: Builder, context: Context) -> Tensor:
 
     layer(x, w, bias[1,1,1,N])  ->  layer(x, w, bias[N])
     """
-    position = _bias_position(op)
-    bias = need(op.optional(position), "it has no bias")
+    bias = need(op.bias, "it has no bias")
     require(bias.rank > 1 and not bias.is_dynamic, "its bias is a vector")
     require_one_scale(bias)
     vector = b.reshape(bias, [bias.size])
-    return b.op(op.type, *op.inputs[:position], vector, out=op.output.like(), **op.options)
+    return b.op(op.type, *op.inputs_with(bias=vector), out=op.output.like(), **op.options)

@@ -53,7 +53,7 @@ def log_softmax_as_arithmetic(op: Op, b: Builder, context: Context) -> Tensor:
 
     The logarithm of a SOFTMAX would be shorter, but turns small probabilities into infinities.
     """
-    x = _rows(b, op.inputs[0])
+    x = _rows(b, op.data)
     shifted = b.op("SUB", x, b.op("REDUCE_MAX", x, [x.rank - 1], keep_dims=True))
     total = b.op("SUM", b.op("EXP", shifted), [x.rank - 1], keep_dims=True)
     return _as_output(b, b.op("SUB", shifted, b.op("LOG", total)), op)
@@ -83,8 +83,8 @@ def scale_before_softmax(op: Op, b: Builder, context: Context) -> Tensor:
     beta = float(op.options["beta"])
     require(beta != 1, "its beta is 1 already")
     require(op.output.dtype.bits != 16, "LiteRT's 16-bit kernels round differently")
-    x = Term(b, as_float32(b, op.inputs[0]))
-    coarse = max(map(abs, type_range(op.inputs[0]))) * abs(beta) < -_LEAST_LOGIT
+    x = Term(b, as_float32(b, op.data))
+    coarse = max(map(abs, type_range(op.data))) * abs(beta) < -_LEAST_LOGIT
     if coarse or (beta < 1 and math.frexp(beta)[0] == 0.5):
         scaled = x * beta
     else:
@@ -114,7 +114,7 @@ def l2_norm_as_arithmetic(op: Op, b: Builder, context: Context) -> Tensor:
     For an accelerator each row is first divided by its largest magnitude, so that the squares fit
     float16.
     """
-    x, least = Term(b, _rows(b, op.inputs[0])), _LEAST_NORM
+    x, least = Term(b, _rows(b, op.data)), _LEAST_NORM
     if context.may_use_float16:
         # The guard counts only in rows that are divided by the floor: others reach a norm of 1.
         x = x / abs(x).reduced("REDUCE_MAX", [x.tensor.rank - 1]).op("MAXIMUM", HALF.least_normal)
@@ -140,7 +140,7 @@ def l2_pool_as_average(op: Op, b: Builder, context: Context) -> Tensor:
     For an accelerator this is done at three scales, and each window takes one that fits float16.
     """
     options: dict[str, Any] = op.options | {"fused_activation_function": "NONE"}
-    x, window = Term(b, op.inputs[0]), options["filter_height"] * options["filter_width"]
+    x, window = Term(b, op.data), options["filter_height"] * options["filter_width"]
 
     def average(squares: Term) -> Term:
         return squares.op("AVERAGE_POOL_2D", **options)
@@ -177,7 +177,7 @@ def local_response_as_convolution(op: Op, b: Builder, context: Context) -> Tenso
     For an accelerator the sum is taken at three scales, and only its root is kept, since the sum
     itself may not fit float16.
     """
-    x = Term(b, op.inputs[0])
+    x = Term(b, op.data)
     alpha, beta, bias = (float(op.options[name]) for name in ("alpha", "beta", "bias"))
     require_static_channels(x.tensor)
     channels = np.arange(x.tensor.shape[3])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from unseam.ir import Builder, DType, Op, Quantization, Tensor, same_quantization
+from unseam.ir import Builder, DType, Op, Quantization, Tensor, opset, same_quantization
 from unseam.ir.shapes import with_dim
 from unseam.ir.values import stored_source
 from unseam.lowering.movement import spread
@@ -26,7 +26,7 @@ _MOST_CHANNELS = 512
 @rewrite(
     "select-at-full-size",
     Exactness.EXACT,
-    on="SELECT SELECT_V2",
+    on=opset.SELECTS,
     clears="OP001 SIZE301",
     examples=[
         Example("nnapi", "SELECT_V2(bool[1, 1, 1, 4], f32[1, 2, 3, 4], -1e9)"),
@@ -38,7 +38,7 @@ def select_at_full_size(op: Op, b: Builder, context: Context) -> Tensor:
 
     SELECT_V2(c[1,4], x[3,4], 0)  ->  SELECT(LOGICAL_AND(c, true[3,1]), x, zeros[3,4])
     """
-    condition, shape = op.inputs[0], op.output.shape
+    condition, shape = op["condition"], op.output.shape
     require(op.output.size and shape, "its result is empty or a scalar")
     require_modest(op.output.size)
     require_one_scale(*op.inputs)
@@ -68,8 +68,8 @@ def slice_as_strided_slice(op: Op, b: Builder, context: Context) -> Tensor:
 
     SLICE(x, start, size)  ->  STRIDED_SLICE(x, start, start + size, 1)
     """
-    x, start = op.inputs[0], constant_ints(op.inputs[1], "start")
-    constant_ints(op.inputs[2], "size")
+    x, start = op.data, constant_ints(op["begin"], "start")
+    constant_ints(op["size"], "size")
     require(x.rank and op.output.size, "its result is empty or a scalar")
     end = np.add(start, op.output.shape).tolist()
     return b.op("STRIDED_SLICE", x, start, end, [1] * x.rank, out=op.output.like())
@@ -92,8 +92,8 @@ def nearest_as_copies(op: Op, b: Builder, context: Context) -> Tensor:
 
     RESIZE_NEAREST_NEIGHBOR(x, twice)  ->  RESHAPE(CONCATENATION(r, r)), r = CONCATENATION(x, x)
     """
-    x, y = op.inputs[0], op.output
-    constant_ints(op.inputs[1], "size")
+    x, y = op.data, op.output
+    constant_ints(op["size"], "size")
     require(x.size and not op.options["align_corners"], "it is empty, or aligns the corners")
     require(same_quantization(x.quantization, y.quantization), "it would requantise")
     batch, height, width, channels = x.shape
@@ -188,7 +188,7 @@ def patches_as_channels(op: Op, b: Builder, context: Context) -> Tensor:
     stored = need(weights.value, "its weights are not stored as they are")
     filters = b.constant(stored.reshape(len(stored), 1, 1, -1), weights.dtype, weights.quantization)
     patches = b.op("SPACE_TO_DEPTH", x, block_size=size)
-    return b.again(op, patches, filters, *op.inputs[2:], stride_h=1, stride_w=1)
+    return b.again(op, *op.inputs_with(data=patches, weights=filters), stride_h=1, stride_w=1)
 
 
 @rewrite(
@@ -210,17 +210,17 @@ def channels_as_convolution(op: Op, b: Builder, context: Context) -> Tensor:
     A convolution would turn an infinity into NaN in every channel of its pixel. So the op stays
     where one may come from a mask, a logarithm or a quotient since the last layer.
     """
-    x, y = op.inputs[0], op.output
+    x, y = op.data, op.output
     require(x.dtype is DType.FLOAT32 and x.rank == 4 and y.size, "it is not on a float32 image")
     require(x.shape[0] == y.shape[0] and x.shape[3] != y.shape[3], "it does not change channels")
     require(max(x.shape[3], y.shape[3]) <= _MOST_CHANNELS, "it has too many channels")
     require(not may_be_infinite(x), "its input may hold an infinity")
-    amounts = constant_ints(op.inputs[1], "start" if op.type == "SLICE" else "padding")
     if op.type == "PAD":
+        amounts = constant_ints(op["paddings"], "padding")
         x, shift = b.pad(x, [(0, 0), amounts[2:4], amounts[4:6], (0, 0)]), -amounts[6]
     else:
-        constant_ints(op.inputs[2], "size")
+        shift = constant_ints(op["begin"], "start")[3]
+        constant_ints(op["size"], "size")
         require(x.shape[:3] == y.shape[:3], "it slices more than the channels")
-        shift = amounts[3]
     picks = np.eye(y.shape[3], x.shape[3], shift, np.float32)[:, None, None]
     return b.op("CONV_2D", x, picks, np.zeros(y.shape[3], np.float32))

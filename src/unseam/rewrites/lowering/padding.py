@@ -12,7 +12,7 @@ from unseam.rewrites.rewrite import Context, Exactness, Example, constant_ints, 
 def _amounts(op: Op) -> list[list[int]]:
     require_one_scale(op.inputs[0])
     require(op.inputs[0].size, "its input is empty")
-    pairs: list[list[int]] = np.reshape(constant_ints(op.inputs[1], "padding"), (-1, 2)).tolist()
+    pairs: list[list[int]] = np.reshape(constant_ints(op["paddings"], "padding"), (-1, 2)).tolist()
     return pairs
 
 
@@ -32,7 +32,7 @@ def mirror_pad_as_gather(op: Op, b: Builder, context: Context) -> Tensor:
 
     MIRROR_PAD(x[3], [[2,1]], SYMMETRIC)  ->  GATHER(x, [1,0,0,1,2,2])
     """
-    x = op.inputs[0]
+    x = op.data
     for axis, (before, after) in enumerate(_amounts(op)):
         positions = np.pad(np.arange(x.shape[axis]), (before, after), op.options["mode"].lower())
         x = take(b, x, axis, positions)
@@ -56,8 +56,8 @@ def pad_as_concatenation(op: Op, b: Builder, context: Context) -> Tensor:
 
     PADV2(x, [[1,2]], v)  ->  CONCATENATION([v], x, [v, v])
     """
-    x, pads = op.inputs[0], _amounts(op)
-    value = b.reshape(op.optional(2) or b.constant_like(x, 0), (1,) * x.rank)
+    x, pads = op.data, _amounts(op)
+    value = b.reshape(op.get("value") or b.constant_like(x, 0), (1,) * x.rank)
     for axis, sizes in enumerate(pads):
         before, after = ([spread(b, value, with_dim(x.shape, axis, n))] if n else [] for n in sizes)
         x = b.concat([*before, x, *after], axis)

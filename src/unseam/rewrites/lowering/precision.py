@@ -31,7 +31,7 @@ def may_be_infinite(x: Tensor) -> bool:
             continue
         if real_value(tensor) is not None or len(found) > _MOST_SEARCHED:
             return True
-        if op and op.type in _POLES and not (op.type == "DIV" and _is_nonzero(op.inputs[1])):
+        if op and op.type in _POLES and not (op.type == "DIV" and _is_nonzero(op["right"])):
             return True
         if op and op.type not in opset.PRODUCTS:
             found += [source for source in dict.fromkeys(op.inputs) if source not in found]

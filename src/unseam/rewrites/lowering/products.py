@@ -79,7 +79,7 @@ def product_as_dense_layers(op: Op, b: Builder, context: Context) -> Tensor:
     on="FULLY_CONNECTED",
     clears="ATTR001 VER001 CONST050",
     order=45,
-    exact_if=lambda op: op.optional(2) is not None,
+    exact_if=lambda op: op.bias is not None,
     examples=[
         Example("nnapi-29", "FULLY_CONNECTED(f32[1, 3, 4], const(f32[2, 4]), keep_num_dims=True)"),
         Example(
@@ -99,7 +99,7 @@ def plain_dense_layer(op: Op, b: Builder, context: Context) -> Tensor:
     require(len(op.outputs) == 1 and y.size, "it is shuffled or empty")
     require_usable_type(op, context)
     units = y.shape[-1]
-    bias = op.optional(2) or zero_bias(b, x, weights, units)
+    bias = op.bias or zero_bias(b, x, weights, units)
     options = op.options | {"keep_num_dims": False}
     out = y.like((y.size // units, units))
     return b.reshape(b.op(op.type, x, weights, bias, out=out, **options), y.shape)
@@ -125,7 +125,7 @@ def dense_flattens_its_input(op: Op, b: Builder, context: Context) -> Tensor:
 
     FULLY_CONNECTED(RESHAPE(x[1,1,1,k], [1,k]), w)  ->  FULLY_CONNECTED(x, w)
     """
-    rows = op.inputs[0]
+    rows = op.data
     before = produced_by(rows, *_FLATTENERS)
     refused = any(finding.effect is Effect.REFUSED for finding in context.findings(before))
     require(refused, "the op before it is taken")
@@ -134,8 +134,8 @@ def dense_flattens_its_input(op: Op, b: Builder, context: Context) -> Tensor:
     require(x.rank == 4, "it does not follow an image")
     if before.type == "MEAN":
         require(not before.options["keep_dims"], "the MEAN drops no axes")
-        require(before.inputs[1].is_constant, "the MEAN's axes are computed at run time")
+        require(before["axis"].is_constant, "the MEAN's axes are computed at run time")
         x = b.again(before, *before.inputs, keep_dims=True)
-    require(x.shape[-1] == op.inputs[1].shape[-1], "its rows are not the channels")
+    require(x.shape[-1] == op.weights.shape[-1], "its rows are not the channels")
     options = op.options | {"keep_num_dims": False}
     return b.op(op.type, x, *op.inputs[1:], out=op.output.like(), **options)

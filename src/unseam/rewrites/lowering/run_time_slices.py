@@ -50,8 +50,8 @@ def slice_as_gather(op: Op, b: Builder, context: Context) -> Tensor:
 
     SLICE(x, start, 3 long)  ->  GATHER(x, start + [0,1,2])
     """
-    x, sizes = _require_static_input(op), constant_ints(op.inputs[2], "size")
-    for axis, (start, size) in enumerate(zip(entries(b, op.inputs[1]), sizes, strict=True)):
+    x, sizes = _require_static_input(op), constant_ints(op["size"], "size")
+    for axis, (start, size) in enumerate(zip(entries(b, op["begin"]), sizes, strict=True)):
         if isinstance(start, int):
             x = b.narrow(x, axis, start, x.shape[axis] - start if size == -1 else size)
         elif size != x.shape[axis]:
@@ -89,8 +89,8 @@ def subscript_as_gather(op: Op, b: Builder, context: Context) -> Tensor:
     x, options = _require_static_input(op), op.options
     unusual = options["ellipsis_mask"] or options["new_axis_mask"] or options["offset"]
     require(not unusual, "it has an ellipsis, a new axis or relative ends")
-    strides = constant_ints(op.inputs[3], "stride")
-    bounds = zip(entries(b, op.inputs[1]), entries(b, op.inputs[2]), strides, strict=True)
+    strides = constant_ints(op["strides"], "stride")
+    bounds = zip(entries(b, op["begin"]), entries(b, op["end"]), strides, strict=True)
     for axis, (begin, end, stride) in enumerate(bounds):
         start = None if options["begin_mask"] >> axis & 1 else begin
         stop = None if options["end_mask"] >> axis & 1 else end
@@ -120,11 +120,11 @@ def update_as_select(op: Op, b: Builder, context: Context) -> Tensor:
 
     DYNAMIC_UPDATE_SLICE(x, u, start)  ->  SELECT_V2(0 <= i - start < len(u), u[i - start], x)
     """
-    x, update = _require_static_input(op), op.inputs[1]
-    require(update.size and not op.inputs[2].is_constant, "its start is constant")
-    require(op.inputs[2].dtype is DType.INT32, "its start is not int32")
+    x, update = _require_static_input(op), op["update"]
+    require(update.size and not op["begin"].is_constant, "its start is constant")
+    require(op["begin"].dtype is DType.INT32, "its start is not int32")
     inside: Tensor | None = None
-    for axis, start in enumerate(entries(b, op.inputs[2])):
+    for axis, start in enumerate(entries(b, op["begin"])):
         whole, part = x.shape[axis], update.shape[axis]
         if whole == part:
             continue

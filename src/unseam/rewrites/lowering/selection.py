@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from unseam.ir import Builder, DType, Op, Tensor
+from unseam.ir import Builder, DType, Op, Tensor, opset
 from unseam.ir.shapes import padded_to_rank, with_new_dim
 from unseam.lowering.axes import around, position_in_view
 from unseam.lowering.conversions import as_float32, as_int32
@@ -21,7 +21,7 @@ _LONG = 2**16  # stands for an open dimension
 @rewrite(
     "select-without-broadcast",
     Exactness.EXACT,
-    on="SELECT SELECT_V2",
+    on=opset.SELECTS,
     clears="SIZE RANK VER HAZ",
     order=45,
     examples=[
@@ -40,7 +40,7 @@ def select_without_broadcast(op: Op, b: Builder, context: Context) -> Tensor:
 
     SELECT_V2(c, a[3,1], b[3,4])  ->  SELECT_V2(c, TILE(a, [1,4]), b)
     """
-    condition, shape = op.inputs[0], op.output.shape
+    condition, shape = op["condition"], op.output.shape
     if op.type == "SELECT" and condition.rank == 1:  # it chooses whole rows
         condition = b.reshape(condition, (-1, *(1 for _ in shape[1:]))[: len(shape)])
     condition = b.reshape(condition, padded_to_rank(condition.shape, len(shape)))
@@ -72,7 +72,7 @@ def one_hot_as_comparison(op: Op, b: Builder, context: Context) -> Tensor:
     ONE_HOT(i, n, on, off)  ->  SELECT_V2(i == [0, ..., n-1], on, off)
     """
     index, _, on, off = op.inputs
-    constant_ints(op.inputs[1], "depth")
+    constant_ints(op["depth"], "depth")
     require(op.output.size, "its result is empty")
     axis = op.options["axis"] % op.output.rank
     view, along = around(op.output.shape, axis), position_in_view(op.output.rank, axis)
@@ -104,7 +104,7 @@ def arg_min_as_arg_max(op: Op, b: Builder, context: Context) -> Tensor:
     The first of equals must still win. Where a target's ARG_MAX may give a later one, the values
     are compared with their minimum instead, as in `integer-arg-extreme`.
     """
-    x, axis = op.inputs[0], constant_ints(op.inputs[1], "axis")
+    x, axis = op.data, constant_ints(op["axis"], "axis")
     require(x.dtype.is_float or x.quantization, "it compares integers")
     trial = Builder()
     shape = tuple(_LONG if size < 0 else size for size in x.signature or x.shape)
@@ -118,7 +118,7 @@ def arg_min_as_arg_max(op: Op, b: Builder, context: Context) -> Tensor:
 @rewrite(
     "integer-arg-extreme",
     Exactness.EXACT,
-    on="ARG_MAX ARG_MIN",
+    on=opset.ARG_EXTREMES,
     clears="OP TYPE HAZ152",
     order=55,
     examples=[
@@ -136,7 +136,7 @@ def integer_arg_extreme(op: Op, b: Builder, context: Context) -> Tensor:
     A cast to float would confuse large values on a GPU that computes in float16. Floats get this
     form where a target's ARG_MAX may give a later one of equal maxima.
     """
-    x = op.inputs[0]
+    x = op.data
     require(x.size, "it is empty")
     if x.dtype.is_float or x.quantization:
         require(context.finds(op, _LATER_TIE), "it does not compare plain int32 or bool")
@@ -155,7 +155,7 @@ def _comparable(b: Builder, x: Tensor) -> Tensor:
 
 
 def _first_extreme(op: Op, b: Builder, x: Tensor) -> Tensor:
-    (axis,) = constant_ints(op.inputs[1], "axis")
+    (axis,) = constant_ints(op["axis"], "axis")
     flat = 1, math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis:][1:])
     view, along = (x.shape, axis % x.rank) if x.is_dynamic else (flat, 2)
     values = b.reshape(x, view)
@@ -190,7 +190,7 @@ def diagonal_as_select(op: Op, b: Builder, context: Context) -> Tensor:
     if op.type == "MATRIX_DIAG":  # LiteRT stores 0 here, whatever the zero point
         others = b.constant(0, y.dtype, y.quantization)
     else:
-        others = b.reshape(op.inputs[0], view)
+        others = b.reshape(op.data, view)
     mask = np.eye(rows, columns, dtype=bool)[None, None]
     chosen = b.op("SELECT_V2", mask, spread(b, b.reshape(diagonal, line), view), others)
     return b.reshape(chosen, y.shape)

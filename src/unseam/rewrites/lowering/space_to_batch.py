@@ -24,8 +24,8 @@ _CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D")
 
 def _blocks_and_edges(op: Op) -> tuple[list[int], Array]:
     require_one_scale(op.inputs[0])
-    edges = constant_ints(op.inputs[2], "padding or crop")
-    return constant_ints(op.inputs[1], "block size"), np.reshape(edges, (-1, 2))
+    edges = constant_ints(op["edges"], "padding or crop")
+    return constant_ints(op["blocks"], "block size"), np.reshape(edges, (-1, 2))
 
 
 def _dilated_layer(op: Op) -> tuple[Op, Op, list[int]]:
@@ -85,7 +85,7 @@ def space_to_batch_as_dilation(op: Op, b: Builder, context: Context) -> Tensor:
     shape, dilations, edges = np.ones(4, int), np.ones(4, int), np.zeros((4, 2), int)
     shape[[0, *axes, 3]], dilations[axes], edges[axes] = x.shape, blocks, pads - crops
     x = b.reshape(x, shape.tolist())
-    same = [same_padding(shape[i], layer.inputs[1].shape[i], 1, dilations[i]) for i in (1, 2)]
+    same = [same_padding(shape[i], layer.weights.shape[i], 1, dilations[i]) for i in (1, 2)]
     is_same = np.array_equal(edges[1:3], same)
     if not is_same:
         cuts = np.maximum(-edges, 0)
@@ -126,7 +126,7 @@ def batch_blocks_as_transpose(op: Op, b: Builder, context: Context) -> Tensor:
 
     SPACE_TO_BATCH_ND(x[N,H,C], [2])  ->  TRANSPOSE(x[N,H/2,2,C], [2,0,1,3]) as [2N,H/2,C]
     """
-    x, (blocks, edges) = op.inputs[0], _blocks_and_edges(op)
+    x, (blocks, edges) = op.data, _blocks_and_edges(op)
     require(x.size and op.output.size, "it is empty")
     to_batch, count = op.type == "SPACE_TO_BATCH_ND", len(blocks)
     require(not (to_batch and _begins_dilation(op)), "it is part of a dilated convolution")
@@ -163,7 +163,7 @@ def depth_blocks_as_transpose(op: Op, b: Builder, context: Context) -> Tensor:
 
     DEPTH_TO_SPACE(x[N,H,W,4C], 2)  ->  TRANSPOSE(x[N*H,W,2,2C], [0,2,1,3]) as [N,2H,2W,C]
     """
-    x, block = op.inputs[0], op.options["block_size"]
+    x, block = op.data, op.options["block_size"]
     require_one_scale(x)
     to_space = op.type == "DEPTH_TO_SPACE"
     batch, height, width, depth = x.shape if to_space else op.output.shape

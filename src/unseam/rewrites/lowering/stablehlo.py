@@ -76,7 +76,7 @@ def shift_as_product(op: Op, b: Builder, context: Context) -> Tensor:
 
     STABLEHLO_SHIFT_LEFT(x, 3)  ->  MUL(x, 8)
     """
-    x, places = op.inputs[0], need(op.inputs[1].value, "the shift is computed at run time")
+    x, places = op.data, need(op["right"].value, "the shift is computed at run time")
     require(x.dtype is DType.INT32, "it is not int32")
     require(np.all((places >= 0) & (places < 31)), "the shift is out of range")
     return b.op("MUL", x, b.constant(1 << places, DType.INT32))
@@ -108,7 +108,7 @@ def interior_padding(op: Op, b: Builder, context: Context) -> Tensor:
     x, value = op.inputs[0], b.reshape(op.inputs[-1], ())
     require(x.size and op.output.size and not x.quantization, "it is empty or quantised")
     if op.type == "DILATE":
-        gaps, edges = [n - 1 for n in constant_ints(op.inputs[1], "dilation")], [(0, 0)] * x.rank
+        gaps, edges = [n - 1 for n in constant_ints(op["dilations"], "dilation")], [(0, 0)] * x.rank
     else:
         gaps = op.options["interior_padding"]
         edges = list(

@@ -24,7 +24,7 @@ _REDUCTIONS = {"ADD": "SUM", "MAXIMUM": "REDUCE_MAX", "MINIMUM": "REDUCE_MIN", "
 
 def _coordinates(op: Op, axes: list[int]) -> Tensor:
     """The index operand, which must hold one coordinate for each of `axes` along its last axis."""
-    index, along = op.inputs[1], op.options["index_vector_dim"]
+    index, along = op["indices"], op.options["index_vector_dim"]
     width = index.shape[along] if along < index.rank else 1
     last = math.prod(index.shape[along:]) == width or width == 1
     require(last and width == len(axes) > 0 and index.size, "its coordinates do not come last")
@@ -59,7 +59,7 @@ def stablehlo_gather_as_gather(op: Op, b: Builder, context: Context) -> Tensor:
 
     STABLEHLO_GATHER(x, i)  ->  GATHER(x, clamp(i, 0, n - 1))
     """
-    x, y, options = op.inputs[0], op.output, op.options
+    x, y, options = op.data, op.output, op.options
     axes = list(options["start_index_map"] or ())
     index = _coordinates(op, axes)
     whole = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
@@ -113,7 +113,7 @@ def stablehlo_scatter_as_gather(op: Op, b: Builder, context: Context) -> Tensor:
     Indexes that are computed at run time are compared with every slice, which is done only when
     updates times slices is small.
     """
-    x, updates, options = op.inputs[0], op.inputs[2], op.options
+    x, updates, options = op.data, op["update"], op.options
     axes = list(options["scatter_dims_to_operand_dims"] or ())
     index, order = _coordinates(op, axes), _leading(x, axes)
     moved = b.transpose(x, order)

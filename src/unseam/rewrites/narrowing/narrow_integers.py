@@ -149,8 +149,8 @@ def narrow_before_cast(op: Op, b: Builder, context: Context) -> Tensor:
 
 
 def _is_modular(op: Op) -> bool:
-    clamps_start = op.type == "DYNAMIC_UPDATE_SLICE" and op.inputs[2].dtype is I64
-    clamps_bounds = op.type == "STRIDED_SLICE" and op.inputs[1].dtype is I64
+    clamps_start = op.type == "DYNAMIC_UPDATE_SLICE" and op["begin"].dtype is I64
+    clamps_bounds = op.type == "STRIDED_SLICE" and op["begin"].dtype is I64
     return op.type in _MODULAR and op.activation == "NONE" and not (clamps_start or clamps_bounds)
 
 

@@ -1,7 +1,6 @@
-from unseam.ir import Builder, DType, Op, Tensor
+from unseam.ir import Builder, DType, Op, Tensor, opset
 from unseam.rewrites.quantisation.floating import (
     ARITHMETIC,
-    LAYERS,
     MOVES,
     SELECTIONS,
     in_float,
@@ -14,7 +13,7 @@ from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, 
 @rewrite(
     "compute-in-float",
     Exactness.ROUNDING,
-    on=ARITHMETIC | LAYERS | SELECTIONS,
+    on=ARITHMETIC | opset.LAYERS | SELECTIONS,
     clears="TYPE QUANT HAZ140",
     exact_if=only_selects,
     order=60,
@@ -75,7 +74,7 @@ def _leaves_float(op: Op) -> bool:
 @rewrite(
     "dequantise-weights",
     Exactness.ROUNDING,
-    on=LAYERS,
+    on=opset.LAYERS,
     clears="TYPE001 TYPE201 TYPE302 QUANT103 QUANT202 QUANT207 VER001 QUANT900",
     dynamic=True,
     order=60,
@@ -100,9 +99,9 @@ def dequantise_weights(op: Op, b: Builder, context: Context) -> Tensor:
 
 def with_float_weights(layer: Op, b: Builder) -> Tensor:
     require(layer.data.dtype is DType.FLOAT32, "its data is not float")
-    require(layer.inputs[1].dtype is DType.INT8, "its weights are not int8")
+    require(layer.weights.dtype is DType.INT8, "its weights are not int8")
     if layer.type == "DEPTHWISE_CONV_2D":  # LiteRT's kernel reads one scale for each regardless
-        scales = need(layer.inputs[1].quantization, "its weights have no scale").scale
+        scales = need(layer.weights.quantization, "its weights have no scale").scale
         require(len(scales) == layer.output.shape[-1], "its weights lack a scale per channel")
-    operands = layer.inputs[0], widened_weights(layer, b), *layer.inputs[2:]
+    operands = layer.inputs_with(weights=widened_weights(layer, b))
     return b.op(layer.type, *operands, out=layer.output.like(), **layer.options)

@@ -10,7 +10,6 @@ from unseam.ir.ranges import Interval, type_range, value_range
 from unseam.ir.values import real_value
 from unseam.rewrites.rewrite import need, require
 
-LAYERS = opset.names("CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV")
 ARITHMETIC = opset.names(
     """ABS ADD AVERAGE_POOL_2D BATCH_MATMUL DIV ELU EXP GELU HARD_SWISH LEAKY_RELU LOG LOG_SOFTMAX
     LOGISTIC MEAN MUL PRELU RELU RELU6 RELU_0_TO_1 RELU_N1_TO_1 RSQRT SOFTMAX SQRT
@@ -59,7 +58,7 @@ def in_float(op: Op, b: Builder) -> Tensor:
         # LiteRT's kernels for these work on the stored integers, whatever the scales say.
         alike = all(same_quantization(t.quantization, op.output.quantization) for t in data)
         require(alike, "its input and output are quantised differently")
-    if op.type in LAYERS:
+    if op.type in opset.LAYERS:
         operands = _layer_operands(op, b)
     else:
         real = {tensor: _real(b, tensor) for tensor in dict.fromkeys(data)}
@@ -78,34 +77,32 @@ def _real(b: Builder, x: Tensor) -> Tensor:
 
 
 def _layer_operands(layer: Op, b: Builder) -> list[Tensor]:
-    x, weights = layer.data, layer.inputs[1]
+    x, weights = layer.data, layer.weights
     real_weights = widened_weights(layer, b)
-    bias = layer.optional(3 if layer.type == "TRANSPOSE_CONV" else 2)
+    bias = layer.bias
     if bias is None:
         real_bias = np.zeros(layer.output.shape[-1])
     else:
         # The kernel adds the stored bias to the sum of products, whatever scale it declares.
         scale = step(x) * need(weights.quantization, "the weights have no scale").scale
         real_bias = need(bias.value, "the bias is computed at run time").ravel() * scale
-    operands = [_real_input(b, x), real_weights, b.constant(real_bias, DType.FLOAT32)]
-    if layer.type == "TRANSPOSE_CONV":
-        return [layer.inputs[0], real_weights, operands[0], operands[2]]
-    return operands
+    stored = b.constant(real_bias, DType.FLOAT32)
+    return layer.inputs_with(data=_real_input(b, x), weights=real_weights, bias=stored)
 
 
 def _real_input(b: Builder, x: Tensor) -> Tensor:
     """Padding stays next to the layer, where XNNPACK folds it in."""
     pad = x.producer
-    if pad and pad.type == "PAD" and pad.inputs[1].is_constant and len(x.consumers) == 1:
+    if pad and pad.type == "PAD" and pad["paddings"].is_constant and len(x.consumers) == 1:
         source = pad.inputs[0]
         if same_quantization(source.quantization, x.quantization) and not source.is_dynamic:
-            return b.op("PAD", b.dequantize(source), pad.inputs[1])
+            return b.op("PAD", b.dequantize(source), pad["paddings"])
     return b.dequantize(x)
 
 
 def widened_weights(layer: Op, b: Builder) -> Tensor:
     """A layer's 8-bit weights as floats. They stay 8-bit in the file."""
-    weights = layer.inputs[1]
+    weights = layer.weights
     quantization = need(weights.quantization, "the weights are not quantised")
     is_dense = layer.options.get("weights_format", "DEFAULT") == "DEFAULT"
     is_bytes = weights.dtype in (DType.INT8, DType.UINT8)
@@ -124,8 +121,8 @@ def _largest_result(op: Op, data: list[Tensor]) -> float:
     sizes = [max(map(abs, value_range(tensor))) for tensor in data]
     counts = (math.inf if is_open(tensor.size) else tensor.size for tensor in data)
     terms = 1 if op.type in opset.ELEMENTWISE else max(counts)
-    if op.type in LAYERS:
-        terms = op.inputs[1].size // op.output.shape[-1]
-    if op.type in LAYERS or op.type in ("BATCH_MATMUL", "MUL"):
+    if op.type in opset.LAYERS:
+        terms = op.weights.size // op.output.shape[-1]
+    if op.type in opset.LAYERS or op.type in ("BATCH_MATMUL", "MUL"):
         return math.prod(sizes) * terms
     return max(sum(sizes), sum(sizes) ** 2, 1) * terms

@@ -22,7 +22,7 @@ def pool_as_mean(op: Op, b: Builder, context: Context) -> Tensor:
 
     AVERAGE_POOL_2D(x[1,7,7,c], window 7x7)  ->  MEAN(x, [1, 2])
     """
-    x, y = op.inputs[0], op.output
+    x, y = op.data, op.output
     window = op.options["filter_height"], op.options["filter_width"]
     require(window == x.shape[1:3] and y.shape[1:3] == (1, 1), "it has more than one window")
     usable = x.dtype.is_float or is_plain_bytes(x)

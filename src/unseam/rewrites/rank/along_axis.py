@@ -31,7 +31,7 @@ def rank4_along_axis(op: Op, b: Builder, context: Context) -> Sequence[Tensor]:
     All the axes before that one merge, and so do all those after it. The leading axis is left at 1,
     as a GPU reads it as the batch.
     """
-    x = op.inputs[1 if op.type == "SPLIT" else 0]
+    x = op.data
     axis = _axis(op) % x.rank
     require(not (x.quantization and not x.quantization.per_tensor), "it is quantised per axis")
     require(x.rank != RANK or x.shape[0] != 1 or axis == 0, "it has rank 4 already")
@@ -50,14 +50,14 @@ def rank4_along_axis(op: Op, b: Builder, context: Context) -> Sequence[Tensor]:
         case "SPLIT":
             inputs = [new_axis, view(x)]
         case "SPLIT_V":
-            inputs = [view(x), constant_ints(op.inputs[1], "list of sizes"), new_axis]
+            inputs = [view(x), constant_ints(op["sizes"], "list of sizes"), new_axis]
         case "ARG_MAX" | "ARG_MIN" | "CUMSUM":
             inputs = [view(x), new_axis]
         case "GATHER":
             require(op.options["batch_dims"] == 0, "it gathers by batch")
-            inputs = [view(x), b.reshape(op.inputs[1], [-1])]
+            inputs = [view(x), b.reshape(op["indices"], [-1])]
         case "TOPK_V2":
-            inputs = [view(x), constant_ints(op.inputs[1], "count")[0]]
+            inputs = [view(x), constant_ints(op["count"], "count")[0]]
         case _:
             inputs[0] = view(x)
     results = b.again_multi(op, *inputs, **options)
@@ -69,4 +69,4 @@ def _axis(op: Op) -> int:
         return -1
     if "axis" in op.options:
         return int(op.options["axis"])
-    return constant_ints(op.inputs[0 if op.type == "SPLIT" else -1], "axis")[0]
+    return constant_ints(op["axis"], "axis")[0]

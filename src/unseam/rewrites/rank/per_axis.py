@@ -40,7 +40,7 @@ def rank4_per_axis(op: Op, b: Builder, context: Context) -> Tensor:
     passes, so that the leading axis, a GPU's batch, is never touched. The masks of a STRIDED_SLICE
     are resolved: dropped and new axes become a reshape, and a negative stride a REVERSE_V2.
     """
-    x = op.inputs[0]
+    x = op.data
     require(not (x.quantization and not x.quantization.per_tensor), "it is quantised per axis")
     require(op.output.size, "its result is empty")
     shape = list(x.shape)
@@ -108,7 +108,8 @@ def _passes(op: Op, b: Builder) -> list[Pass]:
             x = b.op("REVERSE_V2", x, [axis])
         return x
 
-    given = constant_ints(op.inputs[1], "second operand")
+    _, second, *_ = op.inputs
+    given = constant_ints(second, "second operand")
     if op.type == "TILE":
         return [([(count,) if count != 1 else None for count in given], tile)]
     if op.type == "REVERSE_V2":

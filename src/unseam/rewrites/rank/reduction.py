@@ -9,7 +9,7 @@ def _keeps_its_order(op: Op) -> bool:
     """LiteRT's kernels merge axes in the same way, so one pass adds up as the op did."""
     if op.type not in ("MEAN", "REDUCE_PROD", "SUM"):
         return True
-    return is_unquantised(op) and op.inputs[1].is_constant and len(_runs(op)[0]) < RANK
+    return is_unquantised(op) and op["axis"].is_constant and len(_runs(op)[0]) < RANK
 
 
 @rewrite(
@@ -28,7 +28,7 @@ def rank4_reduction(op: Op, b: Builder, context: Context) -> Tensor:
     Neighbouring axes merge if both are reduced or both are kept. If more than three remain, the
     last reduced run goes first, and the rest is rewritten in turn.
     """
-    x = op.inputs[0]
+    x = op.data
     sizes, axes = _runs(op)
     require(axes, "it reduces nothing")
     while len(sizes) >= RANK:
@@ -46,7 +46,7 @@ def rank4_reduction(op: Op, b: Builder, context: Context) -> Tensor:
 def _runs(op: Op) -> tuple[list[int], list[int]]:
     """The sizes of the merged axes, and the positions of those that are reduced."""
     x = op.inputs[0]
-    reduced = {axis % max(x.rank, 1) for axis in constant_ints(op.inputs[1], "axis")}
+    reduced = {axis % max(x.rank, 1) for axis in constant_ints(op["axis"], "axis")}
     groups = group_axes(x.shape, [axis in reduced for axis in range(x.rank)])
     axes = [position for position, group in enumerate(groups) if group[0] in reduced]
     return list(merged(x.shape, groups)), axes

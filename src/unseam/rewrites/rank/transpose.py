@@ -29,9 +29,9 @@ def rank4_transpose(op: Op, b: Builder, context: Context) -> Tensor:
     Unit axes go, and axes that stay side by side merge. If more than four remain, they are brought
     into place a run at a time.
     """
-    x = op.inputs[0]
+    x = op.data
     require(x.rank != RANK, "it has rank 4 already")
-    order = [axis % x.rank for axis in constant_ints(op.inputs[1], "permutation")]
+    order = [axis % x.rank for axis in constant_ints(op["permutation"], "permutation")]
     current, wanted = (
         [axis for axis in axes if x.shape[axis] != 1] for axes in (range(x.rank), order)
     )

@@ -19,5 +19,5 @@ def basic_lstm_as_ops(op: Op, b: Builder, context: Context) -> list[Tensor]:
     """
     require(op.options["kernel_type"] == "BASIC", "it is not a basic cell")
     require(not any(tensor.is_variable for tensor in op.tensors), "it keeps its own state")
-    require(not op.inputs[0].quantization, "it is quantised")
+    require(not op.data.quantization, "it is quantised")
     return written_out(op, b, {})

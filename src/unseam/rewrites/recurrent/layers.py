@@ -51,7 +51,7 @@ def kernel_fault(op: Op) -> str | None:
     if op.type == "BIDIRECTIONAL_SEQUENCE_RNN":
         if op.optional(9) and not op.optional(10) and not time_major:
             return "skips the second input"
-        if op.inputs[1].quantization and time_major and op.inputs[0].shape[0] > 1:
+        if op.weights.quantization and time_major and op.data.shape[0] > 1:
             return "runs a time-major sequence several times over if the weights are quantised"
     return None
 
@@ -111,5 +111,5 @@ def _svdf(layer: Layer) -> Tensor:
     weighed = b.op("MUL", history, b.constant(weights, DType.FLOAT32))
     units = filters // op.options["rank"]
     sums = b.op("SUM", b.reshape(weighed, (1, layer.batch, units, -1)), [3], keep_dims=True)
-    y = layer.plus(b.reshape(sums, layer.sequence_shape(units)), layer.vector([op.optional(3)]))
+    y = layer.plus(b.reshape(sums, layer.sequence_shape(units)), layer.vector([op.bias]))
     return y if layer.integer else b.activate(y, op.activation)  # the integer kernel applies none

@@ -21,7 +21,7 @@ class Variable:
 
     @property
     def initial(self) -> Tensor | None:
-        return self.setup[-1].inputs[1] if self.setup else None
+        return self.setup[-1]["value"] if self.setup else None
 
     @property
     def ops(self) -> list[Op]:
@@ -30,7 +30,7 @@ class Variable:
     @property
     def values(self) -> list[Tensor]:
         """Every tensor that is stored in it or read from it."""
-        return [op.output if op.type == _READ else op.inputs[1] for op in self.ops + self.setup]
+        return [op.output if op.type == _READ else op["value"] for op in self.ops + self.setup]
 
     @property
     def is_written(self) -> bool:
@@ -46,7 +46,7 @@ class Variable:
         for op in self.uses[graph]:
             b = Builder()
             if op.type == _ASSIGN:
-                assigned = op.inputs[1]
+                assigned = op["value"]
             splice(op, b, [assigned or start(b)] if op.type == _READ else [])
         return assigned
 
@@ -88,10 +88,10 @@ def _is_plain(variable: Variable) -> bool:
         escapes = any(op.type not in (_READ, _ASSIGN) for op in handle.output.consumers)
         if escapes or (handle.graph and handle.output in handle.graph.outputs):
             return False
-    if not all(op.type == _ASSIGN and op.inputs[1].is_constant for op in variable.setup):
+    if not all(op.type == _ASSIGN and op["value"].is_constant for op in variable.setup):
         return False
     # A read may be marked dynamic though all that is ever assigned has one shape.
-    stored = [op.inputs[1] for op in variable.ops + variable.setup if op.type == _ASSIGN]
+    stored = [op["value"] for op in variable.ops + variable.setup if op.type == _ASSIGN]
     return (
         bool(stored and stored[0].dtype.bits)
         and all(is_sized(tensor) and tensor.shape == stored[0].shape for tensor in stored)

@@ -66,7 +66,7 @@ def unroll_recurrent(op: Op, b: Builder, context: Context) -> list[Tensor]:
     `unroll-loops`.
     """
     results = _from_zero(op, b, context)
-    require(not op.inputs[0].quantization, "its float form is estimated to be slower")
+    require(not op.data.quantization, "its float form is estimated to be slower")
     return results
 
 

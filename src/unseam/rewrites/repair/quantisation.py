@@ -69,7 +69,7 @@ def _axis(tensor: Tensor, declared: int, count: int) -> int:
     by_kernel = {
         _OUTPUT_CHANNEL_AXIS[op.type]
         for op in tensor.consumers
-        if op.type in _OUTPUT_CHANNEL_AXIS and tensor is op.inputs[1]
+        if op.type in _OUTPUT_CHANNEL_AXIS and tensor is op.weights
     }
     meant = by_kernel or ({declared + tensor.rank} if declared < 0 else set(possible))
     return meant.pop() if len(meant) == 1 and meant <= set(possible) else declared

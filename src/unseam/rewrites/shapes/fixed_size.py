@@ -11,7 +11,7 @@ def stored_shape(op: Op) -> list[int] | None:
     """What a RESHAPE asks for, if the file holds that."""
     if op.type != "RESHAPE":
         return None
-    return op.inputs[1].ints() if op.optional(1) else list(op.options["new_shape"] or ())
+    return op["shape"].ints() if op.get("shape") else list(op.options["new_shape"] or ())
 
 
 def fixes_size(op: Op) -> bool:

@@ -30,13 +30,13 @@ def reshape_by_signature(op: Op, b: Builder, context: Context) -> Tensor:
 
     The model still takes any size, and the shape arithmetic goes. So do reshapes just before it.
     """
-    x, y = op.inputs[0], op.output
+    x, y = op.data, op.output
     shape = list(y.signature or ())
     require(x.is_dynamic and shape.count(-1) == 1, "it does not have exactly one open dimension")
     require(0 not in shape, "it is empty")
     x = unshaped(x)
-    is_plain = op.type == "RESHAPE" and (len(op.inputs) == 1 or op.inputs[1].is_constant)
-    require(x is not op.inputs[0] or not is_plain, "its shape is stored already")
+    is_plain = op.type == "RESHAPE" and (len(op.inputs) == 1 or op["shape"].is_constant)
+    require(x is not op.data or not is_plain, "its shape is stored already")
     if (x.signature, x.shape) == (y.signature, y.shape):
         return x
     return b.op("RESHAPE", x, shape, out=y.like())

@@ -66,21 +66,21 @@ def _objections(op: Op, shape: Shape) -> Iterator[str]:
         case "PACK" | "ADD_N" if len({tensor.shape for tensor in op.inputs}) > 1:
             yield "they must be of one shape"
         case "FULLY_CONNECTED":
-            depth = op.inputs[1].shape[1]
+            depth = op.weights.shape[1]
             if x.size % depth or (op.options["keep_num_dims"] and x.shape[-1] != depth):
                 yield f"its weights need rows of {depth}"
         case "BATCH_MATMUL":
             depth = last.shape[-1 if op.options["adj_y"] else -2]
             if x.shape[-2 if op.options["adj_x"] else -1] != depth:
                 yield "the inner sizes differ"
-        case "CONV_2D" if x.shape[3] % op.inputs[1].shape[3]:
-            yield f"its filter needs {op.inputs[1].shape[3]} channels"
+        case "CONV_2D" if x.shape[3] % op.weights.shape[3]:
+            yield f"its filter needs {op.weights.shape[3]} channels"
         case "DEPTHWISE_CONV_2D" if shape[3] % x.shape[3]:
             yield f"its filter has {shape[3]} channels"
         case "SLICE":
-            spans = zip(op.inputs[1].ints() or (), shape, x.shape, strict=False)
+            spans = zip(op["begin"].ints() or (), shape, x.shape, strict=False)
             if any(begin + size > whole for begin, size, whole in spans):
-                yield f"it takes {list(shape)} from {op.inputs[1].ints()} on"
+                yield f"it takes {list(shape)} from {op['begin'].ints()} on"
         case "SPLIT" | "UNPACK" | "SPACE_TO_DEPTH":
             whole = last if op.type == "SPLIT" else x
             if whole.size != len(op.outputs) * x.like(shape).size:

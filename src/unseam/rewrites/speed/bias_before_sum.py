@@ -1,7 +1,7 @@
 from unseam.ir import Builder, Op, Tensor
 from unseam.ir.patterns import sole_reader
 from unseam.rewrites.fusion.affine import Affine, as_affine, channel_affine, variable_operand
-from unseam.rewrites.fusion.layers import LAYERS, bias_of, rebuilt, require_float
+from unseam.rewrites.fusion.layers import FOLDABLE, bias_of, rebuilt, require_float
 from unseam.rewrites.fusion.regrouping import is_rounded, require_no_pole
 from unseam.rewrites.rewrite import (
     Context,
@@ -43,7 +43,7 @@ def bias_before_sum(op: Op, b: Builder, context: Context) -> Tensor:
     for other, term in (total.inputs, total.inputs[::-1]):
         layer = term.producer
         is_free = sole_reader(term) and other is not term and term.shape == op.output.shape
-        if layer and layer.type in LAYERS - {"TRANSPOSE_CONV"} and is_free:
+        if layer and layer.type in FOLDABLE - {"TRANSPOSE_CONV"} and is_free:
             require_float(layer)
             require(layer.activation == "NONE", "the layer has a fused activation")
             require(is_rounded(term), "the layer's result can be exact, and would lose digits")

@@ -49,8 +49,8 @@ def conv3d_as_conv2d(op: Op, b: Builder, context: Context) -> Tensor:
     Frames become the batch, and those that are only padding are never computed. A filter that
     spans the depth alone is a single CONV_2D. Nothing in between has a rank above 4.
     """
-    x, y, weights = op.inputs[0], op.output, float_filter(op)
-    bias = op.optional(2) or no_bias(b, op)
+    x, y, weights = op.data, op.output, float_filter(op)
+    bias = op.bias or no_bias(b, op)
     depth, *plane = window(op)
     if all(extent == stride == 1 for extent, stride, _ in plane):
         strip = b.reshape(x, [*x.shape[:2], -1, x.shape[-1]])
@@ -81,7 +81,7 @@ def _before_padding(op: Op) -> tuple[Tensor, list[list[int]]]:
     """The input before a PAD of its spatial axes, if there is one, and how much that adds."""
     x = op.inputs[0]
     if x.producer and x.producer.type == "PAD" and len(x.consumers) == 1:
-        source, pads = x.producer.inputs[0], x.producer.inputs[1].value
+        source, pads = x.producer.data, x.producer["paddings"].value
         if pads is not None and not pads[::4].any() and source.size and not source.is_dynamic:
             return source, pads[1:4].tolist()
     return x, [[0, 0]] * 3

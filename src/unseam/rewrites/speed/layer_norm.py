@@ -44,13 +44,13 @@ def centre_once(op: Op, b: Builder, context: Context) -> Tensor:
     require(op.output.dtype is DType.FLOAT32, "its data is not float32")
     scaled = _plain(op.inputs[0], "MUL")
     x, scale = scaled.inputs
-    zero, product = _plain(op.inputs[1], "SUB").inputs
+    zero, product = _plain(op["right"], "SUB").inputs
     require(_scalar(zero) == 0, _OTHER_FORM)
     root = _plain(scale, "RSQRT")
     variance, epsilon = _plain(root.inputs[0], "ADD").inputs
     averaging = _plain(variance, "MEAN")
     deviations = _plain(averaging.inputs[0], "SQUARED_DIFFERENCE")
-    mean = _plain(deviations.inputs[1], "MEAN")
+    mean = _plain(deviations["right"], "MEAN")
     axes = _axes(mean)
     kept = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
     factors = {_unshaped(factor) for factor in _plain(product, "MUL").inputs}
@@ -60,7 +60,7 @@ def centre_once(op: Op, b: Builder, context: Context) -> Tensor:
         and scaled.output is op.inputs[0]
         and _axes(averaging) == axes
         and factors == {root.output, mean.output}
-        and scale.shape == op.inputs[1].shape == deviations.inputs[1].shape == kept
+        and scale.shape == op["right"].shape == deviations["right"].shape == kept
         and product.size == scale.size,
         _OTHER_FORM,
     )
@@ -85,4 +85,4 @@ def _scalar(x: Tensor) -> float:
 
 
 def _axes(mean: Op) -> list[int]:
-    return sorted({axis % mean.inputs[0].rank for axis in constant_ints(mean.inputs[1], "axis")})
+    return sorted({axis % mean.data.rank for axis in constant_ints(mean["axis"], "axis")})

@@ -25,10 +25,10 @@ def power_by_logarithm(op: Op, b: Builder, context: Context) -> Tensor:
     """
     x = op.inputs[0]
     require(op.output.dtype is DType.FLOAT32, "its data is not float32")
-    exponent = need(real_value(op.inputs[1]), "the exponent is computed at run time")
+    exponent = need(real_value(op["right"]), "the exponent is computed at run time")
     require(np.all(exponent != np.round(exponent)), "a whole exponent is defined for negative x")
     logarithm = b.op("LOG", x)
     if value_range(x)[1] > SINGLE.largest and any(target.on_cpu for target in context.targets):
         # The difference is infinite where `x` is. Elsewhere it is no more than the logarithm.
         logarithm = b.op("MAXIMUM", logarithm, b.op("SUB", x, SINGLE.largest))
-    return b.op("EXP", b.op("MUL", logarithm, op.inputs[1]))
+    return b.op("EXP", b.op("MUL", logarithm, op["right"]))

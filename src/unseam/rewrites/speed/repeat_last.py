@@ -41,7 +41,7 @@ def _shape_without_copies(op: Op, unique: Mapping[Tensor, Shape]) -> Shape | Non
     if any(tensor.quantization and not tensor.quantization.per_tensor for tensor in op.tensors):
         return None
     if op.type == "SLICE":
-        is_known = x in unique and op.inputs[1].is_constant
+        is_known = x in unique and op["begin"].is_constant
         return tuple(map(min, unique[x], y.shape)) if is_known else None
     if op.type == "RESHAPE":
         return _reshaped(unique[x], x.shape, y.shape) if x in unique else None
@@ -128,7 +128,7 @@ def repeat_last(op: Op, b: Builder, context: Context) -> Tensor:
     if op.type == "RESHAPE":
         result = b.reshape(operands[0], shape)
     elif op.type == "SLICE":
-        starts = zip(op.inputs[1].ints() or (), operands[0].shape, strict=True)
+        starts = zip(op["begin"].ints() or (), operands[0].shape, strict=True)
         result = b.slice(operands[0], [start * (size > 1) for start, size in starts], shape)
     else:
         result = b.op(op.type, *operands, out=op.output.like(shape), **op.options)

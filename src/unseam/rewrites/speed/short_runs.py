@@ -27,9 +27,9 @@ def reduce_outer_axes_first(op: Op, b: Builder, context: Context) -> Tensor:
 
     The first step then adds up whole pixels, not four numbers at a time.
     """
-    x = op.inputs[0]
+    x = op.data
     require(x.dtype is DType.FLOAT32 and x.rank > 1, "its data is not a float32 array")
-    axes = {axis % x.rank for axis in constant_ints(op.inputs[1], "axis")}
+    axes = {axis % x.rank for axis in constant_ints(op["axis"], "axis")}
     last = x.rank - 1
     require(last in axes and 1 < x.shape[last] <= _SHORT, "it does not reduce a short last axis")
     outer = sorted(axis for axis in axes if axis < last and x.shape[axis] > 1)
@@ -73,7 +73,7 @@ def pad_whole_rows(op: Op, b: Builder, context: Context) -> Tensor:
 
     PAD(x[n,h,w,3], w by 1)  ->  PAD(x[n,h,w*3], w*3 by 3)
     """
-    x, amounts = op.inputs[0], constant_ints(op.inputs[1], "padding")
+    x, amounts = op.data, constant_ints(op["paddings"], "padding")
     require(x.quantization is None or x.quantization.per_tensor, "it is quantised per axis")
     pads = list(zip(amounts[::2], amounts[1::2], strict=True))
     last = max((axis for axis, pair in enumerate(pads) if any(pair)), default=x.rank)

@@ -31,7 +31,7 @@ def _part(x: Tensor) -> _Part | None:
     if op and op.type in opset.RESHAPES:
         keeps_axes = _without_ones(op.inputs[0].shape) == _without_ones(x.shape)
         op = op.inputs[0].producer if keeps_axes else None
-    if op is None or op.type != "SLICE" or (begin := op.inputs[1].ints()) is None:
+    if op is None or op.type != "SLICE" or (begin := op["begin"].ints()) is None:
         return None
     whole = op.inputs[0]
     if whole.is_dynamic or op.output.is_dynamic or whole.dtype is not DType.FLOAT32:
@@ -50,9 +50,9 @@ def _parts(op: Op) -> list[_Part] | None:
     if op.type != "FULLY_CONNECTED":
         return parts if all(tensor.size == op.output.size for tensor in data) else None
     # Integer weights are left alone: their kernel picks a scale from the rows that it sees.
-    has_whole_rows = parts[0].whole.shape[-1:] == parts[0].size[-1:] == op.inputs[1].shape[1:]
+    has_whole_rows = parts[0].whole.shape[-1:] == parts[0].size[-1:] == op.weights.shape[1:]
     is_stored = all(tensor.is_constant or tensor is ABSENT for tensor in op.inputs[1:])
-    return parts if has_whole_rows and is_stored and op.inputs[1].dtype.is_float else None
+    return parts if has_whole_rows and is_stored and op.weights.dtype.is_float else None
 
 
 def _does_the_same(a: Op, b: Op) -> bool:

@@ -39,7 +39,7 @@ def split_depthwise(op: Op, b: Builder, context: Context) -> Tensor:
     XNNPACK has depthwise kernels for up to 25 taps. It runs a larger filter, as in ConvNeXt or a
     Conformer, as one tiny product per channel, which is about ten times slower per tap.
     """
-    x, weights = op.inputs[0], float_filter(op)
+    x, weights = op.data, float_filter(op)
     _, height, width, _ = weights.shape
     require(height * width > _MOST_TAPS, f"it has no more than {_MOST_TAPS} taps")
     columns = min(width, _MOST_TAPS)
@@ -51,7 +51,7 @@ def split_depthwise(op: Op, b: Builder, context: Context) -> Tensor:
         piece = weights[:, top : top + rows, left : left + columns]
         covered = _covered(b, op, x, (top, left), piece.shape[1:3])
         if covered is not None:
-            bias = (None if terms else op.optional(2)) or no_bias(b, op)
+            bias = (None if terms else op.bias) or no_bias(b, op)
             operands = covered, stored_alike(b, op, piece, channel_axis=3), bias
             terms.append(b.again(op, *operands, padding="VALID", fused_activation_function="NONE"))
     require(terms, "its filter meets only padding")

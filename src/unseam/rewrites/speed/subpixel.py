@@ -35,11 +35,11 @@ def transposed_as_subpixel(op: Op, b: Builder, context: Context) -> Tensor:
 
     XNNPACK's strided transposed kernel takes over three times as long per multiplication.
     """
-    x, y = op.inputs[2], op.output
+    x, y = op.data, op.output
     strides = op.options["stride_h"], op.options["stride_w"]
     require(max(strides) > 1 and y.size, "it has no stride")
-    require(x.dtype is op.inputs[1].dtype is DType.FLOAT32, "it does not compute in float32")
-    require(op.inputs[0].is_constant, "its output size is computed at run time")
+    require(x.dtype is op.weights.dtype is DType.FLOAT32, "it does not compute in float32")
+    require(op["shape"].is_constant, "its output size is computed at run time")
     require(op.activation in ACTIVATION_RANGES, f"it has a fused {op.activation}")
     stored = unshared_weights(op, context)
     require(stored.dtype.is_float, "its weights are quantised")

@@ -46,11 +46,11 @@ def fold_upsampling(op: Op, b: Builder, context: Context) -> Tensor:
     multiplications of every nine. The upsampling may be RESIZE_NEAREST_NEIGHBOR by a whole factor,
     or the TILE, BROADCAST_TO or CONCATENATION that converters write for it.
     """
-    x, factors = _before_upsampling(op.inputs[0])
+    x, factors = _before_upsampling(op.data)
     require(
         1 < max(factors) <= _MOST_FACTOR, f"it does not follow upsampling by 2 to {_MOST_FACTOR}"
     )
-    weights, (batch, height, width, channels) = float_filter(op), op.inputs[0].shape
+    weights, (batch, height, width, channels) = float_filter(op), op.data.shape
     for (extent, *steps), pads in zip(window(op), padding_of(op), strict=True):
         is_centred = extent > 1 and steps == [1, 1] and pads == ((extent - 1) / 2,) * 2
         require(is_centred, "it is not an odd filter with SAME padding at stride 1")
@@ -61,7 +61,7 @@ def fold_upsampling(op: Op, b: Builder, context: Context) -> Tensor:
     for axis, factor in enumerate(factors, start=1):
         weights = _summed_taps(np.flip(weights, axis), axis, factor)
     x = b.reshape(x, [batch, height // factors[0], width // factors[1], channels])
-    operands = op.output.shape, weights, x, op.optional(2) or no_bias(b, op)
+    operands = op.output.shape, weights, x, op.bias or no_bias(b, op)
     y = b.op("TRANSPOSE_CONV", *operands, stride_h=factors[0], stride_w=factors[1])
     return b.activate(y, op.activation)
 

@@ -1,8 +1,8 @@
 import math
 
-from unseam.ir import Builder, DType, Op, Tensor
+from unseam.ir import Builder, DType, Op, Tensor, opset
 from unseam.rewrites.quantisation.compute_in_float import with_float_weights
-from unseam.rewrites.quantisation.floating import LAYERS, in_float
+from unseam.rewrites.quantisation.floating import in_float
 from unseam.rewrites.rewrite import Context, Exactness, Example, require, rewrite
 
 _MOST_THIN_CHANNELS = 8
@@ -12,7 +12,7 @@ _MOST_DEPTHWISE_TAPS = 25
 @rewrite(
     "wasteful-layer-in-float",
     Exactness.ROUNDING,
-    on=LAYERS,
+    on=opset.LAYERS,
     order=65,
     examples=[
         Example(
@@ -42,7 +42,7 @@ def wasteful_layer_in_float(op: Op, b: Builder, context: Context) -> Tensor:
     float. Other int8 layers stay as they are. Weights stay 8-bit in the file, but take four times
     the memory once loaded.
     """
-    x, weights = op.data, op.inputs[1]
+    x, weights = op.data, op.weights
     require(weights.quantization and weights.dtype.is_integer, "its weights are float")
     if op.type == "DEPTHWISE_CONV_2D":
         fits_badly = math.prod(weights.shape[1:3]) > _MOST_DEPTHWISE_TAPS

@@ -44,7 +44,7 @@ def winograd(op: Op, b: Builder, context: Context) -> Tensor:
     where float16 is too coarse.
     """
     require(not context.may_use_float16, "a target may compute in float16")
-    x, y, weights = op.inputs[0], op.output, float_filter(op)
+    x, y, weights = op.data, op.output, float_filter(op)
     require(window(op)[0] == (_TAPS, 1, 1), "it does not have three adjacent taps at stride 1")
     require(unshared_weights(op, context).dtype is DType.FLOAT32, "its weights are compressed")
     (batch, count), tiles = y.shape[:2], -(-y.shape[1] // _TILE)
@@ -65,7 +65,7 @@ def winograd(op: Op, b: Builder, context: Context) -> Tensor:
     for point, one_tap in enumerate(filters):
         rows = b.reshape(b.narrow(points, 2, point * tiles, tiles), [batch, tiles, *x.shape[2:]])
         # Every output takes the first point's product once, so that one carries the bias.
-        bias = (op.optional(2) if point == 0 else None) or no_bias(b, op)
+        bias = (op.bias if point == 0 else None) or no_bias(b, op)
         one_tap = np.expand_dims(one_tap, tap_axis)
         product = b.again(op, rows, one_tap, bias, fused_activation_function="NONE")
         products.append(b.reshape(product, [1, batch, tiles, -1]))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from unseam.ir import DType, Op
-from unseam.ir.opset import names
+from unseam.ir.opset import PADS, names
 from unseam.ir.shapes import padded_to_rank
 from unseam.targets import common, float16, forms, policies
 from unseam.targets.common import float16_source, widens_float16
@@ -102,7 +102,6 @@ _SUPPORTED = names(
     RESIZE_BILINEAR SOFTMAX TANH TRANSPOSE_CONV"""
 )
 _COMPUTING = _SUPPORTED - {"DEQUANTIZE"}
-_PADS = names("MIRROR_PAD PAD PADV2")
 _LAYERS = names("CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED")
 _FLOAT = {DType.FLOAT32}
 
@@ -118,10 +117,10 @@ CHECKS = [
     common.element_type.on("TRANSPOSE_CONV", allowed=_FLOAT, inputs=(2,)),
     common.element_type.on("ADD FULLY_CONNECTED MUL", allowed=_FLOAT, inputs=(1, 2)),
     common.max_rank.on("ADD MUL", limit=4),
-    forms.allowed_ranks.on(_PADS | {"MEAN"}, ranks=(4,)),
+    forms.allowed_ranks.on(PADS | {"MEAN"}, ranks=(4,)),
     forms.allowed_ranks.on("CONCATENATION", ranks=(3, 4)),
     common.stored(_LAYERS, {1: "weights", 2: "bias"}),
-    common.stored(_PADS, {1: "paddings"}),
+    common.stored(PADS, {1: "paddings"}),
     common.stored("RESIZE_BILINEAR", {1: "size"}),
     common.stored("TRANSPOSE_CONV", {0: "output shape", 1: "weights"}),
     common.option_value.on(_LAYERS, fused_activation_function=(*CLAMPS, "TANH")),
@@ -132,7 +131,7 @@ CHECKS = [
     common.option_value.on("MEAN", keep_dims=[True]),
     common.option_value.on("MIRROR_PAD", mode=["REFLECT"]),
     common.option_value.on("SOFTMAX", beta=[1]),
-    image_axis.on(_PADS | names("CONCATENATION MEAN")),
+    image_axis.on(PADS | names("CONCATENATION MEAN")),
     image_broadcast.on("ADD MUL"),
     forms.single_row.on("FULLY_CONNECTED"),
     constant_part.on("CONCATENATION"),

@@ -14,7 +14,6 @@ from unseam.targets.rule import Check
 from unseam.textfile.toml import Value
 
 _TYPES = {str(dtype): dtype for dtype in DType}
-_WEIGHTED = "CONV_2D CONV_3D CONV_3D_TRANSPOSE DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV"
 _MOST_ENUM_MEMBERS = 64
 _UNBOUNDED = 2**31  # options are 32-bit
 
@@ -39,7 +38,7 @@ def _constant_inputs(value: Value) -> Check:
 _READERS: dict[str, Callable[[Value], Check]] = {
     "types": lambda value: computed_types(element_types(value)),
     "weight_types": lambda value: common.element_type.on(
-        _WEIGHTED, allowed=element_types(value), inputs=[1]
+        opset.PRODUCTS - {"BATCH_MATMUL"}, allowed=element_types(value), inputs=[1]
     ),
     "weight_scales": lambda value: rules.weight_scales.on(
         allowed=_words(value, rules.SCALES, "kind of scale")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from unseam.ir import Op
-from unseam.ir.opset import names
+from unseam.ir.opset import RESIZES, names
 from unseam.ir.values import real_value
 from unseam.targets import common, forms
 from unseam.targets.forms import BYTES
@@ -40,7 +40,7 @@ def _softmax(shape: str) -> str:
 )
 def long_softmax(op: Op) -> Iterator[str]:
     """The Edge TPU takes a softmax over at most 16,000 elements."""
-    if (length := op.inputs[0].shape[-1]) > _LONGEST_SOFTMAX:
+    if (length := op.data.shape[-1]) > _LONGEST_SOFTMAX:
         yield f"{length} elements, limit {_LONGEST_SOFTMAX}"
 
 
@@ -55,7 +55,7 @@ def long_softmax(op: Op) -> Iterator[str]:
 )
 def slope_row(op: Op) -> Iterator[str]:
     """The Edge TPU takes at most one slope for each channel. In Keras, share the other axes."""
-    if any(size > 1 for size in op.inputs[1].shape[:-1]):
+    if any(size > 1 for size in op.weights.shape[:-1]):
         yield "the slopes vary along an axis other than the last"
 
 
@@ -66,7 +66,7 @@ def slope_row(op: Op) -> Iterator[str]:
 )
 def reduced_axis(op: Op) -> Iterator[str]:
     """The Edge TPU reduces no batch axis, and averages channels only in multiples of four."""
-    x, axes = op.inputs[0], forms.axes_of(op)
+    x, axes = op.data, forms.axes_of(op)
     if any(axis < x.rank - _MAPPED_AXES for axis in axes):
         yield "it reduces the batch axis"
     if op.type == "MEAN" and x.rank - 1 in axes and x.shape[-1] % 4:
@@ -85,7 +85,7 @@ def reduced_axis(op: Op) -> Iterator[str]:
 def steps(op: Op) -> Iterator[str]:
     """The Edge TPU dilates height and width alike, and slices only with a stride of 1."""
     if op.type == "STRIDED_SLICE":
-        if any(stride != 1 for stride in op.inputs[3].ints() or ()):
+        if any(stride != 1 for stride in op["strides"].ints() or ()):
             yield "a stride other than 1"
     elif op.options["dilation_h_factor"] != op.options["dilation_w_factor"]:
         yield "height and width are dilated differently"
@@ -120,7 +120,7 @@ def left_open(op: Op) -> Iterator[str]:
     BATCH_MATMUL and no softmax of several rows, yet users' logs show some of each mapped. Run
     `edgetpu_compiler -s` to find out. Until then, the op counts as left on the CPU.
     """
-    x = op.inputs[0]
+    x = op.data
     if op.type.startswith("RESIZE"):
         yield "whether a resize is mapped depends on its sizes"
     elif op.type == "BATCH_MATMUL":
@@ -146,7 +146,7 @@ def newer_than_compiler(op: Op) -> Iterator[str]:
     The documentation gives no versions. Grouped convolutions, a fused activation on a transposed
     one, and FULLY_CONNECTED weights with a scale for each row are the usual causes.
     """
-    weights = op.inputs[1].quantization
+    weights = op.weights.quantization
     if op.version > _NEWEST_VERSION[op.type]:
         yield f"version {op.version} is newer than the compiler"
     elif op.type == "FULLY_CONNECTED" and weights and not weights.per_tensor:
@@ -154,10 +154,9 @@ def newer_than_compiler(op: Op) -> Iterator[str]:
 
 
 _REDUCTIONS = names("MEAN REDUCE_MAX REDUCE_MIN SUM")
-_RESIZES = names("RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR")
 _WEIGHTED = names("CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED PRELU")
 _TWO_INPUTS = _WEIGHTED | names("ADD BATCH_MATMUL MAXIMUM MINIMUM MUL SQUARED_DIFFERENCE SUB")
-_ONE_INPUT = (_REDUCTIONS | _RESIZES) | names(
+_ONE_INPUT = (_REDUCTIONS | RESIZES) | names(
     """AVERAGE_POOL_2D CONCATENATION EXPAND_DIMS L2_NORMALIZATION LOGISTIC MAX_POOL_2D PACK PAD
     QUANTIZE RELU RELU6 RELU_N1_TO_1 RESHAPE RSQRT SLICE SOFTMAX SPACE_TO_DEPTH SQUEEZE
     STRIDED_SLICE TANH TRANSPOSE UNIDIRECTIONAL_SEQUENCE_LSTM"""
@@ -186,6 +185,6 @@ CHECKS = [
     reduced_axis.on(_REDUCTIONS),
     steps.on("CONV_2D DEPTHWISE_CONV_2D STRIDED_SLICE"),
     constant_part.on("CONCATENATION"),
-    left_open.on(_RESIZES | names("BATCH_MATMUL SOFTMAX")),
+    left_open.on(RESIZES | names("BATCH_MATMUL SOFTMAX")),
     newer_than_compiler.on(_NEWEST_VERSION),
 ]

@@ -27,9 +27,9 @@ def mean_shape(op: Op) -> Iterator[str]:
 
     So the batch must be 1, and the channels can be averaged only if another axis has size 1.
     """
-    x = op.inputs[0]
+    x = op.data
     shape = padded_to_rank(x.shape, max(x.rank, 4))
-    axes = {axis % x.rank - x.rank for axis in op.inputs[1].ints() or ()}
+    axes = {axis % x.rank - x.rank for axis in op["axis"].ints() or ()}
     if shape[-4] > 1:
         yield "the batch is larger than 1"
     if -1 in axes and 1 not in shape[1:4]:
@@ -51,8 +51,8 @@ def mean_shape(op: Op) -> Iterator[str]:
 )
 def arg_max_axis(op: Op) -> Iterator[str]:
     """The U55 finds a maximum only along the last axis, and only among 127 values at most."""
-    x = op.inputs[0]
-    for axis in op.inputs[1].ints() or ():
+    x = op.data
+    for axis in op["axis"].ints() or ():
         if axis not in (-1, x.rank - 1):
             yield "the axis is not the last"
         if x.shape[axis] > _MOST_ARG_MAX_DEPTH:
@@ -70,7 +70,7 @@ def arg_max_axis(op: Op) -> Iterator[str]:
 )
 def slice_stride(op: Op) -> Iterator[str]:
     """A slice may step forwards along the two axes before the last, and along no others."""
-    rank, strides = op.inputs[0].rank, op.inputs[3].ints() or []
+    rank, strides = op.data.rank, op["strides"].ints() or []
     for position, stride in enumerate(strides):
         after_ellipsis = op.options["ellipsis_mask"] & ((1 << position) - 1)
         axis = position - (len(strides) if after_ellipsis else rank)
@@ -94,7 +94,7 @@ def transpose_shape(op: Op) -> Iterator[str]:
 
     In int32 it only swaps the width with the height or with the channels.
     """
-    x, order = op.inputs[0], op.inputs[1].ints()
+    x, order = op.data, op["permutation"].ints()
     if order is None:
         return
     added = max(4 - x.rank, 0)
@@ -117,7 +117,7 @@ def transpose_shape(op: Op) -> Iterator[str]:
 )
 def reversal(op: Op) -> Iterator[str]:
     """Vela lists REVERSE_V2 for the U55, but refuses it for every axis."""
-    if op.inputs[1].size:
+    if op["axis"].size:
         yield "no axis can be reversed"
 
 
@@ -132,7 +132,7 @@ def reversal(op: Op) -> Iterator[str]:
 )
 def gather_axis(op: Op) -> Iterator[str]:
     """The U85 gathers only along the first axis after the batch dimensions."""
-    if op.options["axis"] % op.inputs[0].rank != op.options["batch_dims"]:
+    if op.options["axis"] % op.data.rank != op.options["batch_dims"]:
         yield "the axis is not the first"
 
 
@@ -147,8 +147,8 @@ def gather_axis(op: Op) -> Iterator[str]:
 )
 def scatter_indexes(op: Op) -> Iterator[str]:
     """The U85 scatters whole rows, each to a place of its own."""
-    indexes = op.inputs[0].ints() or []
-    if op.inputs[0].shape[-1] != 1:
+    indexes = op["indices"].ints() or []
+    if op["indices"].shape[-1] != 1:
         yield "it indexes more than one axis"
     elif len(set(indexes)) < len(indexes):
         yield "an index occurs twice"
@@ -168,7 +168,7 @@ def _resized(size: int) -> str:
 @rule("ATTR810", "factor of a resize", example=Example("ethos-u55", _resized(32), _resized(64)))
 def resize_by_doubling(op: Op) -> Iterator[str]:
     """The U55 enlarges both axes alike, by 2, 4 or 8; a bilinear resize with half pixels, by 2."""
-    old, new, factors = op.inputs[0].shape[1:3], op.output.shape[1:3], _factors(op)
+    old, new, factors = op.data.shape[1:3], op.output.shape[1:3], _factors(op)
     half_pixels = op.type == "RESIZE_BILINEAR" and op.options["half_pixel_centers"]
     if old == (1, 1) or (old == new and not half_pixels):
         return
@@ -189,7 +189,7 @@ def resize_by_powers(op: Op) -> Iterator[str]:
     halved = op.options["half_pixel_centers"] or not (aligned or op.type == "RESIZE_BILINEAR")
     if aligned and halved:
         yield "it aligns corners and has half pixels"
-    needs_power = op.type == "RESIZE_BILINEAR" and op.inputs[0].shape[1:3] != (1, 1)
+    needs_power = op.type == "RESIZE_BILINEAR" and op.data.shape[1:3] != (1, 1)
     for factor in factors:
         in_range = factor > 0 and int(factor) <= (1024 if halved else 2048)
         if not in_range or (needs_power and (factor < 1 or math.log2(factor) % 1)):

@@ -25,7 +25,7 @@ def _conv(options: str = "", weights: str = "i8", bias: str = "const(i32[2](0.01
 def _window(op: Op) -> tuple[int, ...]:
     if op.type in opset.POOLS:
         return op.options["filter_height"], op.options["filter_width"]
-    return op.inputs[1].shape[1:3]
+    return op.weights.shape[1:3]
 
 
 def _strides(op: Op) -> tuple[int, int]:
@@ -46,9 +46,9 @@ def _is_padded(op: Op) -> bool:
 )
 def weight_types(op: Op) -> Iterator[str]:
     """Weights must have 8 bits, and a bias 32 or 64."""
-    if op.inputs[1].dtype.bits != 8:
-        yield f"{op.inputs[1].dtype} weights"
-    bias = op.optional(3 if op.type == "TRANSPOSE_CONV" else 2)
+    if op.weights.dtype.bits != 8:
+        yield f"{op.weights.dtype} weights"
+    bias = op.bias
     if bias and bias.dtype not in (DType.INT32, DType.INT64):
         yield f"{bias.dtype} bias"
 
@@ -64,7 +64,7 @@ def weight_types(op: Op) -> Iterator[str]:
 )
 def weight_sum(op: Op, *, limit: int, limit_for_int16: int) -> Iterator[str]:
     """The magnitudes of one output channel's weights add up to more than the NPU can sum."""
-    weights, axis = op.inputs[1], 3 if op.type == "DEPTHWISE_CONV_2D" else 0
+    weights, axis = op.weights, 3 if op.type == "DEPTHWISE_CONV_2D" else 0
     most = limit_for_int16 if op.output.dtype is DType.INT16 else limit
     if 255 * weights.size < most * weights.shape[axis] or not weights.quantization:
         return
@@ -128,7 +128,7 @@ def _transposed(size: int, stride: int) -> str:
 def transposed_shape(op: Op) -> Iterator[str]:
     """A transposed convolution's output must have the usual size for its stride and padding."""
     valid = op.options["padding"] != "SAME"
-    axes = zip(op.inputs[2].shape[1:3], _window(op), _strides(op), strict=True)
+    axes = zip(op.data.shape[1:3], _window(op), _strides(op), strict=True)
     usual = tuple(size * stride + valid * max(taps - stride, 0) for size, taps, stride in axes)
     if op.output.shape[1:3] != usual:
         yield "the output's size is not the input's times the stride"
@@ -144,7 +144,7 @@ def transposed_stride(op: Op) -> Iterator[str]:
     strides = _strides(op)
     if strides in ((1, 2), (2, 1)):
         still = strides.index(1)
-        if op.inputs[2].shape[1 + still] == _window(op)[still] == 1:
+        if op.data.shape[1 + still] == _window(op)[still] == 1:
             return
     if strides not in ((1, 1), (2, 2)):
         yield f"strides of {strides[0]} and {strides[1]}"
@@ -161,8 +161,8 @@ def transposed_stride(op: Op) -> Iterator[str]:
 )
 def computed_product(op: Op) -> Iterator[str]:
     """The U55 multiplies by a computed matrix only in int8, and up to 65,536 long or wide."""
-    x = op.inputs[0]
-    if op.type == "FULLY_CONNECTED" and op.inputs[1].is_constant:
+    x = op.data
+    if op.type == "FULLY_CONNECTED" and op.weights.is_constant:
         return
     if x.dtype is not DType.INT8:
         yield f"{x.dtype} is not supported here"
@@ -177,7 +177,7 @@ def computed_product(op: Op) -> Iterator[str]:
 )
 def softmax_rows(op: Op) -> Iterator[str]:
     """The height times the width of a SOFTMAX is at most 65,536."""
-    if (rows := math.prod(op.inputs[0].shape[-3:-1])) > MOST_IN_16_BITS:
+    if (rows := math.prod(op.data.shape[-3:-1])) > MOST_IN_16_BITS:
         yield f"{rows:,} rows, limit {MOST_IN_16_BITS:,}"
 
 

@@ -84,17 +84,17 @@ def not_lowered(op: Op) -> Iterator[str]:
     """The op passes Vela's checks, but what Vela turns it into cannot run on the NPU."""
     x = op.inputs[0]
     match op.type:
-        case "CONV_2D" | "DEPTHWISE_CONV_2D" | "TRANSPOSE_CONV" if not op.inputs[1].is_constant:
+        case "CONV_2D" | "DEPTHWISE_CONV_2D" | "TRANSPOSE_CONV" if not op.weights.is_constant:
             yield "the weights are computed at run time"
         case "PRELU" if x.dtype is DType.UINT8:
-            slopes = real_value(op.inputs[1])
+            slopes = real_value(op.weights)
             if slopes is not None and slopes.min() < slopes.max() <= 1:
                 yield "the data is uint8, and no slope is above 1"
         case "QUANTIZE" | "SQUARED_DIFFERENCE" if x.dtype is DType.INT32:
             yield "the data is int32"
         case "CAST" if x.dtype is DType.INT64:
             yield "the data is int64"
-        case "TILE" if not op.inputs[1].is_constant:
+        case "TILE" if not op["multiples"].is_constant:
             yield "the repeats are computed at run time"
         case "RESIZE_NEAREST_NEIGHBOR" if x.shape[0] > 1 and x.shape != op.output.shape:
             yield "the batch is larger than 1"
@@ -134,7 +134,7 @@ def inconsistent_op(op: Op) -> Iterator[str]:
             yield "the depth multiplier does not match the shapes"
         case "SOFTMAX" if op.options["beta"] < 0:
             yield "beta is negative"
-        case "SPLIT" if (axis := x.ints()) and axis[0] == -op.inputs[1].rank:
+        case "SPLIT" if (axis := x.ints()) and axis[0] == -op.data.rank:
             yield "the first axis is counted from the end"
         case "UNIDIRECTIONAL_SEQUENCE_LSTM" if (len(op.inputs), len(op.intermediates)) != (24, 5):
             yield "the LSTM does not have 24 inputs and 5 intermediate tensors"

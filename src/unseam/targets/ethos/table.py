@@ -1,9 +1,9 @@
 """Which rules apply to which ops, on each chip."""
 
 from unseam.ir import DType, opset
+from unseam.ir.opset import LAYERS, RESHAPES, RESIZES
 from unseam.targets import common
 from unseam.targets.ethos import axes, layers, loading, tensors
-from unseam.targets.ethos.tensors import LAYERS
 from unseam.targets.rule import Check
 
 _U55_OPS = LAYERS | opset.names(
@@ -19,15 +19,14 @@ _U85_OPS = (_U55_OPS | opset.COMPARISONS | _VARIABLES) | opset.names(
     """CAST DIV GATHER LOGICAL_AND LOGICAL_NOT LOGICAL_OR REDUCE_ALL REDUCE_ANY SCATTER_ND SELECT
     SELECT_V2"""
 )
-_U55_INT32_OPS = opset.RESHAPES | opset.names(
+_U55_INT32_OPS = RESHAPES | opset.names(
     "ADD BATCH_MATMUL FULLY_CONNECTED MIRROR_PAD MUL NEG SUB SUM TRANSPOSE"
 )
 _NEED_NO_SCALE = _VARIABLES | opset.names(
     """ARG_MAX EXPAND_DIMS GATHER MIRROR_PAD PAD PADV2 QUANTIZE REDUCE_ALL REDUCE_ANY SCATTER_ND
     SELECT SELECT_V2 TRANSPOSE"""
 )
-_RESIZES = opset.names("RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR")
-_IGNORE_ZERO_POINTS = _RESIZES | opset.names("AVERAGE_POOL_2D DIV UNIDIRECTIONAL_SEQUENCE_LSTM")
+_IGNORE_ZERO_POINTS = RESIZES | opset.names("AVERAGE_POOL_2D DIV UNIDIRECTIONAL_SEQUENCE_LSTM")
 
 _BYTES = frozenset({DType.INT8, DType.UINT8})
 _SIGNED = frozenset({DType.INT8, DType.INT16})
@@ -74,8 +73,7 @@ def _shared(supported: frozenset[str], weight_sum_for_int16: int) -> list[Check]
         loading.fatal_operand.on("SPLIT", inputs={0: "axis"}),
         loading.fatal_operand.on("SPLIT_V", inputs={1: "list of sizes"}),
         loading.inconsistent_op.on(
-            opset.RESHAPES
-            | opset.names("DEPTHWISE_CONV_2D SOFTMAX SPLIT UNIDIRECTIONAL_SEQUENCE_LSTM")
+            RESHAPES | opset.names("DEPTHWISE_CONV_2D SOFTMAX SPLIT UNIDIRECTIONAL_SEQUENCE_LSTM")
         ),
     ]
 
@@ -92,7 +90,7 @@ U55_CHECKS = [
     axes.arg_max_axis.on("ARG_MAX"),
     axes.transpose_shape.on("TRANSPOSE"),
     axes.reversal.on("REVERSE_V2"),
-    axes.resize_by_doubling.on(_RESIZES),
+    axes.resize_by_doubling.on(RESIZES),
     tensors.clamped_int32.on("ADD MUL SUB"),
     loading.boolean_interface.on(),
     loading.not_lowered.on("CONV_2D DEPTHWISE_CONV_2D RESIZE_NEAREST_NEIGHBOR"),
@@ -110,5 +108,5 @@ U85_CHECKS = [
     ),
     axes.gather_axis.on("GATHER"),
     axes.scatter_indexes.on("SCATTER_ND"),
-    axes.resize_by_powers.on(_RESIZES),
+    axes.resize_by_powers.on(RESIZES),
 ]

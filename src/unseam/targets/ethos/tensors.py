@@ -3,19 +3,17 @@
 from collections.abc import Collection, Iterator
 
 from unseam.ir import ABSENT, DType, Op, Tensor, opset
+from unseam.ir.opset import LAYERS
 from unseam.ir.tensor import same_quantization
 from unseam.targets.rule import Example, rule
 
-LAYERS = opset.names("CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV")
 _ALL_INPUTS_ARE_DATA = (opset.BINARY - {"PRELU"}) | opset.names(
     "BATCH_MATMUL CONCATENATION GATHER PACK SELECT SELECT_V2"
 )
 _DATA_INPUTS = {
-    "ASSIGN_VARIABLE": (1,),
-    "READ_VARIABLE": (),
-    "SCATTER_ND": (0, 1),
-    "SPLIT": (1,),
-    "TRANSPOSE_CONV": (2,),
+    "ASSIGN_VARIABLE": ["value"],
+    "READ_VARIABLE": [],
+    "SCATTER_ND": ["indices", "data"],
 }
 _PLAIN_TYPES = (DType.BOOL, DType.INT32, DType.INT64)
 _Q8 = "i8[1, 4](0.1, 0)"
@@ -25,7 +23,7 @@ def feature_maps(op: Op) -> list[Tensor]:
     """Vela's word for the data that an op reads and writes, as against weights and parameters."""
     if op.type in _ALL_INPUTS_ARE_DATA:
         return op.tensors
-    return [*(op.inputs[each] for each in _DATA_INPUTS.get(op.type, (0,))), *op.outputs]
+    return [*(op[name] for name in _DATA_INPUTS.get(op.type, ["data"])), *op.outputs]
 
 
 @rule("TYPE801", "element type", example=Example("ethos-u55", f"RELU({_Q8})", "RELU(f32[1, 4])"))
@@ -60,7 +58,7 @@ def clamped_int32(op: Op) -> Iterator[str]:
 )
 def missing_quantization(op: Op) -> Iterator[str]:
     """Vela needs a scale and a zero point for 8-bit and 16-bit data, even where it only moves."""
-    for tensor in feature_maps(op) + list(op.inputs[1:2] if op.type in LAYERS else ()):
+    for tensor in feature_maps(op) + ([op.weights] if op.type in LAYERS else []):
         if tensor.dtype.is_integer and not tensor.quantization and tensor.dtype not in _PLAIN_TYPES:
             yield f"{tensor.dtype} has no scale"
 

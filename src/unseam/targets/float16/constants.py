@@ -92,7 +92,7 @@ def lost_constant(op: Op) -> Iterator[str]:
         if op.type in ("DIV", "MUL"):
             if _is_too_large(value) and not _zero_is_spared(op):
                 yield "a factor is past the 65,504 of float16"
-            elif _is_too_small(value, op.type == "DIV" and stored_source(op.inputs[1]) is not None):
+            elif _is_too_small(value, op.type == "DIV" and stored_source(op["right"]) is not None):
                 yield "a factor is too small for float16"
         elif _is_too_large(value):
             is_mask = op.type in masks.HOLDERS and np.abs(value).min() <= HALF.largest

@@ -17,7 +17,7 @@ _REACH = 5
 def _is_shifted(x: Tensor) -> bool:
     """Whether a maximum has been taken off it."""
     difference = made_by(x, "SUB")
-    op = difference and unshaped(difference.inputs[1]).producer
+    op = difference and unshaped(difference["right"]).producer
     for _ in range(_REACH):
         if op is None or op.type in _MAXIMA:
             break

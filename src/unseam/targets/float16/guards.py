@@ -32,7 +32,7 @@ def weak_guard(op: Op) -> Guard | None:
     power = power_of(op)
     if not is_real(op.output) or not power or power >= 1:
         return None
-    operand = op.inputs[op.type == "DIV"]
+    operand = op["right"] if op.type == "DIV" else op.data
     guard = guard_of(operand)
     if guard is None or guard.in_float16 >= HALF.least_normal or _is_restored(op, operand):
         return None
@@ -43,7 +43,7 @@ def weak_guard(op: Op) -> Guard | None:
 
 def power_of(op: Op) -> float | None:
     """Of the operand that is guarded. A logarithm counts as a negative one."""
-    return scalar(op.inputs[1]) if op.type == "POW" else 0.5 if op.type == "SQRT" else -0.5
+    return scalar(op["right"]) if op.type == "POW" else 0.5 if op.type == "SQRT" else -0.5
 
 
 def guard_of(operand: Tensor) -> Guard | None:
@@ -73,7 +73,7 @@ def _added_guard(x: Tensor, reach: int) -> Guard | None:
 def guarded_quotient(logarithm: Op) -> Op | None:
     """The DIV of a log-odds, if both its sides are positive and it can leave float16's range."""
     division = made_by(logarithm.inputs[0], "DIV")
-    if division is None or not is_real(division.output) or stored_source(division.inputs[1]):
+    if division is None or not is_real(division.output) or stored_source(division["right"]):
         return None
     (low, high), (least, _) = map(value_range, division.inputs)
     return division if low > 0 and least > 0 and HALF.largest < high / least < math.inf else None
@@ -101,7 +101,7 @@ def _tests_for_zero(selection: Op | None) -> bool:
     if selection is None or selection.type != "SELECT_V2":
         return False
     test = made_by(selection.inputs[0], "EQUAL")
-    return test is not None and scalar(test.inputs[1]) == 0
+    return test is not None and scalar(test["right"]) == 0
 
 
 @rule(

@@ -70,7 +70,7 @@ def passes_only_if_held(op: Op) -> bool:
     """Whether it is the selection by which a cure passes a mask on only where that is finite."""
     test = made_by(op.inputs[0], "LESS") if op.type == "SELECT_V2" else None
     lesser = test and made_by(test.inputs[0], "MAXIMUM")
-    return lesser is not None and scalar(lesser.inputs[1]) == HALF.largest
+    return lesser is not None and scalar(lesser["right"]) == HALF.largest
 
 
 def destinations(tensor: Tensor) -> set[Op | None]:
@@ -228,7 +228,7 @@ def large_mask(op: Op, *, first_entries: int | None) -> Iterator[str]:
     padded on the left. Where the mask is a product, as in `(1 - mask) * -1e9`, every row is NaN.
     Hold the masked scores at a number that float16 has.
     """
-    mask = mask_in(op.inputs[0])
+    mask = mask_in(op.data)
     if mask and any(map(math.isfinite, mask.constants)) and is_exposed(mask, first_entries):
         yield "its mask is infinite in float16"
 
@@ -250,5 +250,5 @@ def given_mask(op: Op) -> Iterator[str]:
     Minus infinity, or in float16 anything below -65,504, gives NaN in a row that is wholly masked.
     On the GPU accelerator it does so in any row that is padded on the left, in float32 too.
     """
-    if (mask := mask_in(op.inputs[0])) and mask.given:
+    if (mask := mask_in(op.data)) and mask.given:
         yield "an infinite mask from the app would give NaN"

@@ -68,7 +68,7 @@ def adjusted(x: Tensor, reach: int = _REACH) -> Adjusted:
 
 def reduced_axes(reduction: Op) -> list[int]:
     rank = reduction.inputs[0].rank
-    return sorted({axis % rank for axis in reduction.inputs[1].ints() or ()}) if rank else []
+    return sorted({axis % rank for axis in reduction["axis"].ints() or ()}) if rank else []
 
 
 def terms_in(reduction: Op) -> int | None:
@@ -96,19 +96,19 @@ def squares_in(total: Tensor) -> Squares | None:
 def _squared(square: Tensor) -> tuple[Tensor, Tensor | None] | None:
     """The tensor that is squared, and what is subtracted from it first."""
     op = made_by(square, "MUL", "POW", "SQUARE", "SQUARED_DIFFERENCE")
-    if op is None or (op.type == "POW" and scalar(op.inputs[1]) != 2):
+    if op is None or (op.type == "POW" and scalar(op["right"]) != 2):
         return None
     x = op.inputs[0]
     if op.type == "SQUARED_DIFFERENCE":
-        return x, op.inputs[1]
-    if op.type == "MUL" and (unshaped(x) is not unshaped(op.inputs[1]) or x.size != square.size):
+        return x, op["right"]
+    if op.type == "MUL" and (unshaped(x) is not unshaped(op["right"]) or x.size != square.size):
         return None
     return _difference(absolute.inputs[0] if (absolute := made_by(x, "ABS")) else x)
 
 
 def _difference(x: Tensor) -> tuple[Tensor, Tensor | None]:
     op = made_by(x, "SUB")
-    return (op.inputs[0], op.inputs[1]) if op else (x, None)
+    return (op["left"], op["right"]) if op else (x, None)
 
 
 def _variance(difference: Op) -> Squares | None:
@@ -133,7 +133,7 @@ def root_power(op: Op | None) -> float | None:
     """One half, or minus one half, for an op that takes such a power of its first operand."""
     if op is None or op.type not in OP_TYPES or not is_real(op.output):
         return None
-    power = {"SQRT": 0.5, "RSQRT": -0.5}.get(op.type) or scalar(op.inputs[1])
+    power = {"SQRT": 0.5, "RSQRT": -0.5}.get(op.type) or scalar(op["right"])
     return power if power in (0.5, -0.5) else None
 
 
@@ -158,7 +158,7 @@ def is_part_of_norm(op: Op) -> bool:
     """Whether the op takes the root of squares that are not scaled yet, or divides by one."""
     if op.type != "DIV":
         return _has_unscaled_squares(op)
-    divisor = op.inputs[1]
+    divisor = op["right"]
     while repeat := made_by(divisor, *REPEATS):
         divisor = repeat.inputs[0]
     return _has_unscaled_squares(adjusted(divisor).inner.producer)
@@ -173,7 +173,7 @@ def _is_rescaled(x: Tensor) -> bool:
     division = adjusted(x).inner.producer
     if division is None or division.type != "DIV":
         return False
-    op = division.inputs[1].producer
+    op = division["right"].producer
     for _ in range(_REACH):
         if op is None or op.type == "REDUCE_MAX":
             break

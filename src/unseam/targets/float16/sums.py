@@ -32,7 +32,7 @@ def overflowing_sum(op: Op) -> Iterator[str]:
     shows none. Whether they do depends on the data. Where the sum is only scaled down again, as in
     a norm, a MEAN does the same and stays small. Otherwise run the model in float32.
     """
-    x = op.inputs[0]
+    x = op.data
     is_capped = {reader.type for reader in op.output.consumers} == {"MINIMUM"}
     if x.dtype is DType.FLOAT32 and op.output.size and not is_capped:
         count = x.size // op.output.size

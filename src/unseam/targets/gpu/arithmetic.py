@@ -18,7 +18,7 @@ def identical_operands(op: Op) -> Iterator[str]:
     Most other such ops are a copy or a constant. NOT_EQUAL of a tensor with itself tests for NaN;
     there, one operand can be replaced by a copy.
     """
-    if op.inputs[0] is op.inputs[1] and view.is_computed(op.inputs[0]):
+    if op.data is op["right"] and view.is_computed(op.data):
         yield "both inputs are the same tensor"
 
 
@@ -103,13 +103,13 @@ def slope_shape(op: Op) -> Iterator[str]:
 
     Other shapes can be broadcast ahead of time, and a single slope is a LEAKY_RELU.
     """
-    image, slopes = view.bhwc(op.inputs[0].shape)[1:], op.inputs[1].shape
+    image, slopes = view.bhwc(op.data.shape)[1:], op.weights.shape
     if slopes and view.is_row(slopes):
         fits = slopes[-1:] == image[-1:]
     else:
         fits = slopes in (image, (1, *image))
     if not fits:
-        yield f"slopes of shape {list(slopes)} for an input of {list(op.inputs[0].shape)}"
+        yield f"slopes of shape {list(slopes)} for an input of {list(op.data.shape)}"
 
 
 @rule(

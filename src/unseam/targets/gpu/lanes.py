@@ -13,9 +13,10 @@ import numpy as np
 
 from unseam.ir import Array, DType, Op, Tensor, opset
 from unseam.ir.floats import HALF
+from unseam.ir.opset import PADS, RESIZES, SELECTS, SLICES
 from unseam.ir.ranges import ACTIVATION_RANGES, value_range
 from unseam.targets.gpu import merging, view
-from unseam.targets.gpu.kinds import BINARY, PADS, POOLS, RELUS, RESIZES, SELECTS, SUPPORTED, UNARY
+from unseam.targets.gpu.kinds import BINARY, POOLS, RELUS, SUPPORTED, UNARY
 
 _REACH = 64  # tensors; keeps the cost independent of the graph's size
 _LARGE = 100.0  # stands for data of any size: its exponential overflows, and its square does not
@@ -52,7 +53,6 @@ _POLES = _DIVISIONS | opset.names("EXP LOG POW RSQRT SQRT")
 _ELEMENTWISE = (UNARY | BINARY | RELUS | SELECTS | opset.CONVERSIONS) | opset.names(
     "HARD_SWISH PRELU STABLEHLO_CLAMP STABLEHLO_REMAINDER"
 )
-_SLICES = opset.names("SLICE STRIDED_SLICE")
 # Along any other axis than the last, these handle each group as a whole.
 _ALONG_AN_AXIS = (PADS | POOLS | RESIZES | opset.REDUCTIONS) | opset.names(
     "CONCATENATION CUMSUM DYNAMIC_UPDATE_SLICE GATHER REVERSE_V2 SPLIT SPLIT_V TRANSPOSE UNPACK"
@@ -91,8 +91,8 @@ def _carried(output: Tensor) -> list[Tensor]:
     if op.type in _ELEMENTWISE:
         operands = [x for x in op.inputs if _channels(x) == _channels(output)]
     elif op.type == "BATCH_MATMUL":
-        operands = [] if op.options["adj_y"] else [op.inputs[1]]
-    elif op.type in _SLICES or op.type == "DEPTHWISE_CONV_2D" or merging.is_identity(op):
+        operands = [] if op.options["adj_y"] else [op["right"]]
+    elif op.type in SLICES or op.type == "DEPTHWISE_CONV_2D" or merging.is_identity(op):
         operands = [op.inputs[0]]
     elif _keeps_groups(op, output):
         operands = list(op.inputs) if op.type == "CONCATENATION" else [op.data]
@@ -103,10 +103,10 @@ def _carried(output: Tensor) -> list[Tensor]:
 
 def _keeps_groups(op: Op, output: Tensor) -> bool:
     x = op.data
-    if op.type not in _ALONG_AN_AXIS | _SLICES or _channels(x) != _channels(output):
+    if op.type not in _ALONG_AN_AXIS | SLICES or _channels(x) != _channels(output):
         return False
     if op.type == "TRANSPOSE":
-        return (op.inputs[1].ints() or [])[-1:] == [x.rank - 1]
+        return (op["permutation"].ints() or [])[-1:] == [x.rank - 1]
     if op.type == "GATHER":
         return bool(op.options["axis"] not in (-1, x.rank - 1))
     return op.type not in opset.REDUCTIONS or not view.spans_channels(op)
@@ -154,7 +154,7 @@ def _moved(op: Op, output: Tensor, carried: list[Array]) -> Array:
         mixes = op.type == "BATCH_MATMUL" and any(x.any() for x in carried)
         return _joined([_data(output) if mixes else _ZERO, *(x * 0 for x in carried)])
     if op.type == "PADV2":
-        carried = [*carried, _data(op.inputs[2])]
+        carried = [*carried, _data(op["value"])]
     if _keeps_groups(op, output):
         sums = op.type == "CUMSUM" and view.spans_channels(op)
         fills = op.type == "PAD" or not all(map(view.is_computed, _parts(op)))
@@ -179,7 +179,7 @@ def _operand(op: Op, x: Tensor, known: dict[Tensor, Array]) -> Array:
     # The data can be as large as what it is added to, as a row's maximum is under a mask.
     offset = max((np.nan_to_num(np.abs(each)).max(initial=0) for each in beside), default=0)
     repeated = _data(x, min(_LARGE + 1.01 * float(offset), HALF.largest))
-    if op.type in _DIVISIONS and x is op.inputs[1]:  # a zero would spoil the real channels too
+    if op.type in _DIVISIONS and x is op["right"]:  # a zero would spoil the real channels too
         least = max(value_range(x)[0], HALF.least_normal)
         repeated = np.outer([least, _LARGE], np.sign(repeated[repeated != 0])).ravel()
     return np.concatenate([repeated, *[_held(x, known)] * (_channels(op.output) == 1)])

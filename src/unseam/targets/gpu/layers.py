@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 from unseam.ir import DType, Op
+from unseam.targets.common import float16_source
 from unseam.targets.gpu import view
 from unseam.targets.rule import Effect, Example, rule
 
@@ -23,7 +24,7 @@ def quantised_weights(op: Op) -> Iterator[str]:
     Weights in uint8, from TensorFlow 1's quantiser, are taken by CONV_2D, and a FULLY_CONNECTED is
     a 1x1 convolution.
     """
-    weights = op.inputs[1]
+    weights = op.weights
     if weights.quantization and not weights.quantization.scheme:
         if weights.dtype not in view.SIGNED_WEIGHTS:
             yield f"{weights.dtype} weights are not supported"
@@ -45,7 +46,7 @@ def table_type(op: Op) -> Iterator[str]:
 
     Widen a float16 table ahead of time. GATHER does the same work, and takes int32 tables too.
     """
-    table = view.inputs(op)[1]
+    table = float16_source(op.data)
     if table.dtype is not DType.FLOAT32 and not (
         table.dtype in view.SIGNED_WEIGHTS and table.quantization
     ):
@@ -68,7 +69,7 @@ def depth_multiplier(op: Op) -> Iterator[str]:
 
     Set it to the number of output channels for each input channel.
     """
-    given, channels = op.options["depth_multiplier"], op.inputs[0].shape[-1]
+    given, channels = op.options["depth_multiplier"], op.data.shape[-1]
     if given * channels != op.output.shape[-1]:
         yield f"depth_multiplier = {given}, but {channels} channels become {op.output.shape[-1]}"
 
@@ -90,12 +91,12 @@ def fatal_computed_operand(op: Op) -> Iterator[str]:
     with a scale for each row. Fold the operand if it depends only on constants; otherwise add the
     bias with an ADD.
     """
-    if view.is_computed(op.optional(2)) and view.is_stored(op.inputs[1]):
+    if view.is_computed(op.bias) and view.is_stored(op.weights):
         yield "a computed bias with constant weights aborts the process"
-    if view.is_computed(op.inputs[1]) and op.options.get("depth_multiplier", 1) > 1:
+    if view.is_computed(op.weights) and op.options.get("depth_multiplier", 1) > 1:
         yield "a computed filter with a depth multiplier crashes the process"
-    scales = op.inputs[1].quantization
-    if op.type == "FULLY_CONNECTED" and scales and scales.per_axis and not op.inputs[1].is_constant:
+    scales = op.weights.quantization
+    if op.type == "FULLY_CONNECTED" and scales and scales.per_axis and not op.weights.is_constant:
         yield "computed weights with several scales abort the process"
 
 

@@ -42,10 +42,10 @@ def flattening_product(op: Op) -> Iterator[str]:
     Its kernel then has an input with rows along the width and an output with rows along the batch,
     and does not compile. Reshape the input to a matrix first.
     """
-    source, target = view.bhwc(op.inputs[0].shape), view.bhwc(op.output.shape)
+    source, target = view.bhwc(op.data.shape), view.bhwc(op.output.shape)
     rows = source[1] * source[2]
     if view.is_integer_product(op) and source[0] == 1 < target[0] and rows > _FEW_ROWS:
-        yield f"the input has rank {op.inputs[0].rank} and the output {op.output.rank}"
+        yield f"the input has rank {op.data.rank} and the output {op.output.rank}"
 
 
 @rule(
@@ -129,7 +129,7 @@ def unreadable_constant(op: Op) -> Iterator[str]:
     """
     constants = [tensor for tensor in view.inputs(op) if tensor.is_constant]
     if op.type == "PADV2":
-        constants = [value for value in constants[-1:] if value is op.inputs[2]]
+        constants = [value for value in constants[-1:] if value is op["value"]]
     elif op.type in BINARY:
         constants = [tensor for tensor in constants if tensor.size > 1]
     for constant in constants:
@@ -149,8 +149,9 @@ def negative_axis(op: Op) -> Iterator[str]:
 
     Add the rank to them.
     """
-    least = op.inputs[0].rank - 4 if op.type == "CUMSUM" else 0
-    if any(axis < least for axis in op.inputs[1].ints() or ()):
+    x, axes = op.inputs[:2]
+    least = x.rank - 4 if op.type == "CUMSUM" else 0
+    if any(axis < least for axis in axes.ints() or ()):
         yield "a negative axis crashes the process"
 
 
@@ -165,7 +166,7 @@ def short_top_k(op: Op) -> Iterator[str]:
 
     Pad the last axis to four with the lowest float.
     """
-    if op.inputs[0].shape[-1] < 4:
+    if op.data.shape[-1] < 4:
         yield "a last axis shorter than 4 crashes the process"
 
 
@@ -184,8 +185,8 @@ def table_rank(op: Op) -> Iterator[str]:
 
     Flatten its rows, and reshape the result.
     """
-    if op.inputs[1].rank != 2:
-        yield f"a table of rank {op.inputs[1].rank} aborts the process"
+    if op.data.rank != 2:
+        yield f"a table of rank {op.data.rank} aborts the process"
 
 
 @rule(
@@ -204,8 +205,8 @@ def batched_condition(op: Op) -> Iterator[str]:
     The kernel then does not compile. Attention masks meet this. Give the condition the output's
     rank.
     """
-    if view.bhwc(op.output.shape)[0] == 1 < view.bhwc(op.inputs[0].shape)[0]:
-        yield f"the condition has rank {op.inputs[0].rank} and the output {op.output.rank}"
+    if view.bhwc(op.output.shape)[0] == 1 < view.bhwc(op["condition"].shape)[0]:
+        yield f"the condition has rank {op['condition'].rank} and the output {op.output.rank}"
 
 
 @rule(
@@ -222,7 +223,7 @@ def dropped_slice(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
     Remove the slice ahead of time.
     """
     if merging.is_identity(op) and not merging.leaves_gpu(op.output, delegated):
-        shared = op.output.consumers.keys() & op.inputs[0].consumers.keys()
+        shared = op.output.consumers.keys() & op.data.consumers.keys()
         if shared and not view.is_emulated(op.output):
             yield "an op reads both the slice and its source"
 
@@ -242,7 +243,7 @@ def batched_slopes(op: Op) -> Iterator[str]:
 
     Write it as `max(x, 0) + slopes * min(x, 0)`.
     """
-    if not view.is_row(op.inputs[1].shape) and view.bhwc(op.inputs[0].shape)[0] > 1:
+    if not view.is_row(op.weights.shape) and view.bhwc(op.data.shape)[0] > 1:
         yield "a batch, with slopes that differ within a channel"
 
 

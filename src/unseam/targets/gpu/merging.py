@@ -7,16 +7,17 @@ which keeps the two apart.
 from collections.abc import Container
 
 from unseam.ir import Op, Tensor, opset
+from unseam.ir.opset import LAYERS, RESIZES
 from unseam.ir.shapes import same_padding
 from unseam.targets.gpu import view
-from unseam.targets.gpu.kinds import POOLS, RESIZES
+from unseam.targets.gpu.kinds import POOLS
 
 _WINDOWED = POOLS | opset.names("CONV_2D DEPTHWISE_CONV_2D")
 _REDUCTIONS = opset.names("MEAN REDUCE_MAX REDUCE_MIN REDUCE_PROD SUM")
 _LONGEST_RUN = 16  # keeps the rules linear
 _NORMALISATION = ("MEAN", "SUB", "SQUARE", "MEAN", "ADD", "RSQRT", "MUL")
 _MISH = ("EXP", "ADD", "LOG", "TANH", "MUL")
-_WEIGHTED = opset.names("BATCH_MATMUL CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV")
+_WEIGHTED = LAYERS | {"BATCH_MATMUL"}
 
 
 def leaves_gpu(tensor: Tensor, delegated: Container[Op]) -> bool:
@@ -44,7 +45,7 @@ def is_identity(op: Op) -> bool:
     """Whether this is a reshape or a slice that changes nothing in the GPU's layout."""
     if op.type not in ("RESHAPE", "SLICE", "STRIDED_SLICE"):
         return False
-    strided = op.type == "STRIDED_SLICE" and set(op.inputs[3].ints() or ()) != {1}
+    strided = op.type == "STRIDED_SLICE" and set(op["strides"].ints() or ()) != {1}
     return not strided and view.bhwc(op.inputs[0].shape) == view.bhwc(op.output.shape)
 
 
@@ -100,12 +101,12 @@ def _normalisation_from(mean: Op, delegated: Container[Op]) -> list[Op]:
             return []
         chain.append(found[0])
     last_axis = ([-1], [mean.inputs[0].rank - 1])
-    along_channels = all(chain[step].inputs[1].ints() in last_axis for step in (0, 3))
+    along_channels = all(chain[step]["axis"].ints() in last_axis for step in (0, 3))
     return chain if along_channels and chain[1].output in chain[-1].inputs else []
 
 
 def _kind(op: Op) -> str:
-    return "SQUARE" if op.type == "MUL" and op.inputs[0] is op.inputs[1] else op.type
+    return "SQUARE" if op.type == "MUL" and op["left"] is op["right"] else op.type
 
 
 def absorbs_padding(op: Op, reader: Op) -> bool:
@@ -178,7 +179,7 @@ def _absorbs_earlier_factor(op: Op, reader: Op) -> bool:
         return image[1:3] != (1, 1)
     if reader.type != "CONV_2D":
         return False
-    window = reader.inputs[1].shape
+    window = reader.weights.shape
     if window[3] != image[3] or window[1:3] == image[1:3] == (1, 1):
         return False
     return reader.options["padding"] == "VALID" or not any(
@@ -220,14 +221,14 @@ def _padded(op: Op) -> Tensor | None:
 def _pads_only_at_end(op: Op, padded: Tensor) -> bool:
     if op.type == "CONCATENATION":
         return op.inputs[0] is padded
-    return op.output.rank == 4 and not any((op.inputs[1].ints() or [1])[::2])
+    return op.output.rank == 4 and not any((op["paddings"].ints() or [1])[::2])
 
 
 def _is_affine(op: Op) -> bool:
     """Whether the op scales or shifts by one number, or by one for each channel."""
     if op.type not in ("ADD", "MUL"):
         return False
-    if op.inputs[0] is op.inputs[1]:
+    if op["left"] is op["right"]:
         return op.type == "ADD"
     constant = view.sole_constant(op)
     return constant is not None and view.is_row(constant.shape) and view.reads_as_float(constant)
@@ -235,20 +236,20 @@ def _is_affine(op: Op) -> bool:
 
 def _scales(op: Op) -> bool:
     """The delegate turns the sum of a tensor with itself into a MUL by two."""
-    return op.type == "MUL" or op.inputs[0] is op.inputs[1]
+    return op.type == "MUL" or op["left"] is op["right"]
 
 
 def _has_float_weights(op: Op) -> bool:
-    if op.type not in _WEIGHTED or view.is_computed(op.inputs[1]) or view.is_integer_product(op):
+    if op.type not in _WEIGHTED or view.is_computed(op.weights) or view.is_integer_product(op):
         return False
     if op.type == "CONV_2D":
         return not _is_split_into_groups(op)
-    return op.type != "BATCH_MATMUL" or op.inputs[1].rank == 2
+    return op.type != "BATCH_MATMUL" or op.weights.rank == 2
 
 
 def _is_split_into_groups(op: Op) -> bool:
     """The kernel for grouped convolutions needs groups of a multiple of four channels."""
-    count, _, _, depth = op.inputs[1].shape
+    count, _, _, depth = op.weights.shape
     groups = op.inputs[0].shape[3] // depth
     depthwise = depth == 1 and count == groups
     return groups > 1 and not depthwise and bool(depth % 4 or count // groups % 4)

@@ -19,8 +19,8 @@ def index_rank(op: Op) -> Iterator[str]:
 
     Flatten them, and reshape the result.
     """
-    if op.inputs[1].rank != 1:
-        yield f"indexes of rank {op.inputs[1].rank}, only 1 supported"
+    if op["indices"].rank != 1:
+        yield f"indexes of rank {op['indices'].rank}, only 1 supported"
 
 
 def strided_bounds(op: Op) -> list[tuple[int, int, int]] | None:
@@ -58,7 +58,7 @@ def slice_bounds(op: Op) -> Iterator[str]:
     The CPU clamps bounds, so converters write a huge number for "to the end". Clamp them ahead of
     time. A backward slice is a REVERSE_V2 and a forward one.
     """
-    rank, given = op.inputs[0].rank, op.inputs[1].size
+    rank, given = op.data.rank, op["begin"].size
     if any(op.options[mask + "_mask"] for mask in ("ellipsis", "new_axis")):
         return
     if given not in (rank, rank - 1):
@@ -103,7 +103,7 @@ def one_hot_axis(op: Op) -> Iterator[str]:
     Another axis is a TRANSPOSE away. Comparing the indexes with a range works too.
     """
     # The delegate compares the axis with the last dimension's size, not with its position.
-    if op.options["axis"] not in (-1, *op.inputs[0].shape[-1:]):
+    if op.options["axis"] not in (-1, *op["indices"].shape[-1:]):
         yield f"axis = {op.options['axis']}, only -1 supported"
 
 

@@ -44,9 +44,7 @@ def per_axis(op: Op, *, weights: Collection[int] = ()) -> Iterator[str]:
         if tensor.quantization and tensor.quantization.per_axis:
             unchecked = op.type == "FULLY_CONNECTED" and position == 1
             # With a computed bias, CONV_2D takes its weights for the second computed input.
-            stored = tensor.is_constant and not (
-                op.type == "CONV_2D" and is_computed(op.optional(2))
-            )
+            stored = tensor.is_constant and not (op.type == "CONV_2D" and is_computed(op.bias))
             exempt = unchecked or (position in weights and stored)
             if tensor.dtype in (DType.INT8, DType.UINT8) and not exempt:
                 yield f"{len(tensor.quantization.scale)} scales, limit 1"

@@ -1,7 +1,16 @@
 """Which rules the GPU accelerator applies to which ops, and with what limits."""
 
 from unseam.ir import DType, opset
-from unseam.ir.opset import COMPARISONS, REDUCTIONS, names
+from unseam.ir.opset import (
+    COMPARISONS,
+    LAYERS,
+    PADS,
+    REDUCTIONS,
+    RESIZES,
+    SELECTS,
+    SLICES,
+    names,
+)
 from unseam.targets import common, policies, prepare
 from unseam.targets.gpu import (
     arithmetic,
@@ -12,18 +21,7 @@ from unseam.targets.gpu import (
     movement,
     operands,
 )
-from unseam.targets.gpu.kinds import (
-    BINARY,
-    CONVOLUTIONS,
-    CUSTOM_OPS,
-    PADS,
-    POOLS,
-    RELUS,
-    RESIZES,
-    SELECTS,
-    SUPPORTED,
-    UNARY,
-)
+from unseam.targets.gpu.kinds import BINARY, CUSTOM_OPS, POOLS, RELUS, SUPPORTED, UNARY
 from unseam.targets.rule import Check
 
 _NEWEST_VERSION = {
@@ -86,8 +84,7 @@ def _computed_types(op_type: str) -> Check:
 
 
 _FUSED_ACTIVATIONS = ("NONE", "RELU", "RELU6", "RELU_N1_TO_1", "TANH")
-_WEIGHTED = CONVOLUTIONS | names("FULLY_CONNECTED")
-_OWN_WEIGHTS = _WEIGHTED | BINARY | names("BATCH_MATMUL DEQUANTIZE EMBEDDING_LOOKUP PRELU")
+_OWN_WEIGHTS = LAYERS | BINARY | names("BATCH_MATMUL DEQUANTIZE EMBEDDING_LOOKUP PRELU")
 _NEEDS_COMPUTED_INPUT = (UNARY | RELUS | POOLS | RESIZES | REDUCTIONS) | names(
     """ARG_MAX BATCH_MATMUL BITCAST CAST CONV_2D DEPTH_TO_SPACE FULLY_CONNECTED HARD_SWISH QUANTIZE
     RESHAPE REVERSE_V2 SLICE SOFTMAX SPACE_TO_DEPTH SPLIT_V TILE TOPK_V2 TRANSPOSE"""
@@ -104,18 +101,16 @@ _LOADING = [
     loading.dequantised_matrix.on("DEQUANTIZE"),
     composites.fused_composite.on("STABLEHLO_COMPOSITE"),
     loading.unknown_to_compiled_model.on("STABLEHLO_CASE STABLEHLO_CBRT STABLEHLO_SHIFT_LEFT"),
-    loading.repeated_operand.on(
-        SELECTS | _WEIGHTED | names("BATCH_MATMUL DYNAMIC_UPDATE_SLICE PACK")
-    ),
+    loading.repeated_operand.on(SELECTS | LAYERS | names("BATCH_MATMUL DYNAMIC_UPDATE_SLICE PACK")),
     loading.unreadable_constant.on(BINARY | SELECTS | names("CONCATENATION GATHER PACK PADV2")),
-    loading.dropped_slice.on("SLICE STRIDED_SLICE"),
+    loading.dropped_slice.on(SLICES),
     loading.negative_axis.on("CUMSUM TRANSPOSE"),
     loading.bytes_as_bytes.on("BITCAST"),
     loading.short_top_k.on("TOPK_V2"),
     loading.batched_slopes.on("PRELU"),
     loading.table_rank.on("EMBEDDING_LOOKUP"),
     loading.batched_condition.on(SELECTS),
-    layers.fatal_computed_operand.on(_WEIGHTED - names("TRANSPOSE_CONV")),
+    layers.fatal_computed_operand.on(LAYERS - names("TRANSPOSE_CONV")),
     operands.fatal_constant.on(
         "CUMSUM DEPTHWISE_CONV_2D EMBEDDING_LOOKUP ONE_HOT PRELU UNPACK", inputs={0: "input"}
     ),
@@ -143,7 +138,7 @@ _TYPES = [
     movement.index_type.on(
         PADS | REDUCTIONS | names("ARG_MAX CUMSUM GATHER REVERSE_V2 TRANSPOSE"), inputs=(1,)
     ),
-    movement.index_type.on("SLICE STRIDED_SLICE", inputs=(1, 2, 3)),
+    movement.index_type.on(SLICES, inputs=(1, 2, 3)),
     movement.index_type.on("DYNAMIC_UPDATE_SLICE", inputs=(2,)),
     operands.per_axis.on(SUPPORTED - _OWN_WEIGHTS),
     operands.per_axis.on(_OWN_WEIGHTS, weights=(0, 1)),
@@ -180,7 +175,7 @@ _CONSTANTS = [
     arithmetic.constant_operands.on(BINARY),
     operands.computed_operand.on(_NEEDS_COMPUTED_INPUT, inputs={0: "input"}),
     operands.computed_operand.on("DYNAMIC_UPDATE_SLICE", inputs={2: "start"}),
-    operands.computed_count.on(_WEIGHTED - names("CONV_2D FULLY_CONNECTED") | names("GATHER")),
+    operands.computed_count.on(LAYERS - names("CONV_2D FULLY_CONNECTED") | names("GATHER")),
     operands.computed_count.on("CONV_2D FULLY_CONNECTED", least=0),
 ]
 

@@ -53,15 +53,15 @@ def is_integer_product(op: Op) -> bool:
     """Whether the op runs on the kernel for quantised matrices, as 1x1 convolutions do too."""
     if op.type not in ("CONV_2D", "FULLY_CONNECTED"):
         return False
-    weights = op.inputs[1]
+    weights = op.weights
     signed = weights.dtype in SIGNED_WEIGHTS and weights.quantization is not None
     return signed and weights.is_constant and weights.shape[1:-1] in ((), (1, 1))
 
 
 def spans_channels(op: Op) -> bool:
-    """Whether the axes in the op's second input include the GPU's channels."""
+    """Whether the axes that the op works along include the GPU's channels."""
     rank = op.inputs[0].rank
-    return rank > 1 and not {-1, rank - 1}.isdisjoint(op.inputs[1].ints() or ())
+    return rank > 1 and not {-1, rank - 1}.isdisjoint(op["axis"].ints() or ())
 
 
 def bhwc(shape: Shape) -> Shape:

@@ -107,7 +107,7 @@ def one_hot_form(op: Op) -> Iterator[str]:
 
     A comparison with a constant range does the same for any shape.
     """
-    shape = op.inputs[0].shape
+    shape = op["indices"].shape
     if any(size != 1 for size in shape[len(shape) > 3 : -1]):
         yield "the indexes are more than one row"
     if op.options["axis"] != -1:

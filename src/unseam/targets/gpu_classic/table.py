@@ -3,11 +3,11 @@
 from collections.abc import Collection
 
 from unseam.ir import DType
-from unseam.ir.opset import COMPARISONS, names
+from unseam.ir.opset import COMPARISONS, CONVOLUTIONS, PADS, RESIZES, SELECTS, SLICES, names
 from unseam.targets import common, float16, forms, policies
 from unseam.targets.forms import BYTES, CLAMPS
 from unseam.targets.gpu import arithmetic, layers, movement, operands
-from unseam.targets.gpu.kinds import CONVOLUTIONS, PADS, POOLS, RELUS, RESIZES, SELECTS
+from unseam.targets.gpu.kinds import POOLS, RELUS
 from unseam.targets.gpu_classic import rules
 from unseam.targets.gpu_classic.rules import FLOATS
 from unseam.targets.rule import Check
@@ -63,7 +63,7 @@ CHECKS = [
     rules.cast_types.on("CAST"),
     rules.condition_reader.on(COMPARISONS),
     common.max_rank.on(_SUPPORTED, limit=4),
-    forms.allowed_ranks.on(PADS | names("SLICE STRIDED_SLICE"), ranks=(3, 4)),
+    forms.allowed_ranks.on(PADS | SLICES, ranks=(3, 4)),
     movement.index_rank.on("GATHER"),
     rules.mixed_ranks.on("ADD MUL"),
     rules.selected_matrix.on(SELECTS),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from unseam.ir import DType, Op
-from unseam.ir.opset import names
+from unseam.ir.opset import CONVOLUTIONS, names
 from unseam.targets import common, forms
 from unseam.targets.forms import BYTES, CLAMPS
 from unseam.targets.rule import Example, rule
@@ -30,9 +30,9 @@ def depthwise_form(op: Op) -> Iterator[str]:
     dilated = max(options["dilation_h_factor"], options["dilation_w_factor"]) > 1
     if dilated and max(options["stride_h"], options["stride_w"]) > 1:
         yield "it has both a dilation and a stride"
-    if options["depth_multiplier"] != 1 and (dilated or op.inputs[0].shape[-1] != 1):
+    if options["depth_multiplier"] != 1 and (dilated or op.data.shape[-1] != 1):
         yield f"depth_multiplier = {options['depth_multiplier']} is not supported"
-    if op.inputs[1].shape[1] < 2:
+    if op.weights.shape[1] < 2:
         yield "a filter of 1 row, at least 2 needed"
 
 
@@ -122,7 +122,7 @@ CHECKS = [
     ),
     common.option_value.on("FULLY_CONNECTED", keep_num_dims=[False], weights_format=["DEFAULT"]),
     common.option_value.on("STRIDED_SLICE", ellipsis_mask=[0], new_axis_mask=[0]),
-    forms.largest_option.on("CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV", stride_h=3, stride_w=3),
+    forms.largest_option.on(CONVOLUTIONS, stride_h=3, stride_w=3),
     forms.largest_option.on("CONV_2D", dilation_h_factor=1, dilation_w_factor=1),
     depthwise_form.on("DEPTHWISE_CONV_2D"),
     padded_window.on("MAX_POOL_2D"),

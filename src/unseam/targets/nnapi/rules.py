@@ -62,7 +62,7 @@ def hybrid_layer(op: Op, *, weights: int) -> Iterator[str]:
 
     The weights can be dequantised ahead of time, which makes the file larger.
     """
-    if op.inputs[0].dtype is DType.FLOAT32 and op.inputs[weights].dtype in BYTES:
+    if op.data.dtype is DType.FLOAT32 and op.inputs[weights].dtype in BYTES:
         yield f"float32 input with {op.inputs[weights].dtype} weights"
 
 
@@ -86,9 +86,9 @@ def recurrent_weights(op: Op, *, level: int) -> Iterator[str]:
     The basic kernel must be uint8. Any LSTM can be written out with plain ops.
     """
     if len(op.inputs) == _BASIC_LSTM_INPUTS:
-        weights, allowed = op.inputs[2], {DType.UINT8}
+        (_, _, weights), allowed = op.inputs[:3], {DType.UINT8}
     else:
-        weights = op.inputs[4]
+        weights = op["output_weights"]
         allowed = {DType.FLOAT32, *(BYTES if level >= 30 else [DType.UINT8])}
     if (dtype := float16_source(weights).dtype) not in allowed:
         yield f"{dtype} weights are not supported here"
@@ -105,7 +105,7 @@ def output_scale(op: Op) -> Iterator[str]:
 
     Quantise the model again with a wider range for that output.
     """
-    if op.inputs[0].dtype is DType.UINT8:
+    if op.data.dtype is DType.UINT8:
         x, weights, y = (
             tensor.quantization.scale[0] if tensor.quantization else 0
             for tensor in (*op.inputs[:2], op.output)
@@ -157,7 +157,7 @@ def quantised_window(op: Op) -> Iterator[str]:
     An average over the whole image is also a MEAN.
     """
     size = op.options["filter_height"] * op.options["filter_width"]
-    if op.inputs[0].dtype in BYTES and size > _LARGEST_WINDOW:
+    if op.data.dtype in BYTES and size > _LARGEST_WINDOW:
         yield f"a window of {size} elements, limit {_LARGEST_WINDOW}"
 
 
@@ -194,7 +194,7 @@ def cropping(op: Op) -> Iterator[str]:
 
     It usually closes a dilated convolution, which can be one op.
     """
-    if op.inputs[2].ints() != [0] * 4:
+    if op["edges"].ints() != [0] * 4:
         yield "the crops must be four constant zeros"
 
 
@@ -213,7 +213,7 @@ def early_form(op: Op) -> Iterator[str]:
     It lacks grouped convolutions and normalised LSTMs, and drivers disagree on a resize to an
     oblong and on a SQUEEZE that names no axes.
     """
-    if op.type == "CONV_2D" and op.inputs[0].shape[3] != op.inputs[1].shape[3]:
+    if op.type == "CONV_2D" and op.data.shape[3] != op.weights.shape[3]:
         yield "a grouped convolution needs API level 29"
     if op.type == "LSTM" and len(op.inputs) == _NORMALISED_LSTM_INPUTS:
         yield "an LSTM with 24 inputs needs API level 29"
@@ -232,7 +232,7 @@ def early_form(op: Op) -> Iterator[str]:
 )
 def selection_shape(op: Op) -> Iterator[str]:
     """NNAPI's SELECT needs a condition of the same shape as its branches."""
-    condition, branch = op.inputs[0].shape, op.inputs[1].shape
+    condition, branch = op["condition"].shape, op["if_true"].shape
     if condition != branch:
         yield f"the condition has shape {list(condition)}, the branches {list(branch)}"
 
@@ -246,5 +246,5 @@ def selection_shape(op: Op) -> Iterator[str]:
 )
 def empty_operand(op: Op) -> Iterator[str]:
     """NNAPI reads a dimension of 0 as unknown, so it pads and splits no empty tensor."""
-    if not all(tensor.size for tensor in (op.inputs[0], *op.outputs)):
+    if not all(tensor.size for tensor in (op.data, *op.outputs)):
         yield "a dimension is 0"

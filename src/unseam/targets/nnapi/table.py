@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from unseam.ir import DType
-from unseam.ir.opset import COMPARISONS, names
+from unseam.ir.opset import COMPARISONS, RESIZES, names
 from unseam.targets import common, forms, policies
 from unseam.targets.forms import BYTES
 from unseam.targets.nnapi import rules
@@ -49,7 +49,6 @@ _HALF, _INT32, _UINT8, _INT8 = {DType.FLOAT16}, {DType.INT32}, {DType.UINT8}, {D
 _REALS = _FLOAT | BYTES
 _NUMBERS = _REALS | _INT32
 _LAYERS = "CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED"
-_RESIZES = "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR"
 
 
 def _reads(op_types: str | frozenset[str], allowed: Collection[DType], *inputs: int) -> Check:
@@ -126,7 +125,7 @@ _AT_EVERY_LEVEL = [
     forms.no_scalar.on("GATHER", inputs=(1,)),
     forms.no_scalar.on("MAXIMUM MINIMUM", inputs=(0, 1), stored=True),
     forms.bias_listed.on("CONV_2D"),
-    common.stored(_RESIZES, {1: "size"}),
+    common.stored(RESIZES, {1: "size"}),
     common.stored("DENSIFY", {0: "input"}),
     common.stored("EXPAND_DIMS", {1: "axis"}),
     common.stored("FILL", {0: "shape"}),
@@ -145,7 +144,7 @@ _AT_EVERY_LEVEL = [
     rules.empty_operand.on("PAD PADV2 SPLIT_V"),
 ]
 
-_BEFORE_30 = [common.option_value.on(_RESIZES, align_corners=[False], half_pixel_centers=[False])]
+_BEFORE_30 = [common.option_value.on(RESIZES, align_corners=[False], half_pixel_centers=[False])]
 _BEFORE_30 += [common.option_value.on("FULLY_CONNECTED", keep_num_dims=[False])]
 
 _BEFORE_29 = [

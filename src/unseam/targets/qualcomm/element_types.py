@@ -43,22 +43,6 @@ def describe(tensor: Tensor) -> str:
     return f"quantised {tensor.dtype}" if tensor.quantization else str(tensor.dtype)
 
 
-def data(op: Op) -> Tensor:
-    """The input that holds the op's data."""
-    return op.inputs[_DATA_POSITION.get(op.type, 0)]
-
-
-_DATA_POSITION = {
-    "EMBEDDING_LOOKUP": 1,
-    "ONE_HOT": 2,
-    "SCATTER_ND": 1,
-    "SELECT": 1,
-    "SELECT_V2": 1,
-    "SPLIT": 1,
-    "TRANSPOSE_CONV": 2,
-}
-
-
 @rule(
     "TYPE900",
     "type that stops the compiler",
@@ -89,8 +73,8 @@ def data_type(op: Op, *, allowed: Collection[str]) -> Iterator[str]:
     Several functions exist in float but not for signed quantised data, and can be computed in float
     between two conversions. No op but CAST takes int64.
     """
-    if kind(data(op)) not in allowed and not _packs_without_pack(op):
-        yield f"{describe(data(op))} is not supported here"
+    if kind(op.data) not in allowed and not _packs_without_pack(op):
+        yield f"{describe(op.data)} is not supported here"
 
 
 def _packs_without_pack(op: Op) -> bool:
@@ -134,8 +118,8 @@ def conversion(op: Op, *, sources: Mapping[str, Collection[str]]) -> Iterator[st
 )
 def lookup_type(op: Op) -> Iterator[str]:
     """QNN copies rows and can requantise them, but it does not turn them into floats."""
-    if op.output.dtype.is_float and op.inputs[1].dtype is not op.output.dtype:
-        yield f"a table of {describe(op.inputs[1])} for a result of {op.output.dtype}"
+    if op.output.dtype.is_float and op.data.dtype is not op.output.dtype:
+        yield f"a table of {describe(op.data)} for a result of {op.output.dtype}"
 
 
 @rule(

@@ -22,7 +22,7 @@ def update_elsewhere(op: Op) -> Iterator[str]:
     Any other update that happens to broadcast is written to the wrong place. This is read from the
     plugin's source.
     """
-    cache, update = op.inputs[0].shape, op.inputs[1].shape
+    cache, update = op.data.shape, op["update"].shape
     if len(cache) != 4 or update != (cache[0], 1, *cache[2:]):
         yield "the plugin writes it as one step along axis 1"
 
@@ -42,7 +42,7 @@ def misread_condition(op: Op) -> Iterator[str]:
 
     When those axes have the same size, nothing objects. This is read from the plugin's source.
     """
-    if op.inputs[0].rank == 1 < op.output.rank and op.inputs[0].size > 1:
+    if op["condition"].rank == 1 < op.output.rank and op["condition"].size > 1:
         yield "the condition is applied along the last axis"
 
 
@@ -59,7 +59,7 @@ def lost_reduction(op: Op) -> Iterator[str]:
 
     It needs a constant list of axes. This is read from the plugin's source.
     """
-    if not op.inputs[1].is_constant:
+    if not op["axis"].is_constant:
         yield "the axes are not a constant list"
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from unseam.ir import DType, Op, Tensor
-from unseam.targets.qualcomm.element_types import data, describe, kind
+from unseam.targets.qualcomm.element_types import describe, kind
 from unseam.targets.qualcomm.shapes import dimensions
 from unseam.targets.rule import Example, rule
 
@@ -17,10 +17,6 @@ _DILATED = (
 
 def _is_per_axis(tensor: Tensor) -> bool:
     return bool(tensor.quantization and tensor.quantization.per_axis)
-
-
-def _bias(op: Op) -> Tensor | None:
-    return op.optional(3 if op.type == "TRANSPOSE_CONV" else 2)
 
 
 @rule(
@@ -38,7 +34,7 @@ def weight_type(op: Op) -> Iterator[str]:
     The usual cause is dynamic-range quantisation: integer weights for float32 data. With a
     DEQUANTIZE between the weights and the layer, the file stays as small and the layer is taken.
     """
-    x, weights = data(op), op.inputs[1]
+    x, weights = op.data, op.weights
     given, stored = kind(x), kind(weights)
     is_product = op.type in ("BATCH_MATMUL", "FULLY_CONNECTED")
     fits = stored in _WEIGHTS.get(given or "", (given,))
@@ -63,8 +59,8 @@ def weight_type(op: Op) -> Iterator[str]:
 )
 def bias_type(op: Op) -> Iterator[str]:
     """A float layer's bias must have the data's type, and a quantised layer's must have a scale."""
-    if bias := _bias(op):
-        x = data(op)
+    if bias := op.bias:
+        x = op.data
         narrowed = bias.dtype is DType.INT64 and bias.quantization and bias.is_constant
         if narrowed and op.type in ("CONV_2D", "FULLY_CONNECTED"):
             return
@@ -83,7 +79,7 @@ def bias_type(op: Op) -> Iterator[str]:
 )
 def bias_rank(op: Op) -> Iterator[str]:
     """LiteRT's kernels count a bias's elements and ignore its shape. QNN wants one dimension."""
-    if (bias := _bias(op)) and bias.rank > 1:
+    if (bias := op.bias) and bias.rank > 1:
         yield f"the bias has rank {bias.rank}"
 
 
@@ -98,7 +94,7 @@ def bias_rank(op: Op) -> Iterator[str]:
 )
 def computed_bias(op: Op) -> Iterator[str]:
     """A bias with a scale for each channel must be constant."""
-    bias = _bias(op)
+    bias = op.bias
     if bias and _is_per_axis(bias) and not bias.is_constant:
         yield "the bias must be constant"
 
@@ -112,8 +108,8 @@ def computed_bias(op: Op) -> Iterator[str]:
 )
 def packed_per_axis(op: Op) -> Iterator[str]:
     """QNN takes int4 filters with one scale, and refuses those with one for each channel."""
-    if op.inputs[1].dtype.bits < 8 and _is_per_axis(op.inputs[1]):
-        yield f"{op.inputs[1].dtype} weights are quantised per axis"
+    if op.weights.dtype.bits < 8 and _is_per_axis(op.weights):
+        yield f"{op.weights.dtype} weights are quantised per axis"
 
 
 @rule(
@@ -128,7 +124,7 @@ def strided_dilation(op: Op) -> Iterator[str]:
     """
     strides = op.options["stride_h"], op.options["stride_w"]
     dilations = op.options["dilation_h_factor"], op.options["dilation_w_factor"]
-    usual = strides == dilations == (2, 2) and op.inputs[1].shape[1:3] == (3, 3)
+    usual = strides == dilations == (2, 2) and op.weights.shape[1:3] == (3, 3)
     if max(strides) > 1 and max(dilations) > 1 and not (usual and op.output.quantization):
         yield "it has both a stride and a dilation"
 
@@ -152,7 +148,7 @@ def transposed_padding(op: Op) -> Iterator[str]:
     if op.options["padding"] != "SAME":
         return
     for axis, stride in ((1, op.options["stride_h"]), (2, op.options["stride_w"])):
-        window = op.inputs[1].shape[axis]
-        sizes = (dimensions(tensor)[axis] for tensor in (op.inputs[2], op.output))
+        window = op.weights.shape[axis]
+        sizes = (dimensions(tensor)[axis] for tensor in (op.data, op.output))
         if len({max(window - (size % stride or stride), 0) for size in sizes}) > 1:
             yield "the stride does not divide the input's size"

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 
 from unseam.ir import Op, Shape, Tensor
-from unseam.targets.qualcomm.element_types import data, kind
+from unseam.targets.qualcomm.element_types import kind
 from unseam.targets.rule import Example, rule
 
 
@@ -26,9 +26,9 @@ def fits(shape: Shape, result: Shape) -> bool:
 )
 def rank_of_type(op: Op, *, limits: Mapping[str, int]) -> Iterator[str]:
     """QNN takes five dimensions for this op with some types of data, and four with this one."""
-    limit = limits.get(kind(data(op)) or "")
+    limit = limits.get(kind(op.data) or "")
     if limit and (rank := max(tensor.rank for tensor in op.tensors)) == limit + 1:
-        yield f"rank {rank}, limit {limit} for {data(op).dtype}"
+        yield f"rank {rank}, limit {limit} for {op.data.dtype}"
 
 
 @rule(
@@ -39,7 +39,7 @@ def rank_of_type(op: Op, *, limits: Mapping[str, int]) -> Iterator[str]:
 def scalar(op: Op) -> Iterator[str]:
     """QNN has no scalars. The plugin gives it vectors of one, and then the ranks do not add up."""
     if op.type == "GATHER":
-        if not op.inputs[1].rank and op.output.rank:
+        if not op["indices"].rank and op.output.rank:
             yield "the index is a scalar"
     elif not op.output.rank:
         yield "the result is a scalar"
@@ -84,7 +84,7 @@ def single_part(op: Op) -> Iterator[str]:
 )
 def row_condition(op: Op) -> Iterator[str]:
     """SELECT lines a vector of conditions up with the first axis, and QNN with the last."""
-    if not fits(dimensions(op.inputs[0]), dimensions(op.output)):
+    if not fits(dimensions(op["condition"]), dimensions(op.output)):
         yield "the condition chooses whole rows"
 
 
@@ -102,7 +102,7 @@ def update_shape(op: Op) -> Iterator[str]:
 
     It selects between the old and the new values with a mask, which must broadcast.
     """
-    cache, update = dimensions(op.inputs[0]), dimensions(op.inputs[1])
+    cache, update = dimensions(op.data), dimensions(op["update"])
     if len(cache) < 2 or not (fits((cache[1], 1, 1), cache) and fits(update, cache)):
         yield "it is not one step along axis 1 of 4"
 
@@ -121,11 +121,11 @@ def dynamic_sizes(op: Op) -> Iterator[str]:
 
     Pin the input shapes, so that every size is known.
     """
-    x, result = dimensions(op.inputs[0]), dimensions(op.output)
+    x, result = dimensions(op.data), dimensions(op.output)
     if op.type == "RESHAPE":
         agree = math.prod(x) == math.prod(result)
     else:
-        units, depth = op.inputs[1].shape
+        units, depth = op.weights.shape
         agree = math.prod(x) * units == math.prod(result) * depth
     if not agree:
         yield "the sizes disagree when each dynamic dimension is 1"
@@ -138,7 +138,8 @@ def dynamic_sizes(op: Op) -> Iterator[str]:
 )
 def axes(op: Op) -> Iterator[str]:
     """The plugin or QNN does not take this list of axes for this op."""
-    chosen, x = op.inputs[1].ints(), op.inputs[0]
+    x, given = op.inputs[:2]
+    chosen = given.ints()
     if chosen is None:
         return
     if op.type == "TRANSPOSE":

@@ -1,11 +1,11 @@
 """Which rules apply to which ops, and with what limits."""
 
 from unseam.ir import Op
-from unseam.ir.opset import names
+from unseam.ir.opset import ARG_EXTREMES, ARITHMETIC, CONVOLUTIONS, LAYERS, names
 from unseam.targets import common, float16
 from unseam.targets.qualcomm import element_types, hazards, layers, shapes
 
-_LAYERS = "CONV_2D CONV_3D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV"
+_LAYERS = LAYERS | {"CONV_3D"}
 _REDUCTIONS = "MEAN REDUCE_MAX REDUCE_MIN SUM"
 _BLOCKS = "BATCH_TO_SPACE_ND SPACE_TO_BATCH_ND"
 
@@ -95,7 +95,7 @@ CHECKS = [
     element_types.unconvertible_type.on(),
     *(element_types.data_type.on(ops, allowed=kinds.split()) for kinds, ops in _DATA.items()),
     *(element_types.index_type.on(ops, inputs=inputs) for ops, inputs in _INDEXES.items()),
-    element_types.index_type.on("ARG_MAX ARG_MIN", outputs=[0]),
+    element_types.index_type.on(ARG_EXTREMES, outputs=[0]),
     element_types.conversion.on("CAST", sources=_CASTS),
     element_types.conversion.on("QUANTIZE", sources=dict.fromkeys(_FIXED, (*_FIXED, "f32", "f16"))),
     element_types.conversion.on("DEQUANTIZE", sources={"f32": [*_FIXED, "f16"], "f16": _FIXED}),
@@ -114,7 +114,7 @@ CHECKS = [
     ),
     element_types.lookup_type.on("EMBEDDING_LOOKUP"),
     element_types.fused_activation.on(
-        f"{_LAYERS} ADD AVERAGE_POOL_2D CONCATENATION DIV MAX_POOL_2D MUL SUB",
+        _LAYERS | ARITHMETIC | names("AVERAGE_POOL_2D CONCATENATION MAX_POOL_2D"),
         allowed={name: _KINDS_OF[name] for name in ("RELU", "RELU6", "RELU_N1_TO_1", "TANH")},
     ),
     shapes.scalar.on("GATHER GATHER_ND STRIDED_SLICE UNPACK"),
@@ -130,11 +130,11 @@ CHECKS = [
     hazards.per_axis_dequantize.on("DEQUANTIZE"),
     hazards.running_sum_options.on("CUMSUM"),
     hazards.lost_reduction.on("REDUCE_ALL REDUCE_ANY"),
-    layers.computed_bias.on("CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV"),
+    layers.computed_bias.on(CONVOLUTIONS),
     layers.packed_per_axis.on("CONV_2D TRANSPOSE_CONV"),
     layers.strided_dilation.on("DEPTHWISE_CONV_2D"),
     layers.transposed_padding.on("TRANSPOSE_CONV"),
-    layers.weight_type.on(f"{_LAYERS} BATCH_MATMUL"),
+    layers.weight_type.on(_LAYERS | {"BATCH_MATMUL"}),
     layers.bias_type.on(_LAYERS),
     layers.bias_rank.on(_LAYERS),
     *float16.checks(),  # the plugin sets QNN's precision to float16

@@ -2,7 +2,7 @@
 
 from unseam.ir import DType
 from unseam.ir.floats import SINGLE
-from unseam.ir.opset import names
+from unseam.ir.opset import CONVOLUTIONS, LAYERS, names
 from unseam.targets import common
 from unseam.targets.xnnpack import (
     attention,
@@ -18,9 +18,7 @@ from unseam.targets.xnnpack import (
 )
 from unseam.targets.xnnpack.kernels import (
     ARITHMETIC,
-    CONVOLUTIONS,
     ELEMENTWISE,
-    LAYERS,
     POOLS,
     PRODUCTS,
     QUANTIZED,

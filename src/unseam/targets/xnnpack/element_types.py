@@ -42,7 +42,7 @@ def load_time_conversion(op: Op) -> Iterator[str]:
 
     That covers DEQUANTIZE from float16, and DENSIFY of float32, float16 or int8.
     """
-    source = op.inputs[0]
+    source = op.data
     if not unpacks_weights(op):
         if op.type == "DENSIFY":
             yield f"sparse {source.dtype} is not supported"

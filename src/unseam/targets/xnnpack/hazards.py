@@ -52,7 +52,7 @@ def slice_to_zero(op: Op) -> Iterator[str]:
     """
     if 0 not in op.output.shape:
         return
-    begins, ends, options = op.inputs[1].ints(), op.inputs[2].ints(), op.options
+    begins, ends, options = op["begin"].ints(), op["end"].ints(), op.options
     for axis, (begin, end) in enumerate(zip(begins or (), ends or (), strict=False)):
         counts_from = begin if options["offset"] and not options["begin_mask"] >> axis & 1 else 0
         if counts_from + end == 0 and not options["end_mask"] >> axis & 1:
@@ -74,7 +74,7 @@ def varying_hybrid_weights(op: Op) -> Iterator[str]:
 
     It does not check that the operand is there yet. Put a DEQUANTIZE before the product.
     """
-    if is_hybrid(op) and not op.inputs[1].is_constant:
+    if is_hybrid(op) and not op.weights.is_constant:
         yield "the int8 operand is not constant"
 
 

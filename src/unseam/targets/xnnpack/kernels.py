@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from unseam.ir import ABSENT, DType, Op, Tensor
-from unseam.ir.opset import names
+from unseam.ir import DType, Op, Tensor
+from unseam.ir.declaration import DECLARED
+from unseam.ir.opset import LAYERS, names
 
 MAX_RANK = 6
 
@@ -21,8 +22,6 @@ ELEMENTWISE = FLOAT_UNARY | FLOAT_BINARY | ARITHMETIC
 ELEMENTWISE |= names("DEQUANTIZE ELU LEAKY_RELU LOGISTIC QUANTIZE TANH")
 REDUCTIONS = names("MEAN REDUCE_MAX REDUCE_MIN SUM")
 POOLS = names("AVERAGE_POOL_2D MAX_POOL_2D")
-CONVOLUTIONS = names("CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV")
-LAYERS = CONVOLUTIONS | names("FULLY_CONNECTED")
 PRODUCTS = LAYERS | names("BATCH_MATMUL")
 VARIABLE_ACCESS = names("ASSIGN_VARIABLE READ_VARIABLE")
 
@@ -46,13 +45,12 @@ QUANTIZED = frozenset[str]().union(*(ops for ops, types in DATA_TYPES.items() if
 SUPPORTED = COMPUTING | names("DENSIFY STABLEHLO_COMPOSITE VAR_HANDLE")
 
 _DATA_INPUTS: dict[str, Sequence[int]] = dict.fromkeys(ARITHMETIC | FLOAT_BINARY, (0, 1))
-_DATA_INPUTS |= {"ASSIGN_VARIABLE": (1,), "READ_VARIABLE": (), "SPLIT": (1,)}
-_DATA_INPUTS |= {"TRANSPOSE_CONV": (2,)}
+_DATA_INPUTS |= {"ASSIGN_VARIABLE": (1,), "READ_VARIABLE": ()}
 
 
 def data_positions(op_type: str) -> Sequence[int]:
     """The inputs that are data. Those of a CONCATENATION all have the type of its first."""
-    return _DATA_INPUTS.get(op_type, (0,))
+    return _DATA_INPUTS.get(op_type, (DECLARED[op_type].positions["data"],))
 
 
 def data_tensors(op: Op) -> list[Tensor]:
@@ -62,19 +60,9 @@ def data_tensors(op: Op) -> list[Tensor]:
     return [*(op.inputs[position] for position in data_positions(op.type)), *op.outputs]
 
 
-def bias_position(op_type: str) -> int:
-    return 3 if op_type == "TRANSPOSE_CONV" else 2
-
-
-def product_operands(op: Op) -> tuple[Tensor, Tensor, Tensor]:
-    """The input, weights and bias of a convolution or matrix product. The bias may be ABSENT."""
-    bias = op.optional(bias_position(op.type)) or ABSENT
-    return op.inputs[data_positions(op.type)[0]], op.inputs[1], bias
-
-
 def is_hybrid(op: Op) -> bool:
     """Float data and integer weights: XNNPACK quantises the data as it runs."""
-    x, weights, _ = product_operands(op)
+    x, weights = op.data, op.weights
     if op.type == "FULLY_CONNECTED":
         return x.dtype in FLOATS and weights.dtype in SIGNED_WEIGHTS
     has_kernel = op.type != "DEPTHWISE_CONV_2D"

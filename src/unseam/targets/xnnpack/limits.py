@@ -20,7 +20,7 @@ _MOST_PARTS = 4
 def not_empty(op: Op) -> Iterator[str]:
     """XNNPACK does not take this op on a tensor with no elements. Such an op can usually go."""
     if op.type == "SLICE":
-        shapes: list[Sequence[int]] = [op.inputs[2].ints() or ()]
+        shapes: list[Sequence[int]] = [op["size"].ints() or ()]
     else:
         shapes = [tensor.shape for tensor in data_tensors(op)]
     for shape in shapes:
@@ -61,7 +61,7 @@ def constant_shape(op: Op) -> Iterator[str]:
     Converters compute it with SHAPE and PACK when a dimension is dynamic. A constant shape with
     one -1 in it still follows that dimension, and XNNPACK takes it.
     """
-    shape = op.optional(1)
+    shape = op.get("shape")
     if shape and shape.size and not shape.is_constant:
         yield "the shape must be constant"
 
@@ -77,7 +77,7 @@ def constant_shape(op: Op) -> Iterator[str]:
 )
 def packed_rows(op: Op) -> Iterator[str]:
     """Each row of int4 or int2 weights must fill whole bytes. Int8 weights have no such limit."""
-    weights = op.inputs[1]
+    weights = op.weights
     if weights.dtype in kernels.SIGNED_WEIGHTS and weights.shape[-1] * weights.dtype.bits % 8:
         yield f"rows of {weights.shape[-1]} {weights.dtype} weights do not fill whole bytes"
 
@@ -98,12 +98,12 @@ def parameter_shape(op: Op) -> Iterator[str]:
     divide the number of output channels.
     """
     if op.type == "RESHAPE":
-        if (shape := op.optional(1)) and math.prod(shape.shape[:-1]) != 1:
+        if (shape := op.get("shape")) and math.prod(shape.shape[:-1]) != 1:
             yield f"the list of sizes has the shape {list(shape.shape)}"
-    elif (bias := op.optional(kernels.bias_position(op.type))) and bias.rank != 1:
+    elif (bias := op.bias) and bias.rank != 1:
         yield f"the bias has rank {bias.rank}, not 1"
-    if (multiplier := op.options.get("depth_multiplier")) and op.inputs[1].shape[3] % multiplier:
-        yield f"depth_multiplier = {multiplier} does not divide {op.inputs[1].shape[3]} channels"
+    if (multiplier := op.options.get("depth_multiplier")) and op.weights.shape[3] % multiplier:
+        yield f"depth_multiplier = {multiplier} does not divide {op.weights.shape[3]} channels"
 
 
 @rule(

@@ -55,8 +55,8 @@ def transposed_window(op: Op) -> Iterator[str]:
 
     A smaller window needs no padding, so VALID means the same there, and XNNPACK takes that.
     """
-    if result := op.inputs[0].ints():
-        sizes = op.inputs[2].shape, op.inputs[1].shape, result
+    if result := op["shape"].ints():
+        sizes = op.data.shape, op.weights.shape, result
         strides = op.options["stride_h"], op.options["stride_w"]
         yield from transposed_window_problems(op.options["padding"], sizes, strides)
 
@@ -94,12 +94,12 @@ def plain_slice(op: Op) -> Iterator[str]:
     Axes that are left out can be spelled out. An even stride can be had by a RESHAPE that splits
     the axis, and a SLICE.
     """
-    for stride in op.inputs[3].ints() or ():
+    for stride in op["strides"].ints() or ():
         if stride != 1:
             yield f"a stride of {stride}, limit 1"
-    rank = op.inputs[0].rank
+    rank = op.data.rank
     if any(bounds.shape != (rank,) for bounds in op.inputs[1:4]):
-        yield f"bounds for {op.inputs[1].size} axes of {rank}"
+        yield f"bounds for {op['begin'].size} axes of {rank}"
 
 
 @rule(
@@ -112,7 +112,7 @@ def flattening(op: Op) -> Iterator[str]:
 
     If the number of elements is fixed, write it in place of the -1.
     """
-    shape = op.inputs[1].ints() if op.optional(1) else list(op.options["new_shape"] or ())
+    shape = op["shape"].ints() if op.get("shape") else list(op.options["new_shape"] or ())
     if shape in ([-1], [0]):
         yield f"the shape {shape} is not supported"
 
@@ -127,12 +127,12 @@ def reduction_axes(op: Op) -> Iterator[str]:
 
     A reduction over no axes changes nothing, and can go.
     """
-    axes = op.inputs[1]
+    axes = op["axis"]
     if axes.rank > 1:
         yield f"the list of axes has rank {axes.rank}, limit 1"
     if not 1 <= axes.size <= MAX_RANK:
         yield f"{axes.size} axes, limits 1 to {MAX_RANK}"
-    if not op.inputs[0].rank and axes.ints() == [0]:
+    if not op.data.rank and axes.ints() == [0]:
         yield "the input is a scalar"
 
 
@@ -153,9 +153,9 @@ def stated_sizes(op: Op) -> Iterator[str]:
 
     Correct the depth multiplier, or remove the reduction of a scalar.
     """
-    x = op.inputs[0]
+    x = op.data
     if op.type == "DEPTHWISE_CONV_2D":
-        stated, channels = op.options["depth_multiplier"], op.inputs[1].shape[3]
+        stated, channels = op.options["depth_multiplier"], op.weights.shape[3]
         if stated > 0 and channels % stated == 0 and x.shape[3] * stated != channels:
             yield f"depth_multiplier = {stated}, but {x.shape[3]} channels become {channels}"
     elif not x.rank:

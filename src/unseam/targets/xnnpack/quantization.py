@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterator
 
-from unseam.ir import DType, Op, Tensor
+from unseam.ir import DType, Op, Tensor, opset
 from unseam.ir.floats import SINGLE
 from unseam.targets.rule import Effect, Example, rule
 from unseam.targets.xnnpack import kernels
-from unseam.targets.xnnpack.kernels import BYTES, data_tensors, is_hybrid, product_operands
+from unseam.targets.xnnpack.kernels import BYTES, data_tensors, is_hybrid
 from unseam.targets.xnnpack.weights import unpacks_weights
 
 _BLOCK_MULTIPLE = 32
@@ -61,7 +61,7 @@ def data_scheme(op: Op) -> Iterator[str]:
 
 def _channel_axis(op: Op) -> int | None:
     """The axis along which the weights may have a scale each."""
-    weights = op.inputs[1]
+    weights = op.weights
     if weights.dtype is DType.UINT8:
         return None
     if op.type == "BATCH_MATMUL":
@@ -103,10 +103,10 @@ def weight_scheme(op: Op) -> Iterator[str]:
 
     A scale of 0, which some converters give to a channel of zeros, is refused too.
     """
-    _, weights, bias = product_operands(op)
+    weights, bias = op.weights, op.bias
     if weights.dtype in BYTES or weights.dtype in kernels.SIGNED_WEIGHTS:
         yield from (f"the weights have {problem}" for problem in _weight_problems(op))
-    if bias.dtype is DType.INT32:
+    if bias and bias.dtype is DType.INT32:
         if problem := _scheme_problem(bias, channel_axis=0):
             yield f"the bias has {problem}"
         elif not _is_per_axis(bias) and _is_offset(bias):
@@ -115,7 +115,7 @@ def weight_scheme(op: Op) -> Iterator[str]:
 
 
 def _weight_problems(op: Op) -> Iterator[str]:
-    weights = op.inputs[1]
+    weights = op.weights
     quantization, is_dense_layer = weights.quantization, op.type == "FULLY_CONNECTED"
     if is_dense_layer and quantization and (block := quantization.details.get("block_size")):
         if block % _BLOCK_MULTIPLE:
@@ -128,7 +128,7 @@ def _weight_problems(op: Op) -> Iterator[str]:
     if not is_dense_layer:
         yield from _unusable_scales(weights)
     if weights.dtype is DType.INT8 and _is_offset(weights):
-        is_integer_product = op.type not in kernels.CONVOLUTIONS and not is_hybrid(op)
+        is_integer_product = op.type not in opset.CONVOLUTIONS and not is_hybrid(op)
         if not is_dense_layer if _is_per_axis(weights) else is_integer_product:
             yield "a zero point other than 0"
 
@@ -231,7 +231,7 @@ def usable_parameters(op: Op) -> Iterator[str]:
     """
     tensors = data_tensors(op)
     if op.type == "FULLY_CONNECTED":
-        tensors.append(op.inputs[1])
+        tensors.append(op.weights)
     for tensor in tensors:
         quantization = tensor.quantization
         if quantization is None or quantization.scheme or unpacks_weights(op):
@@ -262,7 +262,7 @@ def layer_parameters(op: Op) -> Iterator[str]:
     channel. Weights with a scale per block must be int4, and those of a FULLY_CONNECTED must not
     come from a DENSIFY.
     """
-    x, weights, bias = product_operands(op)
+    x, weights, bias = op.data, op.weights, op.bias
     quantization = weights.quantization
     if quantization is None or weights.dtype not in _LIMITS:
         return
@@ -273,24 +273,24 @@ def layer_parameters(op: Op) -> Iterator[str]:
     is_signed = weights.dtype in kernels.SIGNED_WEIGHTS
     if is_signed and _is_offset(weights) and _stops_at_offset(op):
         yield f"{weights.dtype} weights with a zero point other than 0"
-    rebuilds_weights = op.type == "FULLY_CONNECTED" or (op.type in kernels.LAYERS and is_hybrid(op))
+    rebuilds_weights = op.type == "FULLY_CONNECTED" or (op.type in opset.LAYERS and is_hybrid(op))
     if rebuilds_weights and unpacks_weights(weights.producer):
         yield f"{weights.dtype} weights from a DENSIFY"
     # A product with a constant matrix becomes a fully connected layer.
-    is_layer = op.type in kernels.LAYERS or (weights.is_constant and weights.rank == 2)
+    is_layer = op.type in opset.LAYERS or (weights.is_constant and weights.rank == 2)
     if is_layer and (scales := _scales(op)):
         ratio = scales[0] * float(quantization.scale.max()) / scales[1]
         name = "input scale * weight scale / output scale"
         yield from _outside(name, ratio, -math.inf, _LARGEST_MULTIPLIER, False)
-    must_match = x.dtype in BYTES and (op.type in kernels.CONVOLUTIONS or not is_signed)
-    if must_match and bias.quantization and _is_per_axis(bias) != quantization.per_axis:
+    must_match = x.dtype in BYTES and (op.type in opset.CONVOLUTIONS or not is_signed)
+    if must_match and bias and bias.quantization and _is_per_axis(bias) != quantization.per_axis:
         yield "only one of the weights and the bias has a scale per channel"
 
 
 def _stops_at_offset(op: Op) -> bool:
     """Whether a zero point in signed weights passes the delegate's check, but not XNNPACK's."""
-    weights = op.inputs[1]
-    if op.type in kernels.CONVOLUTIONS:
+    weights = op.weights
+    if op.type in opset.CONVOLUTIONS:
         return op.type != "TRANSPOSE_CONV" and not is_hybrid(op)
     if weights.dtype is DType.INT8:
         return is_hybrid(op) or _is_per_axis(weights)

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
-from unseam.ir import ABSENT, DType, Op, Tensor
+from unseam.ir import DType, Op, Tensor, opset
 from unseam.targets.rule import Effect, Example, rule
-from unseam.targets.xnnpack import kernels
-from unseam.targets.xnnpack.kernels import FLOATS, SIGNED_WEIGHTS, is_hybrid, product_operands
+from unseam.targets.xnnpack.kernels import FLOATS, SIGNED_WEIGHTS, is_hybrid
 
-_HALF_READERS = kernels.LAYERS - {"TRANSPOSE_CONV"}
+_HALF_READERS = opset.LAYERS - {"TRANSPOSE_CONV"}
 
 
 def unpacks_weights(op: Op | None) -> bool:
@@ -55,9 +54,9 @@ def constant_weights(op: Op) -> Iterator[str]:
     else. Fold whatever computes them. If they really vary, BATCH_MATMUL takes two run-time
     operands, and a bias can be a separate ADD.
     """
-    if not is_known_at_load(op.inputs[1]):
+    if not is_known_at_load(op.weights):
         yield f"the {'slope' if op.type == 'PRELU' else 'weights'} must be constant"
-    bias = op.optional(kernels.bias_position(op.type))
+    bias = op.bias
     if bias and not is_known_at_load(bias):
         yield "the bias must be constant"
 
@@ -74,7 +73,7 @@ def constant_weights(op: Op) -> Iterator[str]:
 )
 def bias_present(op: Op) -> Iterator[str]:
     """XNNPACK takes a convolution only if it has a bias. A constant bias of zeros will do."""
-    if not op.optional(2):
+    if not op.bias:
         yield "it needs a bias"
 
 
@@ -97,7 +96,7 @@ def weight_type(op: Op) -> Iterator[str]:
     float16 weights behind a DEQUANTIZE count as float32, and cost nothing at run time.
     Sparse weights must pass through a DENSIFY.
     """
-    x, weights, _ = product_operands(op)
+    x, weights = op.data, op.weights
     is_narrow = op.type == "FULLY_CONNECTED" and weights.dtype in SIGNED_WEIGHTS
     fits = weights.dtype is x.dtype or is_hybrid(op) or (is_narrow and x.dtype is DType.INT8)
     if not fits:
@@ -120,8 +119,8 @@ def bias_type(op: Op) -> Iterator[str]:
 
     A float16 bias behind a DEQUANTIZE counts as float16 here. Store it as float32.
     """
-    _, weights, bias = product_operands(op)
-    if bias is ABSENT:
+    weights, bias = op.weights, op.bias
+    if bias is None:
         return
     if bias.dtype not in FLOATS and bias.dtype is not DType.INT32:
         yield f"a bias of {bias.dtype} is not supported"
@@ -146,6 +145,6 @@ def hybrid_bias(op: Op) -> Iterator[str]:
 
     It does not widen a bias that is behind a DEQUANTIZE. Store the bias as float32.
     """
-    bias = product_operands(op)[2]
-    if bias is not ABSENT and is_hybrid(op) and type_as_loaded(bias) is DType.FLOAT16:
+    bias = op.bias
+    if bias and is_hybrid(op) and type_as_loaded(bias) is DType.FLOAT16:
         yield "the bias is float16, and must be float32"

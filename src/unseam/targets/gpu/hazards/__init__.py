@@ -1,6 +1,6 @@
 """Graphs that the GPU accelerator accepts and computes wrongly, with no error."""
 
-from unseam.ir.opset import names
+from unseam.ir.opset import ARITHMETIC, PADS, SELECTS, SPLITS, names
 from unseam.targets.gpu.hazards import (
     buffers,
     edges,
@@ -10,14 +10,14 @@ from unseam.targets.gpu.hazards import (
     movement,
     overflow,
 )
-from unseam.targets.gpu.kinds import BINARY, PADS, POOLS, SELECTS, SUPPORTED
+from unseam.targets.gpu.kinds import BINARY, POOLS, SUPPORTED
 
 CHECKS = [
     elementwise.misaligned_constant.on(BINARY),
     elementwise.constant_with_batch.on(BINARY),
     elementwise.quantised_broadcast.on(BINARY),
     elementwise.swapped_integers.on(BINARY - elementwise.COMMUTATIVE),
-    elementwise.integer_activation.on("ADD DIV MUL SUB"),
+    elementwise.integer_activation.on(ARITHMETIC),
     elementwise.fused_tanh.on(POOLS | names("ADD CONV_2D DEPTHWISE_CONV_2D DIV MUL SUB")),
     elementwise.leaky_slope.on("LEAKY_RELU"),
     elementwise.misaligned_condition.on("SELECT_V2"),
@@ -43,7 +43,7 @@ CHECKS = [
     movement.one_hot_indexes.on("ONE_HOT"),
     movement.unloaded_constant.on(BINARY | SELECTS | names("PACK STRIDED_SLICE")),
     movement.regrouped_bits.on("BITCAST"),
-    movement.unread_part.on("SPLIT SPLIT_V UNPACK"),
+    movement.unread_part.on(SPLITS),
     movement.lone_concatenation.on("CONCATENATION"),
     movement.ignored_option.on("CUMSUM", exclusive=False, reverse=False),
     movement.ignored_option.on("TRANSPOSE_CONV", fused_activation_function="NONE"),

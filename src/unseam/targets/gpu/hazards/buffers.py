@@ -29,7 +29,7 @@ def oversized_buffer(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
         yield "an input takes over 128 MiB on the GPU"
     if any(_is_oversized(t) and merging.leaves_gpu(t, delegated) for t in op.outputs):
         yield "an output takes over 128 MiB on the GPU"
-    table = op.inputs[1] if op.type == "EMBEDDING_LOOKUP" else None
+    table = op.data if op.type == "EMBEDDING_LOOKUP" else None
     if table and table.dtype is DType.FLOAT32 and _is_oversized(table):
         yield "the table takes over 128 MiB on the GPU"
 

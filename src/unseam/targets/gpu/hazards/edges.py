@@ -85,9 +85,9 @@ def inexact_power(op: Op) -> Iterator[str]:
     Multiply a whole power out. Where the exponent is computed, the op must stay on the CPU.
     """
     base = real_value(op.inputs[0])
-    if is_multiplied_out(op.inputs[1]) or (base is not None and np.all(np.frexp(base)[0] == 0.5)):
+    if is_multiplied_out(op["right"]) or (base is not None and np.all(np.frexp(base)[0] == 0.5)):
         return
-    exponent = real_value(op.inputs[1])
+    exponent = real_value(op["right"])
     if exponent is not None and not np.any((exponent % 1 == 0) | (abs(exponent) == 0.5)):
         return  # no whole number is expected of it
     reached = [op.output]
@@ -140,18 +140,14 @@ def angle_of_origin(op: Op) -> Iterator[str]:
 
     The phase of a silent spectrum meets this. Select another second operand where both are zero.
     """
-    if all(map(may_be_zero, op.inputs)) and not _has_zeros_replaced(op.inputs[1]):
+    if all(map(may_be_zero, op.inputs)) and not _has_zeros_replaced(op["right"]):
         yield "both operands can be zero"
 
 
 def _has_zeros_replaced(x: Tensor) -> bool:
     select = unshaped(x).producer
-    test = (
-        unshaped(select.inputs[0]).producer
-        if select and select.type in ("SELECT", "SELECT_V2")
-        else None
-    )
-    return test is not None and test.type == "EQUAL" and view.is_zero(test.inputs[1])
+    test = unshaped(select.inputs[0]).producer if select and select.type in opset.SELECTS else None
+    return test is not None and test.type == "EQUAL" and view.is_zero(test["right"])
 
 
 @rule(
@@ -168,9 +164,9 @@ def unclamped_operand(op: Op) -> Iterator[str]:
     Clamp the operand with MAXIMUM and MINIMUM. A start that the app gives is trusted.
     """
     if op.type == "RIGHT_SHIFT":
-        if not within(value_range(op.inputs[1]), (0, LARGEST_SHIFT)):
+        if not within(value_range(op["right"]), (0, LARGEST_SHIFT)):
             yield f"the shift can lie outside 0 to {LARGEST_SHIFT}"
-    elif value_range(op.inputs[2], _POSITIONS)[0] < 0:
+    elif value_range(op["begin"], _POSITIONS)[0] < 0:
         yield "the start can be negative"
 
 
@@ -187,7 +183,7 @@ def pool_floor(op: Op) -> Iterator[str]:
     is pooled, and on what the app gives. The activations of a trained layer are taken to stay
     above. Take the MAXIMUM of shifted copies instead.
     """
-    x = op.inputs[0]
+    x = op.data
     if value_range(op.output)[0] < _POOL_START and (_is_negated(x) or _is_masked_or_given(x)):
         yield "its input can lie below -10,000"
 
@@ -241,7 +237,7 @@ def unranked_lowest(op: Op) -> Iterator[str]:
     In float16 a mask of -1e9 is the same. This is flagged after a mask, a logarithm, a quotient or
     a product of many. Lift such entries to a finite number.
     """
-    x, wanted = op.inputs[0], op.output.shape[-1:]
+    x, wanted = op.data, op.output.shape[-1:]
     reached = [x] if x.dtype is DType.FLOAT32 else []
     for tensor in islice(reached, _MOST_FOLLOWED):
         if (value := real_value(tensor)) is not None:
@@ -267,7 +263,7 @@ def _can_be_infinite(op: Op | None) -> bool:
 def _has_lowest_lifted(x: Tensor) -> bool:
     select = made_by(x, "SELECT_V2")
     test = select and made_by(select.inputs[0], "EQUAL")
-    return test is not None and scalar(test.inputs[1]) == -math.inf
+    return test is not None and scalar(test["right"]) == -math.inf
 
 
 @rule(
@@ -287,7 +283,7 @@ def rounded_quotient(op: Op) -> Iterator[str]:
     Divisors of few binary digits, such as whole numbers, are right. Work the remainder out exactly,
     and step back where it is negative.
     """
-    divisor = real_value(op.inputs[1]) if op.output.dtype is DType.FLOAT32 else None
+    divisor = real_value(op["right"]) if op.output.dtype is DType.FLOAT32 else None
     if divisor is not None and np.any(divisor != leading_digits(divisor)) and np.any(divisor % 1):
         yield "a quotient just under a whole number is rounded up to it"
 

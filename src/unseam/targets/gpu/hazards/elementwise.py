@@ -178,7 +178,7 @@ def misaligned_condition(op: Op) -> Iterator[str]:
 
     Give the condition the output's rank.
     """
-    condition, rank = op.inputs[0], op.output.rank
+    condition, rank = op["condition"], op.output.rank
     if not _lines_up(condition.shape, view.places(condition.rank), rank):
         yield f"a condition of rank {condition.rank} is misaligned with an output of rank {rank}"
 
@@ -196,7 +196,7 @@ def misread_scale(op: Op) -> Iterator[str]:
     stored ones. Do the op in float32, between DEQUANTIZE and QUANTIZE.
     """
     if op.type == "CAST":
-        if view.is_emulated(op.inputs[0]) or view.is_emulated(op.output):
+        if view.is_emulated(op.data) or view.is_emulated(op.output):
             yield "it casts real values, not the stored integers"
     elif op.output.dtype is DType.INT16 and op.output.quantization:
         yield "the scales of int16 tensors are ignored"

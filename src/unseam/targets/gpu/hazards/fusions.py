@@ -17,7 +17,6 @@ LEAST_MERGED = 8 * HALF.least_normal
 
 _MOST_WEIGHTS = 4096
 _SCALED = "FULLY_CONNECTED(MUL(f32[4, 6], {}), const(f32[4, 6], 90), None)"
-_SPLITS = ("SPLIT", "SPLIT_V", "UNPACK")
 _NEVER_THE_LARGEST = -HALF.largest
 _SUM = "y = ADD(f32[1, 4, 4, 8], f32[1, 4, 4, 8])\nreturn {}, SUM(y, [1, 2, 3], keep_dims=True)"
 _POOL = (
@@ -76,7 +75,7 @@ def merged_padding(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
         return
     if not merging.absorbs_padding(op, reader):
         return
-    given = real_value(op.inputs[2]) if op.type == "PADV2" else None
+    given = real_value(op["value"]) if op.type == "PADV2" else None
     filler = 0.0 if given is None else float(given.item())
     if reader.type == "MAX_POOL_2D":
         clamped = reader.activation in ("RELU", "RELU6") or value_range(op.inputs[0])[0] >= 0
@@ -86,7 +85,7 @@ def merged_padding(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
         yield "the AVERAGE_POOL_2D after it skips the padding"
     elif filler:
         yield f"the {reader.type} after it pads with zeros instead"
-    elif reader.type == "ADD" and reader.inputs[0].size != reader.inputs[1].size:
+    elif reader.type == "ADD" and reader["left"].size != reader["right"].size:
         yield "the ADD after it does not broadcast"
 
 
@@ -113,7 +112,7 @@ def merged_factor(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
     if reader := merging.later_weights(op, delegated):
         if spreads:
             yield f"merged into the {reader.type} after it, which then gets one channel"
-        elif reader.type == "CONV_2D" and 1 < reader.inputs[1].shape[3] < constant.size:
+        elif reader.type == "CONV_2D" and 1 < reader.weights.shape[3] < constant.size:
             yield "merged into the grouped CONV_2D after it"
 
 
@@ -144,7 +143,7 @@ def largest_merged_weight(run: list[Op]) -> float:
     """Of a layer with the factors beside it. A large layer is judged by its first weights."""
     largest = 1.0
     for op in run:
-        stored = view.sole_constant(op) if op.type == "MUL" else op.inputs[1]
+        stored = view.sole_constant(op) if op.type == "MUL" else op.weights
         source = stored_source(stored) if stored and op.type != "ADD" else None
         if source and source.value is not None and source.size:
             scale = source.quantization.scale.max(initial=0) if source.quantization else 1
@@ -185,7 +184,7 @@ def unwritten_part(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
     """
     for part in map(linking.source, op.inputs):
         split = part.producer
-        if split and split.type in _SPLITS and part is not split.output and split in delegated:
+        if split and split.type in opset.SPLITS and part is not split.output and split in delegated:
             direct = split.type != "UNPACK" or view.bhwc(part.shape) == view.part_shape(split)
             if direct and op in linking.appended(split, delegated):
                 yield f"it runs inside the {split.type}, and reads a part that is not written yet"
@@ -204,7 +203,7 @@ def infinite_padding(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
     where the pool takes the padding over. Any other number is rounded to six decimal places, so
     1e-8 is 0. Use CONCATENATION with a constant.
     """
-    filler, reader = real_value(op.inputs[2]), merging.sole_reader(op.output, delegated)
+    filler, reader = real_value(op["value"]), merging.sole_reader(op.output, delegated)
     if filler is not None and not np.all(np.abs(filler) <= HALF.largest):
         taken_over = reader and merging.absorbs_padding(op, reader)
         if not taken_over:

@@ -44,10 +44,10 @@ def pointwise_convolution(op: Op) -> Iterator[str]:
     stride first, with STRIDED_SLICE. Groups can be written as one matrix with blocks of zeros.
     """
     if view.is_integer_product(op):
-        source, target = op.inputs[0].shape, op.output.shape
+        source, target = op.data.shape, op.output.shape
         if any(1 < after < before for before, after in zip(source[1:3], target[1:3], strict=True)):
             yield "the stride is ignored"
-        if source[3] != op.inputs[1].shape[3]:
+        if source[3] != op.weights.shape[3]:
             yield "the groups are ignored"
 
 
@@ -90,8 +90,8 @@ def implied_reshape(op: Op) -> Iterator[str]:
     With quantised weights it also leaves out the reshape of the result to a matrix. Reshape the
     input to a matrix first, or set `keep_num_dims` and reshape the result.
     """
-    source, depth = view.bhwc(op.inputs[0].shape), op.inputs[1].shape[-1]
-    if op.inputs[0].rank > 4 or op.inputs[0].size % depth:  # a dynamic shape can be a placeholder
+    source, depth = view.bhwc(op.data.shape), op.weights.shape[-1]
+    if op.data.rank > 4 or op.data.size % depth:  # a dynamic shape can be a placeholder
         return
     if source[3] != depth:
         yield "the input is not flattened to the length of the weights"
@@ -115,12 +115,12 @@ def computed_weights(op: Op) -> Iterator[str]:
     Fold the weights if they depend only on constants. Otherwise add the bias with an ADD, or split
     the groups.
     """
-    if not view.is_computed(op.inputs[1]):
+    if not view.is_computed(op.weights):
         return
     if op.type == "CONV_2D":
-        if op.inputs[0].shape[3] != op.inputs[1].shape[3]:
+        if op.data.shape[3] != op.weights.shape[3]:
             yield "the groups are ignored"
-    elif (bias := op.optional(2)) and view.is_stored(bias) and not view.is_zero(bias):
+    elif (bias := op.bias) and view.is_stored(bias) and not view.is_zero(bias):
         yield "the bias is ignored"
 
 
@@ -139,7 +139,7 @@ def shared_table_scale(op: Op) -> Iterator[str]:
 
     Repeat the scale for each row.
     """
-    table = op.inputs[1]
+    table = op.data
     if table.quantization and table.quantization.per_tensor and table.shape[0] > 1:
         yield "every row but the first comes out as zeros"
 
@@ -160,8 +160,8 @@ def transposed_padding(op: Op) -> Iterator[str]:
         return
     for axis, stride in ((1, op.options["stride_h"]), (2, op.options["stride_w"])):
         gpu, cpu = (
-            same_padding(tensor.shape[axis], op.inputs[1].shape[axis], stride)[0]
-            for tensor in (op.inputs[2], op.output)
+            same_padding(tensor.shape[axis], op.weights.shape[axis], stride)[0]
+            for tensor in (op.data, op.output)
         )
         if gpu != cpu:
             yield "the result is shifted"
@@ -178,8 +178,8 @@ def pointwise_multiplier(op: Op) -> Iterator[str]:
 
     The same op is a CONV_2D whose weights are mostly zeros.
     """
-    channels = op.inputs[0].shape[3]
-    if op.inputs[1].shape[1:3] == (1, 1) and 1 < channels < op.output.shape[3]:
+    channels = op.data.shape[3]
+    if op.weights.shape[1:3] == (1, 1) and 1 < channels < op.output.shape[3]:
         yield "the weights are read in the wrong order"
 
 
@@ -208,7 +208,7 @@ def poisoned_operands(op: Op) -> list[Tensor]:
     elif op.type == "BATCH_MATMUL":
         combined = () if op.options["adj_x"] else op.inputs[:1]
     else:
-        combined = op.data, op.inputs[1]
+        combined = op.data, op.weights
     ragged = (x for x in combined if x.rank > 1 and x.shape[-1] % 4 and x.dtype.is_float)
     return list(filter(lanes.may_not_be_finite, ragged))
 

@@ -45,7 +45,7 @@ def padded_batch(op: Op) -> Iterator[str]:
 
     Move it to another place, or use CONCATENATION with a constant.
     """
-    if op.output.rank == 4 and op.inputs[0].shape[0] == 1 < op.output.shape[0]:
+    if op.output.rank == 4 and op.data.shape[0] == 1 < op.output.shape[0]:
         yield "a batch of one is padded"
 
 
@@ -61,12 +61,12 @@ def misplaced_axis(op: Op) -> Iterator[str]:
     Go to rank 4 by adding leading axes of size one. CUMSUM also miscounts negative axes, and
     garbles a batch of one, along which it can be removed.
     """
-    source = op.inputs[0]
+    source = op.data
     if not 0 < source.rank <= 4:
         return
     if op.type == "CUMSUM":
         shape, places = view.bhwc(source.shape), view.places(source.rank)
-        for axis in op.inputs[1].ints() or ():
+        for axis in op["axis"].ints() or ():
             meant, taken = places[axis], axis + 4 - source.rank
             if taken == 0 and shape[0] == 1:
                 yield "it sums along a batch of one"
@@ -75,7 +75,7 @@ def misplaced_axis(op: Op) -> Iterator[str]:
     elif op.type == "SOFTMAX":
         if source.rank == 1 and source.size > 1:
             yield "at rank 1, each element is normalised alone"
-    elif source.rank < 4 and op.inputs[1].shape[0] < source.shape[0]:
+    elif source.rank < 4 and op["update"].shape[0] < source.shape[0]:
         yield f"at rank {source.rank}, the start on the first axis is ignored"
 
 
@@ -113,7 +113,7 @@ def ragged_channels(op: Op) -> Iterator[str]:
     group out, and REVERSE_V2 shuffles it. For the first two, pad the axis with the lowest value.
     Reverse with a GATHER.
     """
-    source = op.inputs[0]
+    source = op.data
     if not (op.type == "TOPK_V2" or view.spans_channels(op)) or not source.shape[-1] % 4:
         return
     if op.type == "ARG_MAX":
@@ -140,7 +140,7 @@ def padded_integers(op: Op) -> Iterator[str]:
 
     Use CONCATENATION with a constant.
     """
-    if op.output.dtype in (DType.BOOL, DType.INT32) and op.output.size > op.inputs[0].size:
+    if op.output.dtype in (DType.BOOL, DType.INT32) and op.output.size > op.data.size:
         yield f"{op.output.dtype} is padded"
 
 
@@ -159,7 +159,7 @@ def one_hot_indexes(op: Op) -> Iterator[str]:
 
     Flatten them, and reshape the result.
     """
-    indexes = op.inputs[0]
+    indexes = op["indices"]
     if indexes.rank == 0 or (indexes.rank == 3 and indexes.shape[1] > 1):
         yield f"indexes of rank {indexes.rank}"
 
@@ -219,7 +219,7 @@ def batched_gather(op: Op) -> Iterator[str]:
 
     Add each batch's offset to its indexes, and gather from the merged axes.
     """
-    if op.options["batch_dims"] and op.inputs[1].size > 1:
+    if op.options["batch_dims"] and op["indices"].size > 1:
         yield "batch_dims is ignored"
 
 
@@ -272,7 +272,7 @@ def tied_maxima(op: Op) -> Iterator[str]:
     tie too, after a clamp or on a blank picture. An axis is long past 64 elements, or 256 channels.
     Compare with the maximum, and take the least position that matches.
     """
-    source, axes = op.inputs[0], op.inputs[1].ints()
+    source, axes = op.data, op["axis"].ints()
     if source.dtype is DType.BOOL:
         yield "booleans are misread"
     elif axes and source.shape[axes[0]] > _LONGEST_LONE_SEARCH * (

@@ -28,7 +28,7 @@ def infinite_mask(op: Op) -> Iterator[str]:
     It does so in float32 too. PyTorch's attention masks meet this with any input that is padded on
     the left, and with a sliding window. Hold the masked scores at the lowest finite number.
     """
-    mask = masks.mask_in(op.inputs[0])
+    mask = masks.mask_in(op.data)
     if mask and -math.inf in mask.constants and masks.is_exposed(mask, _FIRST_ENTRIES):
         yield "its mask can put minus infinity at the start of a row"
 
