@@ -145,7 +145,7 @@ def declared_tensor(tensor: Tensor) -> Tensor:
 
 def declared_op(op: Op) -> Op:
     """The op, or if it has open sizes a copy of it that rules can judge."""
-    if not any(is_open(size) for tensor in op.inputs for size in tensor.shape):
+    if not any(OpenSize in map(type, tensor.shape) for tensor in op.inputs):
         return op
     declared = {tensor: declared_tensor(tensor) for tensor in op.inputs + op.outputs}
     copy = op.copy(map(declared.__getitem__, op.inputs), map(declared.__getitem__, op.outputs))
