@@ -8,7 +8,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from unseam._version import __version__
-from unseam.display import Displayable
 from unseam.errors import ModelError, UnseamError
 
 if TYPE_CHECKING:
@@ -84,15 +83,6 @@ __all__ = [
     "run",
     "verify",
 ]
-
-
-def _draw(result: Any, for_notebook: bool) -> str:
-    from unseam.report.html import notebook_frame, page
-
-    return notebook_frame(page(result)) if for_notebook else page(result)
-
-
-Displayable.draw = _draw
 
 
 def __getattr__(name: str) -> Any:

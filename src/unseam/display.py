@@ -1,11 +1,8 @@
-"""Lets a result show itself as a page, though the reports are layers above the workflows.
+"""Lets a result show itself as a page."""
 
-The package's root, which is above both, says who draws the page.
-"""
-
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 
 class Provenance(NamedTuple):
@@ -19,14 +16,21 @@ class Displayable:
     # A slot, and not a field, so that JSON, `asdict`, `repr` and `==` never see it.
     __slots__ = ("_provenance",)
 
-    draw: ClassVar[Callable[[Any, bool], str]]  # takes a result, and whether it is for a notebook
-
     def to_html(self) -> str:
         """The page that `--format html` writes. Save it as UTF-8."""
-        return Displayable.draw(self, False)
+        from unseam.report.html import page  # the one import of a higher layer
+
+        return page(self)
 
     def _repr_html_(self) -> str:
-        return Displayable.draw(self, True)
+        """The page has an origin of its own there, so it and the notebook leave each other be."""
+        from html import escape
+
+        page = escape(self.to_html())
+        return (
+            f'<iframe title="Unseam report" sandbox="allow-scripts" srcdoc="{page}"'
+            ' style="width: 100%; height: 48rem; border: 0; resize: vertical"></iframe>'
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy does not carry a model's bytes along; its page goes by the paths in its fields."""

@@ -16,4 +16,4 @@ def test_stock_litert_needs_none_of_our_other_packages(engine):
         assert litert.time([model], samples, engine, 0)[0] > 0
         names = litert._child.call(eval, "list(__import__('sys').modules)").value
     packages = {name.split(".")[1] for name in names if name.startswith("unseam.")}
-    assert packages <= {"execute", "errors", "display", "_version"}
+    assert packages <= {"execute", "errors", "_version"}

@@ -1,6 +1,5 @@
 """A result as one offline HTML page. Importing this is cheap; drawing a page loads the rest."""
 
-from html import escape
 from importlib import import_module
 
 from unseam.display import Displayable
@@ -19,11 +18,3 @@ def page(result: Displayable) -> str:
     with rare_collections():
         text: str = getattr(import_module(f"{__name__}.{name}"), name)(result)
     return text
-
-
-def notebook_frame(page: str) -> str:
-    """The page has an origin of its own there, so neither it nor the notebook affects the other."""
-    return (
-        f'<iframe title="Unseam report" sandbox="allow-scripts" srcdoc="{escape(page)}"'
-        ' style="width: 100%; height: 48rem; border: 0; resize: vertical"></iframe>'
-    )
