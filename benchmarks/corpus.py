@@ -1,4 +1,8 @@
-"""The real models that the benchmarks use by default. They are kept outside the repository."""
+"""The models that the benchmarks use by default: `models/` in the folder that UNSEAM_CORPUS names.
+
+A `manifest.json` beside the models is optional. By file name, it gives `shapes` for dynamic inputs,
+and lists the inputs that take `pictures`. Those are read from `pictures.npy` in the folder above.
+"""
 
 import json
 import os
@@ -9,9 +13,7 @@ import numpy as np
 
 from unseam.ir import Array, Model
 
-MODELS = (
-    Path(os.environ.get("UNSEAM_CORPUS", Path(__file__).parents[2] / "shared/corpus")) / "models"
-)
+MODELS = Path(os.environ.get("UNSEAM_CORPUS", ".")) / "models"
 
 
 def manifest_shapes(path: Path, model: Model) -> dict[str, list[int]]:
@@ -24,7 +26,8 @@ def manifest_pictures(path: Path, model: Model) -> dict[int, list[Array]]:
     """Photographs for each 8-bit input that the manifest calls a picture, by position."""
     found = {}
     for position in _hints(path).get("pictures", ()):
-        tensor, pictures = model.graphs[0].inputs[position], np.load(MODELS.parent / "pictures.npy")
+        tensor = model.graphs[0].inputs[position]
+        pictures = np.load(path.resolve().parents[1] / "pictures.npy")
         rows, columns = (np.arange(n) * pictures.shape[1] // n for n in tensor.shape[1:3])
         pixels = pictures[:, None, rows][:, :, :, columns].astype(int) + tensor.dtype.limits[0]
         found[position] = list(np.ascontiguousarray(pixels, tensor.dtype.numpy))

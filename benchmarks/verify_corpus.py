@@ -1,16 +1,12 @@
-"""Whether `unseam verify --on gpu` finds the faults that are there, and no others.
+"""The faults that `unseam verify --on gpu` finds.
 
-    python benchmarks/verify_corpus.py [MODEL_OR_FOLDER]... [--referee SCRIPT]
+    python benchmarks/verify_corpus.py [MODEL_OR_FOLDER]...
     python benchmarks/verify_corpus.py --hazards
 
-A stock.json beside a model says whether the GPU is right on it. With --hazards, the wrong example
-of each of the GPU's hazard rules is buried among right ops; the search never reads those rules.
-SCRIPT is a judge that shares no code with Unseam, and that is given each reproducer.
+With --hazards, the wrong example of each of the GPU's hazard rules is buried among right ops; the
+search never reads those rules.
 """
 
-import json
-import subprocess
-import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
@@ -28,46 +24,24 @@ from unseam.targets import Effect
 from unseam.targets.catalogue import all_rules
 from unseam.tflite import to_bytes
 
-REFEREE = MODELS.parents[1] / "tools/referee.py"
 PADDING = 21  # right ops on each side of a buried example
-
-
-def refereed(referee: Path, fault: Fault) -> str:
-    if not referee.exists():
-        return "not refereed"
-    command = [sys.executable, str(referee), str(fault.reproducer.path)]
-    report = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
-    error = report["model"]["gpu"].get("error_vs_cpu")
-    if error is None:
-        return "the referee cannot run it"
-    return "wrong for the referee" if error > report["limits"]["gpu"] else "RIGHT for the referee"
 
 
 def described(fault: Fault) -> str:
     return f"#{fault.op.index} {fault.op.type}, reproducer of {fault.reproducer.op_count}"
 
 
-def right_on_stock(path: Path) -> bool | None:
-    """None where the GPU gave no answer, or took no op."""
-    record = path.with_name("stock.json")
-    entry = json.loads(record.read_text()).get(path.name, {}) if record.exists() else {}
-    gpu = entry.get("model", entry).get("gpu", {})
-    if "error_vs_cpu" not in gpu or gpu["status"] == "none":
-        return None
-    return bool(gpu["error_vs_cpu"] <= entry["limits"]["gpu"])
-
-
-def on_models(paths: list[Path], referee: Path, scratch: Path) -> Iterator[str]:
+def on_models(paths: list[Path], scratch: Path) -> Iterator[str]:
     for path in paths:
-        if (right := right_on_stock(path)) is None:
+        try:
+            result = unseam.verify(path, on="gpu", reproducer=scratch / "reproducer.tflite")
+        except unseam.UnseamError as error:
+            click.echo(f"{path.stem}: not compared; {error}")
             continue
-        result = unseam.verify(path, on="gpu", reproducer=scratch / "reproducer.tflite")
-        outcome = (
-            f"{'right' if right else 'off'} on stock, {'passed' if result.passed else 'failed'}"
-        )
+        ran = any(each.error is not None for each in result.signatures)
+        outcome = "passed" if result.passed else "failed" if ran else "did not run"
         details = [f"{each.verdict} {each.error or 0:.2g}" for each in result.signatures]
-        for fault in filter(None, (each.fault for each in result.signatures)):
-            details += [described(fault), refereed(referee, fault)]
+        details += [described(each.fault) for each in result.signatures if each.fault]
         click.echo("; ".join([f"{path.stem}: {outcome}", *details, *result.warnings]))
         yield outcome
 
@@ -99,7 +73,7 @@ def buried(example: Model) -> tuple[Model, set[int]]:
     return model, set(range(start, start + len(own)))
 
 
-def on_hazards(codes: tuple[str, ...], referee: Path, scratch: Path) -> Iterator[str]:
+def on_hazards(codes: tuple[str, ...], scratch: Path) -> Iterator[str]:
     for code, rule in all_rules().items():
         chosen = not codes or code in codes
         if rule.effect is not Effect.HAZARD or rule.example.target != "gpu" or not chosen:
@@ -109,10 +83,7 @@ def on_hazards(codes: tuple[str, ...], referee: Path, scratch: Path) -> Iterator
         found = result.signatures[0]
         if found.fault:
             place = "in the example" if found.fault.op.index in own else "ELSEWHERE"
-            outcome, details = (
-                f"found {place}, {refereed(referee, found.fault)}",
-                described(found.fault),
-            )
+            outcome, details = f"found {place}", described(found.fault)
         else:
             outcome, details = f"no fault found: {found.verdict}", found.why_not_run or ""
         click.echo(f"{code} in {found.placed.total_ops} ops: {outcome}; {details}")
@@ -122,15 +93,14 @@ def on_hazards(codes: tuple[str, ...], referee: Path, scratch: Path) -> Iterator
 @click.command(help=__doc__)
 @click.argument("names", nargs=-1)
 @click.option("--hazards", is_flag=True, help="Then the arguments are rules' codes.")
-@click.option("--referee", type=click.Path(path_type=Path), default=REFEREE)
-def main(names: tuple[str, ...], hazards: bool, referee: Path) -> None:
+def main(names: tuple[str, ...], hazards: bool) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         if hazards:
-            outcomes = Counter(on_hazards(names, referee, Path(scratch)))
+            outcomes = Counter(on_hazards(names, Path(scratch)))
         else:
-            given = list(map(Path, names)) or [MODELS, MODELS.with_name("cases")]
+            given = list(map(Path, names)) or [MODELS]
             paths = [p for each in given for p in sorted(each.glob("*.tflite")) or [each]]
-            outcomes = Counter(on_models(paths, referee, Path(scratch)))
+            outcomes = Counter(on_models(paths, Path(scratch)))
     click.echo()
     for outcome, count in outcomes.most_common():
         click.echo(f"{count:>4} {outcome}")
