@@ -5,6 +5,7 @@ import inspect
 import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Annotated
 
 from unseam.errors import UnseamError
 from unseam.ir import opset
@@ -16,12 +17,12 @@ from unseam.targets import TARGETS, Rule, Target, all_rules
 
 @dataclass(frozen=True)
 class Page:
-    kind: str  # rule, rewrite, op, opt-in, target or index
+    kind: Annotated[str, "rule, rewrite, op, opt-in, target or index"]
     name: str
     title: str
     text: str = ""
     facts: dict[str, str] = field(default_factory=dict)
-    examples: dict[str, str] = field(default_factory=dict)  # graphs in text form, by caption
+    examples: Annotated[dict[str, str], "graphs, by caption"] = field(default_factory=dict)
 
 
 def explain(name: str | None = None) -> Page:

@@ -2,7 +2,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import get_args
+from typing import Annotated, get_args
 
 from unseam.api.fix_gates import measured_gates
 from unseam.arguments.progress import Progress
@@ -63,7 +63,7 @@ from unseam.tflite import write_model
 @dataclass(frozen=True)
 class FixResult(Displayable):
     model: str
-    outputs: list[str]  # the files that were written
+    outputs: list[str]
     changed: bool
     targets: dict[str, TargetChange]
     changes: list[Change]
@@ -74,9 +74,9 @@ class FixResult(Displayable):
     notes: list[str]
     warnings: list[str]
     quantization: QuantizationReport | None = None
-    gates: GateReport | None = None  # on the file that was written
-    rejected: str | None = None  # where the result is kept, if it failed verification
-    reproducer: str | None = None  # of the first fault that was healed, for a bug report
+    gates: Annotated[GateReport | None, "on the file that was written"] = None
+    rejected: Annotated[str | None, "where the result is kept, if it failed verification"] = None
+    reproducer: Annotated[str | None, "of the first fault that was healed, for a bug report"] = None
 
 
 def fix(

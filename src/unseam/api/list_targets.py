@@ -1,6 +1,7 @@
 """`targets`: what can be checked, and which real delegates work on this machine."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 from unseam.errors import UnseamError
 from unseam.execute import LiteRT
@@ -12,20 +13,20 @@ from unseam.targets import TARGETS, Target
 class TargetInfo:
     name: str
     title: str
-    upstream: str  # the version that the rules reflect
-    evidence: str  # how we know that they do
+    upstream: Annotated[str, "the version that the rules reflect"]
+    evidence: Annotated[str, "how we know that they do"]
     max_partitions: int | None
-    runs_here: bool | None  # None if it was not asked
+    runs_here: Annotated[bool | None, "None if it was not asked"]
     device: str | None = None
-    problem: str | None = None  # why an installed package's target cannot be used
-    keeps: str = ""  # the partition policy, in words
+    problem: Annotated[str | None, "why an installed package's target cannot be used"] = None
+    keeps: Annotated[str, "the partition policy, in words"] = ""
 
 
 @dataclass(frozen=True)
 class DeviceInfo:
     name: str
     title: str
-    targets: list[str]  # that it has an accelerator for
+    targets: Annotated[list[str], "that it has an accelerator for"]
     default_for: list[str]
 
 

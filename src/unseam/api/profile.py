@@ -1,6 +1,7 @@
 import statistics
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
 from unseam.arguments.progress import Progress
 from unseam.arguments.sources import ModelSource, StrPath, check_destination, load
@@ -17,8 +18,8 @@ from unseam.tflite import atomic_write
 class ProfileResult:
     path: str
     title: str
-    timings: int  # that the figures were fitted to
-    median_error: float  # of the profile on those same timings, as a share of each
+    timings: Annotated[int, "that the figures were fitted to"]
+    median_error: Annotated[float, "of the profile on those same timings, as a share of each"]
     notes: list[str]
 
 

@@ -1,7 +1,7 @@
 """What `bench` measured. No time here is an estimate."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Annotated, Literal
 
 from unseam.display import Displayable
 
@@ -20,18 +20,18 @@ class Latency:
     p90_ms: float
     p99_ms: float
     max_ms: float
-    samples_ms: list[float]  # in the order of the calls, thinned evenly to at most a thousand
+    samples_ms: Annotated[list[float], "in the order of the calls, thinned evenly to at most 1,000"]
 
 
 @dataclass(frozen=True)
 class ColdStart:
     """One start, in a process that had only imported LiteRT."""
 
-    load_ms: float  # reading the file
-    compile_ms: float  # applying delegates and allocating
+    load_ms: Annotated[float, "reading the file"]
+    compile_ms: Annotated[float, "applying delegates and allocating"]
     first_call_ms: float
-    peak_memory_bytes: int  # the most that the process held, through a few calls
-    idle_memory_bytes: int  # what it held before it read the file
+    peak_memory_bytes: Annotated[int, "the most that the process held, through a few calls"]
+    idle_memory_bytes: Annotated[int, "what it held before it read the file"]
 
 
 @dataclass(frozen=True)
@@ -39,66 +39,66 @@ class PartitionTime:
     index: int
     backend: str
     ops: int
-    ms: float | None  # for each call; None unless profiling was asked for
+    ms: Annotated[float | None, "for each call; None unless profiling was asked for"]
 
 
 @dataclass(frozen=True)
 class OpTime:
     subgraph: int
-    index: int | None  # in the file; None for a kernel that a delegate made of its own ops
+    index: Annotated[int | None, "in the file; None for a kernel that a delegate made"]
     type: str
     name: str
     backend: str
-    ms: float  # for each call of the model
+    ms: Annotated[float, "for each call of the model"]
     share: float
-    partition: int = 0  # in a bundle, `index` counts within it
+    partition: Annotated[int, "in a bundle, `index` counts within it"] = 0
 
 
 @dataclass(frozen=True)
 class Measurement:
     """One file, run one way."""
 
-    label: str  # unique in a result
+    label: Annotated[str, "unique in a result"]
     model: str
-    runtime: Literal["litert", "unseam"]  # stock LiteRT, or Unseam's runtime
-    backend: str  # what was asked for
-    device: str | None  # an accelerator's name
-    is_software: bool  # the accelerator is imitated on the CPU, so its times mean nothing
-    is_delegated: bool  # False if what was asked for took no op
+    runtime: Annotated[Literal["litert", "unseam"], "stock LiteRT, or Unseam's runtime"]
+    backend: Annotated[str, "what was asked for"]
+    device: Annotated[str | None, "an accelerator's name"]
+    is_software: Annotated[bool, "the CPU imitates the accelerator, so its times mean nothing"]
+    is_delegated: Annotated[bool, "False if what was asked for took no op"]
     threads: int
     signature: str | None
     input_shapes: dict[str, list[int]]
     cold_start: ColdStart
     latency: Latency
-    under_load: Latency | None  # beside the competing load
-    partitions: list[PartitionTime]  # empty where the runtime does not tell
+    under_load: Latency | None
+    partitions: Annotated[list[PartitionTime], "empty where the runtime does not tell"]
     ops: list[OpTime]
     op_method: OpMethod | None
     notes: list[str]
-    outcome: Literal["whole", "partial", "none", "unknown"] = "unknown"  # what the delegate took
-    placement: str = ""  # the same, in words
+    outcome: Literal["whole", "partial", "none", "unknown"] = "unknown"
+    placement: Annotated[str, "what the delegate took, in words"] = ""
 
 
 @dataclass(frozen=True)
 class Comparison:
     """Two measurements whose calls took turns."""
 
-    baseline: str  # a label
+    baseline: Annotated[str, "a label"]
     candidate: str
-    ratio: float  # the candidate's time over the baseline's
-    low: float | None  # the 95% confidence interval; None if there were too few calls for one
+    ratio: Annotated[float, "the candidate's time over the baseline's"]
+    low: Annotated[float | None, "the 95% confidence interval; None if there were too few calls"]
     high: float | None
-    verdict: Verdict  # of the candidate
-    summary: str  # the verdict as a sentence
+    verdict: Annotated[Verdict, "of the candidate"]
+    summary: Annotated[str, "the verdict as a sentence"]
 
 
 @dataclass(frozen=True)
 class SweepPoint:
-    cap: int | None  # 0 delegates nothing, and None is no cap
+    cap: Annotated[int | None, "0 delegates nothing, and None is no cap"]
     partitions: int
     delegated_ops: int
     latency: Latency
-    comparison: Comparison | None  # with the point that delegates nothing
+    comparison: Annotated[Comparison | None, "with the point that delegates nothing"]
 
 
 @dataclass(frozen=True)
@@ -116,10 +116,10 @@ class Sweep:
 class BenchResult(Displayable):
     machine: str
     litert_version: str
-    cores: list[int] | None  # pinned to these
-    competing_load: int  # busy processes
+    cores: Annotated[list[int] | None, "pinned to these"]
+    competing_load: Annotated[int, "busy processes"]
     measurements: list[Measurement]
     comparisons: list[Comparison] = field(default_factory=list)
     sweeps: list[Sweep] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    trace: str | None = None  # the file that was written
+    trace: str | None = None

@@ -5,7 +5,7 @@ share of elements that differ. It is infinite where only one side has a NaN or a
 """
 
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
 from unseam.display import Displayable
 from unseam.execute.protocol import Placed
@@ -24,20 +24,20 @@ it to the CPU."""
 class OutputError:
     name: str
     error: float
-    worst_sample: str  # a file's name, or a number
-    varies: bool = True  # one that is the same on every sample has not been tested
+    worst_sample: Annotated[str, "a file's name, or a number"]
+    varies: Annotated[bool, "one that is the same on every sample has not been tested"] = True
 
 
 @dataclass
 class Metric:
     """A measure of the task. Without labels, the reference's answers stand for them."""
 
-    name: str  # top1, top5 and so on, map, iou, cosine or flips
+    name: Annotated[str, "top1, top5 and so on, map, iou, cosine or flips"]
     output: str
     against: Literal["labels", "reference"]
     value: float
-    reference: float | None = None  # the reference's own score, against labels
-    limit: float | None = None  # of a gate: the least that passes, or for flips the most
+    reference: Annotated[float | None, "the reference's own score, against labels"] = None
+    limit: Annotated[float | None, "of a gate: the least that passes, or for flips the most"] = None
     passed: bool = True
 
 
@@ -47,9 +47,9 @@ class OpError:
 
     op: OpRef
     layer: str
-    depth: int  # ops on the longest path from an input, itself included
-    error: float  # with all that it inherited
-    own_error: float | None = None  # on the same inputs; at most 1e9; None if not measured
+    depth: Annotated[int, "ops on the longest path from an input, itself included"]
+    error: Annotated[float, "with all that it inherited"]
+    own_error: Annotated[float | None, "on the same inputs; at most 1e9; None if untried"] = None
 
 
 @dataclass
@@ -57,10 +57,10 @@ class Reproducer:
     """A small model that is wrong by itself. The paths are None if nothing was written."""
 
     op_count: int
-    needs_its_input: bool  # right on random inputs
+    needs_its_input: Annotated[bool, "right on random inputs"]
     path: str | None = None
-    input_path: str | None = None  # an .npz, which `--samples` takes
-    reference_path: str | None = None  # of two models, the same part of the first
+    input_path: Annotated[str | None, "an .npz, which `--samples` takes"] = None
+    reference_path: Annotated[str | None, "of two models, the same part of the first"] = None
 
 
 @dataclass
@@ -69,10 +69,10 @@ class Fault:
 
     op: OpRef
     layer: str
-    error: float  # of the reproducer, given the reference's values
+    error: Annotated[float, "of the reproducer, given the reference's values"]
     limit: float
-    together_with: list[OpRef]  # ops without which it is right
-    rules: list[str]  # codes of known hazards that match; the search does not use them
+    together_with: Annotated[list[OpRef], "ops without which it is right"]
+    rules: Annotated[list[str], "codes of known hazards that match; the search does not use them"]
     reproducer: Reproducer
 
 
@@ -81,7 +81,7 @@ class Overflow:
     op: OpRef
     layer: str
     where: Literal["input", "constant", "accumulator", "output"]
-    peak: float  # the magnitude reached in float32; float16 ends at 65,504
+    peak: Annotated[float, "the magnitude reached in float32; float16 ends at 65,504"]
 
 
 @dataclass
@@ -89,7 +89,7 @@ class Float16:
     """What float16 arithmetic would do. Simulated on the CPU, never measured on a GPU."""
 
     samples: int
-    error: float  # at the outputs
+    error: Annotated[float, "at the outputs"]
     overflows: list[Overflow]
     drift: list[OpError]
     simulated: bool = True
@@ -103,15 +103,15 @@ class SignatureResult:
     verdict: Verdict
     placed: Placed
     limit: float
-    error: float | None = None  # the worst over outputs and samples; None if nothing ran
+    error: Annotated[float | None, "the worst over outputs and samples; None if nothing ran"] = None
     why_not_run: str | None = None
-    judged_before: str | None = None  # ops such as ARG_MAX, ahead of which `error` was taken
+    judged_before: Annotated[str | None, "the ops ahead of which `error` was taken"] = None
     outputs: list[OutputError] = field(default_factory=list)
     metrics: list[Metric] = field(default_factory=list)
-    depth: list[OpError] = field(default_factory=list)  # in execution order
+    depth: Annotated[list[OpError], "in execution order"] = field(default_factory=list)
     fault: Fault | None = None
-    grows_at: OpRef | None = None  # for `rounding`, the first op past the usual limit
-    repeatable: bool | None = None  # the same bits on further runs, and after loading again
+    grows_at: Annotated[OpRef | None, "for `rounding`, the first op past the usual limit"] = None
+    repeatable: Annotated[bool | None, "the same bits on further runs and loads"] = None
     float16: Float16 | None = None
 
 
@@ -126,6 +126,6 @@ class VerifyResult(Displayable):
     device: str
     passed: bool
     signatures: list[SignatureResult]
-    failures: list[str] = field(default_factory=list)  # why it did not pass
+    failures: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     not_checked: list[str] = field(default_factory=list)

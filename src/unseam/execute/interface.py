@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 
@@ -75,10 +75,10 @@ class Device:
 
     kind: Literal["cpu", "gpu", "npu", "other"]
     name: str
-    version: str  # of the engine
+    version: Annotated[str, "of the engine"]
     soc: str = ""
     driver: str = ""
-    software: bool = False  # an emulation, whose timings say nothing of the real thing
+    software: Annotated[bool, "an emulation, whose timings say nothing of the real thing"] = False
 
     def __str__(self) -> str:
         details = [self.version, self.soc, self.driver, "software" * self.software]

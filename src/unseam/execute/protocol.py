@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 
 from numpy.typing import NDArray
 
@@ -55,7 +55,7 @@ class Placed:
     """How much really ran on the back end, by its own account."""
 
     outcome: Literal["whole", "partial", "none", "fails"]
-    delegated_ops: int | None  # None where it does not say
+    delegated_ops: Annotated[int | None, "None where it does not say"]
     total_ops: int
 
 

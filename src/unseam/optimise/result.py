@@ -1,6 +1,7 @@
 """What `fix` did. The JSON output has the same fields."""
 
 from dataclasses import dataclass, field
+from typing import Annotated
 
 from unseam.partition.summary import Reason, Summary
 
@@ -12,14 +13,14 @@ class Change:
     count: int
     summary: str
     details: list[str]
-    error: float  # the largest at one of its patches, relative to that patch's largest output
+    error: Annotated[float, "the largest at any of its patches, over that patch's largest output"]
 
 
 @dataclass(frozen=True)
 class TargetChange:
     before: Summary
     after: Summary
-    left: list[Reason]  # op numbers are those of the fixed model
+    left: Annotated[list[Reason], "op numbers are those of the fixed model"]
 
 
 @dataclass(frozen=True)
@@ -31,12 +32,12 @@ class Measurement:
     signature: str | None
     samples: int
     error: float
-    limit: float | None  # None under `approximate`, where the error is only reported
+    limit: Annotated[float | None, "None under `approximate`, where the error is only reported"]
     device: str | None = None
-    outcome: str | None = None  # the real delegate's placement, where its log gives it
-    judged_before: str | None = None  # where it was taken inside the graph, ahead of what
-    precision: str = "float32"  # or "float16", the GPU's default
-    inputs: str = "drawn"  # or "yours"
+    outcome: Annotated[str | None, "the real delegate's placement, where its log gives it"] = None
+    judged_before: Annotated[str | None, "if taken inside the graph, ahead of what"] = None
+    precision: Annotated[str, "float32, or float16, the GPU's default"] = "float32"
+    inputs: Annotated[str, "drawn, or yours"] = "drawn"
 
     @property
     def passed(self) -> bool:
@@ -50,15 +51,15 @@ class Healed:
     ops: list[str]
     layer: str
     target: str
-    fault: str  # "wrong", "float16" or "crashes" as measured; or else the code of a rule
-    rewrite: str | None  # that cured it; None if the ops now stay on the CPU
-    sample: str | None = None  # on which the whole model was furthest off
+    fault: Annotated[str, "wrong, float16 or crashes as measured; or else the code of a rule"]
+    rewrite: Annotated[str | None, "that cured it; None if the ops now stay on the CPU"]
+    sample: Annotated[str | None, "on which the whole model was furthest off"] = None
 
 
 @dataclass(frozen=True)
 class Verification:
     passed: bool
-    inputs: str  # "drawn", or "yours"
+    inputs: Annotated[str, "drawn, or yours"]
     patches_checked: int
     measurements: list[Measurement]
     not_checked: list[str]
@@ -77,22 +78,22 @@ class OptInHint:
 @dataclass(frozen=True)
 class Size:
     file_bytes: int
-    peak_tensor_bytes: int | None  # estimated, for computed tensors; None if shapes are dynamic
+    peak_tensor_bytes: Annotated[int | None, "of computed tensors, estimated; None if dynamic"]
 
 
 @dataclass(frozen=True)
 class NoisyLayer:
     layer: str
     ops: list[str]
-    share: float  # of the quantisation noise that all layers add
+    share: Annotated[float, "of the quantisation noise that all layers add"]
 
 
 @dataclass(frozen=True)
 class QuantizationReport:
     activations: str
-    interface: str  # "float", or "integer"
-    calibration: str  # "yours", or "random"
+    interface: Annotated[str, "float, or integer"]
+    calibration: Annotated[str, "yours, or random"]
     calibration_samples: int
     compared_samples: int
-    error: float | None  # against the float model, over its largest output, on the worst sample
+    error: Annotated[float | None, "the worst against the float model, over its largest output"]
     layers: list[NoisyLayer]

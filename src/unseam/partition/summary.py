@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Annotated
 
 from unseam.ir import Model, Op
 from unseam.ir.source_layers import source_layer
@@ -16,7 +17,7 @@ class Summary:
     """Predicted by the target's rules. Counts are of every subgraph that can run."""
 
     outcome: str
-    partitions: int  # of the first subgraph
+    partitions: Annotated[int, "of the first subgraph"]
     delegated_ops: int
     total_ops: int
     compute_share: float
@@ -41,7 +42,7 @@ class Reason:
     fixable: bool
     ops: list[OpRef] = field(default_factory=list)
     layers: list[str] = field(default_factory=list)
-    rewrites: dict[str, str] = field(default_factory=dict)  # tried by `fix`, and why not applied
+    rewrites: Annotated[dict[str, str], "why `fix` left each"] = field(default_factory=dict)
 
 
 def summarise(plan: Plan) -> Summary:

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 from functools import partial
+from typing import Annotated
 
 from unseam.execute.engines import get_backend
 from unseam.execute.interface import Backend
@@ -20,8 +21,8 @@ class Candidate:
     rewritten: bool
     ms: float | None = None
     measured: bool = False
-    energy: float | None = None  # milliseconds at the CPU's power; always an estimate
-    gap: float | None = None  # of the solver's split to its lower bound, by its own prices
+    energy: Annotated[float | None, "milliseconds at the CPU's power; always an estimate"] = None
+    gap: Annotated[float | None, "of the solver's split to its lower bound, by its prices"] = None
     rejected: str | None = None
     chosen: bool = False
 
@@ -29,10 +30,10 @@ class Candidate:
 @dataclass
 class PlannedPartition:
     index: int
-    stage: int  # those of one stage run at the same time
+    stage: Annotated[int, "those of one stage run at the same time"]
     backend: str
     device: str | None
-    ops: dict[str, int]  # counts by type
+    ops: Annotated[dict[str, int], "counts by type"]
     precompiled: bool
     why: str
 
@@ -48,7 +49,7 @@ class PlannedArena:
 @dataclass
 class SignaturePlan:
     signature: str | None
-    shapes: list[list[int]] | None  # of the inputs; None for any other shape
+    shapes: Annotated[list[list[int]] | None, "of the inputs; None for any other shape"]
     partitions: list[PlannedPartition]
     seams: list[Seam]
     arenas: list[PlannedArena]

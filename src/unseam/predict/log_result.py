@@ -1,6 +1,7 @@
 """What a device's log says of one model. All of it was observed, and none predicted."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 from unseam.partition.summary import OpRef
 
@@ -8,8 +9,8 @@ from unseam.partition.summary import OpRef
 @dataclass(frozen=True)
 class LoggedRefusal:
     type: str
-    reason: str  # in the delegate's words
-    ops: list[OpRef]  # a log names only the type: those predicted to be refused, or else all of it
+    reason: Annotated[str, "in the delegate's words"]
+    ops: Annotated[list[OpRef], "those of the logged type that the rules refuse, or else all"]
 
 
 @dataclass(frozen=True)
@@ -17,9 +18,9 @@ class LoggedDelegation:
     """One delegate on one subgraph. None stands for what the log does not say."""
 
     line: int
-    repeats: int  # how often the log says the same
+    repeats: Annotated[int, "how often the log says the same"]
     delegate: str
-    after: str | None  # an earlier delegate, whose leavings it was offered
+    after: Annotated[str | None, "an earlier delegate, whose leavings it was offered"]
     subgraph: int
     outcome: str | None
     partitions: int | None
@@ -27,16 +28,16 @@ class LoggedDelegation:
     total_ops: int | None
     failure: str | None
     refusals: list[LoggedRefusal]
-    target: str | None  # the prediction that it is compared with
+    target: Annotated[str | None, "the prediction that it is compared with"]
     disagreements: list[str]
 
 
 @dataclass(frozen=True)
 class LoggedTime:
-    kind: str  # op (on LiteRT's own kernel), partition, or kernel (of XNNPACK)
+    kind: Annotated[str, "op (on LiteRT's own kernel), partition, or kernel (of XNNPACK)"]
     name: str
     ops: list[OpRef]
-    measured_ms: float  # in one inference, over all its calls
+    measured_ms: Annotated[float, "in one inference, over all its calls"]
     calls: int
 
 

@@ -1,6 +1,7 @@
 """What `check` finds. The JSON output has the same fields."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 from unseam.optimise.result import OptInHint
 from unseam.partition.summary import OpRef, Reason, Summary
@@ -11,7 +12,7 @@ from unseam.predict.log_result import LogReport
 class FindingReport:
     code: str
     message: str
-    effect: str  # refused, unknown, hazard, risk, breaks or fails
+    effect: Annotated[str, "refused, unknown, hazard, risk, breaks or fails"]
     fixable: bool
 
 
@@ -20,7 +21,7 @@ class OpReport:
     subgraph: int
     index: int
     type: str
-    placement: str  # delegated, refused, stranded or unknown
+    placement: Annotated[str, "delegated, refused, stranded or unknown"]
     findings: list[FindingReport]
 
 
@@ -31,7 +32,7 @@ class SubgraphReport:
     partitions: int
     delegated_ops: int
     total_ops: int
-    signature: str | None = None  # the key of the first signature that starts here
+    signature: Annotated[str | None, "the key of the first signature that starts here"] = None
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class TrialReport:
 
 @dataclass(frozen=True)
 class CapReport:
-    max_partitions: int  # 0 keeps them all
+    max_partitions: Annotated[int, "0 keeps them all"]
     delegated_ms: float
 
 
@@ -85,17 +86,17 @@ class EstimateReport:
     """One call on a device. Every figure is estimated from the device's profile."""
 
     device: str
-    cpu_ms: float  # without this delegate
+    cpu_ms: Annotated[float, "without this delegate"]
     delegated_ms: float
     least_ms: float
     most_ms: float
-    verdict: str  # faster, slower or same
-    holds: bool  # whether the verdict is the same at both ends of the range
+    verdict: Annotated[str, "faster, slower or same"]
+    holds: Annotated[bool, "whether the verdict is the same at both ends of the range"]
     compile_ms: float | None
-    relative_energy: float | None  # where a call without the delegate takes 1
-    best_cap: CapReport | None  # None if the present cap is as good
+    relative_energy: Annotated[float | None, "where a call without the delegate takes 1"]
+    best_cap: Annotated[CapReport | None, "None if the present cap is as good"]
     best_fix: GainReport | None
-    all_fixes: GainReport | None  # None if they gain no more than the best one
+    all_fixes: Annotated[GainReport | None, "None if they gain no more than the best one"]
     caveats: list[str]
 
 
@@ -104,13 +105,13 @@ class OnChipReport:
     """The delegated partitions against the accelerator's own memory."""
 
     limit_bytes: int
-    holds: str  # weights or activations
+    holds: Annotated[str, "weights or activations"]
     weight_bytes: int
     peak_activation_bytes: int
     off_chip_weight_bytes: int
     spilled_activation_bytes: int
     largest_spilled: list[str]
-    traffic_bytes: int  # in one call
+    traffic_bytes: Annotated[int, "in one call"]
     estimated_ms: float | None
 
 
@@ -126,8 +127,8 @@ class TargetReport(Summary):
     live: LiveReport | None = None
     estimate: EstimateReport | None = None
     on_chip: OnChipReport | None = None
-    quantize_to: tuple[str, ...] = ()  # for a float model, if the target takes only these types
-    source: str | None = None  # the file or entry point of a declared target
+    quantize_to: Annotated[tuple[str, ...], "the target's types, for a float model"] = ()
+    source: Annotated[str | None, "the file or entry point of a declared target"] = None
 
 
 @dataclass(frozen=True)
@@ -135,8 +136,8 @@ class FlexReport:
     """A model's Select TF ops. It needs TensorFlow's runtime after `fix` only for the `needed`."""
 
     needed: list[OpRef]
-    lowerable: list[OpRef]  # a rewrite knows their builtin form
-    dead: list[OpRef]  # they never run, but still keep stock LiteRT from loading the model
+    lowerable: Annotated[list[OpRef], "a rewrite knows their builtin form"]
+    dead: Annotated[list[OpRef], "they never run, but still keep stock LiteRT from loading it"]
 
 
 @dataclass(frozen=True)
@@ -147,4 +148,4 @@ class ModelReport:
     flex: FlexReport | None
     notes: list[str]
     log: LogReport | None = None
-    error: str | None = None  # why one of several models was not checked; it then has no targets
+    error: Annotated[str | None, "why it was not checked; it then has no targets"] = None

@@ -1,11 +1,12 @@
-"""A JSON Schema for each command's `--format json`, generated from its result's dataclasses."""
+"""A JSON Schema for each command's `--format json`, generated from its result's dataclasses.
+
+A field's description is the text in its `Annotated` type.
+"""
 
 import collections.abc
 import inspect
-import re
 import types
 import typing
-from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from enum import Enum
 from importlib import import_module
@@ -35,7 +36,6 @@ RESULTS = {
 }
 
 _SCALARS = {bool: "boolean", int: "integer", float: "number", str: "string", type(None): "null"}
-_FIELD_COMMENT = re.compile(r"^    (\w+): .*?  # (.+)$", re.M)
 
 
 def json_schema(command: str) -> Schema:
@@ -61,14 +61,14 @@ class _Generator:
         self._names: dict[type, str] = {}
 
     def object(self, kind: type) -> Schema:
-        hints, comments = get_type_hints(kind), _field_comments(kind)
+        hints, annotated = get_type_hints(kind), get_type_hints(kind, include_extras=True)
         properties = {}
         for name in (field.name for field in fields(kind)):
             # `plain_fields` writes an unbounded error as null.
             is_error = (name, hints[name]) == ("error", float)
             properties[name] = self._schema(float | None if is_error else hints[name])
-            if name in comments:
-                properties[name]["description"] = comments[name]
+            if get_origin(annotated[name]) is typing.Annotated:
+                properties[name]["description"] = get_args(annotated[name])[1]
         schema = {"type": "object", "properties": properties, "required": list(properties)}
         text = inspect.getdoc(kind) or ""
         is_written = text and not text.startswith(f"{kind.__name__}(")  # dataclasses make one up
@@ -103,12 +103,3 @@ class _Generator:
             name = self._names[kind] = f"{kind.__module__}." * is_taken + kind.__name__
             self.definitions[name] = self.object(kind)
         return self._names[kind]
-
-
-def _field_comments(kind: type) -> dict[str, str]:
-    """The comment at the end of a field's line is its description."""
-    comments: dict[str, str] = {}
-    for base in filter(is_dataclass, reversed(kind.__mro__)):
-        with suppress(OSError):  # installed without its source
-            comments |= _FIELD_COMMENT.findall(inspect.getsource(base))
-    return comments

@@ -24,7 +24,7 @@ class Demo:
 
 @dataclass(frozen=True)
 class Schemas:
-    commands: dict[str, dict[str, Any]]  # the JSON Schema of each
+    commands: dict[str, dict[str, Any]]
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
 from unseam.execute.interface import (
     ALIGNMENT,
@@ -28,11 +28,11 @@ class Seam:
     """One tensor's way from a partition, or the caller, to the next."""
 
     tensor: str
-    bytes: int | None  # None where the shape is dynamic
-    source: int | None  # a partition; None for the caller
+    bytes: Annotated[int | None, "None where the shape is dynamic"]
+    source: Annotated[int | None, "a partition; None for the caller"]
     sink: int | None
     owner: Literal["caller", "runtime", "back end"]
-    copies: list[str]  # none where the buffer is shared
+    copies: Annotated[list[str], "none where the buffer is shared"]
     conversions: list[str]
 
 

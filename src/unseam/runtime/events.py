@@ -4,7 +4,7 @@ import logging
 import time
 from collections import deque
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Annotated, Literal, NamedTuple, TypeAlias
 
 from unseam.execute.interface import Device, cause_of
 
@@ -53,8 +53,8 @@ class PartitionInfo:
     stage: int
     backend: str
     device: Device
-    planned: str  # the back end; it differs after a fallback
-    ops: list[str]  # their types
+    planned: Annotated[str, "the back end; it differs after a fallback"]
+    ops: Annotated[list[str], "their types"]
     why: str
 
 

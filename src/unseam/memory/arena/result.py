@@ -1,6 +1,7 @@
 """What `arena` returns."""
 
 from dataclasses import dataclass, field
+from typing import Annotated
 
 
 @dataclass(frozen=True)
@@ -8,13 +9,13 @@ class PlacedBuffer:
     """`size` bytes at `offset`, alive at each step from `start` up to but not including `end`."""
 
     name: str
-    kind: str  # "tensor", "scratch" (a kernel's own) or "row" (of a table)
+    kind: Annotated[str, "tensor, scratch (a kernel's own) or row (of a table)"]
     start: int
     end: int
     size: int
     offset: int
     subgraph: int | None = None
-    index: int | None = None  # of the tensor, or of the op that asks for the scratch buffer
+    index: Annotated[int | None, "of the tensor, or of the op that asks for the scratch"] = None
 
 
 @dataclass(frozen=True)
@@ -24,10 +25,10 @@ class ArenaResult:
     source: str
     size: int
     lower_bound: int
-    gap: float  # size / lower_bound - 1
+    gap: Annotated[float, "size / lower_bound - 1"]
     alignment: int
     buffers: list[PlacedBuffer]
-    micro_size: int | None = None  # what TFLite Micro's own planner would need; None for a table
-    state_size: int = 0  # variable tensors, which Micro keeps apart from the planned arena
+    micro_size: Annotated[int | None, "by TFLite Micro's own planner; None for a table"] = None
+    state_size: Annotated[int, "variable tensors, which Micro keeps apart from the arena"] = 0
     output: str | None = None
     notes: list[str] = field(default_factory=list)
