@@ -3,6 +3,7 @@
 import re
 import shutil
 import tomllib
+from contextlib import ExitStack
 from unittest.mock import patch
 
 import numpy as np
@@ -20,6 +21,7 @@ from unseam.cli import main
 from unseam.example import write_example
 from unseam.execute.engines import registry as backends
 from unseam.gates.baseline_file import read_records
+from unseam.ir.declaration import DECLARED
 from unseam.profiles import get_profile
 from unseam.rewrites import all_rewrites
 from unseam.rewrites.custom import registry as decompositions
@@ -85,7 +87,9 @@ def files(tmp_path_factory):
 def registries():
     """What an example registers must not reach other tests."""
     all_rules(), all_rewrites()
-    with patch.dict(RULES), patch.dict(REGISTRY), patch.dict(decompositions._REGISTERED):
+    with ExitStack() as stack:
+        for registry in (DECLARED, RULES, REGISTRY, decompositions._REGISTERED):
+            stack.enter_context(patch.dict(registry))
         yield
 
 

@@ -10,7 +10,7 @@ from unseam.ir import Op
 from unseam.ir.opset import COMPARISONS, names
 from unseam.targets import common, float16
 from unseam.targets.npu_plugin import plugin_target
-from unseam.targets.rule import Effect, Example, rule
+from unseam.targets.rule import Effect, Example, own_checks, rule
 
 _SUPPORTED = COMPARISONS | names(
     """ABS ADD ARG_MAX AVERAGE_POOL_2D BATCH_MATMUL BROADCAST_TO CAST CONCATENATION CONV_2D CONV_3D
@@ -64,6 +64,7 @@ TARGET = plugin_target(
         unknown_op.on("STABLEHLO_CASE STABLEHLO_CBRT STABLEHLO_SHIFT_LEFT"),
         input_rank.on(limit=5),
         *float16.checks(),  # OpenVINO's manual: the NPU computes in float16
+        *own_checks(__name__),
     ],
     fuses=lambda op: op.options["name"] == "odml.rms_norm",
 )

@@ -1,10 +1,12 @@
 """Rules: small pure functions that say why a delegate would not run an op, or not run it right."""
 
 import inspect
+import pkgutil
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property, partial
+from importlib import import_module
 from typing import Any, NamedTuple, TypeAlias
 
 from unseam.ir import opset
@@ -53,6 +55,7 @@ class Rule:
     effect: Effect
     example: Example
     function: RuleFunction
+    own_types: str | Iterable[str] | None = None  # if the target in whose package it lies has it
 
     @property
     def page(self) -> str:
@@ -95,13 +98,21 @@ RULES: dict[str, Rule] = {}
 
 
 def rule(
-    code: str, title: str, effect: Effect = Effect.REFUSED, *, example: Example
+    code: str,
+    title: str,
+    effect: Effect = Effect.REFUSED,
+    *,
+    on: str | Iterable[str] | None = None,
+    example: Example,
 ) -> Callable[[RuleFunction], Rule]:
     """Declare a rule. The function yields one message per violation, and its docstring is its page.
 
     It takes the op, then the target's limits as keywords. It may look at the op's neighbours but
     must not walk the graph. If it has a parameter `delegated`, it gets the ops that the delegate
     runs. Ops with the same message are reported together, so a message names no tensor.
+
+    With `on`, the target in whose package it lies applies it to those op types. A rule that is
+    shared, or that takes limits, is listed in each target's table instead.
 
     A code's letters give the kind of cause, and rewrites select by them. Numbers below 100 are
     for rules that any target can use; each target has a hundred of its own.
@@ -110,7 +121,16 @@ def rule(
     def register(function: RuleFunction) -> Rule:
         if code in RULES:
             raise ValueError(f"two rules have the code {code}")
-        RULES[code] = Rule(code, title, effect, example, function)
+        RULES[code] = Rule(code, title, effect, example, function, on)
         return RULES[code]
 
     return register
+
+
+def own_checks(package: str) -> list[Check]:
+    """The rules with `on` in a target's modules, which are found by themselves. By code."""
+    prefix = f"{package}."
+    for module in pkgutil.walk_packages(getattr(import_module(package), "__path__", []), prefix):
+        import_module(module.name)
+    own = (r for _, r in sorted(RULES.items()) if f"{r.function.__module__}.".startswith(prefix))
+    return [each.on(each.own_types) for each in own if each.own_types]

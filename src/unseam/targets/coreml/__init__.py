@@ -8,6 +8,7 @@ from functools import partial
 
 from unseam.targets.coreml.table import CHECKS
 from unseam.targets.policies import keep_float16_if_whole
+from unseam.targets.rule import own_checks
 from unseam.targets.target import Target
 
 TARGET = Target(
@@ -15,7 +16,7 @@ TARGET = Target(
     title="The Core ML delegate (iOS 13 and later)",
     upstream="LiteRT f67457790",
     evidence="read from its source",
-    checks=CHECKS,
+    checks=[*CHECKS, *own_checks(__name__)],
     max_partitions=None,
     on_cpu=False,
     is_delegate=True,

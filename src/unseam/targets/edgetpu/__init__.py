@@ -3,6 +3,7 @@
 from unseam.ir import DType, Op
 from unseam.targets.compiled import Compiled
 from unseam.targets.edgetpu.table import CHECKS
+from unseam.targets.rule import own_checks
 from unseam.targets.target import Choice, OnChip, Target
 
 
@@ -32,7 +33,7 @@ TARGET = Target(
     title="Coral's Edge TPU",
     upstream="Edge TPU Compiler 16.0",
     evidence="read from its documentation",
-    checks=CHECKS,
+    checks=[*CHECKS, *own_checks(__name__)],
     max_partitions=1,
     on_cpu=False,
     choose=_keep_first,

@@ -47,6 +47,7 @@ def long_softmax(op: Op) -> Iterator[str]:
 @rule(
     "SIZE703",
     "shape of the PRELU slopes",
+    on="PRELU",
     example=Example(
         "edgetpu",
         "PRELU(i8[1, 2, 2, 4](0.1), const(i8[1, 1, 4](0.01)))",
@@ -94,6 +95,7 @@ def steps(op: Op) -> Iterator[str]:
 @rule(
     "CONST701",
     "constant part in a concatenation",
+    on="CONCATENATION",
     example=Example(
         "edgetpu",
         "CONCATENATION(i8[1, 4](0.1), const(i8[1, 2](0.1), [0, 0]), axis=1)",
@@ -181,10 +183,8 @@ CHECKS = [
     outer_axes.on(_SUPPORTED),
     forms.single_row.on("FULLY_CONNECTED", flattens=True),
     long_softmax.on("SOFTMAX"),
-    slope_row.on("PRELU"),
     reduced_axis.on(_REDUCTIONS),
     steps.on("CONV_2D DEPTHWISE_CONV_2D STRIDED_SLICE"),
-    constant_part.on("CONCATENATION"),
     left_open.on(RESIZES | names("BATCH_MATMUL SOFTMAX")),
     newer_than_compiler.on(_NEWEST_VERSION),
 ]

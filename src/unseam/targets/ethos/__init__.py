@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from unseam.ir import DType
 from unseam.targets.compiled import Compiled
 from unseam.targets.ethos.table import U55_CHECKS, U85_CHECKS
-from unseam.targets.rule import Check
+from unseam.targets.rule import Check, own_checks
 from unseam.targets.target import OnChip, Target
 
 
@@ -19,7 +19,7 @@ def _chip(name: str, title: str, checks: Sequence[Check]) -> Target:
         title=title,
         upstream="Vela 5.2",
         evidence="checked against Vela",
-        checks=checks,
+        checks=[*checks, *own_checks(__name__)],
         max_partitions=None,
         on_cpu=False,
         tool="vela",

@@ -13,7 +13,7 @@ from unseam.targets.float16 import (
     scores,
     sums,
 )
-from unseam.targets.rule import Check
+from unseam.targets.rule import Check, own_checks
 
 
 def checks(
@@ -35,4 +35,5 @@ def checks(
         sums.overflowing_sum.on("SUM"),
         scores.late_scale.on("DIV MUL"),
         integers.rounded_integers.on("CAST"),
+        *own_checks(__name__),
     ]

@@ -6,6 +6,7 @@ WebGPU accelerator does otherwise.
 
 from unseam.targets.gpu.table import CHECKS
 from unseam.targets.policies import keep_float16_if_whole
+from unseam.targets.rule import own_checks
 from unseam.targets.target import Target
 
 TARGET = Target(
@@ -13,7 +14,7 @@ TARGET = Target(
     title="LiteRT's GPU accelerator (CompiledModel)",
     upstream="LiteRT 2.4",
     evidence="checked against the delegate",
-    checks=CHECKS,
+    checks=[*CHECKS, *own_checks(__name__)],
     max_partitions=1,
     on_cpu=False,
     is_delegate=True,

@@ -6,6 +6,7 @@ default options: quantised models allowed, and one partition.
 
 from unseam.targets.gpu_classic.table import CHECKS
 from unseam.targets.policies import keep_float16_if_whole
+from unseam.targets.rule import own_checks
 from unseam.targets.target import Target
 
 TARGET = Target(
@@ -13,7 +14,7 @@ TARGET = Target(
     title="The Interpreter's GPU delegate (OpenCL, OpenGL, Metal)",
     upstream="LiteRT f67457790",
     evidence="read from its source",
-    checks=CHECKS,
+    checks=[*CHECKS, *own_checks(__name__)],
     max_partitions=1,
     on_cpu=False,
     is_delegate=True,

@@ -5,6 +5,7 @@ from functools import partial
 from unseam.ir import DType
 from unseam.targets.hexagon.table import CHECKS
 from unseam.targets.policies import keep_largest_of
+from unseam.targets.rule import own_checks
 from unseam.targets.target import Target
 
 TARGET = Target(
@@ -12,7 +13,7 @@ TARGET = Target(
     title="The Hexagon DSP delegate (Hexagon 680 to 690)",
     upstream="LiteRT f67457790",
     evidence="read from its source",
-    checks=CHECKS,
+    checks=[*CHECKS, *own_checks(__name__)],
     max_partitions=4,
     on_cpu=False,
     is_delegate=True,

@@ -19,6 +19,7 @@ def _depthwise(weights: str) -> str:
 @rule(
     "ATTR601",
     "form of a depthwise convolution",
+    on="DEPTHWISE_CONV_2D",
     example=Example("hexagon", _depthwise("1, 3, 3, 2"), _depthwise("1, 1, 3, 2")),
 )
 def depthwise_form(op: Op) -> Iterator[str]:
@@ -40,7 +41,12 @@ def _pool(size: int) -> str:
     return f"RELU6(MAX_POOL_2D(u8[1, 16, 16, 2](0.1), filter_height={size}, filter_width={size}))"
 
 
-@rule("ATTR602", "padded window too large", example=Example("hexagon", _pool(12), _pool(13)))
+@rule(
+    "ATTR602",
+    "padded window too large",
+    on="MAX_POOL_2D",
+    example=Example("hexagon", _pool(12), _pool(13)),
+)
 def padded_window(op: Op) -> Iterator[str]:
     """The DSP takes the maximum of at most 12 rows or columns when the padding is SAME.
 
@@ -124,6 +130,4 @@ CHECKS = [
     common.option_value.on("STRIDED_SLICE", ellipsis_mask=[0], new_axis_mask=[0]),
     forms.largest_option.on(CONVOLUTIONS, stride_h=3, stride_w=3),
     forms.largest_option.on("CONV_2D", dilation_h_factor=1, dilation_w_factor=1),
-    depthwise_form.on("DEPTHWISE_CONV_2D"),
-    padded_window.on("MAX_POOL_2D"),
 ]

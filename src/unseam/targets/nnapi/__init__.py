@@ -5,6 +5,7 @@ This is what the delegate offers to NNAPI when no accelerator is named. A driver
 
 from unseam.targets.nnapi.table import checks
 from unseam.targets.policies import keep_float16_if_whole
+from unseam.targets.rule import own_checks
 from unseam.targets.target import Target
 
 _ANDROID = {27: "8.1", 28: "9", 29: "10", 30: "11", 31: "12 and later"}
@@ -16,7 +17,7 @@ def _target(name: str, level: int) -> Target:
         title=f"NNAPI on Android {_ANDROID[level]} (API level {level}); deprecated in Android 15",
         upstream="LiteRT f67457790",
         evidence="checked against the delegate's own test of each op",
-        checks=checks(level),
+        checks=[*checks(level), *own_checks(__name__)],
         max_partitions=3,
         on_cpu=False,
         is_delegate=True,

@@ -183,6 +183,7 @@ def last_axis(op: Op) -> Iterator[str]:
 @rule(
     "OP303",
     "cropping batch-to-space",
+    on="BATCH_TO_SPACE_ND",
     example=Example(
         "nnapi",
         "BATCH_TO_SPACE_ND(f32[4, 2, 2, 1], [2, 2], [[0, 0], [0, 0]], out=f32[1, 4, 4, 1])",

@@ -139,7 +139,6 @@ _AT_EVERY_LEVEL = [
     rules.integer_activation.on("ADD MUL SUB"),
     rules.quantised_window.on("AVERAGE_POOL_2D"),
     rules.last_axis.on("PACK UNPACK"),
-    rules.cropping.on("BATCH_TO_SPACE_ND"),
     rules.selection_shape.on("SELECT"),
     rules.empty_operand.on("PAD PADV2 SPLIT_V"),
 ]

@@ -6,12 +6,13 @@ is closed, so its part of these rules comes from putting ops to it for a Snapdra
 
 from unseam.targets.npu_plugin import plugin_target
 from unseam.targets.qualcomm.table import CHECKS, fuses
+from unseam.targets.rule import own_checks
 
 TARGET = plugin_target(
     "qualcomm",
     title="Qualcomm's NPU (LiteRT's QNN plugin)",
     upstream="LiteRT 2.2, QNN 2.51",
     maker="Qualcomm",
-    checks=CHECKS,
+    checks=[*CHECKS, *own_checks(__name__)],
     fuses=fuses,
 )

@@ -110,6 +110,7 @@ def conversion(op: Op, *, sources: Mapping[str, Collection[str]]) -> Iterator[st
 @rule(
     "TYPE904",
     "table of another type than the result",
+    on="EMBEDDING_LOOKUP",
     example=Example(
         "qualcomm",
         "EMBEDDING_LOOKUP(i32[3], const(f32[8, 4]))",

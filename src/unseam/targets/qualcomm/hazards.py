@@ -10,6 +10,7 @@ from unseam.targets.rule import Effect, Example, rule
     "HAZ900",
     "update that is not one step of a cache",
     Effect.HAZARD,
+    on="DYNAMIC_UPDATE_SLICE",
     example=Example(
         "qualcomm",
         "DYNAMIC_UPDATE_SLICE(f32[1, 8, 2, 4], f32[1, 1, 2, 4], i32[4])",
@@ -50,6 +51,7 @@ def misread_condition(op: Op) -> Iterator[str]:
     "HAZ902",
     "reduction left out",
     Effect.HAZARD,
+    on="REDUCE_ALL REDUCE_ANY",
     example=Example(
         "qualcomm", "REDUCE_ANY(bool[2, 3], [1])", "REDUCE_ANY(bool[2, 3], i32[1], out=bool[2])"
     ),
@@ -67,6 +69,7 @@ def lost_reduction(op: Op) -> Iterator[str]:
     "HAZ903",
     "DEQUANTIZE with a scale per channel",
     Effect.HAZARD,
+    on="DEQUANTIZE",
     example=Example(
         "qualcomm",
         "ADD(f32[2, 4], DEQUANTIZE(const(i8[2, 4](0.1))))",
@@ -86,6 +89,7 @@ def per_axis_dequantize(op: Op) -> Iterator[str]:
     "HAZ904",
     "backward or exclusive running sum",
     Effect.HAZARD,
+    on="CUMSUM",
     example=Example("qualcomm", "CUMSUM(f32[3, 4], 1)", "CUMSUM(f32[3, 4], 1, reverse=True)"),
 )
 def running_sum_options(op: Op) -> Iterator[str]:

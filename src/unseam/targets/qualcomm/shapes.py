@@ -34,6 +34,7 @@ def rank_of_type(op: Op, *, limits: Mapping[str, int]) -> Iterator[str]:
 @rule(
     "RANK902",
     "axis dropped by way of a scalar",
+    on="GATHER GATHER_ND STRIDED_SLICE UNPACK",
     example=Example("qualcomm", "GATHER(f32[4, 2], i32[1])", "GATHER(f32[4, 2], i32[()])"),
 )
 def scalar(op: Op) -> Iterator[str]:
@@ -63,6 +64,7 @@ def least_rank(op: Op, *, limit: int) -> Iterator[str]:
 @rule(
     "SIZE900",
     "split into one part",
+    on="SPLIT",
     example=Example(
         "qualcomm", "SPLIT(0, f32[4, 2], num_splits=2)", "SPLIT(0, f32[4, 2], num_splits=1)"
     ),

@@ -66,6 +66,7 @@ def head_layout(op: Op) -> Iterator[str]:
     "HAZ205",
     "batched attention with one key head",
     Effect.HAZARD,
+    on="CUSTOM STABLEHLO_COMPOSITE",
     example=Example("xnnpack", example(key_heads=1), example(key_heads=1, batch=2)),
 )
 def shared_key_batch(op: Op) -> Iterator[str]:
@@ -81,6 +82,7 @@ def shared_key_batch(op: Op) -> Iterator[str]:
     "HAZ206",
     "attention attribute misread",
     Effect.HAZARD,
+    on="CUSTOM STABLEHLO_COMPOSITE",
     example=Example("xnnpack", example(scale=0.25), example(scale=0.1)),
 )
 def misread_attribute(op: Op) -> Iterator[str]:

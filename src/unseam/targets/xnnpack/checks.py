@@ -8,7 +8,6 @@ from unseam.targets.xnnpack import (
     attention,
     custom,
     element_types,
-    hazards,
     kernels,
     limits,
     options,
@@ -91,7 +90,6 @@ _SIZES = [
     limits.late_rank.on(kernels.COMPUTING - _SHAPE_CHECKED - CONVOLUTIONS - POOLS),
     limits.min_rank.on("PAD READ_VARIABLE TRANSPOSE", limit=1),
     limits.not_empty.on(_SHAPE_CHECKED - {"STRIDED_SLICE"} | CONVOLUTIONS | {"RESIZE_BILINEAR"}),
-    limits.part_count.on("CONCATENATION SPLIT"),
     limits.parameter_shape.on(CONVOLUTIONS | names("RESHAPE")),
     limits.packed_rows.on("FULLY_CONNECTED"),
     options.stated_sizes.on(REDUCTIONS | names("DEPTHWISE_CONV_2D")),
@@ -111,20 +109,8 @@ _OPTIONS = [
     options.least_option.on("DEPTHWISE_CONV_2D", depth_multiplier=1),
     options.least_option.on("LEAKY_RELU", alpha=SINGLE.least_normal),
     options.pool_window.on(POOLS),
-    options.transposed_window.on("TRANSPOSE_CONV"),
-    options.plain_slice.on("STRIDED_SLICE"),
-    options.flattening.on("RESHAPE"),
     options.reduction_axes.on(REDUCTIONS),
 ]
 
-_HAZARDS = [
-    hazards.unwritten_weights.on("DENSIFY DEQUANTIZE"),
-    hazards.slice_to_zero.on("STRIDED_SLICE"),
-    hazards.varying_hybrid_weights.on("BATCH_MATMUL"),
-    hazards.empty_pool.on(POOLS),
-    hazards.root_of_zero.on("RSQRT"),
-    attention.shared_key_batch.on("CUSTOM STABLEHLO_COMPOSITE"),
-    attention.misread_attribute.on("CUSTOM STABLEHLO_COMPOSITE"),
-]
 
-CHECKS = [*_OPS, *_TYPES, *_QUANTIZATION, *_CONSTANTS, *_SIZES, *_OPTIONS, *_HAZARDS]
+CHECKS = [*_OPS, *_TYPES, *_QUANTIZATION, *_CONSTANTS, *_SIZES, *_OPTIONS]

@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator
 from unseam.ir import DType, Op
 from unseam.ir.ranges import value_range
 from unseam.targets.rule import Effect, Example, rule
-from unseam.targets.xnnpack.kernels import is_hybrid
+from unseam.targets.xnnpack.kernels import POOLS, is_hybrid
 from unseam.targets.xnnpack.weights import unpacks_weights
 
 _POOL = (
@@ -18,6 +18,7 @@ _POOL = (
     "HAZ201",
     "unpacked weights never written",
     Effect.HAZARD,
+    on="DENSIFY DEQUANTIZE",
     example=Example(
         "xnnpack",
         "w = DEQUANTIZE(const(f16[4]))\nreturn ADD(f32[4], w)",
@@ -41,6 +42,7 @@ def unwritten_weights(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
     "HAZ202",
     "slice that ends at 0",
     Effect.HAZARD,
+    on="STRIDED_SLICE",
     example=Example(
         "xnnpack", "STRIDED_SLICE(f32[4], [1], [4], [1])", "STRIDED_SLICE(f32[4], [1], [0], [1])"
     ),
@@ -63,6 +65,7 @@ def slice_to_zero(op: Op) -> Iterator[str]:
     "HAZ203",
     "float product with varying int8",
     Effect.HAZARD,
+    on="BATCH_MATMUL",
     example=Example(
         "xnnpack",
         "BATCH_MATMUL(f32[2, 4], DEQUANTIZE(i8[4, 2](0.1)))",
@@ -82,6 +85,7 @@ def varying_hybrid_weights(op: Op) -> Iterator[str]:
     "HAZ204",
     "pool with an empty result",
     Effect.HAZARD,
+    on=POOLS,
     example=Example("xnnpack", _POOL.format(2), _POOL.format(3)),
 )
 def empty_pool(op: Op) -> Iterator[str]:
@@ -97,6 +101,7 @@ def empty_pool(op: Op) -> Iterator[str]:
     "HAZ207",
     "reciprocal root of zero",
     Effect.HAZARD,
+    on="RSQRT",
     example=Example(
         "xnnpack", "TANH(RSQRT(ADD(RELU(f32[64]), 0.1)))", "TANH(RSQRT(RELU(f32[64])))"
     ),

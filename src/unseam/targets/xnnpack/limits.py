@@ -31,6 +31,7 @@ def not_empty(op: Op) -> Iterator[str]:
 @rule(
     "SIZE202",
     "number of parts",
+    on="CONCATENATION SPLIT",
     example=Example(
         "xnnpack", "SPLIT(0, f32[20], num_splits=4)", "SPLIT(0, f32[20], num_splits=5)"
     ),

@@ -48,6 +48,7 @@ def pool_window(op: Op) -> Iterator[str]:
 @rule(
     "ATTR202",
     "window of a transposed convolution",
+    on="TRANSPOSE_CONV",
     example=Example("xnnpack", _UPSAMPLE.format(2), _UPSAMPLE.format(1)),
 )
 def transposed_window(op: Op) -> Iterator[str]:
@@ -84,6 +85,7 @@ def least_option(op: Op, **least: float) -> Iterator[str]:
 @rule(
     "ATTR204",
     "slice that skips or reshapes",
+    on="STRIDED_SLICE",
     example=Example(
         "xnnpack", "STRIDED_SLICE(f32[8], [0], [4], [1])", "STRIDED_SLICE(f32[8], [0], [8], [2])"
     ),
@@ -105,6 +107,7 @@ def plain_slice(op: Op) -> Iterator[str]:
 @rule(
     "ATTR205",
     "reshape to [-1]",
+    on="RESHAPE",
     example=Example("xnnpack", "RESHAPE(f32[2, 2], [4])", "RESHAPE(f32[2, 2], [-1])"),
 )
 def flattening(op: Op) -> Iterator[str]:

@@ -33,7 +33,6 @@ CHECKS = [
     edges.rounded_quotient.on("FLOOR_DIV FLOOR_MOD"),
     edges.quantised_quotient.on("DIV"),
     movement.batched_gather.on("GATHER"),
-    movement.tied_places.on("CUSTOM"),
     movement.tied_maxima.on("ARG_MAX"),
     movement.padded_rank_3.on(PADS),
     movement.padded_batch.on(PADS),

@@ -238,6 +238,7 @@ _UNPOOL = f"CUSTOM(y, places, code='MaxUnpooling2D', options={_WINDOW!r}, out=f3
     "HAZ155",
     "equal maxima in a pool that remembers",
     Effect.HAZARD,
+    on="CUSTOM",
     example=Example(
         "gpu",
         "REDUCE_MAX(f32[1, 2, 2, 4], [1, 2], keep_dims=True)",
