@@ -10,8 +10,7 @@ from unseam.ir.text import format_graph, parse
 from unseam.ir.validate import validate
 from unseam.optimise.driver import apply_rewrites
 from unseam.optimise.entries import reference_entries
-from unseam.optimise.graph_driver import propose
-from unseam.optimise.patch import Patch
+from unseam.optimise.patch import Patch, propose
 from unseam.optimise.patch_check import check_patch
 from unseam.partition import mirror
 from unseam.rewrites import all_rewrites

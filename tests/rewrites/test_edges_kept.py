@@ -7,8 +7,7 @@ from tests.rewrites.harness import assert_answers_kept, context, fixed, forced, 
 from unseam.ir import DType
 from unseam.ir.text import parse
 from unseam.optimise.driver import apply_rewrites
-from unseam.optimise.graph_driver import propose
-from unseam.optimise.patch import Patch
+from unseam.optimise.patch import Patch, propose
 from unseam.rewrites import all_rewrites
 from unseam.rewrites.approximate.arctangent import atan2_as_polynomial
 from unseam.rewrites.control.branches import branches_as_select

@@ -15,8 +15,7 @@ from tests.rewrites.harness import assert_holds, assert_right, context, fixed
 from unseam.ir import Builder, DType
 from unseam.ir.text import parse
 from unseam.optimise.driver import apply_rewrites
-from unseam.optimise.graph_driver import UNEXPECTED_OPERANDS, propose
-from unseam.optimise.patch import Patch
+from unseam.optimise.patch import UNEXPECTED_OPERANDS, Patch, propose
 from unseam.rewrites import all_rewrites
 from unseam.rewrites.rewrite import OPT_INS, NotApplicable
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tests.rewrites.harness import assert_whole_and_right, context, fixed, forced, op_types
 from unseam.ir.copying import extract
 from unseam.ir.text import parse
-from unseam.optimise.graph_driver import propose
+from unseam.optimise.patch import propose
 from unseam.rewrites.approximate.arctangent import atan2_as_polynomial
 from unseam.rewrites.lowering.fourier import fourier_as_products
 from unseam.rewrites.lowering.gather_nd import gather_nd_by_axis, gather_nd_flat

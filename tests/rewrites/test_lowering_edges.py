@@ -9,7 +9,7 @@ from tests.rewrites.harness import assert_answers_kept, context, fixed, op_types
 from unseam.ir.copying import extract
 from unseam.ir.text import format_graph, parse
 from unseam.optimise.driver import apply_rewrites
-from unseam.optimise.graph_driver import propose
+from unseam.optimise.patch import propose
 from unseam.rewrites import all_rewrites
 
 LEAST, MOST = -(2**31), 2**31 - 1

@@ -1,6 +1,6 @@
-"""What ops and seams cost. Every time here is an estimate, and must be shown as one."""
+"""What ops cost on a CPU. Every time here is an estimate, and must be shown as one."""
 
-from unseam.cost.estimate import Core, Kernel, op_costs, op_nanoseconds, seam_milliseconds
+from unseam.cost.estimate import Core, Kernel, op_costs, op_nanoseconds
 from unseam.cost.work import operations
 
-__all__ = ["Core", "Kernel", "op_costs", "op_nanoseconds", "operations", "seam_milliseconds"]
+__all__ = ["Core", "Kernel", "op_costs", "op_nanoseconds", "operations"]

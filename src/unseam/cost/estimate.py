@@ -3,7 +3,7 @@
 from enum import StrEnum
 
 from unseam.cost import builtin, xnnpack
-from unseam.cost.work import is_weight_unpacking, multiply_adds, traffic
+from unseam.cost.work import is_weight_unpacking, multiply_adds
 from unseam.ir import DType, Op
 from unseam.ir.validate import OPERAND_ERRORS
 
@@ -13,7 +13,6 @@ class Kernel(StrEnum):
 
     BUILTIN = "builtin"
     XNNPACK = "xnnpack"
-    GPU = "gpu"
 
 
 class Core(StrEnum):
@@ -23,18 +22,6 @@ class Core(StrEnum):
     A53 = "cortex-a53"
     A76 = "cortex-a76"
     A710 = "cortex-a710"
-
-
-# A judgement, not a measurement. The two CPU models are fitted: see benchmarks/cost_model.py.
-_GPU_DISPATCH_NS = 5000
-_GPU_NS_PER_MULTIPLY_ADD = 0.004
-_GPU_NS_PER_BYTE = 0.04
-
-# Published figures for one synchronisation span 0.15 to 1 ms; this is their geometric middle.
-_SEAM_SYNCHRONISATION_MS = 0.4
-_SEAM_BYTES_PER_MS = 8e6
-_CONVERSION_BYTES_PER_MS = 8e6
-_CPU_SEAM_MS = 0.00004
 
 
 _PLACES = {core: place for place, core in enumerate(Core)}
@@ -60,22 +47,7 @@ def op_nanoseconds(op: Op, kernel: Kernel, core: Core = Core.X86) -> int:
     return op_costs(op, kernel)[_PLACES[core]]
 
 
-def _gpu_nanoseconds(op: Op) -> float:
-    arithmetic = multiply_adds(op) * _GPU_NS_PER_MULTIPLY_ADD
-    return _GPU_DISPATCH_NS + arithmetic + traffic(op) * _GPU_NS_PER_BYTE
-
-
 _MODELS = {
     Kernel.BUILTIN: builtin.nanoseconds,
     Kernel.XNNPACK: xnnpack.nanoseconds,
-    Kernel.GPU: _gpu_nanoseconds,
 }
-
-
-def seam_milliseconds(moved: int, converted: int, on_cpu: bool) -> float:
-    """One hand-over between a delegate and LiteRT's own kernels, given the bytes involved."""
-    if on_cpu:
-        return _CPU_SEAM_MS
-    return (
-        _SEAM_SYNCHRONISATION_MS + moved / _SEAM_BYTES_PER_MS + converted / _CONVERSION_BYTES_PER_MS
-    )

@@ -10,7 +10,7 @@ from unseam.ir import opset
 from unseam.ir.dtypes import DType
 from unseam.ir.graph import Op
 from unseam.ir.tensor import Tensor
-from unseam.ir.values import real_range, real_value
+from unseam.ir.values import extremes, real_range
 
 Interval: TypeAlias = tuple[float, float]
 
@@ -21,6 +21,7 @@ ACTIVATION_RANGES: dict[str, Interval] = {
     "RELU_0_TO_1": (0, 1),
     "RELU_N1_TO_1": (-1, 1),
 }
+_ANYTHING = (-math.inf, math.inf)
 _LAST_BIT = 2.0**-23  # of a float32, relative to its size
 _ABOUT_ONE = 1 + 4 * _LAST_BIT  # XNNPACK's sine reaches 1.0000001
 _FIXED: dict[str, Interval] = {
@@ -86,6 +87,8 @@ def _clamp(interval: Interval, limits: Interval) -> Interval:
 
 def _as_stored(interval: Interval, dtype: DType) -> Interval:
     """Rounding keeps order, so the rounded bounds hold for the rounded results."""
+    if interval in (_ANYTHING, (0, math.inf)):
+        return interval
     with np.errstate(over="ignore"):
         low, high = np.array(interval, np.float64).astype(dtype.numpy).tolist()
     return low, high
@@ -115,10 +118,9 @@ class _Prover:
         return self.known[tensor]
 
     def _derive(self, tensor: Tensor) -> Interval | None:
-        value, op = real_value(tensor), tensor.producer
-        if value is not None and value.size and value.dtype.kind in "biuf":
-            ends = np.array([np.min(value), np.max(value)])
-            if self.rounded_to and value.dtype.kind == "f":
+        op = tensor.producer
+        if (op is None or op.type == "DEQUANTIZE") and (ends := extremes(tensor)) is not None:
+            if self.rounded_to and ends.dtype.kind == "f":
                 with np.errstate(over="ignore"):
                     ends = ends.astype(self.rounded_to)
             return ends[0].item(), ends[1].item()
@@ -157,6 +159,10 @@ class _Prover:
         if op.type in ACTIVATION_RANGES:
             return _clamp(self.of(op.inputs[0]), ACTIVATION_RANGES[op.type])
         if op.type in _CORNERS:
+            # The later operand first: along a residual stream, that is the short way to a layer.
+            later = max(op.inputs, key=lambda x: x.producer.position if x.producer else 0)
+            if op.type in ("ADD", "SUB", "MUL") and self.of(later) == _ANYTHING:
+                return None
             corners = [
                 _CORNERS[op.type](a, b) for a in self.of(op["left"]) for b in self.of(op["right"])
             ]

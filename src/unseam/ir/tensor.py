@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from unseam.ir.graph import Op
 
 
-@dataclass(eq=False, slots=True, frozen=True)
+@dataclass(eq=False, slots=True, frozen=True, weakref_slot=True)
 class Buffer:
     """Bytes that tensors may share, usually a view of the mapped file. Never changed in place."""
 
@@ -22,7 +22,7 @@ class Buffer:
     outside: bool = False  # stored after the FlatBuffer, as in files over 2 GB
 
 
-@dataclass(eq=False, slots=True, frozen=True)
+@dataclass(eq=False, slots=True, frozen=True, weakref_slot=True)
 class ExternalData:
     """Weights in another file. `data` is None when that file is not there."""
 

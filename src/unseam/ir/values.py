@@ -1,10 +1,14 @@
 """Constants as numbers."""
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 
 from unseam.ir.dtypes import Array, DType
 from unseam.ir.graph import Model
 from unseam.ir.tensor import Quantization, Tensor
+
+_EXTREMES: WeakKeyDictionary[object, dict[object, Array | None]] = WeakKeyDictionary()
 
 
 def dequantize(stored: Array, quantization: Quantization) -> Array:
@@ -34,6 +38,20 @@ def real_value(tensor: Tensor) -> Array | None:
     if source.quantization and source.dtype.is_integer:
         return None if source.quantization.scheme else dequantize(value, source.quantization)
     return value if source is tensor else value.astype(tensor.dtype.numpy)
+
+
+def extremes(tensor: Tensor) -> Array | None:
+    """The least and greatest of `real_value`. Large weights are read only once for it."""
+    source = stored_source(tensor) or tensor
+    holder = source.external or source.buffer
+    known = _EXTREMES.setdefault(holder, {}) if holder else {}
+    key = tensor.dtype, source.dtype, source.shape, source.quantization, source.is_variable
+    if key not in known:
+        value = real_value(tensor)
+        known[key] = None
+        if value is not None and value.size and value.dtype.kind in "biuf":
+            known[key] = np.array([np.min(value), np.max(value)])
+    return known[key]
 
 
 def real_range(tensor: Tensor) -> tuple[float, float]:

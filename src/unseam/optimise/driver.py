@@ -1,7 +1,7 @@
 """Applying rewrites to a whole model: those of the model, then those of each graph, in rounds."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from unseam.ir import Buffer, Graph, Model, Op
@@ -10,34 +10,33 @@ from unseam.ir.loops import indexed_by_counter
 from unseam.ir.runnable import require_few_calls
 from unseam.ir.steps import before_steps
 from unseam.ir.undelegated import is_undelegated
-from unseam.optimise.graph_driver import GraphDriver
-from unseam.optimise.rewritten import Rewritten, Site, blamed_on
+from unseam.optimise.graph_driver import GraphDriver, Limits
+from unseam.optimise.rewritten import Rewritten, blamed_on
 from unseam.rewrites.editor import number_new_tensors
 from unseam.rewrites.rewrite import Context, LeftBehind, NotApplicable, Rewrite
 from unseam.tflite.metadata import drop_unused
 
 _MAX_ROUNDS = 8
+_NO_LIMITS = Limits()
 
 
 def apply_rewrites(
     original: Model,
     rewrites: Sequence[Rewrite],
     context: Context,
-    banned: Collection[Site] = (),
+    limits: Limits = _NO_LIMITS,
     progress: Callable[[int, int], None] = lambda done, total: None,
-    forced: Collection[str] = (),
     endangered: Callable[[Model], LeftBehind] = lambda model: {},
 ) -> Rewritten:
     """Rewrite a copy of `original`. If nothing pays, the result holds `original` itself.
 
-    The `forced` rewrites are kept on the model's own ops whatever time is estimated for them.
     Some hazards arise only beside a seam; `endangered` gives the placement that shows them.
     """
     require_few_calls(original.entry_graphs)
     result = Rewritten(copy_model(original))
     allowed = [r for r in rewrites if r.opt_in is None or r.opt_in in context.allow]
     result.withheld = {r.name: f"it needs --allow {r.opt_in}" for r in rewrites if r not in allowed}
-    forcing = {(name, op) for name in forced for op in result.model.ops()}
+    result.own = frozenset(result.model.ops())
     for round_number in range(_MAX_ROUNDS):
         changes = [
             (rewrite, change)
@@ -53,15 +52,15 @@ def apply_rewrites(
         # Ops that index by a loop's counter wait: unrolling makes plain slices of them.
         waiting = {inner for op in result.model.ops() for inner in indexed_by_counter(op)}
         for graph in reversed(_rewritable(result.model)):
-            GraphDriver(graph, allowed, context, banned, forcing, result).run(progress, waiting)
+            GraphDriver(graph, allowed, context, limits, result).run(progress, waiting)
         loop_bodies = {op.graph for op in waiting}
         for graph in filter(loop_bodies.__contains__, result.model.live_graphs()):
-            GraphDriver(graph, allowed, context, banned, forcing, result).run(progress)
+            GraphDriver(graph, allowed, context, limits, result).run(progress)
     if left_behind := endangered(result.model):
         context = replace(context, left_behind=left_behind)
         cures = [rewrite for rewrite in allowed if not rewrite.always]
         for graph in _rewritable(result.model):
-            GraphDriver(graph, cures, context, banned, forcing, result).run(progress)
+            GraphDriver(graph, cures, context, limits, result).run(progress)
     if not (result.applied or result.dead_ops):
         originals = dict(zip(result.model.ops(), original.ops(), strict=True))
         declined = {originals[op]: why for op, why in result.declined.items() if op in originals}
@@ -76,16 +75,16 @@ def apply_rewrites(
 def force(result: Rewritten, rewrite: Rewrite, op: Op, context: Context) -> None:
     """Patch one op of the result's model, whether or not a rule asks for it, or it pays."""
     assert op.graph
-    driver = GraphDriver(op.graph, [], _informed(context, result.model), (), (), result)
+    driver = GraphDriver(op.graph, [], _informed(context, result.model), _NO_LIMITS, result)
     sites = [op, *rewrite.together(op)] if rewrite.together else [op]
-    driver.editor.touched = dict.fromkeys(sites)
-    driver.rescore()
+    driver.judge(sites)
     try:
         for site in sites:
             driver.apply(rewrite, site)
     except NotApplicable:
         driver.editor.rollback(0)
         raise
+    driver.editor.commit()
 
 
 def _informed(context: Context, model: Model) -> Context:

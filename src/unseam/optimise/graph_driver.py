@@ -3,32 +3,52 @@
 An attempt applies one patch, rewrites what that patch built, tidies around it, and only then looks
 at the score. So a rewrite may lean on others, and a detour that leads nowhere is undone whole.
 A kept attempt lowers the score, or settles a shape or a constant for good, so the loop ends.
+A rewrite that an op refused is not tried there again until something near the op changes.
 """
 
-from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
-from functools import partial
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection, Container, Iterable, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cache, partial
 
-from unseam.ir import Builder, Graph, Op, Tensor
+from unseam.ir import Graph, Op, Origin
 from unseam.ir.steps import is_plain, mark_before_steps
 from unseam.ir.undelegated import is_kept_on_cpu
-from unseam.optimise.patch import Patch
+from unseam.optimise.patch import Patch, propose
 from unseam.optimise.rewritten import Rewritten, Site, blamed_on
-from unseam.rewrites.any_batch import DYNAMIC, Built, at_any_size
-from unseam.rewrites.editor import PIN_MARK, Editor, check_results
+from unseam.rewrites.editor import PIN_MARK, Editor
 from unseam.rewrites.rewrite import TIDYING, Context, Exactness, NotApplicable, Rewrite, require
 from unseam.rewrites.score import Score, Verdict, judge
 
-UNEXPECTED_OPERANDS = "its operands are not of a form that the rewrite knows"
 BEFORE_A_STEP = "it would round differently ahead of a step, such as FLOOR or a comparison"
+NOT_WORTH_FREEING = "with the seams around it, freeing this op is estimated not to pay"
 
 _MAX_DEPTH = 6
 _MAX_PASSES = 32
 _MAX_ORIGINS = 64  # or a long chain of merges would take quadratic time
+_NEAR = 48  # ops around a change that are tried again; no pattern is larger
 
 
-class _Malformed(NotApplicable):
-    pass
+class Phase(Enum):
+    RECOGNISE = auto()  # patterns that other rewrites would break up
+    CANONICALISE = auto()  # constants are folded, and ops that do nothing go
+    LEGALISE = auto()  # what a target refuses or gets wrong
+    OPTIMISE = auto()  # all that is left, for speed
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What one run of the driver may do."""
+
+    banned: Collection[Site] = ()
+    forced: Collection[str] = ()  # kept on the model's own ops whatever time is estimated
+    freed: Container[Origin] | None = None  # refused ops that may get slower; by default, all
+    until: float = float("inf")  # on the monotonic clock; after it, only faults are cured
+
+    def frees(self, op: Op) -> bool:
+        return self.freed is None or any(origin in self.freed for origin in op.origins)
 
 
 class GraphDriver:
@@ -37,116 +57,168 @@ class GraphDriver:
         graph: Graph,
         rewrites: Sequence[Rewrite],
         context: Context,
-        banned: Collection[Site],
-        forced: Collection[tuple[str, Op]],
+        limits: Limits,
         result: Rewritten,
     ) -> None:
-        self.graph, self.context, self.banned, self.result = graph, context, banned, result
-        self.forced = forced
-        self.rewrites = [rewrite for rewrite in rewrites if not rewrite.whole_model]
-        self.by_type: dict[str, list[Rewrite]] = {}
+        self.graph, self.context, self.limits, self.result = graph, context, limits, result
+        self.covering = cache(
+            lambda op_type: [r for r in rewrites if not r.whole_model and r.covers(op_type)]
+        )
         self.editor = Editor(graph)
         self.verdicts: dict[Op, Verdict] = {}
+        self.refused: dict[Op, set[str]] = defaultdict(set)
         self.total = Score()
 
     def run(self, progress: Callable[[int, int], None], waiting: Collection[Op] = ()) -> None:
         self.result.dead_ops += self.editor.remove_unused(self.graph.ops)
-        self.run_early(waiting)
+        self.editor.commit()
+        self.judge(self.graph.ops)
+        self.sweep(Phase.RECOGNISE, progress, waiting)
+        self.refused.clear()
         for _ in range(_MAX_PASSES):
-            changed, ops = False, self.graph.ops
-            # An attempt rejudges only its neighbours, and a few rules look further than that.
-            self.editor.touched = dict.fromkeys(ops)
-            self.rescore()
-            for done, op in enumerate(ops):
-                changed |= op not in waiting and self.improve(op, 0)
-                self.editor.commit()
-                progress(done + 1, len(ops))
-            if not changed:
+            changed = [self.sweep(phase, progress, waiting) for phase in list(Phase)[1:]]
+            if not any(changed):
                 return
+            # An attempt rejudges only its neighbours, and a few rules look further than that.
+            self.judge(self.graph.ops)
 
-    def run_early(self, waiting: Collection[Op]) -> None:
-        """Try the early rewrites at full depth, so that no others run on what they build."""
-        self.editor.touched = dict.fromkeys(self.graph.ops)
-        self.rescore()
-        for op in self.graph.ops:
-            for rewrite in self.candidates(op) if op.graph and op not in waiting else ():
-                if rewrite.early and op.graph:
-                    with suppress(NotApplicable):
-                        self.attempt(rewrite, op, _MAX_DEPTH)
-            self.editor.commit()
+    def judge(self, ops: Iterable[Op]) -> None:
+        for op in ops:
+            verdict = judge(op, self.context)
+            if self.verdicts.get(op) != verdict:
+                self.set_verdict(op, verdict)
+                self.refused.pop(op, None)
+        self.editor.touched.clear()
+
+    def sweep(
+        self, phase: Phase, progress: Callable[[int, int], None], waiting: Collection[Op]
+    ) -> bool:
+        changed, ops = False, self.graph.ops
+        for done, op in enumerate(ops):
+            if op.graph and op not in waiting and self.visit(op, phase):
+                changed = True
+                for near in _near(self.editor.commit()):
+                    self.refused.pop(near, None)
+            progress(done + 1, len(ops))
+        return changed
+
+    def visit(self, op: Op, phase: Phase) -> bool:
+        verdict, refused = self.verdicts[op], self.refused[op]
+        if phase is Phase.LEGALISE and not verdict.findings:
+            return False
+        if not verdict.score.faults and time.monotonic() > self.limits.until:
+            return False
+        frees = self.limits.frees(op)
+        for rewrite in self.candidates(op):
+            if rewrite.name in refused or not _belongs(rewrite, phase):
+                continue
+            try:
+                cures = any(rewrite.names(finding.code) for finding in verdict.wrong)
+                require(frees or cures or rewrite.always, NOT_WORTH_FREEING)
+                before = self.total
+                # At full depth, no other rewrite runs on what this one builds.
+                self.attempt(rewrite, op, _MAX_DEPTH if phase is Phase.RECOGNISE else 0, frees)
+                if self.total.refusals < before.refusals and not (
+                    (cures or rewrite.always) and self.pays(before, frees=False)
+                ):
+                    self.result.freed |= op.origins
+                return True
+            except NotApplicable as reason:
+                refused.add(rewrite.name)
+                if verdict.findings:
+                    self.result.declined.setdefault(op, {})[rewrite.name] = str(reason)
+        return False
 
     def candidates(self, op: Op) -> list[Rewrite]:
         is_pin = any(PIN_MARK in tensor.name for tensor in op.outputs)
         if is_kept_on_cpu(op) or (is_pin and not self.verdicts[op].score.faults):
             return []
-        if op.type not in self.by_type:
-            self.by_type[op.type] = [r for r in self.rewrites if r.covers(op.type)]
-        findings = self.verdicts[op].findings
+        codes = [finding.code for finding in self.verdicts[op].findings]
         return [
             rewrite
-            for rewrite in self.by_type[op.type]
-            if rewrite.knows(op)
-            if rewrite.always or any(rewrite.names(finding.code) for finding in findings)
+            for rewrite in self.covering(op.type)
+            if rewrite.always or (codes and any(map(rewrite.names, codes)))
+            if rewrite.custom_ops is None or rewrite.knows(op)
         ]
 
-    def improve(self, op: Op, depth: int, tidy_only: bool = False) -> bool:
-        if op.graph is None or depth > _MAX_DEPTH:
-            return False
-        reasons: dict[str, str] = {}
-        for rewrite in self.candidates(op):
-            if tidy_only and rewrite.order >= TIDYING:
-                break
-            try:
-                self.attempt(rewrite, op, depth)
-                return True
-            except NotApplicable as reason:
-                reasons[rewrite.name] = str(reason)
-        if depth == 0:
-            self.result.declined[op] = self.result.declined.get(op, {}) | reasons
-        return False
+    def improve(self, op: Op, depth: int, wanted: Callable[[Rewrite], bool]) -> None:
+        """Within an attempt: the first rewrite of the op that pays."""
+        for rewrite in self.candidates(op) if op.graph and depth <= _MAX_DEPTH else ():
+            if wanted(rewrite):
+                try:
+                    return self.attempt(rewrite, op, depth)
+                except NotApplicable:
+                    pass
+        return None
 
-    def attempt(self, rewrite: Rewrite, op: Op, depth: int) -> None:
+    def attempt(self, rewrite: Rewrite, op: Op, depth: int, frees: bool = True) -> None:
         checkpoint, before = self.editor.checkpoint(), self.total
         try:
             sites = [op, *rewrite.together(op)] if rewrite.together else [op]
             readers = [reader for tensor in op.outputs for reader in tensor.consumers]
             enabling = bool(readers and rewrite.enables and rewrite.enables(op))
             added = [new for site in sites for new in self.apply(rewrite, site)]
-            for new in added:
-                self.improve(new, depth + 1)
+            self.settle(added, readers, before, depth + 1)
             if enabling:
                 return
-            if not self.total < before:
+            if not self.pays(before, frees):
                 for reader in readers:
                     # A reader can gain a hazard, as when its operand becomes a constant.
                     faulty = reader in self.verdicts and self.verdicts[reader].score.faults
-                    self.improve(reader, depth + 1, tidy_only=not faulty)
-            only_slower = self.total[:-1] == before[:-1]
-            if not (self.total < before or (only_slower and (rewrite.name, op) in self.forced)):
-                if only_slower and depth == 0:
-                    self.result.unpaid.add(rewrite.name)
-                raise NotApplicable(self.why_not(added))
+                    self.improve(reader, depth + 1, _any if faulty else _tidies)
+            if not self.pays(before, frees):
+                only_slower = depth == 0 and self.total.trouble == before.trouble
+                is_forced = rewrite.name in self.limits.forced and op in self.result.own
+                if not (only_slower and is_forced):
+                    if only_slower:
+                        self.result.unpaid.add(rewrite.name)
+                    raise NotApplicable(self.why_not(added))
         except NotApplicable:
-            self.editor.rollback(checkpoint)
-            self.editor.touched.clear()
+            if self.editor.checkpoint() > checkpoint:
+                self.editor.rollback(checkpoint)
+                self.editor.touched.clear()
             raise
         except Exception as error:
             raise blamed_on(rewrite, error) from error
 
+    def settle(self, added: list[Op], readers: list[Op], before: Score, depth: int) -> None:
+        """Rewrite what a patch built, and give up once the rest cannot make up for the start."""
+        for done, new in enumerate(added, 1):
+            if new.graph is None:
+                continue
+            # Speed comes later, unless it is all that this attempt is about.
+            is_about_speed = self.total.trouble == before.trouble or self.verdicts[new].findings
+            self.improve(new, depth, _any if is_about_speed else _tidies)
+            if self.total.trouble > before.trouble and new.graph and self.verdicts[new].findings:
+                open_ops = dict.fromkeys(added[done:] + readers)
+                scores = [self.verdicts[op].score for op in open_ops if op.graph]
+                faults = self.total.faults - sum(score.faults for score in scores)
+                # An op that cancels takes another with it.
+                obstacles = self.total.trouble[1] - 2 * sum(score.trouble[1] for score in scores)
+                require((faults, obstacles) <= before.trouble, self.why_not([new]))
+
+    def pays(self, before: Score, frees: bool) -> bool:
+        now = self.total
+        is_safer = (now.faults, now.risks) < (before.faults, before.risks)
+        return now.beats(before) and (frees or is_safer or now.is_faster(before))
+
     def apply(self, rewrite: Rewrite, op: Op) -> list[Op]:
         """Patch one op, whether or not that pays. Returns the ops that were added."""
-        require((rewrite.name, op.origins) not in self.banned, "its result failed verification")
         built, results = propose(rewrite, op, self.context)
+        require((rewrite.name, op.origins) not in self.limits.banned, "it failed verification")
         require(self.may_round(rewrite, op), BEFORE_A_STEP)
-        patch = Patch.record(rewrite, op, built, results)
-        self.result.patches.append(patch)
-        self.editor.on_rollback(self.result.patches.pop)
+        patches = self.result.patches
+        self.editor.on_commit(lambda: patches.append(Patch.record(rewrite, op, built, results)))
         added = self.editor.replace(op, built, results, rewrite.name)
         mark_before_steps(added, self.context.before_steps)
-        absorbed = op.origins.union(*(old.origins for old in patch.before))
-        self.rescore()
+        absorbed = op.origins.union(*(old.origins for old in self.editor.touched if not old.graph))
         for new in added:
             new.origins = op.origins if len(absorbed) > _MAX_ORIGINS else absorbed
+        for each in self.editor.touched:
+            verdict = judge(each, self.context) if each.graph else None
+            undo = partial(self.set_verdict, each, self.verdicts.get(each))
+            self.editor.step(partial(self.set_verdict, each, verdict), undo)
+        self.editor.touched.clear()
         return added
 
     def may_round(self, rewrite: Rewrite, op: Op) -> bool:
@@ -154,22 +226,14 @@ class GraphDriver:
         exact = rewrite.exactness_on(op) is Exactness.EXACT
         if exact or self.context.before_steps.isdisjoint(op.outputs):
             return True
-        score = self.verdicts[op].score
-        return bool(score.faults or (score.refusals and not is_plain(op)))
+        faults, obstacles = self.verdicts[op].score.trouble
+        return bool(faults or (obstacles and not is_plain(op)))
 
     def why_not(self, added: list[Op]) -> str:
         for op in added:
             if op.graph and (findings := self.verdicts[op].findings):
                 return f"it needs {op.label}, where: {findings[0].message} ({findings[0].code})"
         return "it is estimated not to pay"
-
-    def rescore(self) -> None:
-        context = self.context
-        for op in self.editor.touched:
-            verdict = judge(op, context.targets, context.left_behind) if op.graph else None
-            self.editor.on_rollback(partial(self.set_verdict, op, self.verdicts.get(op)))
-            self.set_verdict(op, verdict)
-        self.editor.touched.clear()
 
     def set_verdict(self, op: Op, verdict: Verdict | None) -> None:
         if old := self.verdicts.pop(op, None):
@@ -179,26 +243,30 @@ class GraphDriver:
             self.total = self.total.plus(verdict.score)
 
 
-def propose(rewrite: Rewrite, op: Op, context: Context) -> Built:
-    """The ops that `rewrite` would put in the place of `op`, and the tensors for its outputs."""
-    build = partial(_build, rewrite, context)
-    if rewrite.dynamic or not any(tensor.is_dynamic for tensor in op.inputs + op.outputs):
-        built, results = build(op, Builder())
-    else:
-        # Its cost at the file's placeholder says little, so it needs a finding to clear.
-        require(rewrite.clears and context.findings(op), DYNAMIC)
-        try:
-            built, results = at_any_size(op, build)
-        except _Malformed:  # its constants fit only the declared size
-            raise NotApplicable(DYNAMIC) from None
-    check_results(op, results)
-    return built, results
+def _belongs(rewrite: Rewrite, phase: Phase) -> bool:
+    if phase is Phase.RECOGNISE:
+        return rewrite.early
+    return phase is not Phase.CANONICALISE or _tidies(rewrite)
 
 
-def _build(rewrite: Rewrite, context: Context, op: Op, builder: Builder) -> Built:
-    try:
-        returned = rewrite.function(op, builder, context)
-    except (IndexError, ValueError, ZeroDivisionError) as error:
-        # The IR holds invalid ops too. A test sees to it that valid ones never come here.
-        raise _Malformed(f"{UNEXPECTED_OPERANDS} ({error})") from error
-    return builder.ops, [returned] if isinstance(returned, Tensor) else list(returned)
+def _tidies(rewrite: Rewrite) -> bool:
+    return rewrite.order < TIDYING
+
+
+def _any(rewrite: Rewrite) -> bool:
+    return True
+
+
+def _near(changed: Iterable[Op]) -> list[Op]:
+    """The ops themselves, and the nearest others by data flow."""
+    found = list(dict.fromkeys(op for op in changed if op.graph))
+    seen, most = set(found), len(found) + _NEAR
+    for op in found:
+        if len(found) >= most:
+            break
+        after = [reader for tensor in op.outputs for reader in tensor.consumers]
+        for other in after + [tensor.producer for tensor in op.inputs if tensor.producer]:
+            if other not in seen:
+                seen.add(other)
+                found.append(other)
+    return found

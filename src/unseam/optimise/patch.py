@@ -1,14 +1,55 @@
-"""The record of one applied rewrite, from which it can be verified on its own."""
+"""What a rewrite puts in the place of one op, and the record from which that is verified."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
-from unseam.ir import Model, Op, Origin, Tensor
+from unseam.ir import Builder, Model, Op, Origin, Tensor
 from unseam.ir.copying import extract, free_tensors
 from unseam.ir.ranges import Interval, type_range, value_range
-from unseam.rewrites.rewrite import MODEST_INPUT, Exactness, Rewrite
+from unseam.rewrites.any_batch import DYNAMIC, Built, at_any_size
+from unseam.rewrites.editor import check_results
+from unseam.rewrites.rewrite import (
+    MODEST_INPUT,
+    Context,
+    Exactness,
+    NotApplicable,
+    Rewrite,
+    require,
+)
+
+UNEXPECTED_OPERANDS = "its operands are not of a form that the rewrite knows"
 
 _PATTERN_LIMIT = 256  # ops searched between a patch's inputs and its root
+
+
+class _Malformed(NotApplicable):
+    pass
+
+
+def propose(rewrite: Rewrite, op: Op, context: Context) -> Built:
+    """The ops that `rewrite` would put in the place of `op`, and the tensors for its outputs."""
+    build = partial(_build, rewrite, context)
+    if rewrite.dynamic or not any(tensor.is_dynamic for tensor in op.inputs + op.outputs):
+        built, results = build(op, Builder())
+    else:
+        # Its cost at the file's placeholder says little, so it needs a finding to clear.
+        require(rewrite.clears and context.findings(op), DYNAMIC)
+        try:
+            built, results = at_any_size(op, build)
+        except _Malformed:  # its constants fit only the declared size
+            raise NotApplicable(DYNAMIC) from None
+    check_results(op, results)
+    return built, results
+
+
+def _build(rewrite: Rewrite, context: Context, op: Op, builder: Builder) -> Built:
+    try:
+        returned = rewrite.function(op, builder, context)
+    except (IndexError, ValueError, ZeroDivisionError) as error:
+        # The IR holds invalid ops too. A test sees to it that valid ones never come here.
+        raise _Malformed(f"{UNEXPECTED_OPERANDS} ({error})") from error
+    return builder.ops, [returned] if isinstance(returned, Tensor) else list(returned)
 
 
 @dataclass
@@ -43,6 +84,13 @@ class Patch:
     @property
     def root(self) -> Op:
         return self.before[-1]
+
+    @property
+    def growth(self) -> int:
+        """In the bytes of all its tensors."""
+        sides = ({t for op in ops for t in op.tensors} for ops in (self.after, self.before))
+        after, before = (sum(tensor.nbytes for tensor in side) for side in sides)
+        return after - before
 
     @property
     def inputs(self) -> list[Tensor]:

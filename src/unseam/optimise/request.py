@@ -1,6 +1,7 @@
 """What the user asked `fix` for, checked."""
 
 import difflib
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias, get_args
@@ -8,6 +9,7 @@ from typing import Literal, TypeAlias, get_args
 from unseam.arguments.sources import Words, words
 from unseam.errors import UnseamError
 from unseam.ir import Shape
+from unseam.profiles.fleet import Fleet
 from unseam.rewrites import all_rewrites
 from unseam.rewrites.rewrite import OPT_INS
 from unseam.targets import Target
@@ -25,6 +27,9 @@ class Request:
     skip: frozenset[str] = frozenset()
     max_partitions: int | None = None
     max_growth: float = DEFAULT_MAX_GROWTH
+    fleet: Fleet = field(default_factory=Fleet)
+    whole: bool = False  # at any cost in time
+    until: float = math.inf  # on the monotonic clock; after it, only faults are cured
 
 
 def opt_ins(given: Words) -> frozenset[str]:

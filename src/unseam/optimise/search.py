@@ -1,32 +1,32 @@
-"""Choosing which rewrites to keep, by what the whole model gains.
+"""Choosing what to rewrite, by what the whole model gains.
 
 The driver judges each op by itself. That is right for a model that ends up whole. In one that does
-not, an op that is freed may be stranded all the same, so each rewrite must show that it is missed.
+not, an op that is freed may be stranded all the same, so each region must pay with its seams.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 from unseam.arguments.progress import Progress
 from unseam.compare.in_float import is_hybrid, is_rounded
-from unseam.cost import Kernel, op_nanoseconds
 from unseam.cost.footprint import peak_tensor_bytes, weight_bytes
 from unseam.execute import LiteRT
-from unseam.ir import Model, Op
+from unseam.ir import Model, Op, Origin
 from unseam.ir.copying import copy_model
-from unseam.ir.loops import LOOPS, trip_count
 from unseam.ir.source_layers import source_layer
 from unseam.ir.undelegated import can_keep_on_cpu, keep_on_cpu
 from unseam.optimise.driver import apply_rewrites
 from unseam.optimise.fixable import rewrites_naming
+from unseam.optimise.graph_driver import Limits
+from unseam.optimise.merit import Merit, Prices, is_split, risks
+from unseam.optimise.regions import Form, worth_freeing
 from unseam.optimise.request import Request
 from unseam.optimise.result import Healed
 from unseam.optimise.rewritten import RewriteBug, Rewritten, Site
 from unseam.partition import Outcome, Plan, mirror
-from unseam.partition.measures import fallback_milliseconds
 from unseam.partition.summary import Reason, op_refs, reasons
 from unseam.rewrites import all_rewrites
 from unseam.rewrites.editor import number_new_tensors
@@ -40,25 +40,27 @@ WORTH_OTHER_ANSWERS = 1.25
 """The least speed-up for which a quantised model may round differently."""
 
 
-class Merit(NamedTuple):
-    """Lower is better, and each field outranks the next."""
+class Choice(NamedTuple):
+    """What one run of the driver is told."""
 
-    too_large: bool
-    failures: int  # ops that keep the model from loading
-    hazards: int
-    dynamic_inputs: int  # counted only where the user asked to pin them
-    split_targets: int
-    risks: int
-    fallback_ms: float  # estimated, as is the next
-    nanoseconds: int
+    skip: frozenset[str] = frozenset()
+    forced: frozenset[str] = frozenset()
+    freed: frozenset[Origin] | None = None  # the refused ops to free; by default, all
+
+    def without(self, names: Iterable[str]) -> "Choice":
+        return self._replace(skip=self.skip.union(names))
+
+
+_EVERYTHING, _NOTHING = Choice(), Choice(freed=frozenset())
+_NO_GAIN = "the model as a whole does not gain by it"
 
 
 @dataclass
 class Candidate:
     rewritten: Rewritten
-    skip: frozenset[str]
-    forced: frozenset[str]
+    choice: Choice
     plans: list[Plan]
+    prices: Prices
     merit: Merit
     healed: list[Healed] = field(default_factory=list)
 
@@ -86,7 +88,7 @@ class Candidate:
 
 
 class Search:
-    """Runs the driver with different rewrites left out. `banned` and `dropped` only ever grow."""
+    """Runs the driver on the original, and compares. `banned` and `dropped` only ever grow."""
 
     def __init__(
         self, original: Model, request: Request, litert: LiteRT, progress: Progress | None = None
@@ -96,6 +98,7 @@ class Search:
         self.banned: set[Site] = set()
         self.dropped = dict.fromkeys(request.skip, "you left it out")  # why, by rewrite
         self.backed_out: list[str] = []  # for the user
+        self._splits: dict[tuple[int, int], Candidate] = {}
 
     def allowing(self, more: Iterable[str]) -> "Search":
         request = replace(self.request, allow=self.request.allow.union(more))
@@ -104,19 +107,47 @@ class Search:
     @property
     def context(self) -> Context:
         request = self.request
-        return Context(request.targets, self.litert, request.allow, request.shapes)
+        return Context(request.targets, self.litert, request.allow, request.shapes, request.fleet)
 
     def best(self) -> Candidate:
-        best = self.attempt()
-        for name in best.counts:
-            if not (best.merit.too_large or best.merit.hazards or best.merit.split_targets):
-                break
-            if name in best.counts:
-                best = min(best, self.attempt(best.skip | {name}), key=lambda each: each.merit)
+        best = self._small_enough()
+        if best.rewritten.freed and (best.merit.split_targets or best.merit.too_slow):
+            best = min(self._with_less_freed(best), key=lambda each: each.merit)
         best = self._worth_the_change(best)
         if best.model is self.original or best.merit < self.unchanged.merit:
             return best
-        return self.attempt(frozenset(rewrite.name for rewrite in all_rewrites()))
+        return self._left_alone(best)
+
+    def _small_enough(self) -> Candidate:
+        """With everything freed, and without the rewrites that would make it too large."""
+        found = self.attempt()
+        while found.merit.too_large and found.counts:
+            growth = Counter(dict.fromkeys(found.counts, 0))
+            for patch in found.rewritten.patches:
+                growth[patch.rewrite.name] += patch.growth
+            found = self.attempt(found.choice.without([growth.most_common(1)[0][0]]))
+        return found
+
+    def _with_less_freed(self, freed: Candidate) -> Iterator[Candidate]:
+        """The fewer changes, the earlier."""
+        split = self._split
+        if freed.choice.skip:
+            split = self.attempt(freed.choice._replace(freed=frozenset()))
+        yield split
+        before, after = (Form(each.prices, each.plans) for each in (split, freed))
+        origins, cap = freed.rewritten.freed, self.request.max_partitions
+        chosen = worth_freeing(before, after, origins, cap, self._is_too_slow)
+        if chosen and chosen != origins:
+            yield self.attempt(freed.choice._replace(freed=chosen))
+        yield freed
+
+    def _left_alone(self, best: Candidate) -> Candidate:
+        withheld = dict.fromkeys(best.counts, _NO_GAIN) | best.rewritten.withheld
+        tried = {op.origins: why for op, why in best.rewritten.declined.items()}
+        declined = {op: tried[op.origins] for op in self.original.ops() if op.origins in tried}
+        return replace(
+            self.unchanged, rewritten=Rewritten(self.original, declined=declined, withheld=withheld)
+        )
 
     def safe(self, candidate: Candidate) -> Candidate:
         """With each op on the CPU that a delegate is known to get wrong, and no rewrite cured."""
@@ -145,15 +176,16 @@ class Search:
         twins = dict(zip(old.model.ops(), new.model.ops(), strict=True))
         new.declined = {twins[op]: why for op, why in old.declined.items() if op in twins}
         edit(new, twins)
-        found = self._candidate(self.legalised(new), candidate.skip, candidate.forced)
+        found = self._candidate(self.legalised(new, candidate.choice.freed), candidate.choice)
         return replace(found, healed=[*candidate.healed])
 
-    def legalised(self, edited: Rewritten) -> Rewritten:
+    def legalised(self, edited: Rewritten, freed: Container[Origin] | None = None) -> Rewritten:
         """Makes what an edit has brought in acceptable, and tidies nothing, which would undo it."""
         withheld = edited.withheld.keys() | self.dropped
         cures = [r for r in all_rewrites() if not (r.always or r.whole_model or r.name in withheld)]
+        limits = Limits(self.banned, freed=freed)
         again = apply_rewrites(
-            edited.model, cures, self.context, self.banned, endangered=self._endangered
+            edited.model, cures, self.context, limits, endangered=self._endangered
         )
         for graph in again.model.graphs:
             number_new_tensors(graph)
@@ -176,34 +208,30 @@ class Search:
         }
         kept = best
         for name in sorted(moving):
-            plain = self.attempt(kept.skip | {name}) if name in kept.counts else kept
-            costs = zip(plain.merit[-2:], kept.merit[-2:], strict=True)
-            is_missed = any(old > WORTH_OTHER_ANSWERS * new for old, new in costs)
-            if not is_missed and plain.merit[:-2] <= kept.merit[:-2]:
+            plain = self.attempt(kept.choice.without([name])) if name in kept.counts else kept
+            is_missed = plain.merit.milliseconds > WORTH_OTHER_ANSWERS * kept.merit.milliseconds
+            if not is_missed and plain.merit[:-1] <= kept.merit[:-1]:
                 kept = plain
-        for name in moving & kept.skip:
+        for name in moving & kept.choice.skip:
             kept.rewritten.withheld[name] = "it would move a quantised model's answers, for little"
         return kept
 
-    def attempt(
-        self, skip: frozenset[str] = frozenset(), forced: frozenset[str] = frozenset()
-    ) -> Candidate:
-        withheld = dict.fromkeys(skip, "the model as a whole does not gain by it") | self.dropped
+    def attempt(self, choice: Choice = _EVERYTHING) -> Candidate:
+        withheld = dict.fromkeys(choice.skip, _NO_GAIN) | self.dropped
         try:
             rewritten = apply_rewrites(
                 self.original,
                 [rewrite for rewrite in all_rewrites() if rewrite.name not in withheld],
                 self.context,
-                self.banned,
+                Limits(self.banned, choice.forced, choice.freed, self.request.until),
                 lambda done, total: self.progress("Rewriting", done, total),
-                forced,
                 self._endangered,
             )
         except RewriteBug as bug:
             self.drop(bug.name, f"it has a bug that this model brings out ({bug})")
-            return self.attempt(skip, forced)
+            return self.attempt(choice)
         rewritten.withheld |= withheld
-        return self._candidate(rewritten, skip, forced)
+        return self._candidate(rewritten, choice)
 
     def drop(self, name: str, why: str) -> None:
         self.dropped[name] = why
@@ -225,7 +253,26 @@ class Search:
 
     @cached_property
     def unchanged(self) -> Candidate:
-        return self._candidate(Rewritten(self.original), frozenset(), frozenset())
+        return self._candidate(Rewritten(self.original), _NOTHING)
+
+    @property
+    def _split(self) -> Candidate:
+        """With faults cured and time saved, and nothing freed at a price."""
+        known = len(self.banned), len(self.dropped)
+        if known not in self._splits:
+            self._splits = {known: self.attempt(_NOTHING)}
+        return self._splits[known]
+
+    def _is_too_slow(self, plan: Plan, least: float) -> bool:
+        """Whether the model is whole, and at its quickest slower than split at its slowest."""
+        if self.request.whole or plan.target.on_cpu or is_split(plan):
+            return False
+
+        def is_beaten_by(other: Candidate) -> bool:
+            (theirs,) = (each for each in other.plans if each.target is plan.target)
+            return least > other.prices.of(theirs).most
+
+        return is_beaten_by(self.unchanged) and is_beaten_by(self._split)
 
     @cached_property
     def _original_sizes(self) -> tuple[int, int | None]:
@@ -241,24 +288,22 @@ class Search:
             if old is not None and new is not None
         )
 
-    def _candidate(
-        self, rewritten: Rewritten, skip: frozenset[str], forced: frozenset[str]
-    ) -> Candidate:
+    def _candidate(self, rewritten: Rewritten, choice: Choice) -> Candidate:
         model, request = rewritten.model, self.request
-        plans = self._plans(model)
-        split = [p for p in plans if not p.target.on_cpu and p.outcome is not Outcome.WHOLE]
+        plans, prices = self._plans(model), Prices(model, request.fleet)
+        times = {plan.target: prices.of(plan) for plan in plans}
         inputs = [tensor for graph in model.entry_graphs for tensor in graph.inputs]
         merit = Merit(
             self._is_too_large(model),
             sum(len(plan.struck(Effect.FAILS, Effect.BREAKS)) for plan in plans),
             sum(len(plan.hazards) for plan in plans),
             sum(t.is_dynamic for t in inputs) if "static-shapes" in request.allow else 0,
-            len(split),
-            sum(map(_risks, plans)),
-            round(sum(map(fallback_milliseconds, split)), 6),
-            sum(map(_nanoseconds, plans)),
+            sum(self._is_too_slow(p, times[p.target].least) for p in plans if rewritten.freed),
+            sum(map(is_split, plans)),
+            sum(map(risks, plans)),
+            round(sum(each.typical for each in times.values()), 9),
         )
-        return Candidate(rewritten, skip, forced, plans, merit)
+        return Candidate(rewritten, choice, plans, prices, merit)
 
 
 def _doomed(candidate: Candidate) -> dict[Op, tuple[Plan, str]]:
@@ -272,21 +317,3 @@ def _doomed(candidate: Candidate) -> dict[Op, tuple[Plan, str]]:
         for finding in graph.acting(op)
         if finding.effect in (Effect.HAZARD, Effect.BREAKS)
     }
-
-
-def _risks(plan: Plan) -> int:
-    """Wherever the ops are placed: a cure then counts, and leaving an op on the CPU does not."""
-    found = (findings for graph in plan.graphs.values() for findings in graph.findings.values())
-    return sum(any(finding.effect is Effect.RISK for finding in each) for each in found)
-
-
-def _nanoseconds(plan: Plan) -> int:
-    delegate = Kernel.XNNPACK if plan.target.on_cpu else Kernel.GPU
-    loops = (op for graph in plan.graphs for op in graph.ops if op.type in LOOPS)
-    trips = {called: trip_count(loop) or 1 for loop in loops for called in loop.subgraphs}
-    return sum(
-        op_nanoseconds(op, delegate if op in graph.delegated else Kernel.BUILTIN)
-        * trips.get(graph.graph, 1)
-        for graph in plan.graphs.values()
-        for op in graph.graph.ops
-    )

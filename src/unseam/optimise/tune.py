@@ -22,10 +22,8 @@ class Tuner:
         moves = [(name, False) for name in best.counts]
         moves += [(name, True) for name in sorted(best.rewritten.unpaid)]
         for done, (name, force) in enumerate(moves if engines else ()):
-            skip, forced = (
-                (best.skip, best.forced | {name}) if force else (best.skip | {name}, best.forced)
-            )
-            other = search.attempt(skip, forced)
+            forcing = best.choice._replace(forced=best.choice.forced | {name})
+            other = search.attempt(forcing if force else best.choice.without([name]))
             search.progress("Timing alternatives", done, len(moves))
             if other.counts == best.counts or other.merit[:-1] > best.merit[:-1]:
                 continue

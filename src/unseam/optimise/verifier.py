@@ -172,7 +172,7 @@ class Verifier:
         return []
 
     def _without(self, candidate: Candidate, names: Iterable[str]) -> Candidate:
-        return self.search.safe(self.search.attempt(candidate.skip.union(names), candidate.forced))
+        return self.search.safe(self.search.attempt(candidate.choice.without(names)))
 
     def _verified(
         self, candidate: Candidate, patches: _Patches, findings: Findings, count: int

@@ -1,7 +1,7 @@
 """How long one call of a model takes on a device, estimated."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -37,12 +37,12 @@ class Latency(NamedTuple):
 
 
 class Workload:
-    """What one call of a model's first subgraph runs, whatever the device."""
+    """What one call of each of `entries` runs, whatever the device. By default, of the first."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, entries: Sequence[Graph] = ()) -> None:
         self.model = model
         self.loops_of_unknown_length: list[Op] = []
-        self.runs = self._count_runs(model.graphs[0])
+        self.runs = self._count_runs(entries or model.graphs[:1])
         self._cpu_work, self._accelerator_work = cache(cpu_work), cache(accelerator_work)
 
     @cached_property
@@ -97,16 +97,16 @@ class Workload:
     def _sum(self, work: Callable[[Op], Work]) -> Work:
         return total(total(map(work, g.ops)).times(count) for g, count in self.runs.items())
 
-    def _count_runs(self, entry: Graph) -> dict[Graph, float]:
+    def _count_runs(self, entries: Sequence[Graph]) -> dict[Graph, float]:
         """How often each subgraph runs. Branches are equally likely, and recursion is left out."""
-        calls = {g: [op for op in g.ops if op.subgraphs] for g in called_graphs([entry])}
+        calls = {g: [op for op in g.ops if op.subgraphs] for g in called_graphs(entries)}
         callers = Counter(g for ops in calls.values() for op in ops for g in op.subgraphs)
-        runs: dict[Graph, float] = defaultdict(float, {entry: 1.0})
-        ready = [entry]
+        runs: dict[Graph, float] = defaultdict(float, dict.fromkeys(entries, 1.0))
+        ready, first = list(entries), set(entries)
         for graph in ready:
             for op in calls[graph]:
                 each = runs[graph] * self._repeats(op)
-                for callee in (g for g in op.subgraphs if g is not entry):
+                for callee in (g for g in op.subgraphs if g not in first):
                     runs[callee] = min(runs[callee] + each, _MOST_RUNS)
                     callers[callee] -= 1
                     if not callers[callee]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from unseam.cost import Kernel, op_nanoseconds, operations, seam_milliseconds
+from unseam.cost import operations
 from unseam.cost.work import is_weight_unpacking
 from unseam.ir import DType, Op, Tensor
 from unseam.ir.graph import called_graphs
@@ -18,7 +18,6 @@ class Seam:
     to_delegate: bool
     tensors: list[Tensor]
     conversions: list[str]
-    milliseconds: float  # estimated
 
     @property
     def nbytes(self) -> int:
@@ -49,10 +48,8 @@ def seams(plan: GraphPlan, target: Target) -> list[Seam]:
 
 
 def _seam(after: Op, to_delegate: bool, tensors: list[Tensor], target: Target) -> Seam:
-    moved, converted = sum(tensor.nbytes for tensor in tensors), converted_bytes(tensors, target)
     kinds = sorted({kind for t in tensors for kind in _conversions(t, to_delegate, target)})
-    milliseconds = seam_milliseconds(moved, converted, target.on_cpu)
-    return Seam(after, to_delegate, tensors, kinds, milliseconds)
+    return Seam(after, to_delegate, tensors, kinds)
 
 
 def converted_bytes(tensors: list[Tensor], target: Target) -> int:
@@ -89,13 +86,3 @@ def _work(op: Op, delegated: bool) -> int:
     if delegated and op.subgraphs:  # taken as one op, so its subgraphs have no plan of their own
         return sum(operations(inner) for g in called_graphs(op.subgraphs) for inner in g.ops)
     return operations(op)
-
-
-def fallback_milliseconds(plan: Plan) -> float:
-    """The estimated price of not being whole: the ops left on the CPU, and the seams."""
-    total = 0.0
-    for graph in plan.graphs.values():
-        left = [op for op in graph.graph.ops if op not in graph.delegated]
-        total += sum(op_nanoseconds(op, Kernel.BUILTIN) for op in left) / 1e6
-        total += sum(seam.milliseconds for seam in seams(graph, plan.target))
-    return total

@@ -7,7 +7,7 @@ from unseam.ir.graph import ordering_constraints
 from unseam.ir.schedule import runs, schedule
 from unseam.ir.undelegated import is_undelegated
 from unseam.partition.plan import GraphPlan, Plan
-from unseam.targets import Effect, Finding, Target
+from unseam.targets import Finding, Target
 from unseam.targets.compiled import foreign, rival_plugin
 from unseam.targets.target import Choice
 
@@ -47,9 +47,7 @@ def _place(
     if rival := rival_plugin(model, target.compiled):
         findings |= {op: foreign(rival) for op in own}
     refused = {
-        op
-        for op, found in findings.items()
-        if any(finding.effect in (Effect.REFUSED, Effect.UNKNOWN) for finding in found)
+        op for op, found in findings.items() if any(finding.effect.is_refusal for finding in found)
     }
 
     def turns(chosen: Container[Op]) -> list[list[Op]]:

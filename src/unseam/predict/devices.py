@@ -9,6 +9,7 @@ from unseam.partition.latency import Workload
 from unseam.predict.estimate import estimate, on_chip
 from unseam.predict.result import TargetReport
 from unseam.profiles import Accelerator, Profile, default_profile
+from unseam.profiles.fleet import Fleet
 from unseam.targets import Target
 
 # An estimate partitions the model several more times, so a larger one gets it only on request.
@@ -22,12 +23,14 @@ class Costs:
         self.notes = [] if self._is_wanted else ["For an estimate of speed, give --device."]
 
     def chip(self, target: Target) -> Accelerator | None:
-        profile = self._profile(target)
-        return profile.accelerator(target.name) if profile and not target.on_cpu else None
+        """The one that prices its seams, which may be only a stand-in."""
+        profile = Fleet(self._device).profile(target.name)
+        return None if target.on_cpu else profile.accelerator(target.name)
 
     def added_to(self, report: TargetReport, plan: Plan) -> TargetReport:
         target, found = plan.target, None
-        profile, chip = self._profile(target), self.chip(target)
+        profile = self._profile(target)
+        chip = profile.accelerator(target.name) if profile and not target.on_cpu else None
         if profile and (chip or target.on_cpu):
             if self._is_wanted:
                 found = estimate(self._workload, plan, profile, self._max_partitions)

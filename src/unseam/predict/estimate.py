@@ -11,7 +11,7 @@ from unseam.partition.latency import Workload
 from unseam.partition.on_chip import memory_use, on_chip_memory
 from unseam.predict.result import CapReport, EstimateReport, GainReport, OnChipReport
 from unseam.profiles import Accelerator, Profile
-from unseam.targets import Effect, Finding
+from unseam.targets import Finding
 from unseam.targets.compiled import compiled_by
 
 _WORTH_SAYING = 0.98  # a change must bring the time below this share of what it was
@@ -91,7 +91,7 @@ def _gains(
     """
     is_fixable, causes = fixability(plan), dict[Op, frozenset[str]]()
     for op in (op for graph in plan.graphs.values() for op in graph.findings):
-        codes = frozenset(f.code for f in judge(op) if f.effect in (Effect.REFUSED, Effect.UNKNOWN))
+        codes = frozenset(f.code for f in judge(op) if f.effect.is_refusal)
         if codes and all(is_fixable(op, code) for code in codes):
             causes[op] = codes
 

@@ -39,7 +39,7 @@ def _seams(plan: Plan, refs: Mapping[Op, OpRef], chip: Accelerator | None) -> It
     for graph in plan.graphs.values():
         for seam in seams(graph, plan.target):
             names = [tensor.name for tensor in seam.tensors]
-            cost = seam.milliseconds
+            cost = 0.0  # a delegate on the CPU shares its memory
             if chip:
                 converted = converted_bytes(seam.tensors, plan.target)
                 cost = chip.sync_ms + chip.copy_ms(seam.nbytes, converted)

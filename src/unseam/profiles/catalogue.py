@@ -35,6 +35,7 @@ def get_profile(device: str | os.PathLike[str]) -> Profile:
     return read_profile(read_toml(path), str(path))
 
 
+@cache
 def default_profile(target: str) -> Profile | None:
     names = (name for name, targets in DEVICES.items() if family(target) in targets)
     return next(map(_built_in, names), None)

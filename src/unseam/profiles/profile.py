@@ -1,9 +1,11 @@
 """A device's figures. The fields are the keys of the file format."""
 
 import math
+import operator
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache, cached_property
 
 from unseam.profiles.work import Work
 
@@ -21,7 +23,7 @@ class Processor:
     builtin_speed: float = 1  # of LiteRT's own kernels, against the reference core
     sources: Mapping[str, str] = field(default_factory=dict)  # by figure
 
-    @property
+    @cached_property
     def unit_nanoseconds(self) -> Work:
         """The time for one unit of each kind of work."""
         return Work(
@@ -32,8 +34,11 @@ class Processor:
             builtin_ns=1 / self.builtin_speed,
         )
 
+    def nanoseconds(self, work: Work) -> float:
+        return float(sum(map(operator.mul, work, self.unit_nanoseconds)))
+
     def milliseconds(self, work: Work) -> float:
-        return sum(a * b for a, b in zip(work, self.unit_nanoseconds, strict=True)) / 1e6
+        return self.nanoseconds(work) / 1e6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,5 +82,6 @@ class Profile:
         return next((a for name in names for a in self.accelerators if name in a.targets), None)
 
 
+@cache
 def family(target: str) -> str:
     return _API_LEVEL.sub("", target.lower())

@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from typing import TypeAlias
 
 from unseam.ir import ABSENT, Builder, Graph, Op, Tensor, flex, opset, same_quantization
 from unseam.ir.graph import has_side_effect
 from unseam.rewrites import has_builtin_form
 from unseam.rewrites.rewrite import require
+
+Action: TypeAlias = Callable[[], object]
 
 _NAME_MARK = "/unseam:"
 PIN_MARK = "/size pinned"
@@ -19,22 +22,33 @@ class Editor:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.touched: dict[Op, None] = {}
-        self._journal: list[Callable[[], object]] = []
+        self._journal: list[tuple[Action, Action]] = []  # how to do each step, and to undo it
         self._outputs = set(graph.outputs)
         self._interface = self._outputs | set(graph.inputs)
 
     def checkpoint(self) -> int:
         return len(self._journal)
 
-    def on_rollback(self, undo: Callable[[], object]) -> None:
-        self._journal.append(undo)
+    def step(self, do: Action, undo: Action) -> None:
+        do()
+        self._journal.append((do, undo))
+
+    def on_commit(self, look: Action) -> None:
+        """If the edit is kept, `look` sees the graph as it is now. Most are not, and cost nothing."""
+        self._journal.append((look, lambda: None))
 
     def rollback(self, checkpoint: int) -> None:
         while len(self._journal) > checkpoint:
-            self._journal.pop()()
+            self._journal.pop()[1]()
 
-    def commit(self) -> None:
-        self._journal.clear()
+    def commit(self) -> list[Op]:
+        """Keep every edit, by playing them again from the start. Returns the ops they touched."""
+        steps = [do for do, _ in self._journal]
+        self.rollback(0)
+        for do in steps:
+            do()
+        touched, self.touched = self.touched, {}
+        return list(touched)
 
     def replace(
         self, op: Op, built: Sequence[Op], results: Sequence[Tensor], label: str
@@ -106,26 +120,24 @@ class Editor:
 
     def _rename(self, old: Tensor, new: Tensor, ops: Iterable[Op]) -> None:
         for op in list(ops):
-            self.on_rollback(partial(self.graph.rewire, op, op.inputs, op.outputs))
             inputs, outputs = ([new if t is old else t for t in s] for s in (op.inputs, op.outputs))
-            self.graph.rewire(op, inputs, outputs)
+            undo = partial(self.graph.rewire, op, op.inputs, op.outputs)
+            self.step(partial(self.graph.rewire, op, inputs, outputs), undo)
             self._touch(op)
 
     def _insert(self, op: Op, before: Op | None) -> None:
-        self.graph.insert(op, before)
-        self.on_rollback(partial(self.graph.remove, op))
+        self.step(partial(self.graph.insert, op, before), partial(self.graph.remove, op))
         self._touch(op)
 
     def _remove(self, op: Op) -> None:
         self._touch(op)
-        self.on_rollback(partial(self.graph.insert, op, op.next))
-        self.graph.remove(op)
+        self.step(partial(self.graph.remove, op), partial(self.graph.insert, op, op.next))
 
     def _touch(self, op: Op) -> None:
-        self.touched[op] = None
-        self.touched.update((t.producer, None) for t in op.inputs if t.producer)
+        near = {op: None} | {t.producer: None for t in op.inputs if t.producer}
         for tensor in op.outputs:
-            self.touched.update(tensor.consumers)
+            near.update(tensor.consumers)
+        self.step(lambda: self.touched.update(near), lambda: None)
 
 
 def is_pure(op: Op) -> bool:

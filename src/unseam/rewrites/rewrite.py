@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from unseam.execute import LiteRT
 from unseam.ir import Buffer, Builder, Graph, Model, Op, Shape, Tensor, opset
+from unseam.profiles.fleet import Fleet
 from unseam.targets import Finding, Target
 
 T = TypeVar("T")
@@ -73,6 +74,7 @@ class Context:
     litert: LiteRT
     allow: frozenset[str] = frozenset()
     shapes: Mapping[str, Shape] = field(default_factory=dict)  # by input name
+    fleet: Fleet = field(default_factory=Fleet)
     shared_buffers: frozenset[Buffer] = frozenset()  # held by several tensors, in any graphs
     left_behind: LeftBehind = field(default_factory=dict)
     callees: frozenset[Graph] = frozenset()  # the graphs that ops call

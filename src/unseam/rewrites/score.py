@@ -1,17 +1,19 @@
 """Whether an edit pays, judged op by op, so that judging costs the same in any size of graph."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from functools import reduce
+from itertools import zip_longest
 from typing import NamedTuple
 
-from unseam.cost import Kernel, op_nanoseconds
+from unseam.cost import Kernel
 from unseam.cost.work import is_weight_unpacking
 from unseam.ir import Op, opset
 from unseam.ir.loops import BRANCHES, LOOPS, trip_count
 from unseam.ir.undelegated import is_kept_on_cpu
-from unseam.rewrites.rewrite import LeftBehind
-from unseam.targets import Effect, Finding, Target
+from unseam.profiles.fleet import CPU_SHARE
+from unseam.rewrites.rewrite import Context
+from unseam.targets import TARGETS, Effect, Finding, Target
 
 # Rewrites wrap an op in these to change its rank or type. They are refused until the neighbours
 # have been rewritten too, and then cancel; so they must weigh far less than the op that they free.
@@ -22,23 +24,40 @@ _FAULTS = (Effect.HAZARD, Effect.BREAKS, Effect.FAILS)
 
 
 class Score(NamedTuple):
-    """Lower is better, and each field outranks the next."""
+    """Lower is better. Faults outrank obstacles, and obstacles outrank time."""
 
     faults: int = 0  # wrong results and failures to load
     refusals: int = 0  # by accelerators, where one refusal can strand half the graph
-    nanoseconds: int = 0  # estimated
+    risks: int = 0
+    times: tuple[int, ...] = ()  # estimated nanoseconds, with each CPU of the fleet
+
+    @property
+    def trouble(self) -> tuple[int, int]:
+        return self.faults, self.refusals + self.risks
 
     def plus(self, other: "Score", times: int = 1) -> "Score":
         return Score(
             self.faults + times * other.faults,
             self.refusals + times * other.refusals,
-            self.nanoseconds + times * other.nanoseconds,
+            self.risks + times * other.risks,
+            tuple([a + times * b for a, b in zip_longest(self.times, other.times, fillvalue=0)]),
         )
+
+    def is_faster(self, other: "Score") -> bool:
+        """On some machine, and slower on none."""
+        gains = other.plus(self, times=-1).times
+        return any(gains) and min(gains) >= 0
+
+    def beats(self, other: "Score") -> bool:
+        if self.trouble == other.trouble:
+            return self.is_faster(other)
+        return self.trouble < other.trouble
 
 
 class Verdict(NamedTuple):
     score: Score
     findings: list[Finding]
+    wrong: list[Finding]  # those that count whether or not the op is worth freeing
 
 
 @dataclass
@@ -49,30 +68,51 @@ class _AllBut:
         return op not in self.excluded
 
 
-def judge(op: Op, targets: Sequence[Target], left_behind: LeftBehind | None = None) -> Verdict:
-    faults = refusals = nanoseconds = 0
+def judge(op: Op, context: Context) -> Verdict:
+    faults = refusals = risks = 0
+    on_chips = on_cpu = 0.0
     everything: list[Finding] = []
-    for target in targets:
-        if left_behind and target in left_behind:
-            findings = target.findings(op, _AllBut(left_behind[target]))
+    wrong: list[Finding] = []
+    for target in context.targets:
+        if target in context.left_behind:
+            findings = target.findings(op, _AllBut(context.left_behind[target]))
         else:
             findings = target.findings(op)
-        everything += findings
-        refused = any(finding.effect in (Effect.REFUSED, Effect.UNKNOWN) for finding in findings)
-        faults += any(
-            finding.effect is Effect.FAILS or (finding.effect in _FAULTS and not refused)
-            for finding in findings
-        )
+        refused = _is_refused(findings)
+        if findings:
+            everything += findings
+            acting = target.on_cpu or not refused
+            wrong += [each for each in findings if acting or each.effect is Effect.FAILS]
+            faults += any(
+                finding.effect is Effect.FAILS or (finding.effect in _FAULTS and not refused)
+                for finding in findings
+            )
         if target.on_cpu:
-            nanoseconds += op_nanoseconds(op, Kernel.BUILTIN if refused else Kernel.XNNPACK)
-        else:
-            nanoseconds += op_nanoseconds(op, Kernel.GPU)
-            refusals += refused * (1 if _is_light(op, target) else _OP_WEIGHT)
-            refusals += any(finding.effect is Effect.RISK for finding in findings)
-    score = Score(faults, refusals, nanoseconds)
+            on_cpu += 1
+            continue
+        refusals += refused and (1 if _is_light(op, target) else _OP_WEIGHT)
+        risks += is_at_risk(findings)
+        on_cpu += CPU_SHARE + refused
+        on_chips += 0 if refused else context.fleet.accelerator_time(op, target.name)
+    kernel = Kernel.BUILTIN if _is_refused(TARGETS["xnnpack"].findings(op)) else Kernel.XNNPACK
+    times = [round(on_chips + on_cpu * each) for each in context.fleet.cpu_times(op, kernel)]
+    score = Score(faults, refusals, risks, tuple(times))
     if op.type in _CALLS and everything and not is_kept_on_cpu(op):
-        score = score.plus(_called(op, targets))
-    return Verdict(score, everything)
+        score = score.plus(_called(op, context))
+    return Verdict(score, everything, wrong)
+
+
+def total(ops: Iterable[Op], context: Context) -> Score:
+    return reduce(Score.plus, (judge(op, context).score for op in ops), Score())
+
+
+def is_at_risk(findings: list[Finding]) -> bool:
+    """Whether an op with these findings would be, if its partition were kept."""
+    return any(each.effect is Effect.RISK for each in findings) and not _is_refused(findings)
+
+
+def _is_refused(findings: list[Finding]) -> bool:
+    return any(finding.effect.is_refusal for finding in findings)
 
 
 def _is_light(op: Op, target: Target) -> bool:
@@ -84,12 +124,9 @@ def _is_light(op: Op, target: Target) -> bool:
     return is_weight_unpacking(op)
 
 
-def _called(op: Op, targets: Sequence[Target]) -> Score:
+def _called(op: Op, context: Context) -> Score:
     """What a call runs, so that it compares with the same ops put in its place."""
-    scores = [
-        reduce(Score.plus, (judge(inner, targets).score for inner in graph.ops), Score())
-        for graph in op.subgraphs
-    ]
+    scores = [total(graph.ops, context) for graph in op.subgraphs]
     if op.type in LOOPS:
         return Score().plus(reduce(Score.plus, scores), times=trip_count(op) or 1)
     return max(scores, default=Score())

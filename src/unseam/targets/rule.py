@@ -25,6 +25,11 @@ class Effect(StrEnum):
     FAILS = "fails"  # the model does not load, wherever the op is placed
 
     @property
+    def is_refusal(self) -> bool:
+        """What cannot be told is taken to stay on the CPU."""
+        return self is Effect.REFUSED or self is Effect.UNKNOWN
+
+    @property
     def needs_delegation(self) -> bool:
         """Whether it does no harm to an op that stays on the CPU."""
         return self in (Effect.HAZARD, Effect.RISK, Effect.BREAKS)

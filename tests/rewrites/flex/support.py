@@ -4,7 +4,7 @@ import numpy as np
 
 from tests.rewrites.harness import context
 from unseam.ir.copying import extract
-from unseam.optimise.graph_driver import propose
+from unseam.optimise.patch import propose
 from unseam.rewrites import all_rewrites
 
 

@@ -81,13 +81,12 @@ def _sweep(graph: Graph, context: Context, pinned: set[Op]) -> int:
 def _keep_if_it_pays(edit: Callable[[], None], editor: Editor, context: Context) -> bool:
     """Which ops an edit touches is known only afterwards, so it is made once just to be judged."""
     editor.commit()
-    editor.touched.clear()
     edit()
     touched = list(editor.touched)
     after, findings_after = _judged(touched, context)
     editor.rollback(0)
     before, findings_before = _judged(touched, context)
-    pays = after < before and findings_after <= findings_before
+    pays = after.beats(before) and findings_after <= findings_before
     if pays:
         edit()
     return pays
@@ -97,6 +96,6 @@ def _judged(ops: Iterable[Op], context: Context) -> tuple[Score, int]:
     score, findings = Score(), 0
     for op in ops:
         if op.graph:
-            verdict = judge(op, context.targets)
+            verdict = judge(op, context)
             score, findings = score.plus(verdict.score), findings + len(verdict.findings)
     return score, findings

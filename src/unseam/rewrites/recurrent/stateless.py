@@ -1,7 +1,5 @@
 """Fused recurrent ops, started from zero state at every call."""
 
-from functools import reduce
-
 from unseam.cost.work import RECURRENT
 from unseam.ir import Builder, Model, Op, Tensor
 from unseam.rewrites.editor import Editor
@@ -16,7 +14,7 @@ from unseam.rewrites.rewrite import (
     require,
     rewrite,
 )
-from unseam.rewrites.score import Score, judge
+from unseam.rewrites.score import judge, total
 
 _CLEARS = "OP LOAD102 ATTR HAZ"
 
@@ -120,6 +118,5 @@ def _from_zero(op: Op, b: Builder, context: Context) -> list[Tensor]:
 
 def _pays(op: Op, built: list[Op], context: Context) -> bool:
     """Faults among the ops that were built do not count, as other rewrites cure them."""
-    before = judge(op, context.targets).score
-    after = reduce(Score.plus, (judge(new, context.targets).score for new in built))
-    return bool(before.faults or before.refusals) or after.nanoseconds < before.nanoseconds
+    before = judge(op, context).score
+    return any(before.trouble) or total(built, context).is_faster(before)
