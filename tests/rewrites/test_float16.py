@@ -132,6 +132,16 @@ def test_visible_scores_below_the_range_of_float16_still_win_in_float32(litert, 
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("name", ["added -1e9", f"product {LOWEST}", "selected -1e9"])
+def test_a_softmax_that_is_spelt_out_over_masked_rows(litert, name):
+    text = f"""{SCORES}x = {MASKS[name]}
+e = EXP(SUB(x, REDUCE_MAX(x, [3], keep_dims=True)))
+DIV(e, ADD(SUM(e, [3], keep_dims=True), 1e-3))"""
+    (y,) = assert_cured(litert, text, [noise(1152), KEPT])
+    np.testing.assert_allclose(y[3], 1 / 12, atol=1e-3)
+
+
+@pytest.mark.gpu
 def test_a_mask_that_is_switched_off_in_some_rows(litert):
     text = f"{SCORES}SOFTMAX(ADD(s, MUL({added(LOWEST)}, f32[4, 1, 12, 1])))"
     assert_cured(litert, text, [noise(1152), KEPT, [0, 1, 1]])
@@ -202,6 +212,7 @@ GUARDS = {
     "over a root": (X + "DIV(x, SQRT(ADD(ABS(x), 1e-12)))", WIDE),
     "root": (X + "MUL(SQRT(ADD(ABS(x), 1e-8)), 1000.0)", [0]),
     "root by a power": (X + "MUL(POW(MAXIMUM(x, 1e-10), 0.3), 1000.0)", [0, -1]),
+    "log of a sigmoid": (X + "LOG(ADD(LOGISTIC(x), 1e-6))", [-80, -12, -11.5, 0, 3]),
     "masked mean": (X + "DIV(SUM(x, [2]), MAXIMUM(SUM(ABS(x), [2]), 1e-9))", [0] * 8 + [1] * 8),
     "large factor": (X + "MUL(x, 1e6)", [0, 1e-3, -0.05]),
     "large divisor": (X + "DIV(x, 1e5)", [0, 60000, -300]),
@@ -325,9 +336,28 @@ def test_norms_keep_their_epsilon_in_float32(litert, name, size):
 
 
 @pytest.mark.gpu
-def test_a_large_mean_costs_a_layer_norm_no_accuracy(litert):
-    x = 3000 + noise(1, 8, 32)
-    assert_answers_kept(litert, NORMS["layer of onnx2tf"], [x], on=["gpu"])
+@pytest.mark.parametrize(
+    "text",
+    [NORMS["layer of onnx2tf"], VARIANCE + "MUL(d, RSQRT(ADD(v, 1e-5)))"],
+    ids=["plain", "merged"],
+)
+def test_a_large_mean_costs_a_layer_norm_no_accuracy(litert, text):
+    assert_answers_kept(litert, text, [3000 + noise(1, 8, 32)], on=["gpu"])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "text",
+    [
+        "BATCH_MATMUL(f32[1, 4, 5000], f32[1, 5000, 4])",
+        "BATCH_MATMUL(f32[2, 5000, 4], f32[2, 4, 5000], adj_x=True, adj_y=True)",
+        "CUMSUM(f32[1, 2, 5000], 2)",
+        "CUMSUM(f32[5000, 2], 0, reverse=True)",
+    ],
+)
+def test_a_long_sum_counts_every_term(litert, text):
+    (y,) = assert_cured(litert, text, [[1]] * text.count("f32"))
+    assert y.max() == 5000
 
 
 @pytest.mark.gpu

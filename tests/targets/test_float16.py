@@ -36,7 +36,10 @@ def found(text, target):
         MASKED.format("-1e999").replace(
             "bool[1, 1, 1, 8]", "BROADCAST_TO(const(bool[1, 1, 8, 1], True), [1, 1, 8, 8])"
         ),
-        LAYER_NORM,
+        LAYER_NORM.replace(
+            "f32[1, 4, 8]", "f32[1, 4, 8]; y = SUB(y, MEAN(y, [2], keep_dims=True))"
+        ),
+        "BATCH_MATMUL(SOFTMAX(f32[1, 4, 2000]), f32[1, 2000, 4])",
     ],
 )
 def test_what_is_safe_gets_no_finding(text):

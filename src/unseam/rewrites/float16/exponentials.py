@@ -78,3 +78,21 @@ def _over_rows(b: Builder, op: Op, x: Tensor, reduction: Op) -> Tensor:
     terms = b.op("EXP", b.op("SUB", x, peak))
     total = b.op(reduction.type, terms, axes, keep_dims=True)
     return b.op("DIV", terms, total) if op.type == "DIV" else b.op("ADD", b.op("LOG", total), peak)
+
+
+@rewrite(
+    "keep-sigmoid-tail",
+    Exactness.ROUNDING,
+    on="LOGISTIC",
+    clears="HALF105",
+    dynamic=True,
+    examples=[Example("gpu", "LOG(ADD(LOGISTIC(f32[1, 8]), 1e-6))")],
+)
+@keeps_open_axes
+def keep_sigmoid_tail(op: Op, b: Builder, context: Context) -> Tensor:
+    """Take a sigmoid's small values from an exponential, which reaches further down in float16.
+
+    LOGISTIC(x)  ->  EXP(MINIMUM(x, 0)) * LOGISTIC(ABS(x))
+    """
+    x = op.inputs[0]
+    return b.op("MUL", b.op("EXP", b.op("MINIMUM", x, 0.0)), b.op("LOGISTIC", b.op("ABS", x)))

@@ -13,11 +13,12 @@ from unseam.lowering.movement import spread
 from unseam.rewrites.any_batch import DYNAMIC
 from unseam.rewrites.lowering.any_size import keeps_open_axes
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
-from unseam.targets.float16.masks import LEAST_MASK, Mask, carried, mask_in
+from unseam.targets.float16.masks import LEAST_MASK, Mask, carried, mask_in, maximum_taken_off
 
 _ABSORBING = 2.0**26  # float32 rounds an ordinary score away beside a number of this size
 _ERASING = 2.0**50  # and beside one of this size, any score
 _WIDEST_RATIO = 2.0**10  # between two masks that are to fit float16 in the same unit
+_NEARLY_LOWEST = -3.402823e38
 _SCORES = "f32[1, 2, 8, 8]"
 
 
@@ -212,3 +213,38 @@ class _Splitter:
 def _unmasked(x: Tensor) -> _Split:
     value = real_value(x)
     return _Split(x if value is None or value.any() else None, None)
+
+
+@rewrite(
+    "finite-maximum",
+    Exactness.ROUNDING,
+    on="SUB",
+    clears="HALF010",
+    dynamic=True,
+    examples=[
+        Example(
+            "gpu",
+            "x = SELECT_V2(bool[2, 8], f32[2, 8], -1e9)\n"
+            "EXP(SUB(x, REDUCE_MAX(x, [1], keep_dims=True)))",
+        )
+    ],
+)
+@keeps_open_axes
+def finite_maximum(op: Op, b: Builder, context: Context) -> Tensor:
+    """Make masked scores finite before their maximum is taken off them.
+
+        x - REDUCE_MAX(x)  ->  the same of x, with -64000 where float16 has made it infinite
+
+    Float32 keeps every finite score as it is.
+    """
+    maximum = need(maximum_taken_off(op), "it does not take a maximum off")
+    x = made_finite(b, op.inputs[0])
+    top = b.add(maximum.copy([x, maximum.inputs[1]], [maximum.output.like()]))[0]
+    return b.again(op, x, b.reshape(top, op.inputs[1].shape))
+
+
+def made_finite(b: Builder, x: Tensor) -> Tensor:
+    """With the lowest numbers raised: by a few last bits in float32, and to -64,000 in float16."""
+    floored = b.op("MAXIMUM", x, _NEARLY_LOWEST)
+    is_lost = b.op("EQUAL", b.op("SUB", floored, 64.0), -math.inf)
+    return b.op("SELECT_V2", is_lost, -LEAST_MASK, floored)

@@ -34,6 +34,7 @@ from unseam.targets.float16.norms import (
 )
 
 CODE = "HALF006"
+_ONE_PASS = "HAZ192"
 
 HEADROOM = 16  # the largest element of a scaled row, so that small ones keep their squares
 _LEAST_ROOT = 2.0**-12  # of the least number that float16 holds
@@ -53,7 +54,7 @@ _L2_NORM = "x = f32[4, 16]; DIV(x, MAXIMUM(SQRT(SUM(MUL(x, x), [1], keep_dims=Tr
     "rescale-norm",
     Exactness.ROUNDING,
     on=opset.ARITHMETIC,
-    clears=CODE,
+    clears=f"{CODE} {_ONE_PASS}",
     always=True,
     dynamic=True,
     early=True,
@@ -71,8 +72,9 @@ def rescale_norm(op: Op, b: Builder, context: Context) -> Tensor:
     `x / 2`, where that cannot overflow. The GPU accelerator has a float32 kernel for such a norm
     along the last axis, and there it is written in the form that this kernel takes.
     """
-    require(any(target.uses_float16 for target in context.targets), "no target uses float16")
-    roots = (root for root in roots_before(op) if context.finds(root, CODE))
+    require(context.may_use_float16, "no target is an accelerator")
+    codes = CODE, _ONE_PASS
+    roots = (root for root in roots_before(op) if any(context.finds(root, c) for c in codes))
     norm = need(
         next(filter(None, (norm_ending_at(op, root) for root in roots)), None),
         "it does not end a norm",

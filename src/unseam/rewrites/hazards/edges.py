@@ -1,7 +1,5 @@
 """Cures for ops that the GPU computes differently on some values."""
 
-import math
-
 import numpy as np
 
 from unseam.ir import Builder, DType, Op, Tensor
@@ -11,12 +9,12 @@ from unseam.ir.values import real_value
 from unseam.lowering.conversions import as_int32
 from unseam.lowering.movement import combined, take
 from unseam.lowering.terms import Term
+from unseam.rewrites.float16.masks import made_finite
 from unseam.rewrites.lowering.any_size import any_size
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
 from unseam.targets.gpu.hazards.edges import LARGEST_SHIFT, NARROW_INTEGERS, leading_digits
 
 _MOST_TAPS = 32  # along one axis
-_NEARLY_LOWEST, _NEARLY_LOWEST_HALF = -3.4028e38, -65472.0
 
 
 @rewrite(
@@ -156,14 +154,11 @@ def max_pool_as_maxima(op: Op, b: Builder, context: Context) -> Tensor:
 def lift_lowest_entries(op: Op, b: Builder, context: Context) -> list[Tensor]:
     """Lift minus infinity to just above the lowest number of the precision in use.
 
-        TOPK_V2(x)  ->  m = MAXIMUM(x, -3.4e38);  TOPK_V2(-65472 where m - 64 is infinite, else m)
+        TOPK_V2(x)  ->  m = MAXIMUM(x, -3.4e38);  TOPK_V2(-64000 where m - 64 is infinite, else m)
 
     Only float16 makes that difference infinite, so float32 keeps every other value.
     """
-    lifted = Term(b, op.data).op("MAXIMUM", _NEARLY_LOWEST)
-    is_lost = (lifted - 64).op("EQUAL", -math.inf)
-    finite = b.op("SELECT_V2", is_lost.tensor, _NEARLY_LOWEST_HALF, lifted.tensor)
-    return b.again_multi(op, finite, op["count"])
+    return b.again_multi(op, made_finite(b, op.data), op["count"])
 
 
 @rewrite(

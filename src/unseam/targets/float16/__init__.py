@@ -26,6 +26,7 @@ def checks(
     return [
         masks.given_mask.on("SOFTMAX"),
         masks.large_mask.on("SOFTMAX", first_entries=first_entries),
+        masks.masked_maximum.on("SUB"),
         constants.lost_constant.on(constants.OP_TYPES),
         constants.escaping_mask.on(masks.HOLDERS),
         guards.lost_guard.on(guards.OP_TYPES),

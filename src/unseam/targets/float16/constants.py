@@ -73,7 +73,7 @@ def _saturates(op: Op) -> bool:
 def _absorbs(op: Op) -> bool:
     if op.type == "ABS":
         return _saturates(op)
-    return op.type in _SATURATING or masks.passes_only_if_held(op)
+    return op.type in _SATURATING or masks.passes_only_if_held(op) or masks.lifts_lowest(op)
 
 
 @rule(

@@ -25,6 +25,9 @@ HOLDERS = opset.names("ADD CONCATENATION PADV2 SELECT SELECT_V2 SUB")
 _REACH = 12
 _ANYWHERE = np.ones((), bool)
 _MASKED = "SOFTMAX(ADD(f32[1, 1, 2, 8], SELECT_V2(bool[1, 1, 1, 8], 0.0, {})))"
+_SHIFTED = (
+    "x = SELECT_V2(bool[1, 8], f32[1, 8], {}); EXP(SUB(x, REDUCE_MAX(x, [1], keep_dims=True)))"
+)
 _LEFT = [0, 0, 0, 0, 0, 1, 1, 1]
 
 
@@ -52,7 +55,7 @@ def carried(op: Op) -> list[int]:
         case "ADD" | "CONCATENATION" | "NEG" | "SUB":
             return list(range(len(op.inputs)))
         case "SELECT" | "SELECT_V2":
-            return [] if passes_only_if_held(op) else [1, 2]
+            return [] if passes_only_if_held(op) or lifts_lowest(op) else [1, 2]
         case "PADV2":
             return [0, 2]
         case "FILL":
@@ -71,6 +74,12 @@ def passes_only_if_held(op: Op) -> bool:
     test = made_by(op.inputs[0], "LESS") if op.type == "SELECT_V2" else None
     lesser = test and made_by(test.inputs[0], "MAXIMUM")
     return lesser is not None and scalar(lesser["right"]) == HALF.largest
+
+
+def lifts_lowest(op: Op | None) -> bool:
+    """Whether it is the selection by which a cure puts a finite number for minus infinity."""
+    test = made_by(op.inputs[0], "EQUAL") if op and op.type == "SELECT_V2" else None
+    return test is not None and scalar(test.inputs[1]) == -math.inf
 
 
 def destinations(tensor: Tensor) -> set[Op | None]:
@@ -252,3 +261,28 @@ def given_mask(op: Op) -> Iterator[str]:
     """
     if (mask := mask_in(op.data)) and mask.given:
         yield "an infinite mask from the app would give NaN"
+
+
+def maximum_taken_off(difference: Op) -> Op | None:
+    maximum = made_by(difference.inputs[1], "REDUCE_MAX")
+    return maximum if maximum and maximum.inputs[0] is difference.inputs[0] else None
+
+
+@rule(
+    "HALF010",
+    "maximum of a masked row",
+    Effect.HAZARD,
+    example=Example("gpu", _SHIFTED.format("-1e4"), _SHIFTED.format("-1e9"), ([0], [1, 2])),
+)
+def masked_maximum(op: Op) -> Iterator[str]:
+    """A softmax that is spelt out takes each row's maximum off it first.
+
+    A mask such as -1e9 is minus infinity in float16, so a row that is wholly masked gives NaN.
+    JAX's attention has such rows for padding. Hold the masked scores at a number that float16 has.
+    """
+    maximum = maximum_taken_off(op)
+    mask = maximum and mask_in(op.inputs[0])
+    if maximum and mask and any(map(math.isfinite, mask.constants)):
+        along_rows = maximum.inputs[1].ints() in ([-1], [op.inputs[0].rank - 1])
+        if is_exposed(mask, None) or not along_rows:
+            yield "a row that is wholly masked is infinite in float16"

@@ -10,11 +10,11 @@ from itertools import islice
 import numpy as np
 
 from unseam.ir import Array, DType, Op, Tensor, opset
-from unseam.ir.patterns import made_by, scalar, unshaped
+from unseam.ir.patterns import unshaped
 from unseam.ir.ranges import type_range, value_range, within
 from unseam.ir.steps import is_plain, is_step
 from unseam.ir.values import real_value
-from unseam.targets.float16.masks import LEAST_MASK
+from unseam.targets.float16.masks import LEAST_MASK, lifts_lowest
 from unseam.targets.gpu import view
 from unseam.targets.rule import Effect, Example, rule
 
@@ -244,7 +244,7 @@ def unranked_lowest(op: Op) -> Iterator[str]:
             masked = np.abs(value) > LEAST_MASK
             enough = value.shape[-1:] == x.shape[-1:] and ((~masked).sum(-1) >= wanted).all()
             found = masked.any() and not enough
-        elif value_range(tensor)[0] >= -LEAST_MASK or _has_lowest_lifted(tensor):
+        elif value_range(tensor)[0] >= -LEAST_MASK or lifts_lowest(tensor.producer):
             continue
         else:
             found = _can_be_infinite(tensor.producer)
@@ -258,12 +258,6 @@ def _can_be_infinite(op: Op | None) -> bool:
     if op and op.type in ("DIV", "LOG"):
         return may_be_zero(op.inputs[-1])
     return op is not None and op.type == "REDUCE_PROD"
-
-
-def _has_lowest_lifted(x: Tensor) -> bool:
-    select = made_by(x, "SELECT_V2")
-    test = select and made_by(select.inputs[0], "EQUAL")
-    return test is not None and scalar(test["right"]) == -math.inf
 
 
 @rule(
