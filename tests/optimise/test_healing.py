@@ -140,6 +140,10 @@ def test_a_model_that_does_not_load_fails_and_the_next_step_works(tmp_path):
             [(1, 12, 6, 4), (1, 6, 8, 4)],
         ),
         ("a, b, c, d = SPLIT(0, f32[4], num_splits=4); return SUB(d, 3.0)", [(12,)]),
+        (
+            "x = RELU6(f32[2, 7, 5]); MUL(x, RSQRT(SUM(SQUARE(x), [1, 2], keep_dims=True)))",
+            [(2, 7, 6)],
+        ),
         ("LOG_SOFTMAX(f32[2, 6, 8])", [(2, 8, 6), (4, 6, 8), (1, 12, 8)]),
         (
             "MIRROR_PAD(f32[1, 8, 6, 4], [[0, 0], [1, 1], [1, 1], [0, 0]])",
@@ -171,8 +175,17 @@ def test_a_resized_input_is_right_or_refused(litert, tmp_path, text, sizes, targ
         "REVERSE_V2(DEQUANTIZE(QUANTIZE(f32[1, 6, 4], out=u8[1, 6, 4](0.333, 121))), [0])",
         "y = LOGISTIC(RSQRT(RELU(f32[1, 8]))); RELU(MUL(y, LOG(MAXIMUM(y, 1e-7))))",
         "TANH(SLICE(f32[-1, 10, 16], [0, 0, 0], [2, -1, -1], out=f32[2, 10, 16]))",
+        "PAD(f32[1, -1, 4, 4], [[0, 0], [2, 1], [0, 0], [0, 0]], out=f32[1, -1, 4, 4])",
+        "TANH(ADD(ABS(CAST(MUL(i32[1, 8], 1000), out=f32[1, 8])), 20.0))",
     ],
-    ids=["a near tie", "a quantised zero", "a NaN of XNNPACK's", "a size that is too short"],
+    ids=[
+        "a near tie",
+        "a quantised zero",
+        "a NaN of XNNPACK's",
+        "a size that is too short",
+        "a placeholder for a size",
+        "an overflow that does no harm",
+    ],
 )
 def test_what_is_right_is_neither_healed_nor_backed_out(tmp_path, text):
     checks = unseam.fix(saved(tmp_path, text), "gpu").verification

@@ -4,6 +4,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
 from unseam.compare.in_float import InFloat, rounds_coarsely
 from unseam.compare.inputs import Sample
 from unseam.compare.instrument import exposed, fed, inner_tensors
@@ -11,7 +13,8 @@ from unseam.compare.judge import Evaluate, Judge, Tolerance, Verdict
 from unseam.compare.noise import CPU, Precision, Sources
 from unseam.compare.pairing import Pair, converted
 from unseam.compare.twins import last_shared, same_outline, twins_by_name
-from unseam.ir import Graph, Model, Op, Tensor, opset, same_quantization
+from unseam.ir import Array, Graph, Model, Op, Tensor, opset, same_quantization
+from unseam.ir.floats import HALF
 
 _CHOOSERS = opset.names("ARG_MAX ARG_MIN NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5 TOPK_V2")
 _CUSTOM_CHOOSERS = {"MaxPoolingWithArgmax2D", "TFLite_Detection_PostProcess"}
@@ -130,6 +133,8 @@ class Comparison:
             expected, seen = self._expected(model, samples), self._tested_values(still, samples)
             if expected is None or seen is None:
                 return None
+            if self.precision.is_half:  # the outputs have shown that these do no harm
+                expected = [list(map(_unless_past_float16, each)) for each in expected]
             judge = Judge(model.graphs[0], samples, expected, self.judge.cpu)
             inner = [values[len(graph.outputs) :] for values in seen]
             verdict = self._ask(judge, inner, [self._twins[tensor] for tensor in still])
@@ -161,6 +166,12 @@ class Comparison:
     def _few(self) -> list[Sample]:
         samples = self.judge.samples
         return [samples[n] for n in range(min(len(samples), _MOST_SAMPLES_INSIDE))]
+
+
+def _unless_past_float16(values: Array) -> Array:
+    if values.dtype != np.float32:
+        return values
+    return np.where(np.abs(values) > HALF.largest, np.float32("nan"), values)
 
 
 def _named(ops: list[Op]) -> str:

@@ -24,7 +24,7 @@ Evaluate: TypeAlias = Callable[[Model, list[Sample]], list[Sample] | None]
 """Runs a model's first graph on the CPU, one call after another. None if that fails."""
 
 _COPIES = 8
-_CAPS = (1e30, 1e38)
+_CAPS = (1e18, 1e38)  # the square of the first still fits
 _MOST_ADDED_NOISE = 0.1  # of an output, for what quantising a float model may cost
 _MOST_SAMPLES = 64  # on which noise is found, unless the graph keeps state
 

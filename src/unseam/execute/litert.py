@@ -70,10 +70,11 @@ class LiteRT:
     def _with_real_shapes(self, model: Model, graph: Graph, sample: Sample) -> tuple[Model, Graph]:
         """CompiledModel sizes its buffers from the file, and cuts a larger result short.
 
-        The file gives a dynamic input a placeholder, and a custom op's results, such as a
+        The file gives a dynamic tensor a placeholder, and a custom op's results, such as a
         detector's boxes, often no shape at all.
         """
         resized = any(v.shape != x.shape for v, x in zip(sample, graph.inputs, strict=False))
+        resized |= any(y.is_dynamic for y in graph.outputs)
         makers = (y.producer for y in graph.outputs if not y.rank)
         if (
             not (resized or any(op and op.type == "CUSTOM" for op in makers))

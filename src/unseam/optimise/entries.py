@@ -18,8 +18,8 @@ from unseam.errors import UnseamError
 from unseam.execute import Engine, Run, Sample
 from unseam.execute.protocol import ON_GPU
 from unseam.execute.runner import Runner
-from unseam.ir import Graph, Model, Shape
-from unseam.ir.floats import HALF
+from unseam.ir import Array, Graph, Model, Shape
+from unseam.ir.floats import HALF, SINGLE
 
 
 @dataclass
@@ -113,14 +113,18 @@ class Entry:
     def _unfair(self, pair: Pair, engine: Engine, verdict: Verdict) -> list[int]:
         """The extreme inputs that the original does not survive either, so that no app has them.
 
-        In float32 only the most extreme kind is in question. In float16, values in the hundreds
+        In float32 only the most extreme kind is in question, and any on which the original reaches
+        an infinity, of which each engine makes something else. In float16, values in the hundreds
         overflow any honest product of two, so they count only where the original's values fit.
         """
         half = engine == "gpu16"
         extremes = [
             number
             for number, probe in enumerate(self.probes)
-            if (probe.is_extreme if half else probe.kind is Kind.MIXED)
+            if probe.is_extreme
+            if half
+            or probe.kind is Kind.MIXED
+            or (verdict.by_sample[number] > 1 and self._reaches_infinity(probe))
         ]
         if pair.is_one_model or all(verdict.by_sample[number] <= 1 for number in extremes):
             return extremes
@@ -136,13 +140,21 @@ class Entry:
     def _overflows(self, probe: Probe) -> bool:
         if probe.kind not in (Kind.MIXED, Kind.PIXELS):
             return False
+        reals = self._reals(probe)
+        return reals is None or any((np.abs(x[x.real > MASK]) > HALF.largest).any() for x in reals)
+
+    def _reaches_infinity(self, probe: Probe) -> bool:
+        """LiteRT's own kernels clamp one to the largest number."""
+        return any((np.abs(x) >= SINGLE.largest).any() for x in self._reals(probe) or ())
+
+    def _reals(self, probe: Probe) -> list[Array] | None:
+        """All that the original computes, unless that is too much."""
         try:
             samples_that_fit(self.reference.graph)
             (values,) = trace(self.cpu, self.reference.graph, [probe.sample])
         except Untraceable:
-            return True
-        reals = (each for each in values.values() if is_real(each))
-        return any((np.abs(each[each.real > MASK]) > HALF.largest).any() for each in reals)
+            return None
+        return list(filter(is_real, values.values()))
 
     def _original_on(self, engine: Engine) -> Verdict | None:
         if engine not in self._originals:

@@ -24,6 +24,7 @@ from unseam.rewrites.score import Score, Verdict, judge
 
 BEFORE_A_STEP = "it would round differently ahead of a step, such as FLOOR or a comparison"
 NOT_WORTH_FREEING = "with the seams around it, freeing this op is estimated not to pay"
+_PINNED = "it would remove the op that refuses other sizes"
 
 _MAX_DEPTH = 6
 _MAX_PASSES = 32
@@ -130,8 +131,7 @@ class GraphDriver:
         return False
 
     def candidates(self, op: Op) -> list[Rewrite]:
-        is_pin = any(PIN_MARK in tensor.name for tensor in op.outputs)
-        if is_kept_on_cpu(op) or (is_pin and not self.verdicts[op].score.faults):
+        if is_kept_on_cpu(op) or (_is_pin(op) and not self.verdicts[op].score.faults):
             return []
         codes = [finding.code for finding in self.verdicts[op].findings]
         return [
@@ -211,7 +211,9 @@ class GraphDriver:
         self.editor.on_commit(lambda: patches.append(Patch.record(rewrite, op, built, results)))
         added = self.editor.replace(op, built, results, rewrite.name)
         mark_before_steps(added, self.context.before_steps)
-        absorbed = op.origins.union(*(old.origins for old in self.editor.touched if not old.graph))
+        gone = [old for old in self.editor.touched if not old.graph and old is not op]
+        require(not any(map(_is_pin, gone)), _PINNED)
+        absorbed = op.origins.union(*(old.origins for old in gone))
         for new in added:
             new.origins = op.origins if len(absorbed) > _MAX_ORIGINS else absorbed
         for each in self.editor.touched:
@@ -241,6 +243,10 @@ class GraphDriver:
         if verdict:
             self.verdicts[op] = verdict
             self.total = self.total.plus(verdict.score)
+
+
+def _is_pin(op: Op) -> bool:
+    return any(PIN_MARK in tensor.name for tensor in op.outputs)
 
 
 def _belongs(rewrite: Rewrite, phase: Phase) -> bool:
