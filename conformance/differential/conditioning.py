@@ -13,7 +13,14 @@ from unseam.execute import Sample
 from unseam.ir import Array, Builder, DType, Graph, Model, Op, Tensor, opset
 from unseam.ir.copying import copy_model
 
-Random = np.random.Generator
+
+class Random(np.random.Generator):
+    """Seeds 2n and 2n + 1 push opposite ways. Floats move `gain` times as far as they round."""
+
+    def __init__(self, seed: int, gain: float = 1) -> None:
+        super().__init__(np.random.PCG64(seed // 2))
+        self.sign, self.gain = (-1) ** seed, gain
+
 
 SINGLE, HALF = 2.0**-21, 2.0**-10
 """A few last bits of a float32, and one of a float16."""
@@ -25,6 +32,7 @@ _PLAIN = opset.names(
 )
 # Kernels find these as differences of numbers near 1.
 _NEAR_ONE = opset.names("COS ELU GELU HARD_SWISH LOG LOG_SOFTMAX SIN TANH")
+_WITH_REDUCERS = opset.names("STABLEHLO_REDUCE_WINDOW STABLEHLO_SCATTER")
 _QUANTISED = (DType.INT8, DType.UINT8, DType.INT16)
 _LONG_SUM = 32  # terms
 _LEAST = {SINGLE: 2.0**-120, HALF: 2.0**-24}  # half of the copies lose what is smaller
@@ -36,19 +44,21 @@ def shaken_sample(graph: Graph, sample: Sample, bit: float, rng: Random) -> Samp
 
 def _shaken(x: Tensor, value: Array, bit: float, rng: Random) -> Array:
     if x.quantization and x.dtype.is_integer:
-        steps = rng.integers(-1, 2, value.shape)
+        steps = rng.integers(-1, 2, value.shape) * rng.sign
         return np.asarray(np.clip(value + steps, *x.dtype.limits), value.dtype)
     if not x.dtype.is_float:
         return value
     is_whole = (value * 2 == np.round(value * 2)) & (np.abs(value) * bit <= 2)
-    moved = value + (bit * np.abs(value) + _LEAST[bit]) * _signs(rng, value.shape)
+    moved = value + (bit * rng.gain * np.abs(value) + _LEAST[bit]) * _signs(rng, value.shape)
     return np.asarray(np.where(is_whole, value, moved), value.dtype)
 
 
 def shaken_model(model: Model, bit: float, rng: Random, at_any_size: bool) -> Model:
     """With other last bits in each result that engines may round in their own way."""
     model = copy_model(model)
-    for graph in model.graphs:
+    # LiteRT runs a reducer only if it is one op.
+    reducers = {g for op in model.ops() if op.type in _WITH_REDUCERS for g in op.subgraphs}
+    for graph in (each for each in model.graphs if each not in reducers):
         own = graph.ops
         for op in own:
             if op.outputs and op.inputs:
@@ -71,8 +81,10 @@ def _shake(graph: Graph, op: Op, bit: float, rng: Random) -> None:
         _after(graph, op, partial(moved, by=float(x.quantization.scale[0])))
     elif op.type == "LOCAL_RESPONSE_NORMALIZATION":
         _after(graph, op, partial(_after_a_sliding_sum, op=op, bit=bit, rng=rng))
-    elif op.type in ("EQUAL", "NOT_EQUAL") and bit == HALF and _is_real(x) and rng.integers(2):
+    elif op.type in ("EQUAL", "NOT_EQUAL") and bit == HALF and _is_real(x) and rng.sign > 0:
         _tie(graph, op)
+    elif op.type in ("FLOOR_DIV", "FLOOR_MOD") and bit == HALF and not _is_held(op.inputs[1]):
+        _before(graph, op, partial(moved, share=bit))
     elif op.type == "ROUND":
         _after(graph, op, partial(_either_zero, rng=rng))
     elif op.type in _MOVES or (op.type in _PLAIN and bit == SINGLE):
@@ -90,9 +102,9 @@ def _shake_float(graph: Graph, op: Op, bit: float, rng: Random) -> None:
     moved = partial(_moved, rng=rng)
     if op.type not in opset.ELEMENTWISE:  # shows what cancels in a sum
         _before(graph, op, partial(moved, share=bit * _roundings(op)))
-    _after(graph, op, partial(moved, share=bit, by=bit * (op.type in _NEAR_ONE)))
+    _after(graph, op, partial(moved, share=bit, by=bit * rng.gain * (op.type in _NEAR_ONE)))
     if op.type not in ("ADD", "SUB"):  # which may add a guard
-        _after(graph, op, partial(_underflowed, least=_LEAST[bit] * int(rng.integers(2))))
+        _after(graph, op, partial(_underflowed, least=_LEAST[bit] * (rng.sign > 0)))
 
 
 def _roundings(op: Op) -> float:
@@ -125,12 +137,19 @@ def _after(graph: Graph, op: Op, change: Change) -> None:
             graph.insert(new, successor)
 
 
+def _is_held(x: Tensor) -> bool:
+    """Unless it is a constant that float16 rounds."""
+    return x.value is None or bool(np.all(x.value.astype(np.float16) == x.value))
+
+
 def _is_real(x: Tensor) -> bool:
     return x.dtype is DType.FLOAT32 and x.size > 0 and not (x.is_variable or x.sparsity)
 
 
 def _moved(b: Builder, x: Tensor, rng: Random, share: float = 0, by: float = 0) -> Tensor:
-    x = b.op("MUL", x, np.asarray(1 + share * _pattern(x, rng), np.float32), out=x.like())
+    x = b.op(
+        "MUL", x, np.asarray(1 + share * rng.gain * _pattern(x, rng), np.float32), out=x.like()
+    )
     return b.op("ADD", x, np.asarray(by * _pattern(x, rng), np.float32), out=x.like()) if by else x
 
 
@@ -150,7 +169,7 @@ def _tie(graph: Graph, op: Op) -> None:
 
 def _either_zero(b: Builder, y: Tensor, rng: Random) -> Tensor:
     """-0.3 rounds to -0 on XNNPACK and to 0 on LiteRT's own kernel, which ATAN2 tells apart."""
-    return _where_equal(b, y, 0.0, b.op("MUL", y, float(rng.choice([-1, 1])), out=y.like()), y)
+    return _where_equal(b, y, 0.0, b.op("MUL", y, float(rng.sign), out=y.like()), y)
 
 
 def _drifted(b: Builder, y: Tensor, share: float, rng: Random) -> Tensor:
@@ -196,7 +215,7 @@ def _pattern(x: Tensor, rng: Random) -> Array:
 
 
 def _signs(rng: Random, shape: tuple[int, ...]) -> Array:
-    return np.asarray(rng.choice([-1, 1], shape) * rng.uniform(0.5, 1, shape))
+    return np.asarray(rng.choice([-1, 1], shape) * rng.uniform(0.5, 1, shape) * rng.sign)
 
 
 def with_inner_outputs(model: Model) -> Model:

@@ -8,21 +8,24 @@ import numpy as np
 from conformance.differential.conditioning import (
     HALF,
     SINGLE,
+    Random,
     shaken_model,
     shaken_sample,
     with_inner_outputs,
 )
 from conformance.differential.inputs import Named
 from unseam.execute import Engine, LiteRT, Run, Sample
-from unseam.ir import Array, Graph, Model, Tensor
+from unseam.ir import Array, Graph, Model, Op, Tensor, opset
 from unseam.ir.copying import ancestors
+from unseam.ir.patterns import scalar
 
 _LIMIT, _GROSS = 1e-3, 0.1  # of an element, and of its output's median; the second in float16
 _STEPS = 3  # of a quantised output
 _FEW = 1e-3
-_COPIES, _MARGIN = 16, 4
+_COPIES, _LOUD, _MARGIN = 16, 8, 4
 _LARGEST, _LARGEST_HALF, _LARGEST_FACTOR = np.finfo(np.float32).max, 65504, 64
 _MASKED, _BOUNDLESS = -1e8, 1e18
+_SQUARING = opset.names("L2_NORMALIZATION L2_POOL_2D SQUARE SQUARED_DIFFERENCE STABLEHLO_COMPOSITE")
 _ON_CPU: tuple[Engine, ...] = ("builtin", "xnnpack")
 
 
@@ -88,7 +91,7 @@ class Oracle:
                 if bit == HALF and np.mean(gaps > allowed) < _FEW:
                     allowed = allowed + spread[np.isfinite(spread)].max(initial=0)
                 # Where drift can halve or double a value, it can as well take it up to a pole.
-                if bit == HALF and _follows_a_pole(self.original.graphs[0], y):
+                if _follows_a_pole(self.original.graphs[0], y):
                     is_steep = (2 * spread > np.abs(want)) & (want != 0) & ~np.isnan(got)
                     allowed = np.where(is_steep & (np.abs(got) > np.abs(want)), np.inf, allowed)
             if (wrong := gaps > allowed).any():
@@ -100,7 +103,10 @@ class Oracle:
         """By sample and output. A choice that can flip can go anywhere."""
         if bit not in self._spreads:
             graph, expected = self.original.graphs[0], self.before("builtin").outputs
-            rng = np.random.default_rng(0)
+            # A step or a pole would hide a margin that is taken afterwards, so some take it before.
+            pushes = [
+                Random(seed, _MARGIN if seed >= _COPIES else 1) for seed in range(_COPIES + _LOUD)
+            ]
             given = zip(graph.inputs, self.samples[0], strict=True)
             is_resized = any(x.shape != value.shape for x, value in given)
             runs = [
@@ -109,7 +115,7 @@ class Oracle:
                     [shaken_sample(graph, sample, bit, rng) for sample in self.samples],
                     "builtin",
                 )
-                for _ in range(_COPIES)
+                for rng in pushes
             ]
             is_quantised = any(tensor.quantization for tensor in graph.tensors())
             other_engine = [
@@ -118,11 +124,11 @@ class Oracle:
             ]
             runs.append(Run(other_engine))
             spread = [[np.zeros(y.shape) for y in answer] for answer in expected]
-            for run in runs:
+            for run, gain in zip(runs, [*(rng.gain for rng in pushes), 1], strict=True):
                 for own, answer, other in zip(spread, expected, run.outputs, strict=False):
                     for place, y in enumerate(graph.outputs):
                         gaps = _gaps(answer[place], other[place], SINGLE)
-                        gaps = np.where(gaps > _BOUNDLESS, np.inf, gaps)
+                        gaps = np.where(gaps > _BOUNDLESS, np.inf, gaps / gain)
                         is_real = y.dtype.is_float or y.quantization
                         own[place] = np.maximum(
                             own[place], gaps if is_real else np.where(gaps, np.inf, 0)
@@ -138,6 +144,10 @@ class Oracle:
         calls = self._inner[0 if self.original.has_state else number : number + 1]
         return [value for call in calls for value in call if value.dtype.kind == "f"]
 
+    def is_empty_inside(self) -> bool:
+        """At a size that a slice leaves nothing of, a mean has no right answer."""
+        return any(not value.size for call in self._inner for value in call)
+
     def _meets_infinity(self, number: int) -> bool:
         """Or a NaN. Engines differ on both: LiteRT's own kernels clamp to the largest float."""
         return not all(np.all(np.abs(value) < _LARGEST) for value in self._values_behind(number))
@@ -149,7 +159,19 @@ class Oracle:
         is_met = any(np.any(np.abs(x) >= _LARGEST) for x in self._values_behind(number))
         if is_met and self.original.callees():  # what they make of it cannot be seen
             return True
+        if self._squares_overflow(number):
+            return True
         return is_met and not (all(runs) and all(np.all(np.abs(y) < _BOUNDLESS) for y in answers))
+
+    def _squares_overflow(self, number: int) -> bool:
+        """A norm then gives zeros, where one that scales its rows first gives the true answer."""
+        tensors = with_inner_outputs(self.original).graphs[0].outputs
+        return any(
+            np.any((np.abs(value) > _BOUNDLESS) & (np.abs(value) < _LARGEST))
+            for call in self._inner[number : number + 1]
+            for x, value in zip(tensors, call, strict=True)
+            if any(map(_squares, x.consumers))
+        )
 
     def _fits_float16(self, number: int) -> bool:
         """A mask is meant to be out of range, and any large number can stand for it."""
@@ -163,6 +185,12 @@ class Oracle:
 def _follows_a_pole(graph: Graph, y: Tensor) -> bool:
     ops = (op for op in ancestors(graph, [y]) if op.type in ("DIV", "POW", "RSQRT"))
     return any(not op.inputs[op.type == "DIV"].is_constant for op in ops)
+
+
+def _squares(op: Op) -> bool:
+    is_product = op.type == "MUL" and op.inputs[0] is op.inputs[1]
+    is_power = op.type == "POW" and scalar(op.inputs[1]) == 2
+    return is_product or is_power or op.type in _SQUARING
 
 
 def _gaps(want: Array, got: Array, bit: float) -> Array:

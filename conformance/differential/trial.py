@@ -116,7 +116,8 @@ class Trial:
                 oracle = Oracle(litert, original, [each])
                 if not (oracle.before("builtin").failure or oracle.before("xnnpack").failure):
                     run = litert.run(model, oracle.samples, "xnnpack")
-                    if fault := oracle.fault(run, "xnnpack", must_be_right=False):
+                    fault = oracle.fault(run, "xnnpack", must_be_right=False)
+                    if fault and not oracle.is_empty_inside():
                         yield f"resized, {fault}"
 
 
