@@ -21,7 +21,7 @@ from unseam.ir.patterns import scalar
 
 _LIMIT, _GROSS = 1e-3, 0.1  # of an element, and of its output's median; the second in float16
 _STEPS = 3  # of a quantised output
-_FEW = 1e-3
+_FEW, _FEW_RESIZED = 1e-3, 0.03
 _COPIES, _LOUD, _MARGIN = 16, 8, 4
 _LARGEST, _LARGEST_HALF, _LARGEST_FACTOR = np.finfo(np.float32).max, 65504, 64
 _MASKED, _BOUNDLESS = -1e8, 1e18
@@ -42,6 +42,15 @@ class Oracle:
     @cached_property
     def samples(self) -> list[Sample]:
         return [sample for _, sample in self.named]
+
+    @cached_property
+    def _is_resized(self) -> bool:
+        given = zip(self.original.graphs[0].inputs, self.samples[0], strict=True)
+        return any(x.shape != value.shape for x, value in given)
+
+    @cached_property
+    def _is_quantised(self) -> bool:
+        return any(tensor.quantization for tensor in self.original.graphs[0].tensors())
 
     def before(self, engine: Engine) -> Run:
         if engine not in self._runs:
@@ -88,7 +97,11 @@ class Oracle:
                 spread = self._spread(bit)[number][place]
                 allowed = allowed + _MARGIN / strictness * spread
                 # Among thousands, drift takes a few further than any copy did, as across a step.
-                if bit == HALF and np.mean(gaps > allowed) < _FEW:
+                # At another size the copies move each tensor as one, and so show less.
+                few = _FEW * (bit == HALF) + _FEW_RESIZED * (
+                    self._is_resized and self._is_quantised
+                )
+                if np.mean(gaps > allowed) < few:
                     allowed = allowed + spread[np.isfinite(spread)].max(initial=0)
                 # Where drift can halve or double a value, it can as well take it up to a pole.
                 if _follows_a_pole(self.original.graphs[0], y):
@@ -107,19 +120,16 @@ class Oracle:
             pushes = [
                 Random(seed, _MARGIN if seed >= _COPIES else 1) for seed in range(_COPIES + _LOUD)
             ]
-            given = zip(graph.inputs, self.samples[0], strict=True)
-            is_resized = any(x.shape != value.shape for x, value in given)
             runs = [
                 self.litert.run(
-                    shaken_model(self.original, bit, rng, is_resized),
+                    shaken_model(self.original, bit, rng, self._is_resized),
                     [shaken_sample(graph, sample, bit, rng) for sample in self.samples],
                     "builtin",
                 )
                 for rng in pushes
             ]
-            is_quantised = any(tensor.quantization for tensor in graph.tensors())
             other_engine = [
-                answer if is_quantised or self._meets_infinity(number) else expected[number]
+                answer if self._is_quantised or self._meets_infinity(number) else expected[number]
                 for number, answer in enumerate(self.before("xnnpack").outputs)
             ]
             runs.append(Run(other_engine))

@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from typing import TypeAlias
 
 import numpy as np
@@ -24,7 +25,7 @@ Evaluate: TypeAlias = Callable[[Model, list[Sample]], list[Sample] | None]
 """Runs a model's first graph on the CPU, one call after another. None if that fails."""
 
 _COPIES = 8
-_CAPS = (1e18, 1e38)  # the square of the first still fits
+_CAPS = (1e18, 1e38, 3.4e38)  # the square of the first still fits
 _MOST_ADDED_NOISE = 0.1  # of an output, for what quantising a float model may cost
 _MOST_SAMPLES = 64  # on which noise is found, unless the graph keeps state
 
@@ -184,8 +185,8 @@ class Judge:
             in_float = self.cpu(InFloat(self.graph).model(), samples)
             widen, truth = in_float is not None, in_float or truth
         if any(map(can_overflow, self.graph.ops)) and truth:
-            low, high = (self.cpu(Capped(self.graph, widen, cap).model(), samples) for cap in _CAPS)
-            if low and high:
+            capped = (self.cpu(Capped(self.graph, widen, cap).model(), samples) for cap in _CAPS)
+            for low, high in pairwise(filter(None, capped)):
                 sides = zip(truth, low, high, strict=True)
                 truth = [list(map(_unless_overflowed, *each)) for each in sides]
         copies: list[list[Sample]] = []
