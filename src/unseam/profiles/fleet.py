@@ -15,7 +15,7 @@ CPU_SHARE = 0.25
 
 @dataclass(frozen=True, eq=False)
 class Fleet:
-    """By default, any phone: every core that costs are fitted to, and each target's usual device."""
+    """By default, any phone: each core that costs are fitted to, and each target's usual chip."""
 
     device: Profile | None = None  # this one alone
     core: Core | None = None  # or this CPU alone
@@ -46,5 +46,6 @@ class Fleet:
 @cache
 def _like_a_gpu(target: str) -> Profile:
     usual = default_profile("gpu")
-    assert usual and (gpu := usual.accelerator("gpu"))
+    gpu = usual and usual.accelerator("gpu")
+    assert usual and gpu
     return replace(usual, accelerators=(replace(gpu, targets=(target.lower(),)),))

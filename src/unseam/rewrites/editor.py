@@ -34,7 +34,7 @@ class Editor:
         self._journal.append((do, undo))
 
     def on_commit(self, look: Action) -> None:
-        """If the edit is kept, `look` sees the graph as it is now. Most are not, and cost nothing."""
+        """If the edit is kept, `look` sees the graph as it is now. Most edits are not kept."""
         self._journal.append((look, lambda: None))
 
     def rollback(self, checkpoint: int) -> None:
