@@ -11,3 +11,7 @@ class ModelError(UnseamError):
 
 class PastLimit(ModelError):
     """The model may be sound, but is past a limit that `docs/limits.md` states."""
+
+
+class OutOfTime(UnseamError):
+    """The time limit that the user gave has passed."""

@@ -13,7 +13,7 @@ from unseam.errors import UnseamError
 from unseam.execute import LiteRT
 from unseam.ir import Model, Op
 from unseam.ir.collector import rare_collections
-from unseam.optimise.fixable import rewrites_naming
+from unseam.optimise.fixable import Reach, is_quick_to_try
 from unseam.optimise.hints import opt_in_hints
 from unseam.optimise.request import Request
 from unseam.optimise.search import Search
@@ -25,10 +25,14 @@ from unseam.predict.live import ask
 from unseam.predict.placement import diagnose
 from unseam.predict.result import FlexReport, ModelReport, TargetReport, TrialReport
 from unseam.profiles import Profile
+from unseam.profiles.fleet import Fleet
+from unseam.rewrites import rewrites_naming
 from unseam.targets import Target
 
 if TYPE_CHECKING:
     from unseam.logs import Run
+
+_FLEX = "FLEX001"
 
 
 @dataclass(frozen=True)
@@ -75,25 +79,49 @@ class _Checker:
         refs, by_target, log = op_refs(model), {}, None
         costs = Costs(model, self.settings.device, self.settings.max_partitions)
         plans = [mirror(model, target, self.settings.max_partitions) for target in self.targets]
+        flex, untried = None, False
         for plan in plans:
-            static = costs.added_to(diagnose(model, plan, refs, costs.chip(plan.target)), plan)
-            by_target[plan.target.name] = self._with_trials(static, model, plan)
+            reach = self._reach(model, plan)
+            static = diagnose(model, plan, refs, costs.chip(plan.target), reach)
+            report = self._with_trials(costs.added_to(static, plan, reach), model, plan, reach)
+            by_target[plan.target.name] = report
+            flex, untried = (
+                flex or _flex(model, refs, reach),
+                untried or bool(report.reasons and not reach),
+            )
         if self.settings.log is not None:
             from unseam.predict.device_log import log_report
 
             log = log_report(self.settings.log, model, plans, refs)
-        size, flex = len(model.source or b""), _flex(model, refs)
         told = dict.fromkeys(target.note for target in self.targets if target.note)
         notes = [*_notes(model), *told, *costs.notes]
-        return ModelReport(label(model), size, by_target, flex, notes, log)
+        notes += ["To see what is fixable in a model of this size, give --try-fixes."] * untried
+        return ModelReport(label(model), len(model.source or b""), by_target, flex, notes, log)
 
-    def _with_trials(self, report: TargetReport, model: Model, plan: Plan) -> TargetReport:
+    def _reach(self, model: Model, plan: Plan) -> Reach | None:
+        settings = self.settings
+        has_findings = any(
+            graph.acting(op) for graph in plan.graphs.values() for op in graph.findings
+        )
+        if not (settings.try_fixes or (has_findings and is_quick_to_try(model))):
+            return None
+        request = Request(
+            [plan.target],
+            settings.allowed,
+            resolve_shapes(model, settings.shapes),
+            max_partitions=settings.max_partitions,
+            fleet=Fleet(settings.device),
+        )
+        return Reach(Search(model, request, self.litert, self.progress))
+
+    def _with_trials(
+        self, report: TargetReport, model: Model, plan: Plan, reach: Reach | None
+    ) -> TargetReport:
         settings, target, cap = self.settings, plan.target, self.settings.max_partitions
-        if settings.try_fixes:
-            pinned = resolve_shapes(model, settings.shapes)
-            request = Request([target], settings.allowed, pinned, max_partitions=cap)
-            search = Search(model, request, self.litert, self.progress)
-            report = replace(report, after_fix=_trial(search))
+        if reach and settings.try_fixes:
+            best, hints = reach.best, opt_in_hints(reach.search, reach.best)
+            trial = TrialReport(summarise(reach.plan), best.counts, best.left(reach.plan), hints)
+            report = replace(report, after_fix=trial)
         if settings.live:
             # The Python API has no say in the delegate's cap, so the comparison uses the default.
             usual = plan if cap is None else mirror(model, target)
@@ -101,16 +129,12 @@ class _Checker:
         return report
 
 
-def _trial(search: Search) -> TrialReport:
-    best = search.safe(search.best())
-    (plan,) = best.plans
-    return TrialReport(summarise(plan), best.counts, best.left(plan), opt_in_hints(search, best))
+def _flex(model: Model, refs: Mapping[Op, OpRef], reach: Reach | None) -> FlexReport | None:
+    def has_builtin_form(op: Op) -> bool:
+        is_known = any(rewrite.knows(op) for rewrite in rewrites_naming(op.type, _FLEX))
+        return reach.has_gone(op, _FLEX) if reach else is_known
 
-
-def _flex(model: Model, refs: Mapping[Op, OpRef]) -> FlexReport | None:
-    found = select_ops(
-        model, lambda op: any(r.knows(op) for r in rewrites_naming(op.type, "FLEX001"))
-    )
+    found = select_ops(model, has_builtin_form)
     return FlexReport(*([refs[op] for op in ops] for ops in found)) if any(found) else None
 
 

@@ -1,6 +1,7 @@
 import math
+import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, get_args
 
@@ -29,11 +30,12 @@ from unseam.gates.request import Gates
 from unseam.gates.result import GateReport
 from unseam.ir import Model, Shape
 from unseam.ir.collector import rare_collections
+from unseam.optimise import account
 from unseam.optimise.files import accept_loss, destinations, finish
 from unseam.optimise.hints import opt_in_hints
+from unseam.optimise.next_step import next_step
 from unseam.optimise.parts import head_and_tail
 from unseam.optimise.quantise.quantise import Quantiser, Recipe
-from unseam.optimise.rejection import next_step
 from unseam.optimise.request import (
     DEFAULT_MAX_GROWTH,
     AppPrecision,
@@ -47,17 +49,22 @@ from unseam.optimise.result import (
     OptInHint,
     QuantizationReport,
     Size,
+    Speed,
     TargetChange,
     Verification,
 )
-from unseam.optimise.search import Candidate, Search
-from unseam.optimise.tune import Tuner
+from unseam.optimise.search import Search
+from unseam.optimise.tune import Tuner, this_core
 from unseam.optimise.verifier import Depth, Verified, Verifier
 from unseam.partition import mirror
+from unseam.partition.latency import Workload
 from unseam.partition.quantisation_need import is_float_model
-from unseam.partition.summary import summarise
+from unseam.profiles import get_profile
+from unseam.profiles.fleet import Fleet
 from unseam.rewrites.shapes.buckets import padding_waste, with_buckets
 from unseam.tflite import write_model
+
+_SHARE_FOR_SEARCH = 1 / 3  # of a time limit; verification needs the rest
 
 
 @dataclass(frozen=True)
@@ -77,6 +84,8 @@ class FixResult(Displayable):
     gates: Annotated[GateReport | None, "on the file that was written"] = None
     rejected: Annotated[str | None, "where the result is kept, if it failed verification"] = None
     reproducer: Annotated[str | None, "of the first fault that was healed, for a bug report"] = None
+    speed: list[Speed] = field(default_factory=list)
+    next_step: str = ""
 
 
 def fix(
@@ -100,6 +109,8 @@ def fix(
     tolerance: float | None = None,
     tolerance_steps: int = 1,
     tune: bool = False,
+    device: StrPath | None = None,
+    time_limit: float | None = None,
     max_growth: float = DEFAULT_MAX_GROWTH,
     drop_unknown_fields: bool = False,
     gates: Gates | None = None,
@@ -113,15 +124,27 @@ def fix(
     every dynamic input that the shape fits. A bucket is a size for the dynamic dimensions, a shape,
     or shapes by name. `gates` judge the written file. The other arguments are the command's flags.
     """
-    _check_numbers(tolerance, tolerance_steps, max_growth, verify)
+    _check_numbers(tolerance, tolerance_steps, max_growth, verify, time_limit)
+    started, seconds = time.monotonic(), time_limit or math.inf
     chosen, allowed = resolve_targets(targets), opt_ins(allow)
     original = load(model)
-    paths = destinations(original, output, cut, [samples, calibration, *(t.source for t in chosen)])
+    paths = destinations(
+        original, output, cut, [samples, calibration, device, *(t.source for t in chosen)]
+    )
     losses = accept_loss(original, drop_unknown_fields)
     pinned = resolve_shapes(original, shapes or {})
     sizes = resolve_buckets(original, buckets, pinned, allowed)
     chosen = at_precision(chosen, precision)
-    request = Request(chosen, allowed, pinned, skipped_rewrites(only, skip), max_growth=max_growth)
+    request = Request(
+        chosen,
+        allowed,
+        pinned,
+        skipped_rewrites(only, skip),
+        max_growth=max_growth,
+        fleet=Fleet(None if device is None else get_profile(device), this_core() if tune else None),
+        whole=bool(gates and gates.require_whole),
+        until=started + seconds * _SHARE_FOR_SEARCH,
+    )
     given = {} if samples is None else samples_by_graph(Path(samples), original)
     if not quantize and (calibration is not None or activations != "int8"):
         raise UnseamError("--calibration and --activations need --quantize.")
@@ -140,9 +163,10 @@ def fix(
         if quantiser:
             search = Search(quantiser.model, replace(request, shapes={}), litert, progress)
             verifier = Verifier(quantiser.model, search, limits, verify, quantiser.samples, choose)
-        verified = verifier.run()
-        best = verified.candidate
-        hints, notes = opt_in_hints(search, best), tuner.notes + verified.notes
+        with litert.until(started + seconds):
+            verified = verifier.run()
+            best, notes = verified.candidate, tuner.notes + verified.notes
+            hints = opt_in_hints(search, best, started + seconds)
         parts = (
             head_and_tail(best, search, limits, verify, notes)
             if cut and verified.verification.passed
@@ -150,9 +174,9 @@ def fix(
         )
         reproducer = _reproducer(verifier, verified, paths[0])
         quantization = quantiser.report(best.model) if quantiser else None
-    fixed, written, rejected, changes = best.model, [], None, _changes(verified)
+    fixed, written, rejected, changes = best.model, [], None, account.changes(verified)
     if quantiser and quantization:
-        changes = _changes(quantiser.in_float) + changes
+        changes = account.changes(quantiser.in_float) + changes
         verified = quantiser.joined_with(verified, quantization)
     elif quantize:
         notes.append("Not quantised: the model already computes in integers.")
@@ -167,14 +191,14 @@ def fix(
     else:
         rejected = unused_path(paths[0].with_stem(f"{paths[0].stem}.rejected"))
         write_model(fixed, rejected)
-        notes.append(next_step(verified, hints, rejected))
     measured = verified.verification.measurements
     judged = measured_gates(written[0], chosen, gates, measured) if gates and written else None
+    before = [mirror(original, target) for target in chosen]
     result = FixResult(
         label(original),
         written,
         fixed is not original,
-        _placements(original, best),
+        account.placements(before, best),
         changes,
         verified.verification,
         Size(len(original.source or b""), peak_tensor_bytes(original)),
@@ -186,12 +210,18 @@ def fix(
         judged,
         str(rejected) if rejected else None,
         reproducer,
+        account.speeds(Workload(original), before, best, request.fleet),
+        next_step(verified, hints),
     )
     models = [*model_sources(model), *map(Path, written[:1])]
     return made_from(result, models, [target.source or target.name for target in chosen])
 
 
-def _check_numbers(tolerance: float | None, steps: int, max_growth: float, verify: str) -> None:
+def _check_numbers(
+    tolerance: float | None, steps: int, max_growth: float, verify: str, time_limit: float | None
+) -> None:
+    if time_limit is not None and not time_limit > 0:
+        raise UnseamError(f"--time-limit is {time_limit}; give a number of seconds above 0.")
     if tolerance is not None and not 0 <= tolerance < math.inf:
         raise UnseamError(f"--tolerance is {tolerance}; give a share of the output, such as 1e-4.")
     if steps < 0:
@@ -210,39 +240,6 @@ def _buckets_note(model: Model, sizes: list[dict[str, Shape]]) -> str:
         " worst. Each bucket was checked at its own size: padding changes the result unless the"
         " model masks it."
     )
-
-
-def _placements(original: Model, best: Candidate) -> dict[str, TargetChange]:
-    return {
-        plan.target.name: TargetChange(
-            summarise(mirror(original, plan.target)), summarise(plan), best.left(plan)
-        )
-        for plan in best.plans
-    }
-
-
-def _changes(verified: Verified) -> list[Change]:
-    rewritten, counts = verified.candidate.rewritten, verified.candidate.counts
-    changes = [
-        Change(
-            rewrite.name,
-            rewrite.exactness.value,
-            counts[rewrite.name],
-            rewrite.summary,
-            [detail for source, detail in rewritten.model_changes if source is rewrite],
-            verified.patch_errors.get(rewrite.name, 0.0),
-        )
-        for rewrite in rewritten.applied
-    ]
-    if rewritten.dead_ops:
-        summary = "Remove ops whose results nothing uses."
-        changes.append(Change("remove-dead-ops", "exact", rewritten.dead_ops, summary, [], 0.0))
-    if guards := rewritten.guards:
-        summary = (
-            "Refuse sizes that the file does not declare, at which the answers would be wrong."
-        )
-        changes.append(Change("pin-inputs", "exact", len(guards), summary, guards, 0.0))
-    return changes
 
 
 def _reproducer(verifier: Verifier, verified: Verified, output: Path) -> str | None:

@@ -46,6 +46,17 @@ from unseam.report.fix_text import fix_text
 @click.option("--skip", multiple=True, metavar="A,B", help="Leave these rewrites out.")
 @click.option("--tune", is_flag=True, help="Time the alternatives here, instead of estimating.")
 @click.option(
+    "--device",
+    metavar="NAME|PATH",
+    help="Be fast on this device profile alone.  [default: no slower on any phone's CPU]",
+)
+@click.option(
+    "--time-limit",
+    type=float,
+    metavar="SECONDS",
+    help="Stop after about this long, with the best model that has been verified.",
+)
+@click.option(
     "--max-growth",
     default=DEFAULT_MAX_GROWTH,
     show_default=True,
@@ -136,7 +147,10 @@ def fix(
 
 
 def _check_report(report: Path, arguments: dict[str, Any]) -> None:
-    inputs = [*arguments["targets"], *map(arguments.get, ("model", "samples", "calibration"))]
+    inputs = [
+        *arguments["targets"],
+        *map(arguments.get, ("model", "samples", "calibration", "device")),
+    ]
     check_destination(report, [Path(each) for each in inputs if each])
     written = output_paths(Path(arguments["model"]), arguments["output"], arguments["cut"])
     if os.path.realpath(report) in map(os.path.realpath, written):

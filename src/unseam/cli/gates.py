@@ -30,7 +30,8 @@ def _share(context: click.Context, option: click.Parameter, text: str | None) ->
 _GATES = [
     click.option(
         "--require-whole/--no-require-whole",
-        help="Exit with 1 unless every target takes the whole model, with no known hazard.",
+        help="Exit with 1 unless every target takes the whole model, with no known hazard."
+        " `fix` then makes it whole even where that is slower.",
     ),
     click.option(
         "--fail-above-partitions",

@@ -25,7 +25,12 @@ def formats(*names: str) -> Callable[[_Command], _Command]:
 
 
 output_format = formats("text", "json")
-verbose = click.option("-v", "--verbose", is_flag=True, help="List every op, layer and seam.")
+verbose = click.option(
+    "-v",
+    "--verbose",
+    is_flag=True,
+    help="List every op, layer and seam, and why each rewrite did not apply.",
+)
 allow = click.option(
     "--allow", multiple=True, metavar="A,B", help=f"Opt in to more: {', '.join(OPT_INS)}."
 )

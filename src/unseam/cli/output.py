@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -43,11 +44,23 @@ def fail_on_input(messages: Iterable[str]) -> NoReturn:
     raise SystemExit(BAD_INPUT)
 
 
+def progress_log(every_seconds: float = 15.0) -> Progress:
+    started = last = time.monotonic()
+
+    def log(stage: str, done: int, total: int) -> None:
+        nonlocal last
+        if (now := time.monotonic()) - last >= every_seconds:
+            last, steps = now, f"{done:,} of {total:,}"
+            click.echo(f"unseam: {now - started:.0f} s: {printable(stage)}, {steps}", err=True)
+
+    return log
+
+
 @contextmanager
-def progress_bar() -> Iterator[Progress | None]:
-    """Shown on a terminal only."""
+def progress_bar() -> Iterator[Progress]:
+    """Off a terminal, long work logs a line now and then instead."""
     if not sys.stderr.isatty():
-        yield None
+        yield progress_log()
         return
     from rich import console, progress
 

@@ -1,6 +1,7 @@
 """Stock LiteRT, as the judge of what a model does."""
 
 import itertools
+import math
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -41,6 +42,15 @@ class LiteRT:
         self._child.stop()
         self._tensorflow.stop()
         self._scratch.cleanup()
+
+    @contextmanager
+    def until(self, deadline: float) -> Iterator[None]:
+        """Past this time on the monotonic clock, every call raises `OutOfTime`."""
+        self._child.deadline = self._tensorflow.deadline = deadline
+        try:
+            yield
+        finally:
+            self._child.deadline = self._tensorflow.deadline = math.inf
 
     def run(
         self, model: Model, samples: list[Sample], engine: Engine, graph: Graph | None = None

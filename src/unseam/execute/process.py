@@ -1,5 +1,6 @@
 """A child process that calls functions for us, and is replaced when it crashes or hangs."""
 
+import math
 import os
 import pickle
 import signal
@@ -7,10 +8,12 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple, Self
 
+from unseam.errors import OutOfTime
 from unseam.execute.guard import guarded
 
 
@@ -28,6 +31,7 @@ class ChildProcess:
 
     def __init__(self, time_limit: float, name: str = "it") -> None:
         self._time_limit, self._name = time_limit, name
+        self.deadline = math.inf  # on the monotonic clock; a call that meets it raises
         self._resources = ExitStack()
         self._process: subprocess.Popen[bytes] | None = None
 
@@ -38,6 +42,7 @@ class ChildProcess:
         self.stop()
 
     def call(self, job: Callable[..., Any], *arguments: Any) -> Reply:
+        left = self._time_left()
         process = self._process or self.start()
         assert process.stdin and process.stdout
         expired = threading.Event()
@@ -46,7 +51,7 @@ class ChildProcess:
             expired.set()
             process.kill()
 
-        timer = threading.Timer(self._time_limit, expire)
+        timer = threading.Timer(min(self._time_limit, left), expire)
         timer.daemon = True
         try:
             timer.start()
@@ -58,6 +63,7 @@ class ChildProcess:
             late = f"{self._name} gave no answer in {self._time_limit:g} s"
             reply = Reply(None, late if expired.is_set() else crash, self._take_log())
             self.stop()
+            self._time_left()
             return reply
         except BaseException:
             self.stop()
@@ -87,6 +93,11 @@ class ChildProcess:
             self._resources.close()
             with suppress(OSError), process:  # closes the pipes, and waits
                 pass
+
+    def _time_left(self) -> float:
+        if (left := self.deadline - time.monotonic()) <= 0:
+            raise OutOfTime("the time limit has passed.")
+        return left
 
     def _take_log(self) -> str:
         """The child shares our position in the file, so it then writes from the start again."""

@@ -11,7 +11,7 @@ from unseam.ir.runnable import require_few_calls
 from unseam.ir.steps import before_steps
 from unseam.ir.undelegated import is_undelegated
 from unseam.optimise.graph_driver import GraphDriver, Limits
-from unseam.optimise.rewritten import Rewritten, blamed_on
+from unseam.optimise.rewritten import NEEDS_OPT_IN, Rewritten, blamed_on
 from unseam.rewrites.editor import number_new_tensors
 from unseam.rewrites.rewrite import Context, LeftBehind, NotApplicable, Rewrite
 from unseam.tflite.metadata import drop_unused
@@ -35,7 +35,7 @@ def apply_rewrites(
     require_few_calls(original.entry_graphs)
     result = Rewritten(copy_model(original))
     allowed = [r for r in rewrites if r.opt_in is None or r.opt_in in context.allow]
-    result.withheld = {r.name: f"it needs --allow {r.opt_in}" for r in rewrites if r not in allowed}
+    result.withheld = {r.name: f"{NEEDS_OPT_IN} {r.opt_in}" for r in rewrites if r not in allowed}
     result.own = frozenset(result.model.ops())
     for round_number in range(_MAX_ROUNDS):
         changes = [

@@ -1,47 +1,52 @@
-"""Which findings a rewrite names. Only running the rewrites shows what they really reach."""
+"""Which of a model's findings `fix` clears, as shown by running the driver."""
 
-from collections.abc import Callable
-from functools import cache
+from collections import defaultdict
+from collections.abc import Mapping
 
-from unseam.ir import ABSENT, Op
-from unseam.ir.undelegated import is_kept_on_cpu
-from unseam.partition import Plan
-from unseam.rewrites import all_rewrites
-from unseam.rewrites.editor import is_pure
-from unseam.rewrites.rewrite import Rewrite
+from unseam.cost.footprint import weight_bytes
+from unseam.ir import Model, Op, Origin
+from unseam.optimise.search import Search
+from unseam.partition import Outcome
+from unseam.targets import Finding
 
-_SYMPTOM = "PART"  # findings that only follow from the refusal of other ops
-
-
-@cache
-def rewrites_naming(op_type: str, code: str) -> list[Rewrite]:
-    return [r for r in all_rewrites() if r.covers(op_type) and r.names(code)]
+MOST_OPS_UNASKED = 5000
+MOST_WEIGHTS_UNASKED = 256 * 2**20
 
 
-def fixability(plan: Plan) -> Callable[[Op, str], bool]:
-    """A test of an op's finding, by its code."""
-    findings = {op: found for graph in plan.graphs.values() for op, found in graph.findings.items()}
-    constant = _constant_ops(plan) if findings else set()
-
-    def is_named(op: Op, code: str) -> bool:
-        if is_kept_on_cpu(op):
-            return False
-        return op in constant or any(r.knows(op) for r in rewrites_naming(op.type, code))
-
-    causes_go = all(
-        finding.code.startswith(_SYMPTOM) or is_named(op, finding.code)
-        for op, found in findings.items()
-        for finding in found
-    )
-    return lambda op, code: causes_go if code.startswith(_SYMPTOM) else is_named(op, code)
+def is_quick_to_try(model: Model) -> bool:
+    ops = sum(graph.op_count for graph in model.graphs)
+    return ops <= MOST_OPS_UNASKED and weight_bytes(model) <= MOST_WEIGHTS_UNASKED
 
 
-def _constant_ops(plan: Plan) -> set[Op]:
-    """The ops that fold away, whatever is wrong with them."""
-    constant: set[Op] = set()
-    for graph in plan.graphs:
-        for op in graph.ops:
-            known = all(t.producer in constant or t.is_constant or t is ABSENT for t in op.inputs)
-            if known and is_pure(op):
-                constant.add(op)
-    return constant
+class Reach:
+    """What `fix` makes of a model for one target, before verification."""
+
+    def __init__(self, search: Search) -> None:
+        self.search, self.best = search, search.safe(search.best())
+        (self.plan,) = self.best.plans
+        self._left = defaultdict[Origin | None, list[tuple[Op, Finding]]](list)
+        for graph in self.plan.graphs.values():
+            for op in graph.findings:
+                for origin in op.origins or [None]:
+                    self._left[origin] += [(op, finding) for finding in graph.acting(op)]
+
+    def is_fixable(self, op: Op, finding: Finding) -> bool:
+        """`fix` writes no model that is known to be wrong or not to load."""
+        is_written = self.plan.outcome is not Outcome.FAILS and not self.plan.hazards
+        return is_written and not self._in_place_of(op, finding)
+
+    def has_gone(self, op: Op, code: str) -> bool:
+        return all(
+            finding.code != code for origin in op.origins for _, finding in self._left[origin]
+        )
+
+    def declined(self, op: Op, finding: Finding) -> Mapping[str, str]:
+        left = self._in_place_of(op, finding)
+        return self.best.declined(*left[0]) if left else {}
+
+    def _in_place_of(self, op: Op, finding: Finding) -> list[tuple[Op, Finding]]:
+        """A refusal is cleared once the op's work is delegated; a fault, once it does no harm."""
+        heirs = [each for origin in sorted(op.origins) for each in self._left[origin]]
+        heirs += [(new, left) for new, left in self._left[None] if left.code == finding.code]
+        alike = [h for h in heirs if h[1].effect.is_refusal == finding.effect.is_refusal]
+        return sorted(alike, key=lambda heir: heir[1].code != finding.code)

@@ -1,6 +1,9 @@
 """What the opt-ins that the user did not give would gain."""
 
+import math
+import time
 from collections.abc import Iterable
+from functools import partial
 
 from unseam.errors import UnseamError
 from unseam.optimise.result import OptInHint
@@ -11,27 +14,33 @@ from unseam.rewrites import all_rewrites
 _STATE = {"stateless", "explicit-state"}
 
 
-def opt_in_hints(search: Search, best: Candidate) -> list[OptInHint]:
-    """Each word that helps by itself, and all of them together if that helps more."""
+def opt_in_hints(search: Search, best: Candidate, until: float = math.inf) -> list[OptInHint]:
+    """Each word that helps by itself, and all of them if that helps more. The best comes last."""
     words = _relevant(search, best)
-    tried = {(word,): _reached(search, [word]) for word in words}
+    reached = partial(_reached, search, until)
+    together = reached(words) if words else None
+    if together and _rank(together) >= _rank(best):
+        return []
+    tried = {(word,): reached([word]) for word in words} if len(words) > 1 else {}
     helpful: dict[tuple[str, ...], Candidate]
-    helpful = {allow: found for allow, found in tried.items() if found and _is_better(found, best)}
-    together = _reached(search, words) if len(words) > 1 else None
-    if together and all(_is_better(together, other) for other in [best, *helpful.values()]):
+    helpful = {
+        allow: found for allow, found in tried.items() if found and _rank(found) < _rank(best)
+    }
+    if together and all(_rank(together) < _rank(other) for other in helpful.values()):
         helpful[tuple(words)] = together
     return [
         OptInHint(list(allow), {plan.target.name: summarise(plan) for plan in found.plans})
-        for allow, found in helpful.items()
+        for allow, found in sorted(helpful.items(), key=lambda each: _rank(each[1]), reverse=True)
     ]
 
 
-def _reached(search: Search, words: Iterable[str]) -> Candidate | None:
-    wider = search.allowing(words)
+def _reached(search: Search, until: float, words: Iterable[str]) -> Candidate | None:
+    wider = search.allowing(words, until)
     try:
-        return wider.safe(wider.best())
+        found = None if time.monotonic() > until else wider.safe(wider.best())
     except UnseamError:  # as when a declared shape is only a placeholder, and too small to pin
         return None
+    return None if wider.was_cut_short else found
 
 
 def _relevant(search: Search, best: Candidate) -> list[str]:
@@ -55,12 +64,8 @@ def _relevant(search: Search, best: Candidate) -> list[str]:
     return sorted(words - given - (_STATE if given & _STATE else {"stateless"}))
 
 
-def _is_better(found: Candidate, other: Candidate) -> bool:
-    """By what the user would see: faults and placement."""
-
-    def visible(candidate: Candidate) -> tuple[int, ...]:
-        merit, summaries = candidate.merit, list(map(summarise, candidate.plans))
-        left = sum(summary.total_ops - summary.delegated_ops for summary in summaries)
-        return merit.failures > 0, merit.hazards, merit.split_targets, left
-
-    return visible(found) < visible(other)
+def _rank(candidate: Candidate) -> tuple[int, ...]:
+    """By what the user would see: faults and placement. Lower is better."""
+    merit, summaries = candidate.merit, list(map(summarise, candidate.plans))
+    left = sum(summary.total_ops - summary.delegated_ops for summary in summaries)
+    return merit.failures > 0, merit.hazards, merit.split_targets, left

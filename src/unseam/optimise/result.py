@@ -76,6 +76,16 @@ class OptInHint:
 
 
 @dataclass(frozen=True)
+class Speed:
+    """One call of the first signature, estimated."""
+
+    on: Annotated[str, "a target, or cpu"]
+    device: str
+    before_ms: Annotated[float | None, "None if the model does not load"]
+    after_ms: float | None
+
+
+@dataclass(frozen=True)
 class Size:
     file_bytes: int
     peak_tensor_bytes: Annotated[int | None, "of computed tensors, estimated; None if dynamic"]

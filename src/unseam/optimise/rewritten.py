@@ -8,6 +8,7 @@ from unseam.optimise.patch import Patch
 from unseam.rewrites.rewrite import Rewrite
 
 Site = tuple[str, frozenset[Origin]]  # a rewrite's name, and the op that it was tried on
+NEEDS_OPT_IN = "it needs --allow"
 
 
 @dataclass

@@ -4,6 +4,8 @@ The driver judges each op by itself. That is right for a model that ends up whol
 not, an op that is freed may be stranded all the same, so each region must pay with its seams.
 """
 
+import math
+import time
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -19,7 +21,6 @@ from unseam.ir.copying import copy_model
 from unseam.ir.source_layers import source_layer
 from unseam.ir.undelegated import can_keep_on_cpu, keep_on_cpu
 from unseam.optimise.driver import apply_rewrites
-from unseam.optimise.fixable import rewrites_naming
 from unseam.optimise.graph_driver import Limits
 from unseam.optimise.merit import Merit, Prices, is_split, risks
 from unseam.optimise.regions import Form, worth_freeing
@@ -28,10 +29,10 @@ from unseam.optimise.result import Healed
 from unseam.optimise.rewritten import RewriteBug, Rewritten, Site
 from unseam.partition import Outcome, Plan, mirror
 from unseam.partition.summary import Reason, op_refs, reasons
-from unseam.rewrites import all_rewrites
+from unseam.rewrites import all_rewrites, rewrites_naming
 from unseam.rewrites.editor import number_new_tensors
 from unseam.rewrites.rewrite import Context, Exactness, LeftBehind
-from unseam.targets import Effect
+from unseam.targets import Effect, Finding
 
 GROWTH_ALLOWANCE = 32 * 2**20
 """Bytes by which any model may grow, since a ratio means little for a small one."""
@@ -63,6 +64,7 @@ class Candidate:
     prices: Prices
     merit: Merit
     healed: list[Healed] = field(default_factory=list)
+    kept_split: bool = False  # it could be whole, but would be slower
 
     @property
     def model(self) -> Model:
@@ -75,11 +77,11 @@ class Candidate:
         return dict(Counter(names + [patch.rewrite.name for patch in self.rewritten.patches]))
 
     def left(self, plan: Plan) -> list[Reason]:
-        return reasons(plan, op_refs(self.model), lambda op, code: False, self._declined)
+        return reasons(plan, op_refs(self.model), lambda op, finding: False, self.declined)
 
-    def _declined(self, op: Op, code: str) -> dict[str, str]:
+    def declined(self, op: Op, finding: Finding) -> dict[str, str]:
         tried, why = self.rewritten.declined.get(op, {}), {}
-        for rewrite in rewrites_naming(op.type, code):
+        for rewrite in rewrites_naming(op.type, finding.code):
             if rewrite.name in tried:
                 why[rewrite.name] = tried[rewrite.name]
             elif rewrite.name in self.rewritten.withheld and rewrite.knows(op):
@@ -98,10 +100,11 @@ class Search:
         self.banned: set[Site] = set()
         self.dropped = dict.fromkeys(request.skip, "you left it out")  # why, by rewrite
         self.backed_out: list[str] = []  # for the user
+        self.was_cut_short = False  # by the time limit
         self._splits: dict[tuple[int, int], Candidate] = {}
 
-    def allowing(self, more: Iterable[str]) -> "Search":
-        request = replace(self.request, allow=self.request.allow.union(more))
+    def allowing(self, more: Iterable[str], until: float = math.inf) -> "Search":
+        request = replace(self.request, allow=self.request.allow.union(more), until=until)
         return Search(self.original, request, self.litert, self.progress)
 
     @property
@@ -110,13 +113,16 @@ class Search:
         return Context(request.targets, self.litert, request.allow, request.shapes, request.fleet)
 
     def best(self) -> Candidate:
-        best = self._small_enough()
+        best = freed = self._small_enough()
         if best.rewritten.freed and (best.merit.split_targets or best.merit.too_slow):
             best = min(self._with_less_freed(best), key=lambda each: each.merit)
         best = self._worth_the_change(best)
-        if best.model is self.original or best.merit < self.unchanged.merit:
-            return best
-        return self._left_alone(best)
+        if not (best.model is self.original or best.merit < self.unchanged.merit):
+            best = self._left_alone(best)
+        could_be_whole = freed.merit.too_slow and not freed.merit.split_targets
+        return (
+            replace(best, kept_split=True) if could_be_whole and best.merit.split_targets else best
+        )
 
     def _small_enough(self) -> Candidate:
         """With everything freed, and without the rewrites that would make it too large."""
@@ -231,6 +237,7 @@ class Search:
             self.drop(bug.name, f"it has a bug that this model brings out ({bug})")
             return self.attempt(choice)
         rewritten.withheld |= withheld
+        self.was_cut_short |= time.monotonic() > self.request.until
         return self._candidate(rewritten, choice)
 
     def drop(self, name: str, why: str) -> None:

@@ -1,9 +1,12 @@
 """Choosing rewrites by timing the whole model on this machine, in place of the estimate."""
 
 import math
+import platform
+import time
 from dataclasses import dataclass, field
 
 from unseam.compare.inputs import adapted, draw_inputs
+from unseam.cost import Core
 from unseam.execute import Engine
 from unseam.optimise.search import Candidate, Search
 
@@ -22,6 +25,8 @@ class Tuner:
         moves = [(name, False) for name in best.counts]
         moves += [(name, True) for name in sorted(best.rewritten.unpaid)]
         for done, (name, force) in enumerate(moves if engines else ()):
+            if time.monotonic() > search.request.until:
+                break
             forcing = best.choice._replace(forced=best.choice.forced | {name})
             other = search.attempt(forcing if force else best.choice.without([name]))
             search.progress("Timing alternatives", done, len(moves))
@@ -49,6 +54,11 @@ class Tuner:
             else:
                 self.notes.append(f"Not tuned for {target.name}: no such hardware here to time.")
         return engines
+
+
+def this_core() -> Core:
+    """The fitted CPU that is most like this machine's."""
+    return Core.A710 if platform.machine().lower() in ("aarch64", "arm64") else Core.X86
 
 
 def _gain(search: Search, old: Candidate, new: Candidate, engines: list[Engine]) -> float:

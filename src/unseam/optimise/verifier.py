@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, TypeAlias
 
 from unseam.compare.judge import Tolerance
+from unseam.errors import OutOfTime
 from unseam.execute import Sample
 from unseam.ir import Graph, Model
 from unseam.optimise.end_to_end import EndToEnd
@@ -31,6 +32,7 @@ class Verified:
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     findings: Findings = field(default_factory=Findings)
+    out_of_time: bool = False  # so that more time might give a better model
 
 
 @dataclass
@@ -57,6 +59,18 @@ class Verifier:
         return Healer(self.search, self.tolerance)
 
     def run(self) -> Verified:
+        """If time runs out first, the original is the best model known to keep its answers."""
+        try:
+            verified = self._best()
+        except OutOfTime:
+            unchanged = self.search.unchanged
+            findings = Findings(not_checked=["Any change: the time limit came first."])
+            findings.complaints += ["the model does not load"] * bool(unchanged.merit.failures)
+            verified = replace(self._verified(unchanged, _Patches(), findings, 0), out_of_time=True)
+        verified.out_of_time |= self.search.was_cut_short
+        return verified
+
+    def _best(self) -> Verified:
         if self.depth == "none":
             skipped = Findings(not_checked=["Anything: verification was turned off."])
             return self._verified(
@@ -80,7 +94,7 @@ class Verifier:
         if is_worse and (names := self._without_a_rewrite(chosen, healed)):
             for name in names:
                 self.search.drop(name, f"with it, {first.complaint}")
-            return self.run()
+            return self._best()
         final = healed or candidate
         findings = self._end_to_end.on_cpu(final) + self._end_to_end.on_targets(final)
         return self._verified(final, patches, findings, len(final.rewritten.patches))

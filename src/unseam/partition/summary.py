@@ -8,7 +8,7 @@ from unseam.ir import Model, Op
 from unseam.ir.source_layers import source_layer
 from unseam.partition import Outcome, Plan
 from unseam.partition.measures import compute_share
-from unseam.targets import Effect
+from unseam.targets import Effect, Finding
 from unseam.targets.rule import RULES
 
 
@@ -39,7 +39,7 @@ class Reason:
     title: str
     message: str
     effect: str
-    fixable: bool
+    fixable: Annotated[bool | None, "whether `fix` clears it; None if it was not tried"]
     ops: list[OpRef] = field(default_factory=list)
     layers: list[str] = field(default_factory=list)
     rewrites: Annotated[dict[str, str], "why `fix` left each"] = field(default_factory=dict)
@@ -71,18 +71,19 @@ _GRAVITY = [Effect.HAZARD, Effect.FAILS, Effect.BREAKS, Effect.REFUSED, Effect.U
 def reasons(
     plan: Plan,
     refs: Mapping[Op, OpRef],
-    is_fixable: Callable[[Op, str], bool],
-    declined: Callable[[Op, str], Mapping[str, str]] = lambda op, code: {},
+    is_fixable: Callable[[Op, Finding], bool | None],
+    declined: Callable[[Op, Finding], Mapping[str, str]] = lambda op, finding: {},
 ) -> list[Reason]:
     """The gravest first."""
-    groups: dict[tuple[str, str, bool], Reason] = {}
+    groups: dict[tuple[str, str, bool | None], Reason] = {}
     for graph in plan.graphs.values():
         for op in graph.findings:
-            for code, message, effect in graph.acting(op):
-                key = code, message, is_fixable(op, code)
+            for finding in graph.acting(op):
+                code, message, effect = finding
+                key = code, message, is_fixable(op, finding)
                 if key not in groups:
                     groups[key] = Reason(code, RULES[code].title, message, effect.value, key[2])
-                    groups[key].rewrites.update(declined(op, code))
+                    groups[key].rewrites.update(declined(op, finding))
                 groups[key].ops.append(refs[op])
                 groups[key].layers.append(source_layer(op))
     for reason in groups.values():

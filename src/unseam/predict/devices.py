@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from unseam.ir import Model
+from unseam.optimise.fixable import Reach
 from unseam.partition import Plan
 from unseam.partition.latency import Workload
 from unseam.predict.estimate import estimate, on_chip
@@ -27,13 +28,13 @@ class Costs:
         profile = Fleet(self._device).profile(target.name)
         return None if target.on_cpu else profile.accelerator(target.name)
 
-    def added_to(self, report: TargetReport, plan: Plan) -> TargetReport:
+    def added_to(self, report: TargetReport, plan: Plan, reach: Reach | None) -> TargetReport:
         target, found = plan.target, None
         profile = self._profile(target)
         chip = profile.accelerator(target.name) if profile and not target.on_cpu else None
         if profile and (chip or target.on_cpu):
             if self._is_wanted:
-                found = estimate(self._workload, plan, profile, self._max_partitions)
+                found = estimate(self._workload, plan, profile, self._max_partitions, reach)
         elif profile:
             has = ", ".join(profile.targets) or "the CPU alone"
             self.notes.append(f"No estimate for {target.name}: {profile.name} describes {has}.")

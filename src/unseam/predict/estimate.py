@@ -5,7 +5,7 @@ from collections.abc import Callable, Container, Iterator
 from functools import cache
 
 from unseam.ir import Op
-from unseam.optimise.fixable import fixability
+from unseam.optimise.fixable import Reach
 from unseam.partition import Outcome, Plan, mirror
 from unseam.partition.latency import Workload
 from unseam.partition.on_chip import memory_use, on_chip_memory
@@ -23,7 +23,11 @@ Judge = Callable[[Op], list[Finding]]
 
 
 def estimate(
-    workload: Workload, plan: Plan, profile: Profile, max_partitions: int | None
+    workload: Workload,
+    plan: Plan,
+    profile: Profile,
+    max_partitions: int | None,
+    reach: Reach | None,
 ) -> EstimateReport | None:
     """None if the model does not load, or if a vendor's tool has made its work opaque."""
     model, target = workload.model, plan.target
@@ -45,7 +49,15 @@ def estimate(
         goal = latency.typical * _WORTH_SAYING
         if not (target.on_cpu or target.tool):  # a vendor's compiler has no cap to set
             best_cap = _best_cap(placed, time, goal)
-        best_fix, all_fixes = _gains(plan, judge, lambda j: time(placed(max_partitions, j)), goal)
+        if reach:
+            fixed = Workload(reach.best.model).latency(reach.plan, profile).typical
+            best_fix, all_fixes = _gains(
+                plan,
+                reach,
+                lambda freed: time(placed(max_partitions, _without(judge, freed))),
+                fixed,
+                goal,
+            )
     is_faster = latency.typical < cpu
     is_same = not cpu or _WORTH_SAYING * cpu <= latency.least <= latency.most <= cpu / _WORTH_SAYING
     chip = None if target.on_cpu or is_same else profile.accelerator(target.name)
@@ -83,30 +95,32 @@ def _best_cap(
 
 
 def _gains(
-    plan: Plan, judge: Judge, time: Callable[[Judge], float], goal: float
+    plan: Plan, reach: Reach, time: Callable[[Container[Op]], float], fixed: float, goal: float
 ) -> tuple[GainReport | None, GainReport | None]:
-    """The best group of refusals to lift, and all of them if that is better still.
+    """The group of refusals whose fix gains most, and the `fixed` model if that is better still.
 
     A group is the codes that one op is refused for, since that op needs them all cleared.
     """
-    is_fixable, causes = fixability(plan), dict[Op, frozenset[str]]()
+    causes = dict[Op, frozenset[str]]()
     for op in (op for graph in plan.graphs.values() for op in graph.findings):
-        codes = frozenset(f.code for f in judge(op) if f.effect.is_refusal)
-        if codes and all(is_fixable(op, code) for code in codes):
-            causes[op] = codes
+        refusals = [each for each in plan.target.findings(op) if each.effect.is_refusal]
+        if refusals and all(reach.is_fixable(op, each) for each in refusals):
+            causes[op] = frozenset(each.code for each in refusals)
+    groups = [codes for codes, _ in Counter(causes.values()).most_common()]
+    if not groups or fixed >= goal:
+        return None, None
+    everything = GainReport(sorted(frozenset().union(*groups)), len(causes), _rounded(fixed))
+    if len(groups) == 1:
+        return everything, None
 
     def gain(lifted: frozenset[str]) -> GainReport:
         freed = {op for op, codes in causes.items() if codes <= lifted}
-        return GainReport(sorted(lifted), len(freed), _rounded(time(_without(judge, freed))))
+        return GainReport(sorted(lifted), len(freed), _rounded(max(time(freed), fixed)))
 
-    groups = [codes for codes, _ in Counter(causes.values()).most_common()]
-    best = min(map(gain, groups[:_MOST_GROUPS]), key=lambda g: g.delegated_ms, default=None)
-    if best and best.delegated_ms < goal:
-        goal = best.delegated_ms * _WORTH_SAYING
-    else:
-        best = None
-    everything = gain(frozenset().union(*groups)) if len(groups) > 1 else None
-    return best, everything if everything and everything.delegated_ms < goal else None
+    best = min(map(gain, groups[:_MOST_GROUPS]), key=lambda each: each.delegated_ms)
+    if best.delegated_ms >= goal:
+        return None, everything
+    return best, everything if fixed < best.delegated_ms * _WORTH_SAYING else None
 
 
 def _without(judge: Judge, freed: Container[Op]) -> Judge:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 
 from unseam.ir import Model, Op
-from unseam.optimise.fixable import fixability
+from unseam.optimise.fixable import Reach
 from unseam.partition import Outcome, Placement, Plan
 from unseam.partition.measures import converted_bytes, seams
 from unseam.partition.quantisation_need import integers_needed
@@ -16,20 +16,29 @@ from unseam.predict.result import (
     TargetReport,
 )
 from unseam.profiles import Accelerator
+from unseam.targets import Finding
 
 
 def diagnose(
-    model: Model, plan: Plan, refs: Mapping[Op, OpRef], chip: Accelerator | None
+    model: Model,
+    plan: Plan,
+    refs: Mapping[Op, OpRef],
+    chip: Accelerator | None,
+    reach: Reach | None,
 ) -> TargetReport:
-    is_fixable, target = fixability(plan), plan.target
+    target = plan.target
+    is_fixable = reach.is_fixable if reach else lambda op, finding: None
     return TargetReport(
         **vars(summarise(plan)),
         upstream=target.upstream,
         evidence=target.evidence,
-        reasons=reasons(plan, refs, is_fixable),
+        reasons=reasons(
+            plan, refs, is_fixable, reach.declined if reach else lambda op, finding: {}
+        ),
         seams=[] if plan.outcome is Outcome.FAILS else list(_seams(plan, refs, chip)),
         subgraphs=list(_subgraphs(model, plan)),
         ops=list(_ops(model, plan, refs, is_fixable)),
+        reach=summarise(reach.plan) if reach else None,
         quantize_to=integers_needed(model, target),
         source=target.source,
     )
@@ -57,7 +66,10 @@ def _subgraphs(model: Model, plan: Plan) -> Iterator[SubgraphReport]:
 
 
 def _ops(
-    model: Model, plan: Plan, refs: Mapping[Op, OpRef], is_fixable: Callable[[Op, str], bool]
+    model: Model,
+    plan: Plan,
+    refs: Mapping[Op, OpRef],
+    is_fixable: Callable[[Op, Finding], bool | None],
 ) -> Iterator[OpReport]:
     live = set(model.live_graphs())
     for graph in model.graphs:
@@ -66,8 +78,8 @@ def _ops(
         unplaced = Placement.DELEGATED if graph in live else Placement.UNKNOWN
         for op in graph.ops:
             findings = [
-                FindingReport(code, message, effect.value, is_fixable(op, code))
-                for code, message, effect in (placed.acting(op) if placed else ())
+                FindingReport(each.code, each.message, each.effect.value, is_fixable(op, each))
+                for each in (placed.acting(op) if placed else ())
             ]
             placement, ref = placed.placement(op) if placed else unplaced, refs[op]
             yield OpReport(ref.subgraph, ref.index, ref.type, placement.value, findings)

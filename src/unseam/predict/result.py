@@ -13,7 +13,7 @@ class FindingReport:
     code: str
     message: str
     effect: Annotated[str, "refused, unknown, hazard, risk, breaks or fails"]
-    fixable: bool
+    fixable: Annotated[bool | None, "whether `fix` clears it; None if it was not tried"]
 
 
 @dataclass  # not frozen, which would double the time to make one
@@ -74,7 +74,7 @@ class CapReport:
 
 @dataclass(frozen=True)
 class GainReport:
-    """The time if the ops that are refused for these codes were accepted as they are."""
+    """The time once the ops that are refused for these codes are freed."""
 
     codes: list[str]
     ops: int
@@ -123,6 +123,7 @@ class TargetReport(Summary):
     seams: list[SeamReport]
     subgraphs: list[SubgraphReport]
     ops: list[OpReport]
+    reach: Annotated[Summary | None, "what `fix` would make of it, if that was tried"] = None
     after_fix: TrialReport | None = None
     live: LiveReport | None = None
     estimate: EstimateReport | None = None

@@ -21,11 +21,14 @@ class Fleet:
     core: Core | None = None  # or this CPU alone
 
     def profile(self, target: str) -> Profile:
-        """One that has figures for the target. With none of its own, it is priced as a GPU."""
+        """A target that no profile describes is priced as a GPU."""
+        return self.own_profile(target) or _like_a_gpu(target)
+
+    def own_profile(self, target: str) -> Profile | None:
         device = self.device
         if device and (target == "xnnpack" or device.accelerator(target)):
             return device
-        return default_profile(target) or _like_a_gpu(target)
+        return default_profile(target)
 
     def cpu_times(self, op: Op, kernel: Kernel) -> tuple[int, ...]:
         """Nanoseconds on each CPU of the fleet. The last is the one that totals are given for."""

@@ -159,7 +159,8 @@ def _reasons(reasons: Sequence[Reason]) -> list[str]:
         why = prose(EFFECTS.get(reason.effect, "") + reason.message)
         ops = code(op_list(reason.ops, 3))
         layers = f" in {code(layer_list(reason.layers, 1))}" if reason.layers else ""
-        lines.append(row(code(reason.code), why, ops + layers, "yes" if reason.fixable else "no"))
+        fixable = {True: "yes", False: "no", None: "not tried"}[reason.fixable]
+        lines.append(row(code(reason.code), why, ops + layers, fixable))
     if len(reasons) > _MOST_REASONS:
         lines.append(f"\nLeft out: {counted(len(reasons) - _MOST_REASONS, 'reason')}. {_REST}")
     return lines

@@ -10,7 +10,7 @@ from unseam.predict.result import FlexReport, LiveReport, SeamReport, TargetRepo
 from unseam.report.estimate_text import estimate_lines, on_chip_lines
 from unseam.report.log_text import log_blocks
 from unseam.report.quantisation_text import needs_quantising_blocks
-from unseam.report.reasons_text import opt_in_lines, reason_lines, verdict
+from unseam.report.reasons_text import fixability, opt_in_lines, reason_lines, verdict
 from unseam.report.wording import command_word, counted, op_list, op_name, printable, size
 
 _MOST_SEAMS = 4
@@ -123,10 +123,14 @@ def flex_lines(flex: FlexReport) -> Iterator[str]:
 def advice_lines(path: str, name: str, report: TargetReport) -> list[str]:
     troubled = [op for op in report.ops if op.findings]
     fixable = sum(all(finding.fixable for finding in op.findings) for op in troubled)
-    if not fixable:
-        return [f"`unseam explain {reason.code}` says more." for reason in report.reasons[:1]]
+    more = ["`--try-fixes` shows what `--allow` would add."] * any(
+        fixability([reason]).endswith("by default") for reason in report.reasons
+    )
+    if not (fixable and report.reach):
+        return more or [f"`unseam explain {each.code}` says more." for each in report.reasons[:1]]
     if fixable < len(troubled):
         lead = f"{fixable:,} of these {len(troubled):,} ops {'is' if fixable == 1 else 'are'}"
     else:
         lead = "It is" if fixable == 1 else f"All {fixable:,} are"
-    return [f"{lead} fixable: run `unseam fix {command_word(path)} -t {name}`."]
+    reached = [f"That reaches: {verdict(report.reach)}"] * (report.reach.outcome != "whole")
+    return [f"{lead} fixable: run `unseam fix {command_word(path)} -t {name}`.", *reached, *more]

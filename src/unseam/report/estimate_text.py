@@ -1,22 +1,21 @@
 """Estimated speed and on-chip memory, for a terminal."""
 
-import math
 from collections.abc import Iterator
 
 from click import style
 
 from unseam.predict.result import EstimateReport, GainReport, OnChipReport
-from unseam.report.wording import counted, printable, size, some
+from unseam.report.wording import counted, printable, size, some, two_digits
 
 
 def estimate_lines(estimate: EstimateReport | None, name: str) -> Iterator[str]:
     if estimate is None:
         return
-    lead, cpu = f"Estimated for {printable(estimate.device)}:", _figure(estimate.cpu_ms)
+    lead, cpu = f"Estimated for {printable(estimate.device)}:", two_digits(estimate.cpu_ms)
     if estimate.verdict == "same":
         yield f"{lead} {cpu} ms, with or without {name}."
     else:
-        least, most = _figure(estimate.least_ms), _figure(estimate.most_ms)
+        least, most = two_digits(estimate.least_ms), two_digits(estimate.most_ms)
         span = least if least == most else f"{least} to {most}"
         baseline = "without it" if name == "xnnpack" else "on the CPU alone"
         yield f"{lead} {span} ms with {name}, {cpu} ms {baseline}."
@@ -38,7 +37,7 @@ def estimate_lines(estimate: EstimateReport | None, name: str) -> Iterator[str]:
 def _verdict(estimate: EstimateReport, has_range: bool) -> str:
     is_slower = estimate.verdict == "slower"
     times = sorted((estimate.cpu_ms, estimate.delegated_ms))
-    factor = f"about {_figure(times[1] / times[0])}x" if times[0] else "much"
+    factor = f"about {two_digits(times[1] / times[0])}x" if times[0] else "much"
     if not estimate.holds:
         other = "faster" if is_slower else "slower"
         likely = f"probably {'SLOWER' if is_slower else 'faster'} ({factor})"
@@ -51,9 +50,9 @@ def _verdict(estimate: EstimateReport, has_range: bool) -> str:
 
 def _other_costs(estimate: EstimateReport) -> Iterator[str]:
     if estimate.relative_energy is not None:
-        yield f"{_figure(estimate.relative_energy)}x the energy"
+        yield f"{two_digits(estimate.relative_energy)}x the energy"
     if estimate.compile_ms:
-        yield f"{_figure(estimate.compile_ms)} ms to compile at start-up"
+        yield f"{two_digits(estimate.compile_ms)} ms to compile at start-up"
 
 
 def _gain(gain: GainReport, estimate: EstimateReport) -> str:
@@ -63,7 +62,7 @@ def _gain(gain: GainReport, estimate: EstimateReport) -> str:
 
 def _outlook(milliseconds: float, estimate: EstimateReport) -> str:
     still = ", still no faster than the CPU alone" * (milliseconds >= estimate.cpu_ms)
-    return f"a call would take about {_figure(milliseconds)} ms{still}"
+    return f"a call would take about {two_digits(milliseconds)} ms{still}"
 
 
 def on_chip_lines(memory: OnChipReport | None) -> Iterator[str]:
@@ -83,14 +82,6 @@ def on_chip_lines(memory: OnChipReport | None) -> Iterator[str]:
         yield f"  The {memory.holds} fit."
     if memory.traffic_bytes:
         what = ", the weights included" * (memory.holds == "activations")
-        time = f", about {_figure(memory.estimated_ms)} ms" if memory.estimated_ms else ""
+        time = f", about {two_digits(memory.estimated_ms)} ms" if memory.estimated_ms else ""
         traffic = f"{size(memory.traffic_bytes)} a call{time}"
         yield f"  Traffic off the chip{what}: {traffic} (estimated)."
-
-
-def _figure(value: float) -> str:
-    """Two significant digits, with no exponent."""
-    if value <= 0:
-        return "0"
-    rounded = float(f"{value:.2g}")
-    return f"{rounded:,.{max(1 - math.floor(math.log10(rounded)), 0)}f}"

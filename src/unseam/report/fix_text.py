@@ -9,7 +9,7 @@ from unseam.api.fix import FixResult
 from unseam.optimise.result import Change, Healed, Measurement, Verification
 from unseam.report.quantisation_text import quantisation_lines
 from unseam.report.reasons_text import opt_in_lines, reason_lines, verdict
-from unseam.report.wording import counted, printable, size
+from unseam.report.wording import counted, printable, size, two_digits
 
 _FAULTS = {"wrong": "measured wrong", "float16": "measured wrong in float16", "crashes": "fails"}
 
@@ -22,16 +22,19 @@ def fix_text(result: FixResult, verbose: bool = False) -> str:
     ]
     healing = [f"  {line}" for line in healing_lines(result)]
     blocks = [
-        list(_placements(result)),
+        [*_placements(result), *file_lines(result)],
+        [style(printable(warning), fg="red", bold=True) for warning in result.warnings],
+        [f"{name:<7}{line}" for name, line in figures(result)],
+        [
+            *opt_in_lines(result.opt_ins if verbose else result.opt_ins[-1:]),
+            f"Next: {result.next_step}",
+        ],
         list(quantisation_lines(result.quantization)) if result.quantization else [],
         list(_changes(result.changes)) if result.changes or not result.quantization else [],
         list(_verification(result.verification)),
         ["Healed:"] * bool(result.verification.healed) + healing,
         *left,
-        list(opt_in_lines(result.opt_ins)),
         [printable(note) for note in result.notes],
-        [style(printable(warning), fg="red", bold=True) for warning in result.warnings],
-        list(file_lines(result)),
     ]
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
@@ -103,15 +106,35 @@ def _measurement(measured: Measurement, name_signature: bool) -> str:
 
 
 def file_lines(result: FixResult) -> Iterator[str]:
-    if not result.outputs:
-        yield "No fixed model was written."
+    if result.rejected:
+        yield f"No fixed model was written. The rejected result is in {printable(result.rejected)}."
+    else:
+        is_copy = not result.changed and len(result.outputs) == 1
+        names = " and ".join(map(printable, result.outputs))
+        yield f"Wrote {names}, a copy of the model." if is_copy else f"Wrote {names}."
+
+
+def figures(result: FixResult) -> Iterator[tuple[str, str]]:
+    """Speed, size and error, each line with its heading if it is the first of its kind."""
+    if not (result.changed and result.outputs):
         return
+    for number, speed in enumerate(result.speed):
+        now, was = (_time(each) for each in (speed.after_ms, speed.before_ms))
+        where = "the CPU alone" if speed.on == "cpu" else printable(speed.on)
+        basis = f"estimated for {printable(speed.device)}"
+        yield "" if number else "Speed", f"{now} on {where}, was {was} ({basis})"
     before, after = result.size_before, result.size_after
-    names = " and ".join(map(printable, result.outputs))
-    if not result.changed and len(result.outputs) == 1:
-        yield f"Wrote {names}, a copy of the model."
-        return
-    yield f"Wrote {names}: {size(after.file_bytes)}, was {size(before.file_bytes)}."
+    yield "Size", f"{size(after.file_bytes)}, was {size(before.file_bytes)}"
     if after.peak_tensor_bytes is not None:
         was = f", was {size(before.peak_tensor_bytes)}" if before.peak_tensor_bytes else ""
-        yield f"Peak tensor memory is {size(after.peak_tensor_bytes)}{was} (estimated)."
+        yield "", f"{size(after.peak_tensor_bytes)} of tensors at their peak{was} (estimated)"
+    worst: dict[str, float] = {}
+    for each in result.verification.measurements:
+        where = f"the GPU in {each.precision}" if each.engine == "gpu" else "the CPU"
+        worst[where] = max(worst.get(where, 0.0), each.error)
+    errors = ", ".join(f"{error:.2g} on {where}" for where, error in worst.items())
+    yield "Error", f"{errors} (measured)" if errors else "not measured"
+
+
+def _time(milliseconds: float | None) -> str:
+    return "no result" if milliseconds is None else f"{two_digits(milliseconds)} ms"

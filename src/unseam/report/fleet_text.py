@@ -9,10 +9,10 @@ from typing import NamedTuple
 from click import style
 
 from unseam.api.check import CheckResult
-from unseam.partition.summary import Summary
+from unseam.partition.summary import Reason, Summary
 from unseam.predict.result import ModelReport, TargetReport
 from unseam.report.log_text import log_blocks
-from unseam.report.reasons_text import EFFECTS, colour
+from unseam.report.reasons_text import EFFECTS, colour, fixability
 from unseam.report.wording import counted, percent, printable, some
 
 _LONGEST_NAME = 40
@@ -152,7 +152,7 @@ class _Tally:
     models: set[int] = field(default_factory=set)
     targets: set[str] = field(default_factory=set)
     op_types: Counter[str] = field(default_factory=Counter)
-    fixable: set[bool] = field(default_factory=set)
+    reasons: list[Reason] = field(default_factory=list)
 
 
 def _reasons(models: Sequence[ModelReport], targets: list[str]) -> Iterator[str]:
@@ -165,16 +165,17 @@ def _reasons(models: Sequence[ModelReport], targets: list[str]) -> Iterator[str]
                     tally.models.add(number)
                     tally.targets.add(target)
                     tally.op_types.update(list(dict.fromkeys(op.type for op in reason.ops)))
-                    tally.fixable.add(reason.fixable)
+                    tally.reasons.append(reason)
     ranked = sorted(tallies.items(), key=lambda item: (-len(item[1].models), -len(item[1].targets)))
     if ranked:
         yield style("Commonest reasons", bold=True)
     for code, tally in ranked[:_MOST_REASONS]:
-        fixable = "partly fixable" if any(tally.fixable) else "not fixable"
-        fixable = "fixable" if all(tally.fixable) else fixable
+        mark = fixability(tally.reasons)
         where = some([target for target in targets if target in tally.targets], 4)
         what = some([printable(kind, 40) for kind, _ in tally.op_types.most_common()], 4)
-        yield f"  {code:<9}  {EFFECTS.get(tally.effect, '')}{tally.title}  [{fixable}]"
+        yield f"  {code:<9}  {EFFECTS.get(tally.effect, '')}{tally.title}" + f"  [{mark}]" * bool(
+            mark
+        )
         yield f"{'':13}{counted(len(tally.models), 'model')} on {where}: {what}"
     if len(ranked) > _MOST_REASONS:
         yield f"  and {counted(len(ranked) - _MOST_REASONS, 'more reason')}"

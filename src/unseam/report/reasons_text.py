@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from click import style
 
 from unseam.optimise.result import OptInHint
+from unseam.optimise.rewritten import NEEDS_OPT_IN
 from unseam.partition.summary import Reason, Summary
 from unseam.report.wording import counted, layer_list, op_list, placement, printable
 from unseam.targets.target import NO_KERNEL
@@ -29,18 +30,32 @@ def verdict(summary: Summary) -> str:
     return style(placement(summary), fg=colour(summary), bold=True)
 
 
+def fixability(reasons: Sequence[Reason]) -> str:
+    """Nothing, where the fixes were not tried."""
+    fixable = {reason.fixable for reason in reasons}
+    if True in fixable:
+        return "fixable" if len(fixable) == 1 else "partly fixable"
+    if None in fixable:
+        return ""
+    is_withheld = any(NEEDS_OPT_IN in why for each in reasons for why in each.rewrites.values())
+    return "not fixable by default" if is_withheld else "not fixable"
+
+
 def reason_lines(reasons: Sequence[Reason], verbose: bool, marked: bool = True) -> Iterator[str]:
     """`marked` says of each whether it is fixable."""
     shown = reasons if verbose else reasons[:_MOST_REASONS]
     for reason in shown:
         code = style(f"{reason.code:<9}", fg="yellow" if reason.effect == "refused" else "red")
-        mark = style("fixable", fg="green") if reason.fixable else "not fixable"
+        mark = fixability([reason]) if marked else ""
         message = EFFECTS.get(reason.effect, "") + printable(reason.message, 300)
-        yield f"  {code}  {message}" + (f"  [{mark}]" if marked else "")
+        yield (
+            f"  {code}  {message}"
+            + f"  [{style(mark, fg='green' if reason.fixable else None)}]" * bool(mark)
+        )
         yield _INDENT + op_list(reason.ops, None if verbose else 4)
         if reason.layers:
             yield f"{_INDENT}in {layer_list(reason.layers, None if verbose else 2)}"
-        for name, why in reason.rewrites.items():
+        for name, why in reason.rewrites.items() if verbose else ():
             yield f"{_INDENT}{name} did not apply: {printable(why, 300)}"
         if not (marked or reason.rewrites or reason.code.startswith("PART")):
             page = reason.ops[0].type if reason.code == NO_KERNEL else reason.code

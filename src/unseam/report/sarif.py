@@ -83,7 +83,7 @@ def _model_alerts(model: ModelReport) -> Iterator[_Alert]:
                 f"On {name}, {EFFECTS.get(reason.effect, 'refused: ')}{reason.message}."
                 f" {counted(len(reason.ops), 'op')}: {op_list(reason.ops, 4)}{layers}."
                 + " Fixable with `unseam fix`."
-                * reason.fixable
+                * bool(reason.fixable)
             )
             level = _LEVELS.get(reason.effect, "error")
             yield _Alert(rule, level, model.path, name, message, reason.ops)

@@ -1,5 +1,6 @@
 """Small pieces of text that the reports share."""
 
+import math
 import re
 import shlex
 from collections import Counter
@@ -86,3 +87,11 @@ def _starred(layers: list[str]) -> str:
 def some(items: Sequence[str], limit: int | None) -> str:
     more = f" and {len(items) - limit:,} more" if limit and len(items) > limit else ""
     return ", ".join(items[:limit]) + more
+
+
+def two_digits(value: float) -> str:
+    """Two significant digits, with no exponent."""
+    if value <= 0:
+        return "0"
+    rounded = float(f"{value:.2g}")
+    return f"{rounded:,.{max(1 - math.floor(math.log10(rounded)), 0)}f}"

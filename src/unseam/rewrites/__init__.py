@@ -21,6 +21,12 @@ def all_rewrites() -> list[Rewrite]:
     return sorted(REGISTRY.values(), key=lambda rewrite: (rewrite.order, rewrite.name))
 
 
+@cache
+def rewrites_naming(op_type: str, code: str) -> list[Rewrite]:
+    """Only running them shows which findings they really clear."""
+    return [each for each in all_rewrites() if each.covers(op_type) and each.names(code)]
+
+
 def has_builtin_form(op: Op) -> bool:
     """Whether some rewrite knows this custom op by name."""
     _load()

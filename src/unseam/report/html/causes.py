@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from unseam.ir import Op
-from unseam.optimise.fixable import rewrites_naming
 from unseam.partition.quantisation_need import CURED_BY_QUANTISING
 from unseam.partition.summary import OpRef, Reason
 from unseam.predict.result import TargetReport
 from unseam.report.html.states import effect_state
+from unseam.report.reasons_text import fixability
 from unseam.report.wording import counted, layer_list, printable, some
+from unseam.rewrites import rewrites_naming
 from unseam.rewrites.impossible import WHY_NO_REWRITE
 from unseam.rewrites.rewrite import Rewrite
 from unseam.targets.target import NO_KERNEL
@@ -29,7 +30,7 @@ class Cause:
     ops: list[OpRef]
     op_types: str
     layers: str
-    fixable: str  # fixable, partly fixable or not fixable
+    fixable: str  # in words
 
 
 def causes(reasons: Sequence[Reason]) -> list[Cause]:
@@ -43,7 +44,6 @@ def causes(reasons: Sequence[Reason]) -> list[Cause]:
 def _cause(group: list[Reason]) -> Cause:
     ops = {(op.subgraph, op.index): op for reason in group for op in reason.ops}
     kinds = Counter(op.type for op in ops.values())
-    fixable = [reason.fixable for reason in group]
     return Cause(
         group[0].code,
         group[0].title,
@@ -52,7 +52,7 @@ def _cause(group: list[Reason]) -> Cause:
         [ops[key] for key in sorted(ops)],
         some([printable(kind, 40) for kind, _ in kinds.most_common()], 2),
         layer_list(list(dict.fromkeys(layer for reason in group for layer in reason.layers)), 2),
-        "fixable" if all(fixable) else "partly fixable" if any(fixable) else "not fixable",
+        fixability(group),
     )
 
 
@@ -64,10 +64,10 @@ def cures(op: Op, reason: Reason, report: TargetReport, tried: bool) -> tuple[st
         return ("It follows from other refusals, and goes when they do.",)
     if report.quantize_to and reason.code.startswith(CURED_BY_QUANTISING):
         return ("Quantise the model, with `unseam fix --quantize`.",)
-    if reason.fixable and not tried:
-        named = [each for each in rewrites_naming(op.type, reason.code) if each.knows(op)]
-        if not named:
-            return ("Its inputs are constant, so `unseam fix` computes it ahead of time.",)
+    named = [each for each in rewrites_naming(op.type, reason.code) if each.knows(op)]
+    if reason.fixable and not named:
+        return ("`unseam fix` folds it away, or merges it with its neighbours.",)
+    if named and reason.fixable is not False and not tried:
         return (f"`unseam fix` tries {counted(len(named), 'rewrite')}:", *map(_offer, named))
     why = WHY_NO_REWRITE.get(op.type) if reason.code == NO_KERNEL else None
     return (f"No rewrite takes it. {why or ''}".strip(),)

@@ -8,7 +8,7 @@ from unseam.api.fix import FixResult
 from unseam.display import provenance
 from unseam.errors import UnseamError
 from unseam.partition.summary import Summary
-from unseam.report.fix_text import file_lines, healing_lines
+from unseam.report.fix_text import figures, file_lines, healing_lines
 from unseam.report.html.document import render
 from unseam.report.html.panels import Panel, Panels
 from unseam.report.quantisation_text import quantisation_lines
@@ -37,7 +37,11 @@ def fix_page(result: FixResult) -> str:
         sides=sides,
         panels=panels.panels,
         tensor_names=panels.tensor_names,
-        files=list(file_lines(result)),
+        files=[
+            *file_lines(result),
+            *(f"{name} {line}.".strip() for name, line in figures(result)),
+            f"Next: {result.next_step}",
+        ],
         healing=list(healing_lines(result)),
         opt_ins=list(opt_in_lines(result.opt_ins)),
         quantisation=list(quantisation_lines(result.quantization)) if result.quantization else [],

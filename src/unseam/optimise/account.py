@@ -1,0 +1,61 @@
+"""A verified fix in the terms of its result: placement, speed and the changes made."""
+
+from unseam.optimise.result import Change, Speed, TargetChange
+from unseam.optimise.search import Candidate
+from unseam.optimise.verifier import Verified
+from unseam.partition import Outcome, Plan
+from unseam.partition.latency import Workload
+from unseam.partition.summary import summarise
+from unseam.profiles.fleet import Fleet
+from unseam.targets import Target
+
+
+def placements(before: list[Plan], best: Candidate) -> dict[str, TargetChange]:
+    return {
+        new.target.name: TargetChange(summarise(old), summarise(new), best.left(new))
+        for old, new in zip(before, best.plans, strict=True)
+    }
+
+
+def speeds(workload: Workload, before: list[Plan], best: Candidate, fleet: Fleet) -> list[Speed]:
+    """On each accelerator whose speed is known, and on the CPU that they all fall back to."""
+    found, fixed = [], Workload(best.model)
+    for old, new in zip(before, best.plans, strict=True):
+        if _is_priced(new.target, fleet):
+            profile = fleet.profile(new.target.name)
+            times = [
+                None if plan.outcome is Outcome.FAILS else work.latency(plan, profile).typical
+                for work, plan in ((workload, old), (fixed, new))
+            ]
+            found.append(Speed(new.target.name, profile.name, *times))
+    profile = fleet.device or fleet.profile("xnnpack")
+    on_cpu = (profile.cpu.milliseconds(work.on_cpu) for work in (workload, fixed))
+    return [*found, Speed("cpu", profile.name, *on_cpu)]
+
+
+def _is_priced(target: Target, fleet: Fleet) -> bool:
+    return not target.on_cpu and fleet.own_profile(target.name) is not None
+
+
+def changes(verified: Verified) -> list[Change]:
+    rewritten, counts = verified.candidate.rewritten, verified.candidate.counts
+    made = [
+        Change(
+            rewrite.name,
+            rewrite.exactness.value,
+            counts[rewrite.name],
+            rewrite.summary,
+            [detail for source, detail in rewritten.model_changes if source is rewrite],
+            verified.patch_errors.get(rewrite.name, 0.0),
+        )
+        for rewrite in rewritten.applied
+    ]
+    if rewritten.dead_ops:
+        summary = "Remove ops whose results nothing uses."
+        made.append(Change("remove-dead-ops", "exact", rewritten.dead_ops, summary, [], 0.0))
+    if guards := rewritten.guards:
+        summary = (
+            "Refuse sizes that the file does not declare, at which the answers would be wrong."
+        )
+        made.append(Change("pin-inputs", "exact", len(guards), summary, guards, 0.0))
+    return made

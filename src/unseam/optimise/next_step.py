@@ -1,0 +1,47 @@
+"""The one thing that the user should do after `fix`."""
+
+from unseam.optimise.merit import is_split
+from unseam.optimise.result import OptInHint
+from unseam.optimise.verifier import Verified
+
+
+def next_step(verified: Verified, hints: list[OptInHint]) -> str:
+    """`hints` has the one that reaches furthest last."""
+    if not verified.verification.passed:
+        return _after_rejection(verified, hints)
+    best = verified.candidate
+    if verified.out_of_time:
+        return "fix the model again with a longer --time-limit."
+    if hints:
+        return (
+            f"if the app allows it, fix the model again with --allow {','.join(hints[-1].allow)}."
+        )
+    if best.kept_split:
+        return "keep it split, which is estimated to be faster; --require-whole makes it whole."
+    measured = {each.engine for each in verified.verification.measurements}
+    if any(plan.target.engine == "gpu" for plan in best.plans) and "gpu" not in measured:
+        return "test it with `unseam verify --on gpu`, on a machine with a GPU driver."
+    if any(map(is_split, best.plans)):
+        return "time it on the device, with and without the delegate."
+    return "time it on the device."
+
+
+def _after_rejection(verified: Verified, hints: list[OptInHint]) -> str:
+    trial = next(iter(verified.findings.failed), None)
+    loading = [h for h in hints if all(each.outcome != "fails" for each in h.reaches.values())]
+    if verified.out_of_time:
+        return "fix the model again with a longer --time-limit."
+    if trial is None:
+        return "do not ship it."
+    if trial.verdict is None and loading:
+        return f"fix the model again with --allow {','.join(loading[-1].allow)}."
+    if trial.verdict is None:
+        return "run the model without this delegate; `unseam check --live` may say what it refuses."
+    if trial.engine == "gpu16":
+        return (
+            "force float32 in the app and give --precision float32; or give real inputs with"
+            " --samples, if the drawn ones are unlike them."
+        )
+    return (
+        f"look for the op at fault with `unseam verify --on {trial.engine}` on the rejected file."
+    )
