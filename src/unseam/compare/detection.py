@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from unseam.ir import Array, Graph
+from unseam.ir.custom_options import named_options
 
 _OVERLAPS = np.linspace(0.5, 0.95, 10)
 _RECALLS = np.linspace(0, 1, 101)
@@ -30,6 +31,22 @@ class Detections(NamedTuple):
     def as_truth(self, threshold: float) -> Truth:
         sure = self.scores > threshold
         return Truth(self.boxes[sure], self.classes[sure], np.zeros(sure.sum(), bool))
+
+
+def clear_unwritten(graph: Graph, answer: list[Array]) -> list[Array]:
+    """The detector's kernel leaves the rows past its count as it found them in memory."""
+    answer = list(answer)
+    for place, tensor in enumerate(graph.outputs):
+        op = tensor.producer
+        if op and op.label == _POST_PROCESS and op.outputs[-1] in graph.outputs:
+            options, count = named_options(op), answer[graph.outputs.index(op.outputs[-1])]
+            each = (
+                1 if options.get("use_regular_nms") else options.get("max_classes_per_detection", 1)
+            )
+            if answer[place].ndim > 1 and count.size == 1 and np.isfinite(count).all():
+                answer[place] = answer[place].copy()
+                answer[place][:, int(count.item() * each) :] = 0
+    return answer
 
 
 def mean_average_precision(truths: Sequence[Truth], found: Sequence[Detections]) -> float | None:

@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
+from unseam.compare.detection import clear_unwritten
 from unseam.compare.inputs import Sample, zeros
 from unseam.errors import UnseamError
 from unseam.execute import gpu_log, jobs, stock, tensorflow, tensorflow_engine
@@ -69,13 +70,14 @@ class LiteRT:
         with self.as_file(model) as path:
             load = _stock_load(path, model, graph, engine)
             reply = self._child.call(jobs.run, load, *with_state(graph, samples))
+        answers = [clear_unwritten(graph, answer) for answer in reply.value or ()]
         if engine not in ON_GPU:
-            return Run(reply.value or [], reply.failure)
+            return Run(answers, reply.failure)
         self._adapter = self._adapter or gpu_log.adapter(reply.log)
         observation = gpu_log.observe(reply.log, reply.failure)
         if reply.failure and observation.outcome != "fails":
             self._child.stop()  # a failed run can leave the shared GPU device unusable
-        return Run(reply.value or [], observation.failure or reply.failure, observation)
+        return Run(answers, observation.failure or reply.failure, observation)
 
     def _with_real_shapes(self, model: Model, graph: Graph, sample: Sample) -> tuple[Model, Graph]:
         """CompiledModel sizes its buffers from the file, and cuts a larger result short.

@@ -143,8 +143,8 @@ def largest_merged_weight(run: list[Op]) -> float:
     """Of a layer with the factors beside it. A large layer is judged by its first weights."""
     largest = 1.0
     for op in run:
-        stored = view.sole_constant(op) if op.type == "MUL" else op.weights
-        source = stored_source(stored) if stored and op.type != "ADD" else None
+        stored = view.sole_constant(op) if op.type == "MUL" else op.get("weights")
+        source = stored_source(stored) if stored else None
         if source and source.value is not None and source.size:
             scale = source.quantization.scale.max(initial=0) if source.quantization else 1
             first = source.value.ravel()[:_MOST_WEIGHTS].astype(np.float64)
