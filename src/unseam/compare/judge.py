@@ -96,7 +96,9 @@ class Judge:
     expected: list[Sample]
     cpu: Evaluate
     sources: Sources = Sources.NONE
-    _noise: dict[object, "_Noise | None"] = field(default_factory=dict, init=False)
+    _truths: dict[object, tuple[list[Sample], bool]] = field(default_factory=dict, init=False)
+    _unrunnable: set[object] = field(default_factory=set, init=False)
+    copies: dict[object, list[list[Sample]]] = field(default_factory=dict)  # whatever is expected
 
     def verdict(
         self,
@@ -130,23 +132,17 @@ class Judge:
             return _verdict(outputs, errors, [[_over(e, limit) for e in y] for y in errors], limit)
         excess = [plain_excess(y, precision) for y in outputs]
         plain = _verdict(outputs, errors, excess, precision.limit)
-        noise = None if plain.passed else self._find_noise(precision, self._chosen(plain))
-        if noise is None:
-            return plain
-        coarse = precision.is_half or self.is_coarse or bool(more_noise)
-        for place, y in enumerate(outputs):
-            if max(excess[place]) > 1:
-                truth = [each[place] for each in noise.truth]
-                copies = [[each[place] for each in copy] for copy in noise.copies]
-                for copy in more_noise or ():
-                    moves = zip(truth, (copy[n][place] for n in noise.chosen), strict=True)
-                    copies.append([exact + move.reshape(exact.shape) for exact, move in moves])
-                explain = coarse_excess if coarse else fine_excess
-                found = explain(y.only(noise.chosen), truth, copies, precision)
-                excess[place] = [min(each, max(found)) for each in excess[place]]
-                for number, each in zip(noise.chosen, found, strict=True):
-                    excess[place][number] = each
-        return _verdict(outputs, errors, excess, precision.limit, is_plain=False)
+        coarse = not plain.passed and (precision.is_half or self.is_coarse or bool(more_noise))
+        found = plain
+        # More copies only ever widen a fine bound, so what passes with a few passes with all.
+        for count in (_COPIES,) if coarse else (2, 4, _COPIES):
+            noise = (
+                None if found.passed else self._find_noise(precision, self._chosen(plain), count)
+            )
+            if noise:
+                explained = _explained(outputs, excess, noise, precision, coarse, more_noise)
+                found = _verdict(outputs, errors, explained, precision.limit, is_plain=False)
+        return found
 
     def deviations(self) -> list[list[Sample]] | None:
         """How far rounding can move this graph's answers. It needs no `expected`."""
@@ -170,14 +166,27 @@ class Judge:
         spread = np.linspace(0, count - 1, _MOST_SAMPLES * 3 // 4).astype(int).tolist()
         return tuple(sorted({*plain.worst_first()[: _MOST_SAMPLES // 4], *spread}))
 
-    def _find_noise(self, precision: Precision, chosen: tuple[int, ...]) -> "_Noise | None":
-        key = precision, chosen
-        if key not in self._noise:
-            self._noise[key] = self._run_copies(*key)
-        return self._noise[key]
-
-    def _run_copies(self, precision: Precision, chosen: tuple[int, ...]) -> "_Noise | None":
+    def _find_noise(
+        self, precision: Precision, chosen: tuple[int, ...], count: int = _COPIES
+    ) -> "_Noise | None":
         samples = [self.samples[number] for number in chosen]
+        if chosen not in self._truths:
+            self._truths[chosen] = self._truth(chosen, samples)
+        truth, widen = self._truths[chosen]
+        copies = self.copies.setdefault((precision, chosen), [])
+        for shaped in (True, False):
+            while len(copies) < count and (precision, chosen, shaped) not in self._unrunnable:
+                model = Disturbed(
+                    self.graph, precision, len(copies), self.sources, widen=widen, shaped=shaped
+                ).model()
+                if (answers := self.cpu(model, samples)) is None:
+                    self._unrunnable.add((precision, chosen, shaped))
+                else:
+                    copies.append(answers)
+        return _Noise(chosen, truth, copies[:count]) if truth and (copies or widen) else None
+
+    def _truth(self, chosen: tuple[int, ...], samples: list[Sample]) -> tuple[list[Sample], bool]:
+        """The answers with the least rounding, and whether they were computed in float."""
         own = [self.expected[number] for number in chosen] if self.expected else []
         truth = [list(map(real, each, self.graph.outputs)) for each in own]
         widen = self.is_coarse or bool(self.sources)
@@ -189,16 +198,7 @@ class Judge:
             for low, high in pairwise(filter(None, capped)):
                 sides = zip(truth, low, high, strict=True)
                 truth = [list(map(_unless_overflowed, *each)) for each in sides]
-        copies: list[list[Sample]] = []
-        for shaped in (True, False):
-            while len(copies) < _COPIES:
-                model = Disturbed(
-                    self.graph, precision, len(copies), self.sources, widen=widen, shaped=shaped
-                ).model()
-                if (answers := self.cpu(model, samples)) is None:
-                    break
-                copies.append(answers)
-        return _Noise(chosen, truth, copies) if truth and (copies or widen) else None
+        return truth, widen
 
 
 @dataclass
@@ -206,6 +206,31 @@ class _Noise:
     chosen: tuple[int, ...]
     truth: list[Sample]
     copies: list[list[Sample]]
+
+
+def _explained(
+    outputs: list[Output],
+    plain: list[list[float]],
+    noise: _Noise,
+    precision: Precision,
+    coarse: bool,
+    more_noise: list[list[Sample]] | None,
+) -> list[list[float]]:
+    """The excess of each output and sample, once the noise is allowed for."""
+    excess = list(plain)
+    for place, y in enumerate(outputs):
+        if max(excess[place]) > 1:
+            truth = [each[place] for each in noise.truth]
+            copies = [[each[place] for each in copy] for copy in noise.copies]
+            for copy in more_noise or ():
+                moves = zip(truth, (copy[n][place] for n in noise.chosen), strict=True)
+                copies.append([exact + move.reshape(exact.shape) for exact, move in moves])
+            explain = coarse_excess if coarse else fine_excess
+            found = explain(y.only(noise.chosen), truth, copies, precision)
+            excess[place] = [min(each, max(found)) for each in excess[place]]
+            for number, each in zip(noise.chosen, found, strict=True):
+                excess[place][number] = each
+    return excess
 
 
 def _verdict(

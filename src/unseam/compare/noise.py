@@ -173,7 +173,8 @@ class Disturbed(InFloat):
         shape = tuple(max(size, 1) for size in x.signature or x.shape)
         key = shape if self.shaped and x.rank <= 5 else (), int(self.rng.integers(_PATTERNS))
         if key not in self._patterns or math.prod(key[0]) < 256:
-            values = self.rng.uniform(0.5, 1, key[0]) * self.rng.choice([-1, 1], key[0]) * self.sign
+            values = self.rng.random(key[0], np.float32) - np.float32(0.5)
+            values = (values + np.copysign(np.float32(0.5), values)) * self.sign
             self._patterns[key] = Tensor.constant(np.asarray(values, np.float32))
         return self._patterns[key]
 

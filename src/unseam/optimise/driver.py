@@ -17,14 +17,13 @@ from unseam.rewrites.rewrite import Context, LeftBehind, NotApplicable, Rewrite
 from unseam.tflite.metadata import drop_unused
 
 _MAX_ROUNDS = 8
-_NO_LIMITS = Limits()
 
 
 def apply_rewrites(
     original: Model,
     rewrites: Sequence[Rewrite],
     context: Context,
-    limits: Limits = _NO_LIMITS,
+    limits: Limits | None = None,
     progress: Callable[[int, int], None] = lambda done, total: None,
     endangered: Callable[[Model], LeftBehind] = lambda model: {},
 ) -> Rewritten:
@@ -33,7 +32,7 @@ def apply_rewrites(
     Some hazards arise only beside a seam; `endangered` gives the placement that shows them.
     """
     require_few_calls(original.entry_graphs)
-    result = Rewritten(copy_model(original))
+    result, limits = Rewritten(copy_model(original)), limits or Limits()
     allowed = [r for r in rewrites if r.opt_in is None or r.opt_in in context.allow]
     result.withheld = {r.name: f"{NEEDS_OPT_IN} {r.opt_in}" for r in rewrites if r not in allowed}
     result.own = frozenset(result.model.ops())
@@ -75,7 +74,7 @@ def apply_rewrites(
 def force(result: Rewritten, rewrite: Rewrite, op: Op, context: Context) -> None:
     """Patch one op of the result's model, whether or not a rule asks for it, or it pays."""
     assert op.graph
-    driver = GraphDriver(op.graph, [], _informed(context, result.model), _NO_LIMITS, result)
+    driver = GraphDriver(op.graph, [], _informed(context, result.model), Limits(), result)
     sites = [op, *rewrite.together(op)] if rewrite.together else [op]
     driver.judge(sites)
     try:

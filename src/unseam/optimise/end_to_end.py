@@ -1,7 +1,7 @@
 """Running a whole fixed model on stock LiteRT: beside the original, and then on each target."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from unseam.arguments.samples import affordable_calls
@@ -147,7 +147,7 @@ class EndToEnd:
         if entry.cpu.name == "xnnpack" or entry.expected.failure:
             return entry
         verdict = entry.trial(self.original, "xnnpack").verdict
-        return replace(entry, cpu=entry.cpu.on("xnnpack")) if verdict and verdict.passed else entry
+        return entry.on("xnnpack") if verdict and verdict.passed else entry
 
     def _must_run(self, entry: Entry, model: Model) -> bool:
         """Where the fix has made it load. Only the original could show which sizes suit."""

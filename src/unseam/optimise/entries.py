@@ -82,6 +82,12 @@ class Entry:
             return entry
         return replace(entry, probes=probes_for(Pair(pair.tested, pair.tested), self.cpu, {}))
 
+    def on(self, engine: Engine) -> "Entry":
+        """With that CPU engine's answers as the right ones."""
+        entry = replace(self, cpu=self.cpu.on(engine))
+        entry._judge.copies = self._judge.copies
+        return entry
+
     @cached_property
     def _judge(self) -> Judge:
         evaluate = self.cpu.on("xnnpack").evaluate

@@ -4,7 +4,9 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from unseam.cost.footprint import weight_bytes
+from unseam.errors import UnseamError
 from unseam.ir import Model, Op, Origin
+from unseam.ir.runnable import require_few_calls
 from unseam.optimise.search import Search
 from unseam.partition import Outcome
 from unseam.targets import Finding
@@ -15,6 +17,10 @@ MOST_WEIGHTS_UNASKED = 256 * 2**20
 
 def is_quick_to_try(model: Model) -> bool:
     ops = sum(graph.op_count for graph in model.graphs)
+    try:
+        require_few_calls(model.entry_graphs)
+    except UnseamError:
+        return False
     return ops <= MOST_OPS_UNASKED and weight_bytes(model) <= MOST_WEIGHTS_UNASKED
 
 

@@ -8,8 +8,8 @@ A rewrite that an op refused is not tried there again until something near the o
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Container, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Container, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cache, partial
 
@@ -24,6 +24,7 @@ from unseam.rewrites.score import Score, Verdict, judge
 
 BEFORE_A_STEP = "it would round differently ahead of a step, such as FLOOR or a comparison"
 NOT_WORTH_FREEING = "with the seams around it, freeing this op is estimated not to pay"
+_NO_CHANGE = "it would give the same op again"
 _PINNED = "it would remove the op that refuses other sizes"
 
 _MAX_DEPTH = 6
@@ -47,6 +48,7 @@ class Limits:
     forced: Collection[str] = ()  # kept on the model's own ops whatever time is estimated
     freed: Container[Origin] | None = None  # refused ops that may get slower; by default, all
     until: float = float("inf")  # on the monotonic clock; after it, only faults are cured
+    lost: dict[Hashable, str] = field(default_factory=dict)  # situations that did not pay, and why
 
     def frees(self, op: Op) -> bool:
         return self.freed is None or any(origin in self.freed for origin in op.origins)
@@ -152,12 +154,19 @@ class GraphDriver:
         return None
 
     def attempt(self, rewrite: Rewrite, op: Op, depth: int, frees: bool = True) -> None:
-        checkpoint, before = self.editor.checkpoint(), self.total
+        checkpoint, before, situation = self.editor.checkpoint(), self.total, None
+        old = self.verdicts[op]
         try:
             sites = [op, *rewrite.together(op)] if rewrite.together else [op]
             readers = [reader for tensor in op.outputs for reader in tensor.consumers]
             enabling = bool(readers and rewrite.enables and rewrite.enables(op))
             added = [new for site in sites for new in self.apply(rewrite, site)]
+            if old.findings and not rewrite.always:
+                again = [new for new in added if new.graph and _outline(new) == _outline(op)]
+                require(all(self.verdicts[n].findings != old.findings for n in again), _NO_CHANGE)
+            if len(added) > 1 and not old.score.faults and self.total.faults >= before.faults:
+                situation = rewrite.name, depth, frees, self.situation(added, readers, before)
+                require(situation not in self.limits.lost, self.limits.lost.get(situation, ""))
             self.settle(added, readers, before, depth + 1)
             if enabling:
                 return
@@ -173,13 +182,21 @@ class GraphDriver:
                     if only_slower:
                         self.result.unpaid.add(rewrite.name)
                     raise NotApplicable(self.why_not(added))
-        except NotApplicable:
+        except NotApplicable as reason:
+            if situation:
+                self.limits.lost[situation] = str(reason)
             if self.editor.checkpoint() > checkpoint:
                 self.editor.rollback(checkpoint)
                 self.editor.touched.clear()
             raise
         except Exception as error:
             raise blamed_on(rewrite, error) from error
+
+    def situation(self, added: list[Op], readers: list[Op], before: Score) -> Hashable:
+        """All that usually decides whether a patch will pay. Each layer of a model repeats it."""
+        makers = [x.producer for new in added for x in new.inputs if x.producer]
+        around = [op.type for op in readers + makers if op.graph]
+        return self.total.plus(before, times=-1), *around, *map(_outline, added)
 
     def settle(self, added: list[Op], readers: list[Op], before: Score, depth: int) -> None:
         """Rewrite what a patch built, and give up once the rest cannot make up for the start."""
@@ -243,6 +260,10 @@ class GraphDriver:
         if verdict:
             self.verdicts[op] = verdict
             self.total = self.total.plus(verdict.score)
+
+
+def _outline(op: Op) -> Hashable:
+    return op.type, *((x.shape, x.dtype) for x in op.tensors)
 
 
 def _is_pin(op: Op) -> bool:

@@ -39,6 +39,12 @@ class Prices:
         more = CPU_SHARE * self.on_cpu
         return Latency(found.least + more, found.typical + more, found.most + more)
 
+    def most_if_delegating(self, plan: Plan) -> float:
+        """The user has chosen the accelerator, so avoiding it altogether saves no hand-over."""
+        chip = self.fleet.profile(plan.target.name).accelerator(plan.target.name)
+        unused = chip and plan.outcome is Outcome.NONE
+        return self.of(plan).most + (2 * chip.most_sync_ms if chip and unused else 0)
+
     @cached_property
     def workload(self) -> Workload:
         return Workload(self.model, self.model.entry_graphs)

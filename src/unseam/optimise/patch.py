@@ -1,11 +1,13 @@
 """What a rewrite puts in the place of one op, and the record from which that is verified."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from hashlib import blake2b
 
 from unseam.ir import Builder, Model, Op, Origin, Tensor
 from unseam.ir.copying import extract, free_tensors
+from unseam.ir.custom_options import stored_options
 from unseam.ir.ranges import Interval, type_range, value_range
 from unseam.rewrites.any_batch import DYNAMIC, Built, at_any_size
 from unseam.rewrites.editor import check_results
@@ -96,6 +98,26 @@ class Patch:
     def inputs(self) -> list[Tensor]:
         needed = free_tensors(self.before) + free_tensors(self.after, self.results)
         return list(dict.fromkeys(needed))
+
+    @property
+    def fingerprint(self) -> Hashable:
+        """Equal for patches that a check cannot tell apart, as those in each layer of a model."""
+        numbers: dict[Tensor, int] = {}
+
+        def described(tensor: Tensor) -> Hashable:
+            number, scales = numbers.setdefault(tensor, len(numbers)), tensor.quantization
+            rounding = scales and (scales.scale.tobytes(), scales.zero_point.tobytes(), scales.axis)
+            is_odd = tensor.sparsity or tensor.is_variable or (scales and scales.scheme)
+            content = tensor if is_odd else tensor.data and blake2b(tensor.data).digest()
+            form = tensor.dtype, tensor.shape, tensor.signature, rounding, content
+            return number, form, self.bounds.get(tensor), tensor in self.ignored
+
+        ops = [
+            (op.label, repr(op.options), stored_options(op), *op.subgraphs, len(op.inputs),
+             *map(described, [*op.inputs, *op.outputs, *op.intermediates]))
+            for op in self.before + self.after
+        ]  # fmt: skip
+        return self.exactness, len(self.before), *ops, *map(described, self.results)
 
     def models(self) -> tuple[Model, Model]:
         """Two small models with the same inputs, which should give the same outputs."""

@@ -7,7 +7,7 @@ not, an op that is freed may be stranded all the same, so each region must pay w
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -101,6 +101,7 @@ class Search:
         self.dropped = dict.fromkeys(request.skip, "you left it out")  # why, by rewrite
         self.backed_out: list[str] = []  # for the user
         self.was_cut_short = False  # by the time limit
+        self._lost: dict[Hashable, dict[Hashable, str]] = {}  # for each set of rewrites
         self._splits: dict[tuple[int, int], Candidate] = {}
 
     def allowing(self, more: Iterable[str], until: float = math.inf) -> "Search":
@@ -224,12 +225,13 @@ class Search:
 
     def attempt(self, choice: Choice = _EVERYTHING) -> Candidate:
         withheld = dict.fromkeys(choice.skip, _NO_GAIN) | self.dropped
+        lost = self._lost.setdefault((frozenset(withheld), choice.forced, len(self.banned)), {})
         try:
             rewritten = apply_rewrites(
                 self.original,
                 [rewrite for rewrite in all_rewrites() if rewrite.name not in withheld],
                 self.context,
-                Limits(self.banned, choice.forced, choice.freed, self.request.until),
+                Limits(self.banned, choice.forced, choice.freed, self.request.until, lost),
                 lambda done, total: self.progress("Rewriting", done, total),
                 self._endangered,
             )
@@ -277,7 +279,7 @@ class Search:
 
         def is_beaten_by(other: Candidate) -> bool:
             (theirs,) = (each for each in other.plans if each.target is plan.target)
-            return least > other.prices.of(theirs).most
+            return least > other.prices.most_if_delegating(theirs)
 
         return is_beaten_by(self.unchanged) and is_beaten_by(self._split)
 

@@ -1,7 +1,7 @@
 """Finding the best fix that stock LiteRT confirms: backing out, healing, or else failing."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, TypeAlias
@@ -13,7 +13,7 @@ from unseam.ir import Graph, Model
 from unseam.optimise.end_to_end import EndToEnd
 from unseam.optimise.findings import Findings
 from unseam.optimise.heal import Healer
-from unseam.optimise.patch_check import check_patch
+from unseam.optimise.patch_check import Checked, check_patch
 from unseam.optimise.resizing import Resizing
 from unseam.optimise.result import Verification
 from unseam.optimise.search import Candidate, Search
@@ -53,6 +53,7 @@ class Verifier:
     samples: Mapping[Graph, list[Sample]] = field(default_factory=dict)
     choose: Callable[[Search], Candidate] = Search.best
     strikes: Counter[str] = field(default_factory=Counter)
+    checked: dict[Hashable, Checked] = field(default_factory=dict)  # by the patch's fingerprint
 
     @cached_property
     def healer(self) -> Healer:
@@ -114,10 +115,9 @@ class Verifier:
         patches = candidate.rewritten.patches
         for done, patch in enumerate(patches):
             self.search.progress("Checking each patch", done, len(patches))
-            name, checked = (
-                patch.rewrite.name,
-                check_patch(patch, self.search.litert, self.tolerance),
-            )
+            if (key := patch.fingerprint) not in self.checked:
+                self.checked[key] = check_patch(patch, self.search.litert, self.tolerance)
+            name, checked = patch.rewrite.name, self.checked[key]
             found.errors[name] = max(found.errors.get(name, 0.0), checked.error)
             if checked.unchecked:
                 why = checked.unchecked.strip().splitlines()[0][:160].rstrip(".")

@@ -90,7 +90,7 @@ class Context:
         return [finding for target in self.targets for finding in target.findings(op)]
 
     def finds(self, op: Op, code: str) -> bool:
-        return any(finding.code == code for finding in self.findings(op))
+        return any(target.finds(op, code) for target in self.targets)
 
 
 class Example(NamedTuple):

@@ -3,6 +3,7 @@
 import difflib
 import os
 from collections.abc import Iterator, Mapping
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 
@@ -27,13 +28,18 @@ _HOMES = {
 }
 
 
+@cache
+def _imported(name: str) -> Target:
+    module, _, attribute = _HOMES[name].partition(":")
+    target: Target = getattr(import_module(f"unseam.targets.{module}"), attribute)
+    return target
+
+
 class _BuiltIn(Mapping[str, Target]):
     """A target's rules are imported when it is first asked for, so that others cost nothing."""
 
     def __getitem__(self, name: str) -> Target:
-        module, _, attribute = _HOMES[name].partition(":")
-        target: Target = getattr(import_module(f"unseam.targets.{module}"), attribute)
-        return target
+        return _imported(name)
 
     def __iter__(self) -> Iterator[str]:
         return iter(_HOMES)

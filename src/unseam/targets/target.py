@@ -96,6 +96,11 @@ class Target:
             return foreign(tool)
         return found
 
+    def finds(self, op: Op, code: str) -> bool:
+        checks = [check for check in self.checks_for(op.type) if check.rule.code == code]
+        found = _findings(checks, declared_op(op), EVERYTHING) if checks else ()
+        return any(finding.code == code for finding in found)
+
     def has_compiled(self, op: Op) -> bool:
         """Whether the op is the work of the target's own tool, and so beyond every rule."""
         return self.compiled is not None and op.custom_code == self.compiled.op

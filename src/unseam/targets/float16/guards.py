@@ -30,7 +30,7 @@ class Guard(NamedTuple):
 def weak_guard(op: Op) -> Guard | None:
     """The guard of the op's pole, if float16 cannot be trusted with it."""
     power = power_of(op)
-    if not is_real(op.output) or not power or power >= 1:
+    if not is_real(op.output) or not power or power >= 1 or norms.is_part_of_norm(op):
         return None
     operand = op["right"] if op.type == "DIV" else op.data
     guard = guard_of(operand)
@@ -38,7 +38,7 @@ def weak_guard(op: Op) -> Guard | None:
         return None
     if power > 0 and guard.least**power < HALF.least:
         return None
-    return None if norms.is_part_of_norm(op) else guard
+    return guard
 
 
 def power_of(op: Op) -> float | None:
