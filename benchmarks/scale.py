@@ -16,7 +16,8 @@ import click
 import numpy as np
 
 import unseam
-from unseam.ir import Buffer, Builder, DType, Model, Tensor
+from unseam.gates.request import Gates
+from unseam.ir import Buffer, Builder, DType, Model, Signature, Tensor
 from unseam.report.as_json import as_json
 from unseam.tflite import write_model
 
@@ -34,9 +35,9 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * unit)
 _WIDTH = 32
 
 
-def deep_model(ops: int) -> Model:
+def deep_model(ops: int, seed: int = 0) -> Model:
     """Residual blocks with their own weights, in which the GPU refuses a third of the ops."""
-    b, rng = Builder(), np.random.default_rng(0)
+    b, rng = Builder(), np.random.default_rng(seed)
     x = source = Tensor("x", DType.FLOAT32, (1, 4, 4, _WIDTH))
 
     def weights(*shape: int) -> Tensor:
@@ -50,6 +51,15 @@ def deep_model(ops: int) -> Model:
         y = b.op("MUL", y, b.op("BROADCAST_TO", gate, x.shape))
         x = b.op("TANH", b.op("ADD", x, y))
     return b.model([source], [x])
+
+
+def with_signatures(count: int) -> Model:
+    graphs = [deep_model(30, seed).graphs[0] for seed in range(count)]
+    signatures = [
+        Signature(f"s{number}", graph, [("x", graph.inputs[0])], [("y", graph.outputs[0])])
+        for number, graph in enumerate(graphs)
+    ]
+    return Model(graphs, signatures=signatures)
 
 
 def heavy_model(gigabytes: float) -> Model:
@@ -94,7 +104,9 @@ def rows(folder: Path, runs: int, gigabytes: float) -> Iterator[tuple[str, str, 
         schema.ModelT.InitFromPackedBuf(large.read_bytes(), 0)
 
     def rewrite(path: Path) -> None:
-        result = unseam.fix(path, "gpu", folder / "fixed.tflite", verify="none")
+        result = unseam.fix(
+            path, "gpu", folder / "fixed.tflite", verify="cpu", gates=Gates(require_whole=True)
+        )
         assert result.targets["gpu"].after.outcome == "whole"
 
     def ratio(
@@ -110,9 +122,10 @@ def rows(folder: Path, runs: int, gigabytes: float) -> Iterator[tuple[str, str, 
         partial(python, "-c", _UNPACK, large),
     )
     yield ratio("`check` at 10,000 ops / at 1,000", partial(check, large), partial(check, small))
-    yield ratio(
-        "rewriting at 10,000 ops / at 1,000", partial(rewrite, large), partial(rewrite, small)
-    )
+    yield ratio("`fix` at 10,000 ops / at 1,000", partial(rewrite, large), partial(rewrite, small))
+    write_model(with_signatures(20), small)
+    write_model(with_signatures(200), large)
+    yield ratio("`fix` at 200 signatures / at 20", partial(rewrite, large), partial(rewrite, small))
     write_model(heavy_model(gigabytes), heavy)
     peak, size = (
         int(python("-c", _PEAK, sys.executable, "-m", "unseam", "check", heavy)),

@@ -127,7 +127,7 @@ def test_a_model_that_does_not_load_fails_and_the_next_step_works(tmp_path):
     path = saved(tmp_path, f"RNN(f32[1, 4], {weights}, var(f32[1, 4]), out=f32[1, 4])")
     result = unseam.fix(path)
     assert (result.verification.passed, result.outputs) == (False, [])
-    assert result.notes[-1].endswith("--allow explicit-state.")
+    assert result.next_step.endswith("--allow explicit-state.")
     assert [hint.allow for hint in result.opt_ins] == [["explicit-state"]]
     assert unseam.fix(path, allow="explicit-state").verification.passed
 

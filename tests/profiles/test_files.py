@@ -1,4 +1,5 @@
 import codecs
+from dataclasses import replace
 
 import pytest
 
@@ -81,7 +82,7 @@ def test_a_built_in_profile_gives_sources_and_survives_writing(tmp_path, name):
     ):
         assert {"float_gmacs", "int8_gmacs", "memory_gbps", "dispatch_us"} <= before.sources.keys()
         assert before.sources.items() <= after.sources.items()
-        assert vars(before) | {"sources": None} == vars(after) | {"sources": None}
+        assert replace(before, sources={}) == replace(after, sources={})
 
 
 @pytest.mark.parametrize("target", TARGETS)

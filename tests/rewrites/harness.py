@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from unseam.compare.judge import Tolerance
+from unseam.cost import Core
 from unseam.execute.runner import stock
 from unseam.ir.text import format_graph, parse
 from unseam.ir.validate import validate
@@ -13,6 +14,7 @@ from unseam.optimise.entries import reference_entries
 from unseam.optimise.patch import Patch, propose
 from unseam.optimise.patch_check import check_patch
 from unseam.partition import mirror
+from unseam.profiles.fleet import Fleet
 from unseam.rewrites import all_rewrites
 from unseam.rewrites.rewrite import Context
 from unseam.targets import TARGETS
@@ -20,7 +22,7 @@ from unseam.tflite.metadata import drop_unused
 
 
 def context(litert, target, allow=(), **more):
-    return Context([TARGETS[target]], litert, frozenset(allow), **more)
+    return Context([TARGETS[target]], litert, frozenset(allow), fleet=Fleet(core=Core.X86), **more)
 
 
 def fixed(litert, model, target, allow=(), **more):

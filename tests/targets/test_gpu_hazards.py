@@ -52,7 +52,7 @@ CASES = {
     f"y = ADD({IMAGE}, 1.0); return y, {conv('y', 'f32[8, 3, 3, 8]')}": "",
     f"y = PAD({IMAGE}, {BORDER}); return y, {conv('y')}": "HAZ106",
     f"y = TANH({IMAGE}); return y, RESIZE_BILINEAR(y, [4, 4])": "HAZ106",
-    f"{CENTRED}; return m, {NORMALISED}": "HAZ106",
+    f"{CENTRED}; return m, {NORMALISED}": "HAZ106 HAZ192",
     f"{CENTRED}; return RESHAPE(m, [1, 3, 1]), {NORMALISED}": "",
     "y = DEQUANTIZE(const(f16[1, 8])); return y, ADD(f32[1, 8], y)": "HAZ106",
     "FULLY_CONNECTED(f32[2, 3, 4], const(f32[8, 4]))": "",

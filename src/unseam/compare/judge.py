@@ -136,10 +136,9 @@ class Judge:
         found = plain
         # More copies only ever widen a fine bound, so what passes with a few passes with all.
         for count in (_COPIES,) if coarse else (2, 4, _COPIES):
-            noise = (
-                None if found.passed else self._find_noise(precision, self._chosen(plain), count)
-            )
-            if noise:
+            if found.passed:
+                break
+            if noise := self._find_noise(precision, self._chosen(plain), count):
                 explained = _explained(outputs, excess, noise, precision, coarse, more_noise)
                 found = _verdict(outputs, errors, explained, precision.limit, is_plain=False)
         return found

@@ -17,12 +17,14 @@ from unseam.execute.process import ChildProcess
 from unseam.execute.protocol import ON_GPU, Engine, Entry, Observation, Run
 from unseam.execute.timer import Pace, interleave, quickest_ms
 from unseam.ir import Buffer, Graph, Model, Shape
-from unseam.ir.copying import copy_model
+from unseam.ir.copying import copy_model, entry_alone
 from unseam.ir.text import parse
 from unseam.tflite.writer import stream
 
 DEFAULT_TIME_LIMIT = 600.0
 _LEAST_CALLS = 7
+# Past this many signatures, only the first runs in the whole file, or the work would be quadratic.
+_MOST_LOADED_TOGETHER = 8
 
 
 class LiteRT:
@@ -62,6 +64,9 @@ class LiteRT:
         sample stops short of the inputs, each further `X_in` starts at zero and then takes `X_out`.
         """
         graph = graph or model.graphs[0]
+        if graph is not model.graphs[0] and len(model.signatures) > _MOST_LOADED_TOGETHER:
+            model = entry_alone(model, graph)
+            graph = model.graphs[0]
         if engine in ON_GPU and samples:
             sizes = [list(alike) for _, alike in itertools.groupby(samples, _shapes)]
             if len(sizes) > 1:  # a compiled model takes one

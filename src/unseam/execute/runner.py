@@ -49,8 +49,8 @@ class Runner:
 
     def run(self, model: Model, samples: list[Sample], graph: Graph | None = None) -> Run:
         graph = graph or model.graphs[0]
-        keeps_state = model.has_state or any(len(each) < len(graph.inputs) for each in samples)
-        if self.fresh and keeps_state and len(samples) > 1:
+        is_carried = any(len(each) < len(graph.inputs) for each in samples)
+        if self.fresh and len(samples) > 1 and (is_carried or model.has_state):
             return Run.joined([self.run(model, [sample], graph) for sample in samples])
         if self.child:
             from unseam.execute.engines.loaded import OnBackend

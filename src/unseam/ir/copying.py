@@ -68,6 +68,15 @@ def copy_model(model: Model) -> Model:
     return Copier().model(model)
 
 
+def entry_alone(model: Model, graph: Graph) -> Model:
+    """A model of one entry graph, with its signature and all that it calls."""
+    signatures = [signature for signature in model.signatures if signature.graph is graph]
+    alone = copy_model(Model(called_graphs([graph]), signatures))
+    for each in alone.graphs:
+        each.edited = True
+    return alone
+
+
 def free_tensors(ops: Iterable[Op], outputs: Iterable[Tensor] = ()) -> list[Tensor]:
     """The run-time tensors that `ops` and `outputs` need from elsewhere."""
     ops = list(ops)

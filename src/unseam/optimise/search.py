@@ -53,6 +53,7 @@ class Choice(NamedTuple):
 
 
 _EVERYTHING, _NOTHING = Choice(), Choice(freed=frozenset())
+_TOO_LARGE = "it would grow the model past --max-growth"
 _NO_GAIN = "the model as a whole does not gain by it"
 
 
@@ -102,6 +103,7 @@ class Search:
         self.backed_out: list[str] = []  # for the user
         self.was_cut_short = False  # by the time limit
         self._lost: dict[Hashable, dict[Hashable, str]] = {}  # for each set of rewrites
+        self._too_large: set[str] = set()
         self._splits: dict[tuple[int, int], Candidate] = {}
 
     def allowing(self, more: Iterable[str], until: float = math.inf) -> "Search":
@@ -132,7 +134,9 @@ class Search:
             growth = Counter(dict.fromkeys(found.counts, 0))
             for patch in found.rewritten.patches:
                 growth[patch.rewrite.name] += patch.growth
-            found = self.attempt(found.choice.without([growth.most_common(1)[0][0]]))
+            name = growth.most_common(1)[0][0]
+            self._too_large.add(name)
+            found = self.attempt(found.choice.without([name]))
         return found
 
     def _with_less_freed(self, freed: Candidate) -> Iterator[Candidate]:
@@ -224,7 +228,8 @@ class Search:
         return kept
 
     def attempt(self, choice: Choice = _EVERYTHING) -> Candidate:
-        withheld = dict.fromkeys(choice.skip, _NO_GAIN) | self.dropped
+        why = {name: _TOO_LARGE if name in self._too_large else _NO_GAIN for name in choice.skip}
+        withheld = why | self.dropped
         lost = self._lost.setdefault((frozenset(withheld), choice.forced, len(self.banned)), {})
         try:
             rewritten = apply_rewrites(

@@ -1,4 +1,4 @@
-from unseam.ir import Builder, Op, Tensor
+from unseam.ir import Builder, DType, Op, Tensor
 from unseam.ir.patterns import beside_scalar, is_output, made_by, unshaped
 from unseam.rewrites.float16 import rows
 from unseam.rewrites.float16.norms import as_shape_of
@@ -94,5 +94,6 @@ def keep_sigmoid_tail(op: Op, b: Builder, context: Context) -> Tensor:
 
     LOGISTIC(x)  ->  EXP(MINIMUM(x, 0)) * LOGISTIC(ABS(x))
     """
-    x = op.inputs[0]
+    x = op.data
+    require(x.dtype is DType.FLOAT32, "it is not float32")
     return b.op("MUL", b.op("EXP", b.op("MINIMUM", x, 0.0)), b.op("LOGISTIC", b.op("ABS", x)))

@@ -1,0 +1,87 @@
+"""Each piece of advice, when followed, gives what it said."""
+
+from dataclasses import fields
+
+import pytest
+
+import unseam
+from tests import corpus
+from tests.graphs import WRONG_ON_GPU, saved
+from unseam.optimise import fixable
+from unseam.partition.summary import Summary
+from unseam.targets import TARGETS
+from unseam.tflite import read_model
+
+SMALL = [
+    "LOG_SOFTMAX(f32[1, 8])",
+    f"TANH({WRONG_ON_GPU})",
+    "CAST(MUL(i64[1, 8], const(i64[()], 9)), out_data_type=f32)",
+    "TANH(GATHER_ND(f32[4, 3, 2, 2, 8], i32[5, 2], out=f32[5, 2, 2, 8]))",
+    "RNN(f32[1, 4], const(f32[4, 4]), const(f32[4, 4]), const(f32[4]), var(f32[1, 4]), out=f32[1, 4])",
+    "TANH(SCATTER_ND(i32[256, 1], TANH(f32[256, 32]), [300, 32]))",
+    "ADD(QUANTIZE(TANH(f32[1, 4, 4, 8]), out=i8[1, 4, 4, 8](0.01)), i8[1, 4, 4, 8](0.01), out=i8[1, 4, 4, 8](0.02))",
+]
+
+
+def follow_advice(path, target, folder, verify="none"):
+    """Returns how many pieces of advice there were."""
+    report = unseam.check(path, target).models[0].targets[target]
+    assert "LOAD001" not in {reason.code for reason in report.reasons}
+    if not report.reasons:
+        return 0
+    output = folder / "fixed.tflite"
+    result = unseam.fix(path, target, output, verify=verify)
+    assert result.targets[target].after == report.reach
+    promised = [op for op in report.ops if any(finding.fixable for finding in op.findings)]
+    if promised:
+        assert result.outputs
+        after = unseam.check(output, target).models[0].targets[target]
+        assert Summary(*(getattr(after, each.name) for each in fields(Summary))) == report.reach
+        kept = {reason.code for reason in report.reasons if not reason.fixable}
+        gone = {reason.code for reason in report.reasons if reason.fixable} - kept
+        if not kept:
+            assert after.outcome == "whole" or report.hazards
+            assert not gone & {reason.code for reason in after.reasons}
+    for hint in result.opt_ins:
+        followed = unseam.fix(path, target, output, allow=hint.allow, verify=verify)
+        assert followed.targets[target].after == hint.reaches[target]
+    if is_offered := "--require-whole" in result.next_step:
+        gates = unseam.Gates(require_whole=True)
+        assert unseam.fix(path, target, output, verify=verify, gates=gates).gates.passed
+    return bool(promised) + len(result.opt_ins) + is_offered
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_on_small_models_and_every_target(tmp_path, target):
+    assert sum(follow_advice(saved(tmp_path, text), target, tmp_path) for text in SMALL) or (
+        TARGETS[target].integers or TARGETS[target].on_cpu
+    )
+
+
+@pytest.mark.corpus
+@pytest.mark.parametrize("path", corpus.paths("models"), ids=lambda path: path.stem)
+def test_on_the_corpus(tmp_path, path, request):
+    """Each model gets its own few of the targets; `--every-target` takes a quarter of an hour."""
+    names = list(TARGETS)
+    if not request.config.getoption("every_target"):
+        names = [names[read_model(path).graphs[0].op_count % len(names)]]
+    for target in names:
+        follow_advice(path, target, tmp_path)
+
+
+def test_a_rewrite_that_is_named_but_declines_is_not_promised(tmp_path):
+    too_many = "TANH(SCATTER_ND(i32[4096, 1], TANH(f32[4096, 64]), [4096, 64]))"
+    report = unseam.check(saved(tmp_path, too_many), "gpu").models[0].targets["gpu"]
+    (reason,) = (each for each in report.reasons if each.code == "OP001")
+    assert reason.fixable is False
+    assert "scatter-as-gather" in reason.rewrites
+
+
+def test_a_large_model_is_tried_only_on_request(tmp_path, monkeypatch):
+    monkeypatch.setattr(fixable, "MOST_OPS_UNASKED", 0)
+    path = saved(tmp_path, SMALL[0])
+    (model,) = unseam.check(path, "gpu").models
+    assert [reason.fixable for reason in model.targets["gpu"].reasons] == [None]
+    assert any("--try-fixes" in note for note in model.notes)
+    (model,) = unseam.check(path, "gpu", try_fixes=True).models
+    assert [reason.fixable for reason in model.targets["gpu"].reasons] == [True]
