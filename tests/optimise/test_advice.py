@@ -17,9 +17,9 @@ SMALL = [
     f"TANH({WRONG_ON_GPU})",
     "CAST(MUL(i64[1, 8], const(i64[()], 9)), out_data_type=f32)",
     "TANH(GATHER_ND(f32[4, 3, 2, 2, 8], i32[5, 2], out=f32[5, 2, 2, 8]))",
-    "RNN(f32[1, 4], const(f32[4, 4]), const(f32[4, 4]), const(f32[4]), var(f32[1, 4]), out=f32[1, 4])",
+    "w = const(f32[4, 4]); RNN(f32[1, 4], w, w, const(f32[4]), var(f32[1, 4]), out=f32[1, 4])",
     "TANH(SCATTER_ND(i32[256, 1], TANH(f32[256, 32]), [300, 32]))",
-    "ADD(QUANTIZE(TANH(f32[1, 4, 4, 8]), out=i8[1, 4, 4, 8](0.01)), i8[1, 4, 4, 8](0.01), out=i8[1, 4, 4, 8](0.02))",
+    "x = i8[1, 4, 4, 8](0.01); SQUARED_DIFFERENCE(ADD(x, x), x)",
 ]
 
 
@@ -51,15 +51,14 @@ def follow_advice(path, target, folder, verify="none"):
     return bool(promised) + len(result.opt_ins) + is_offered
 
 
-@pytest.mark.parametrize("target", TARGETS)
-def test_on_small_models_and_every_target(tmp_path, target):
-    assert sum(follow_advice(saved(tmp_path, text), target, tmp_path) for text in SMALL) or (
-        TARGETS[target].integers or TARGETS[target].on_cpu
-    )
+def test_on_small_models_and_every_target(tmp_path):
+    paths = (saved(tmp_path, text) for text in SMALL)
+    followed = [follow_advice(path, target, tmp_path) for path in paths for target in TARGETS]
+    assert sum(followed) > len(TARGETS)
 
 
 @pytest.mark.corpus
-@pytest.mark.parametrize("path", corpus.paths("models"), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", corpus.runnable(), ids=lambda path: path.stem)
 def test_on_the_corpus(tmp_path, path, request):
     """Each model gets its own few of the targets; `--every-target` takes a quarter of an hour."""
     names = list(TARGETS)

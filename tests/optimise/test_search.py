@@ -5,9 +5,9 @@ from pathlib import Path
 import unseam
 from tests.graphs import WRONG_ON_GPU, saved
 from unseam.ir.text import parse
+from unseam.optimise import search
 from unseam.optimise.request import Request
 from unseam.targets import TARGETS
-from unseam.optimise import search
 
 CONV = "CONV_2D({}, const(f32[32, 3, 3, 32]), const(f32[32]))"
 UNMOVABLE = "ATAN2(CAST({0}, out_data_type=f64), CAST({0}, out_data_type=f64))"
@@ -98,7 +98,10 @@ def test_a_model_stays_split_where_whole_is_surely_slower(tmp_path):
 
 def test_avoiding_the_accelerator_altogether_does_not_count_as_faster(tmp_path):
     result = fix(tmp_path, "LOG_SOFTMAX(f32[1, 8])")
-    assert (result.targets["gpu"].before.outcome, result.targets["gpu"].after.outcome) == ("none", "whole")
+    assert (result.targets["gpu"].before.outcome, result.targets["gpu"].after.outcome) == (
+        "none",
+        "whole",
+    )
 
 
 def test_out_of_time_a_sound_model_is_written_as_it_was(tmp_path):

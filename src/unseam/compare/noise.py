@@ -46,6 +46,7 @@ _NEAR_ONE = opset.names("COS ELU GELU HARD_SWISH LOG LOG_SOFTMAX SIN TANH")
 _TIES, _TIE_STEPS = opset.names("EQUAL NOT_EQUAL"), 4
 _SPLITTER = 2.0**13 + 1  # Veltkamp's, which leaves the 11 bits that float16 has
 _LARGEST_SPLIT = 1e30
+_MOST_DRAWN = 65537  # then a pattern repeats; a prime, so that no two rows are alike
 _PATTERNS = 3  # of noise for each shape, so that it takes little memory
 _STEP_CHANGE = 0.05
 _CALL_TERMS = 1024  # what happens inside a loop or a custom op counts as one long sum
@@ -173,8 +174,9 @@ class Disturbed(InFloat):
         shape = tuple(max(size, 1) for size in x.signature or x.shape)
         key = shape if self.shaped and x.rank <= 5 else (), int(self.rng.integers(_PATTERNS))
         if key not in self._patterns or math.prod(key[0]) < 256:
-            values = self.rng.random(key[0], np.float32) - np.float32(0.5)
-            values = (values + np.copysign(np.float32(0.5), values)) * self.sign
+            drawn = min(math.prod(key[0]), _MOST_DRAWN)
+            values = self.rng.uniform(0.5, 1, drawn) * self.rng.choice([-1, 1], drawn) * self.sign
+            values = np.resize(values.astype(np.float32), key[0])
             self._patterns[key] = Tensor.constant(np.asarray(values, np.float32))
         return self._patterns[key]
 
