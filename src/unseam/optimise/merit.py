@@ -57,7 +57,7 @@ class Prices:
     def cpu_milliseconds(self) -> dict[Op, float]:
         runs, kernels = self.workload.runs, self.workload.kernels
         return {
-            op: count * self.fleet.cpu_times(op, kernels[op])[-1] / 1e6
+            op: count * self.fleet.cpu_time(op, kernels[op]) / 1e6
             for graph, count in runs.items()
             for op in graph.ops
         }

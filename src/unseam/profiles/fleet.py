@@ -3,11 +3,11 @@
 from dataclasses import dataclass, replace
 from functools import cache
 
-from unseam.cost import Core, Kernel, op_costs
+from unseam.cost import Core, Kernel, op_costs, op_nanoseconds
 from unseam.ir import Op
 from unseam.profiles.catalogue import default_profile
 from unseam.profiles.profile import Profile
-from unseam.profiles.work import accelerator_work, timed_work
+from unseam.profiles.work import accelerator_work, cpu_work
 
 CPU_SHARE = 0.25
 """What the CPU's time weighs beside an accelerator's, since part of every fleet falls back."""
@@ -31,13 +31,14 @@ class Fleet:
         return default_profile(target)
 
     def cpu_times(self, op: Op, kernel: Kernel) -> tuple[int, ...]:
-        """Nanoseconds on each CPU of the fleet. The last is the one that totals are given for."""
-        costs = dict(zip(Core, op_costs(op, kernel), strict=True))
+        """Nanoseconds on each CPU of the fleet. An edit for speed must lose on none."""
+        return (self.cpu_time(op, kernel),) if self.core or self.device else op_costs(op, kernel)
+
+    def cpu_time(self, op: Op, kernel: Kernel) -> int:
+        """Nanoseconds on the one CPU that totals are given for."""
         if self.core:
-            return (costs[self.core],)
-        cpu = (self.device or self.profile("xnnpack")).cpu
-        own = round(cpu.nanoseconds(timed_work(op, kernel, costs[Core.X86])))
-        return (own,) if self.device else (*costs.values(), own)
+            return op_nanoseconds(op, kernel, self.core)
+        return round(self.profile("xnnpack").cpu.nanoseconds(cpu_work(op, kernel)))
 
     def accelerator_time(self, op: Op, target: str) -> float:
         """In nanoseconds."""

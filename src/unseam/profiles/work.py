@@ -27,16 +27,13 @@ def total(parts: Iterable[Work]) -> Work:
 
 
 def cpu_work(op: Op, kernel: Kernel) -> Work:
-    return timed_work(op, kernel, op_nanoseconds(op, kernel))
-
-
-def timed_work(op: Op, kernel: Kernel, nanoseconds: float) -> Work:
     """What the reference core could do at full rate in the op's time.
 
     So the padding, short runs and fusions that `unseam.cost` knows carry over to any CPU.
     """
     if _is_free(op):
         return Work()
+    nanoseconds = op_nanoseconds(op, kernel)
     if kernel is Kernel.BUILTIN:
         return Work(ops=1, builtin_ns=nanoseconds)
     if _multiply_adds(op):
