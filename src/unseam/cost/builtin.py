@@ -1,11 +1,14 @@
-"""The time of LiteRT's own kernels, in nanoseconds on one x86-64 core with AVX2.
+"""The work of LiteRT's own kernels. The rates here are nanoseconds on one x86-64 core with AVX2.
 
 Some are vectorised and some step through coordinates, so the rate depends mostly on the op.
 """
 
-from unseam.cost.runs import runs
-from unseam.cost.work import NS_PER_BYTE, RECURRENT, by_op, elements, multiply_adds, traffic
-from unseam.ir import Op, opset
+import math
+
+from unseam.cost.arm import Amounts, Kind, Work
+from unseam.cost.runs import loops
+from unseam.cost.work import NS_PER_BYTE, RECURRENT, by_op, multiply_adds, traffic, whole_tiles
+from unseam.ir import DType, Op, opset
 
 _CALL = 250  # with the hand-over from a delegate and back
 _RUN = 5
@@ -55,28 +58,52 @@ _ELEMENTS = by_op(
 )
 _OTHER_ELEMENTS = (1.8, 6)
 _SHAPE_ONLY = opset.names("RANK SHAPE")
+_TYPED_BY_INPUT = opset.COMPARISONS | opset.CONVERSIONS | opset.names("ARG_MAX ARG_MIN")
+_TILE = 8  # rows and channels, in the matrix library
 
 
-def nanoseconds(op: Op) -> float:
+def work(op: Op) -> Work:
     if op.type in _SHAPE_ONLY or not op.outputs:
-        return _CALL
+        return Work(_CALL, Kind("SHAPE", DType.FLOAT32), [(1,)])
     data = op.inputs[0] if op.type == "QUANTIZE" or op.type in opset.COMPARISONS else op.output
     quantised = data.dtype.is_integer and data.quantization is not None
+    amounts: Amounts
     if op.type in RECURRENT:
-        work = _recurrent(op, quantised)
+        path, amounts, nanoseconds = _recurrent(op, quantised)
     elif op.type in _PRODUCTS:
-        work = multiply_adds(op) * _PRODUCTS[op.type][quantised] + op.output.size
+        path, amounts = _product(op)
+        nanoseconds = multiply_adds(op) * _PRODUCTS[op.type][quantised] + op.output.size
     else:
-        work = elements(op) * _ELEMENTS.get(op.type, _OTHER_ELEMENTS)[quantised]
-        work += runs(op) * _RUNS.get(op.type, _RUN)
-    return _CALL + work + traffic(op) * NS_PER_BYTE
+        path, amounts = loops(op)
+        nanoseconds = amounts.elements * _ELEMENTS.get(op.type, _OTHER_ELEMENTS)[quantised]
+        nanoseconds += amounts.runs * _RUNS.get(op.type, _RUN)
+        if op.type in opset.RESHAPES and op.inputs[0].producer:
+            amounts = (1,)  # the two tensors share their memory
+    kind = Kind(op.type, (op.inputs[0] if op.type in _TYPED_BY_INPUT else data).dtype, path)
+    return Work(_CALL + nanoseconds + traffic(op) * NS_PER_BYTE, kind, [amounts])
 
 
-def _recurrent(op: Op, quantised: bool) -> float:
+def _product(op: Op) -> tuple[str, Amounts]:
+    """Each row of the input is gathered and packed, and so are the weights."""
+    x, weights, y = op.data, op.inputs[1], op.output
+    batches = math.prod(y.shape[:-2]) if op.type == "BATCH_MATMUL" else 1
+    channels, steps = y.shape[-1], multiply_adds(op)
+    rows, depth = y.size // channels // batches, steps / y.size
+    tiles = batches * whole_tiles(rows, _TILE) * whole_tiles(channels, _TILE)
+    rows *= batches
+    sizes = rows, x.size, weights.size, y.size, tiles
+    path = "hybrid" if x.dtype.is_float and not weights.dtype.is_float else ""
+    return path, (1, batches, *sizes, rows * depth, steps, tiles * depth)
+
+
+def _recurrent(op: Op, quantised: bool) -> tuple[str, Amounts, float]:
+    is_hybrid = not quantised and op.inputs[2].quantization
     rates = _OTHER_RECURRENT
     if quantised:
         rates = _INTEGER_RECURRENT
     elif op.type.endswith("LSTM"):
-        rates = _HYBRID_LSTM if op.inputs[2].quantization else _FLOAT_LSTM
+        rates = _HYBRID_LSTM if is_hybrid else _FLOAT_LSTM
     x, directions = op.inputs[0], 1 + op.type.startswith("BIDIRECTIONAL")
-    return directions * (x.size // x.shape[-1]) * rates[0] + multiply_adds(op) * rates[1]
+    steps = directions * (x.size // x.shape[-1])
+    amounts = 1, steps, directions * op.output.size, multiply_adds(op)
+    return "hybrid" if is_hybrid else "", amounts, steps * rates[0] + amounts[-1] * rates[1]

@@ -1,10 +1,11 @@
 """Estimated times. They rank alternatives; they do not predict a device."""
 
 from enum import StrEnum
+from operator import mul
 
-from unseam.cost import builtin, xnnpack
-from unseam.cost.work import is_weight_unpacking, multiply_adds
-from unseam.ir import DType, Op
+from unseam.cost import arm, builtin, xnnpack
+from unseam.cost.work import is_weight_unpacking
+from unseam.ir import Op
 from unseam.ir.validate import OPERAND_ERRORS
 
 
@@ -26,8 +27,7 @@ class Core(StrEnum):
 
 _PLACES = {core: place for place, core in enumerate(Core)}
 _NEXT_TO_NOTHING = (1,) * len(Core)
-# A signed 8-bit product's time, against that on x86. The newer cores have dot products.
-_SIGNED_PRODUCTS = (1, 1, 0.3, 0.2)
+CPU_MODELS = {Kernel.BUILTIN: builtin.work, Kernel.XNNPACK: xnnpack.work}
 
 
 def op_costs(op: Op, kernel: Kernel) -> tuple[int, ...]:
@@ -35,19 +35,12 @@ def op_costs(op: Op, kernel: Kernel) -> tuple[int, ...]:
     if is_weight_unpacking(op):
         return _NEXT_TO_NOTHING
     try:
-        nanoseconds = _MODELS[kernel](op)
-        if kernel is Kernel.XNNPACK and multiply_adds(op) and op.inputs[1].dtype is DType.INT8:
-            return tuple(round(nanoseconds * share) for share in _SIGNED_PRODUCTS)
-        return (round(nanoseconds),) * len(Core)
+        work = CPU_MODELS[kernel](op)
     except OPERAND_ERRORS:
         return _NEXT_TO_NOTHING  # the IR holds invalid ops too, and those never run
+    on_arm = map(mul, arm.instructions(work, kernel), arm.NS_PER_INSTRUCTION)
+    return round(work.x86_nanoseconds), *map(round, on_arm)
 
 
 def op_nanoseconds(op: Op, kernel: Kernel, core: Core = Core.X86) -> int:
     return op_costs(op, kernel)[_PLACES[core]]
-
-
-_MODELS = {
-    Kernel.BUILTIN: builtin.nanoseconds,
-    Kernel.XNNPACK: xnnpack.nanoseconds,
-}

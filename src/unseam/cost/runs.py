@@ -3,7 +3,9 @@
 import math
 from collections.abc import Hashable, Sequence
 from itertools import takewhile
+from typing import NamedTuple
 
+from unseam.cost.work import elements, traffic
 from unseam.ir import Op, Shape, opset
 from unseam.ir.shapes import padded_to_rank
 
@@ -13,7 +15,49 @@ _ALONG_LAST_AXIS = opset.POOLS | opset.names(
     """BATCH_TO_SPACE_ND L2_NORMALIZATION LOG_SOFTMAX RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR
     SOFTMAX SPACE_TO_BATCH_ND"""
 )
+_ALONG_AXES = opset.REDUCTIONS | opset.names("ARG_MAX ARG_MIN CUMSUM")
 _ROWS_SUMMED_AT_ONCE = 3
+
+
+class Loops(NamedTuple):
+    """How often each of a kernel's nested loops goes round, from the outermost in."""
+
+    calls: int
+    passes: int
+    rows: int  # along the last axis, for kernels that do not merge axes
+    runs: int
+    elements: int
+    bytes: int
+
+
+def loops(op: Op) -> tuple[str, Loops]:
+    """With the name of the path that kernels take, for ops that have several."""
+    path, passes, rows = "", 0, 0
+    if op.inputs and op.outputs and op.output.size:
+        path, passes = _passes(op)
+        rows = math.prod((op.inputs[0] if op.type in _ALONG_AXES else op.output).shape[:-1])
+    return path, Loops(1, passes, rows, runs(op), elements(op), traffic(op))
+
+
+def _passes(op: Op) -> tuple[str, int]:
+    x, y = op.data, op.output
+    if op.type in opset.BINARY:
+        if all(tensor.size == y.size for tensor in op.inputs):
+            return "", 0
+        is_scalar = y.shape[-1] > 1 and any(tensor.size == 1 for tensor in op.inputs)
+        return "scalar" if is_scalar else "broadcast", 0
+    if op.type in _ALONG_AXES:
+        last = max((axis % max(x.rank, 1) for axis in op.inputs[1].ints() or ()), default=-1)
+        together = math.prod(x.shape[last + 1 :]) if op.type in opset.REDUCTIONS else 1
+        return "" if last == x.rank - 1 else "across", y.size // together
+    if op.type == "TRANSPOSE":
+        plane = _transposed_plane(x.shape, op.inputs[1].ints() or ())
+        return ("tiles", x.size // math.prod(plane)) if plane else ("", 0)
+    if op.type in _CUTS or op.type == "ADD_N":
+        return "", max(len(op.inputs), len(op.outputs))
+    if op.type in opset.POOLS:
+        return "", runs(op) * elements(op) // y.size
+    return "", 0
 
 
 def runs(op: Op) -> int:
@@ -84,16 +128,25 @@ def _cut_runs(op: Op) -> int:
 
 def _transposed_runs(shape: Shape, permutation: Sequence[int]) -> int:
     """Blocks that stay whole; or, if the innermost axis moves, rows of tiles of up to 8 by 8."""
-    kept = [axis for axis, size in enumerate(shape) if size != 1]
-    order = [axis % len(shape) for axis in permutation if shape[axis] != 1]
-    if len(order) < 2:
-        return 1
     size = math.prod(shape)
-    if order[-1] == kept[-1]:
-        staying = takewhile(lambda p: p[0] == p[1], zip(order[::-1], kept[::-1], strict=True))
-        return size // math.prod(shape[axis] for axis, _ in staying)
-    read, written = _innermost(shape, kept, order), _innermost(shape, order, kept)
-    return size // min(min(read, 8) * min(written, 8) // 2, 24)
+    if plane := _transposed_plane(shape, permutation):
+        return size // min(min(plane[0], 8) * min(plane[1], 8) // 2, 24)
+    kept, order = _long_axes(shape, permutation)
+    return size // _innermost(shape, order, kept) if order else 1
+
+
+def _transposed_plane(shape: Shape, permutation: Sequence[int]) -> tuple[int, int] | None:
+    """If the innermost axis moves, the lengths of the rows that are read and written."""
+    kept, order = _long_axes(shape, permutation)
+    if not order or order[-1] == kept[-1]:
+        return None
+    return _innermost(shape, kept, order), _innermost(shape, order, kept)
+
+
+def _long_axes(shape: Shape, permutation: Sequence[int]) -> tuple[list[int], list[int]]:
+    """Those not of size 1, in their order before and after."""
+    kept = [axis for axis, size in enumerate(shape) if size != 1]
+    return kept, [axis % len(shape) for axis in permutation if shape[axis] != 1]
 
 
 def _innermost(shape: Shape, order: list[int], other: list[int]) -> int:

@@ -23,6 +23,10 @@ def by_op(table: dict[str, T]) -> dict[str, T]:
     return {op_type: value for words, value in table.items() for op_type in opset.names(words)}
 
 
+def whole_tiles(count: int, tile: int) -> int:
+    return -(-count // tile) * tile
+
+
 def _per_output_channel(op: Op, channel_axis: int) -> int:
     weights = op.inputs[1].shape
     return math.prod(weights) // max(weights[channel_axis], 1) if weights else 0

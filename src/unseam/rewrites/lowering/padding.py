@@ -24,7 +24,7 @@ def _amounts(op: Op) -> list[list[int]]:
     order=45,
     examples=[
         Example("gpu", "MIRROR_PAD(f32[1, 4, 5], [[0, 0], [2, 1], [0, 3]], mode='SYMMETRIC')"),
-        Example("xnnpack", "MIRROR_PAD(f32[1, 32, 32, 8], [[0, 0], [1, 1], [2, 2], [0, 0]])"),
+        Example("xnnpack", "MIRROR_PAD(f32[1, 32, 32, 8], [[0, 0], [0, 0], [2, 1], [0, 0]])"),
     ],
 )
 def mirror_pad_as_gather(op: Op, b: Builder, context: Context) -> Tensor:

@@ -19,7 +19,7 @@ from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, 
     order=60,
     examples=[
         Example("xnnpack", "HARD_SWISH(i8[1, 8, 8, 16](0.04, 7), out=i8[1, 8, 8, 16](0.02, -109))"),
-        Example("xnnpack", "SOFTMAX(u8[4, 100](0.05, 60), out=u8[4, 100](0.00390625))"),
+        Example("xnnpack", "RSQRT(i8[4, 100](0.05, -128), out=i8[4, 100](0.02, -128))"),
         Example(
             "xnnpack",
             "BATCH_MATMUL(i8[2, 8, 16](0.01, 1), i8[2, 16, 8](0.01, -3), out=i8[2, 8, 8](0.1, 5))",

@@ -29,10 +29,11 @@ _FILTER = "const(f32[16, 3, 3, 16]), const(f32[16])"
         ),
         Example(
             "xnnpack",
-            f"""
+            """
             rows = TILE(RESHAPE(f32[1, 8, 8, 16], [1, 8, 1, 8, 16]), [1, 1, 2, 1, 1])
             pixels = TILE(RESHAPE(rows, [1, 16, 8, 1, 16]), [1, 1, 1, 3, 1])
-            CONV_2D(RESHAPE(pixels, [1, 16, 24, 16]), {_FILTER}, fused_activation_function='RELU')
+            w, bias = const(f32[4, 3, 3, 16]), const(f32[4])
+            CONV_2D(RESHAPE(pixels, [1, 16, 24, 16]), w, bias, fused_activation_function='RELU')
             """,
         ),
     ],

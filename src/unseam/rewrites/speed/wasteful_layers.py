@@ -17,17 +17,16 @@ _MOST_DEPTHWISE_TAPS = 25
     examples=[
         Example(
             "xnnpack",
-            "CONV_2D(i8[1, 32, 32, 3](0.01), const(i8[16, 3, 3, 3](0.01)), const(i32[16](0.0001)),"
-            " stride_h=2, stride_w=2, out=i8[1, 16, 16, 16](0.1))",
+            "DEPTHWISE_CONV_2D(i8[1, 16, 16, 32](0.01), const(i8[1, 7, 7, 32](0.01)),"
+            " const(i32[32](0.0001)), out=i8[1, 16, 16, 32](0.1))",
         ),
         Example(
             "xnnpack",
-            "CONV_2D(u8[1, 8, 8, 64](0.01), const(u8[64, 1, 1, 64](0.001, 130)),"
-            " const(i32[64](0.00001)), out=u8[1, 8, 8, 64](0.02, 128))",
+            "CONV_2D(u8[1, 32, 32, 1](0.01), const(u8[8, 3, 3, 1](0.001, 130)),"
+            " const(i32[8](0.00001)), out=u8[1, 32, 32, 8](0.02, 128))",
         ),
         Example(
-            "xnnpack",
-            "CONV_2D(f32[1, 32, 32, 1], const(i8[16, 5, 5, 1](0.01)), const(f32[16]))",
+            "xnnpack", "CONV_2D(f32[1, 32, 32, 1], const(i8[2, 5, 5, 1](0.01)), const(f32[2]))"
         ),
     ],
 )
@@ -36,11 +35,10 @@ def wasteful_layer_in_float(op: Op, b: Builder, context: Context) -> Tensor:
 
         CONV_2D(int8)  ->  QUANTIZE(CONV_2D(DEQUANTIZE(int8), DEQUANTIZE(weights)))
 
-    Integer kernels take eight input channels at a time. With no more than that, as in a first
-    layer, most of the work is padding and rescaling. Uint8 layers subtract a zero point from every
-    weight, and cannot use dot-product instructions. Large depthwise filters can be split only in
-    float. Other int8 layers stay as they are. Weights stay 8-bit in the file, but take four times
-    the memory once loaded.
+    Integer kernels pad a layer with few channels to whole tiles, uint8 ones cannot use dot-product
+    instructions, and large depthwise filters can be split only in float. Most such layers gain on
+    x86 alone, and change only with `--tune`. Other int8 layers stay as they are. Weights stay 8-bit
+    in the file, but take four times the memory once loaded.
     """
     x, weights = op.data, op.weights
     require(weights.quantization and weights.dtype.is_integer, "its weights are float")
