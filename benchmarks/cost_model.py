@@ -1,13 +1,16 @@
 """Compare the CPU cost estimates with this machine, one op at a time.
 
-    python benchmarks/cost_model.py [--all]
+    python benchmarks/cost_model.py [--all] [--refit-arm]
 
 Prints the ops that are off by more than a factor of two, or all of them, and a summary.
+With `--refit-arm` it counts instructions on emulated Arm cores instead, and rewrites their rates.
 """
 
 import argparse
 import statistics
 from collections.abc import Iterator
+
+from arm.refit import refit
 
 from unseam.compare.inputs import draw_inputs
 from unseam.cost import Kernel, op_nanoseconds
@@ -71,10 +74,7 @@ def graphs() -> Iterator[str]:
         yield from (_convolution(kind, *sizes) for sizes in _CONVOLUTIONS)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--all", action="store_true", help="print every op")
-    print_all = parser.parse_args().all
+def compare(print_all: bool) -> None:
     empty = parse("RELU(f32[1])")  # the cost of a call from Python
     factors: dict[Kernel, list[float]] = {Kernel.BUILTIN: [], Kernel.XNNPACK: []}
     with LiteRT() as litert:
@@ -95,6 +95,14 @@ def main() -> None:
         close = sum(factor <= 2 for factor in found)
         print(f"{kernel}: {close} of {len(found)} ops within a factor of 2;", end=" ")
         print(f"the median is off by a factor of {statistics.median(found):.2f}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--all", action="store_true", help="print every op")
+    parser.add_argument("--refit-arm", action="store_true", help="needs Debian 12 and qemu-user")
+    arguments = parser.parse_args()
+    (refit if arguments.refit_arm else compare)(arguments.all)
 
 
 if __name__ == "__main__":
