@@ -22,7 +22,8 @@ from unseam.tflite.metadata import drop_unused
 
 
 def context(litert, target, allow=(), **more):
-    return Context([TARGETS[target]], litert, frozenset(allow), fleet=Fleet(core=Core.X86), **more)
+    more.setdefault("fleet", Fleet(core=Core.X86))
+    return Context([TARGETS[target]], litert, frozenset(allow), **more)
 
 
 def fixed(litert, model, target, allow=(), **more):

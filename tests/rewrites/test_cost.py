@@ -98,7 +98,7 @@ def test_instructions_on_arm_are_within_a_third_of_those_counted(text):
     ],
 )
 def test_what_loses_on_an_arm_core_is_done_only_for_x86(litert, text):
-    assert not fixed(litert, text, "xnnpack").applied
+    assert not fixed(litert, text, "xnnpack", fleet=Fleet()).applied
     assert fixed(litert, text, "xnnpack", fleet=Fleet(core=Core.X86)).applied
 
 

@@ -4,10 +4,8 @@ import numpy as np
 import pytest
 
 from tests.rewrites.harness import fixed, forced, op_types
-from unseam.cost import Core
 from unseam.ir import Builder
 from unseam.ir.text import parse
-from unseam.profiles.fleet import Fleet
 from unseam.rewrites.quantisation.compute_in_float import stay_in_float
 from unseam.rewrites.quantisation.conversions import cancel_quantisation, merge_requantisations
 from unseam.rewrites.quantisation.floating import in_float
@@ -60,7 +58,7 @@ def test_uint8_weights_are_widened_at_load_and_stay_bytes(litert):
         "CONV_2D(u8[1, 8, 8, 64](0.01), const(u8[64, 1, 1, 64](0.001, 3)), const(i32[64](0.00001)),"
         " out=u8[1, 8, 8, 64](0.05, 128))"
     )
-    model = fixed(litert, text, "xnnpack", fleet=Fleet(core=Core.X86)).model
+    model = fixed(litert, text, "xnnpack").model
     layer = next(op for op in model.ops() if op.type == "CONV_2D")
     assert layer.inputs[1].producer.inputs[0].nbytes == 64 * 64
     assert litert.observe(model, "xnnpack").outcome == "whole"
@@ -72,8 +70,7 @@ def test_padding_stays_beside_a_layer_that_goes_to_float(litert):
         " const(i8[16, 3, 3, 3](0.01)), const(i32[16](0.0001)), stride_h=2, stride_w=2,"
         " padding='VALID', out=i8[1, 8, 8, 16](0.1))"
     )
-    model = fixed(litert, text, "xnnpack", fleet=Fleet(core=Core.X86)).model
-    layer = next(op for op in model.ops() if op.type == "CONV_2D")
+    layer = next(op for op in fixed(litert, text, "xnnpack").model.ops() if op.type == "CONV_2D")
     assert layer.inputs[0].producer.type == "PAD"
     assert layer.inputs[0].dtype.is_float
 
