@@ -87,6 +87,8 @@ def _shake(graph: Graph, op: Op, bit: float, rng: Random) -> None:
         _before(graph, op, partial(moved, share=bit))
     elif op.type == "ROUND":
         _after(graph, op, partial(_either_zero, rng=rng))
+    elif op.type == "CAST" and x.dtype is DType.FLOAT16 and x.producer:
+        _after(graph, op, partial(moved, share=HALF))  # engines round a float16 op differently
     elif op.type in _MOVES or (op.type in _PLAIN and bit == SINGLE):
         return
     elif y.quantization:

@@ -143,19 +143,19 @@ class GraphDriver:
             if rewrite.custom_ops is None or rewrite.knows(op)
         ]
 
-    def improve(self, op: Op, depth: int, wanted: Callable[[Rewrite], bool]) -> None:
+    def improve(self, op: Op, depth: int, wanted: Callable[[Rewrite], bool], frees: bool) -> None:
         """Within an attempt: the first rewrite of the op that pays."""
         for rewrite in self.candidates(op) if op.graph and depth <= _MAX_DEPTH else ():
             if wanted(rewrite):
                 try:
-                    return self.attempt(rewrite, op, depth)
+                    return self.attempt(rewrite, op, depth, frees)
                 except NotApplicable:
                     pass
         return None
 
-    def attempt(self, rewrite: Rewrite, op: Op, depth: int, frees: bool = True) -> None:
+    def attempt(self, rewrite: Rewrite, op: Op, depth: int, frees: bool) -> None:
         checkpoint, before, situation = self.editor.checkpoint(), self.total, None
-        old = self.verdicts[op]
+        old, count = self.verdicts[op], self.graph.op_count
         try:
             sites = [op, *rewrite.together(op)] if rewrite.together else [op]
             readers = [reader for tensor in op.outputs for reader in tensor.consumers]
@@ -167,14 +167,15 @@ class GraphDriver:
             if len(added) > 1 and not old.score.faults and self.total.faults >= before.faults:
                 situation = rewrite.name, depth, frees, self.situation(added, readers, before)
                 require(situation not in self.limits.lost, self.limits.lost.get(situation, ""))
-            self.settle(added, readers, before, depth + 1)
+            self.settle(added, readers, before, depth + 1, frees or self.is_safer(before))
             if enabling:
                 return
+            frees |= self.graph.op_count < count  # a simpler form leaves fewer islands
             if not self.pays(before, frees):
                 for reader in readers:
                     # A reader can gain a hazard, as when its operand becomes a constant.
                     faulty = reader in self.verdicts and self.verdicts[reader].score.faults
-                    self.improve(reader, depth + 1, _any if faulty else _tidies)
+                    self.improve(reader, depth + 1, _any if faulty else _tidies, frees)
             if not self.pays(before, frees):
                 only_slower = depth == 0 and self.total.trouble == before.trouble
                 is_forced = rewrite.name in self.limits.forced and op in self.result.own
@@ -198,14 +199,16 @@ class GraphDriver:
         around = [op.type for op in readers + makers if op.graph]
         return self.total.plus(before, times=-1), *around, *map(_outline, added)
 
-    def settle(self, added: list[Op], readers: list[Op], before: Score, depth: int) -> None:
+    def settle(
+        self, added: list[Op], readers: list[Op], before: Score, depth: int, frees: bool
+    ) -> None:
         """Rewrite what a patch built, and give up once the rest cannot make up for the start."""
         for done, new in enumerate(added, 1):
             if new.graph is None:
                 continue
             # Speed comes later, unless it is all that this attempt is about.
             is_about_speed = self.total.trouble == before.trouble or self.verdicts[new].findings
-            self.improve(new, depth, _any if is_about_speed else _tidies)
+            self.improve(new, depth, _any if is_about_speed else _tidies, frees)
             if self.total.trouble > before.trouble and new.graph and self.verdicts[new].findings:
                 open_ops = dict.fromkeys(added[done:] + readers)
                 scores = [self.verdicts[op].score for op in open_ops if op.graph]
@@ -216,8 +219,10 @@ class GraphDriver:
 
     def pays(self, before: Score, frees: bool) -> bool:
         now = self.total
-        is_safer = (now.faults, now.risks) < (before.faults, before.risks)
-        return now.beats(before) and (frees or is_safer or now.is_faster(before))
+        return now.beats(before) and (frees or self.is_safer(before) or now.is_faster(before))
+
+    def is_safer(self, before: Score) -> bool:
+        return (self.total.faults, self.total.risks) < (before.faults, before.risks)
 
     def apply(self, rewrite: Rewrite, op: Op) -> list[Op]:
         """Patch one op, whether or not that pays. Returns the ops that were added."""

@@ -37,7 +37,7 @@ MAX_POOL_2D(x, filter_height=3, filter_width=3, padding="VALID")
     on="CONV_2D CONV_3D DEPTHWISE_CONV_2D MAX_POOL_2D",
     order=40,
     early=True,
-    exact_if=lambda op: op.type == "MAX_POOL_2D",
+    exact_if=lambda op: op.type == "MAX_POOL_2D" or bool(op.output.quantization),
     examples=[
         Example(target, graph) for graph in (_CONVOLUTION, _POOL) for target in ("xnnpack", "gpu")
     ],
