@@ -10,7 +10,7 @@ class ModelError(UnseamError):
 
 
 class PastLimit(ModelError):
-    """The model may be sound, but is past a limit that `docs/limits.md` states."""
+    """The model may be sound, but is past a limit that `docs/reference/limits.md` states."""
 
 
 class OutOfTime(UnseamError):

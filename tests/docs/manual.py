@@ -7,6 +7,7 @@ directions are parted by semicolons.
     needs: gpu, corpus  pytest's markers; a page's blocks with the same needs share one folder
     exits: 1 0          each command's status, where one is not 0
     target: acme.toml   the block is a file of that kind, saved under that name for later blocks
+    source: ir/ops/x.py the block is a new source file, which `test_extending` adds to a copy
 
 In a `console` block, the lines under a command must be in its output, in order. `...` stands for
 anything, and so does a measured time or error.
@@ -55,7 +56,7 @@ class Block:
     @property
     def runs(self):
         is_example = self.is_shell or self.language == "python" or self.file_kind
-        return bool(is_example) and "not run" not in self.directions
+        return bool(is_example) and self.directions.keys().isdisjoint({"not run", "source"})
 
     @property
     def needs(self):

@@ -3,7 +3,6 @@
 import re
 import shutil
 import tomllib
-from contextlib import ExitStack
 from unittest.mock import patch
 
 import numpy as np
@@ -21,15 +20,11 @@ from unseam.cli import main
 from unseam.example import write_example
 from unseam.execute.engines import registry as backends
 from unseam.gates.baseline_file import read_records
-from unseam.ir.declaration import DECLARED
 from unseam.profiles import get_profile
-from unseam.rewrites import all_rewrites
 from unseam.rewrites.custom import registry as decompositions
-from unseam.rewrites.rewrite import REGISTRY
 from unseam.runtime.policy import read_policy
-from unseam.targets import all_rules, get_target
+from unseam.targets import get_target
 from unseam.targets.declared import plugins
-from unseam.targets.rule import RULES
 
 CLASSIFIER = """
     image = f32[1, 8, 8, 3]
@@ -86,10 +81,7 @@ def files(tmp_path_factory):
 @pytest.fixture
 def registries():
     """What an example registers must not reach other tests."""
-    all_rules(), all_rewrites()
-    with ExitStack() as stack:
-        for registry in (DECLARED, RULES, REGISTRY, decompositions._REGISTERED):
-            stack.enter_context(patch.dict(registry))
+    with patch.dict(decompositions._REGISTERED):
         yield
 
 
@@ -119,8 +111,6 @@ def test_the_examples_run(blocks, files, tmp_path, monkeypatch):
             path.write_text(block.text, encoding="utf-8")
             READERS[block.file_kind](path)
         elif block.language == "python":
-            for name in re.findall(r'@(?:rule|rewrite)\(\s*"(.+?)"', block.text):
-                del (RULES if name in RULES else REGISTRY)[name]  # the page declares it again
             exec(compile(block.text, block.where, "exec"), variables)
         else:
             for command, status in zip(block.commands, block.statuses, strict=True):
@@ -158,8 +148,9 @@ def test_output_that_a_page_shows_wrongly_is_noticed():
 
 @pytest.mark.parametrize("page", WRITTEN, ids=str)
 def test_each_block_is_tested_or_says_why_not(page):
+    known = {"not run", "needs", "exits", "source", *FILE_KINDS}
     for block in page.blocks:
-        assert block.directions.keys() <= {"not run", "needs", "exits", *FILE_KINDS}, block.where
+        assert block.directions.keys() <= known, block.where
         assert all(block.directions.values()), block.where
         assert block.language, f"{block.where}: name the block's language"
         if block.language in ("toml", "csv"):

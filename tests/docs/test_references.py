@@ -87,7 +87,8 @@ def test_every_file_and_rule_in_the_text_exists(page):
     for path in re.findall(rf"(?<![\w/.-])(?:{folders})/[\w/.-]*\w", page.text):
         assert (ROOT / path).exists(), path
     causes = "|".join({code.rstrip("0123456789") for code in all_rules()})
-    assert set(re.findall(rf"\b(?:{causes})\d{{3}}\b", page.text)) <= all_rules().keys()
+    declared = re.findall(r'@rule\(\s*"(\w+)"', page.text)
+    assert set(re.findall(rf"\b(?:{causes})\d{{3}}\b", page.text)) <= {*all_rules(), *declared}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=str)

@@ -1,8 +1,4 @@
-"""Small files that describe enormous things, and the page that states the limits."""
-
-import re
-from importlib import import_module
-from pathlib import Path
+"""Small files that describe enormous things."""
 
 import numpy as np
 import pytest
@@ -18,57 +14,6 @@ from unseam.rewrites.cleanup import fold_constants
 from unseam.runtime import bundle
 from unseam.textfile.toml import parse_toml
 from unseam.tflite import decode, read_bytes, reader, to_bytes
-
-# The start of each row of the page, and the constant that it states.
-_STATED = {
-    "A model file": "tflite.reader MOST_MODEL_BYTES",
-    "Ops, in": "tflite.decode MOST_TABLES Operator",
-    "Tensors, in": "tflite.decode MOST_TABLES Tensor",
-    "Subgraphs |": "tflite.decode MOST_TABLES SubGraph",
-    "Depth of calls": "ir.validate MAX_NESTING",
-    "Rank": "ir.validate MAX_RANK",
-    "Elements that": "ir.validate MAX_ELEMENTS",
-    "Decoded tables": "tflite.decode _GROWTH_LIMIT",
-    "Depth of a FlexBuffer": "ir.custom_options MOST_FLEXBUFFER_DEPTH",
-    "A decoded FlexBuffer": "ir.custom_options _GROWTH_LIMIT",
-    "Elements of a computed": "ir.runnable MOST_COMPUTED_ELEMENTS",
-    "Elements of drawn": "ir.runnable MOST_DRAWN_ELEMENTS",
-    "Ops, counting": "ir.runnable MOST_UNFOLDED_OPS",
-    "Buffers that": "memory.arena.demands MOST_BUFFERS",
-    "Growth by a fold that only": "rewrites.cleanup.fold_constants _GROWTH_FOR_SPEED",
-    "Growth by a fold that clears": "rewrites.cleanup.fold_constants _GROWTH_FOR_PLACEMENT",
-    "Growth by all": "rewrites.cleanup.fold_constants _GROWTH_IN_ALL",
-    "Growth of sparse": "rewrites.cleanup.fold_constants _MOST_UNPACKING",
-    "Trips of": "ir.loops MAX_TRIPS",
-    "Ops of an unrolled": "rewrites.control.budget _MAX_OPS",
-    "A bundle |": "runtime.bundle MOST_BUNDLE_BYTES",
-    "A bundle's manifest": "runtime.bundle MOST_MANIFEST_BYTES",
-    "A target": "textfile.toml _MOST_BYTES",
-    "Target files that": "targets.declared.loading _MOST_FILES",
-    "Parts of a": "textfile.toml MOST_KEY_PARTS",
-    "`pyproject.toml`": "api.settings _MOST_BYTES",
-    "A baseline": "gates.baseline_file _MOST_BYTES",
-    "A device log": "logs.parser _MOST_BYTES",
-    "A table of": "memory.arena.table _MOST_BYTES",
-    "A file of labels": "compare.labels _MOST_BYTES",
-    "An `.npz`": "compare.samples MOST_UNPACKED_BYTES",
-}
-_UNITS = {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "MB": 10**6, "times": 1, "": 1}
-
-
-def _constant(place):
-    module, name, *key = place.split()
-    value = getattr(import_module(f"unseam.{module}"), name)
-    return value[key[0]] if key else value
-
-
-def test_the_page_states_the_figures_of_the_code():
-    page = (Path(__file__).parents[2] / "docs" / "limits.md").read_text("utf-8")
-    stated = {}
-    for row in re.finditer(r"^\| (.*\|) ([\d,]+) ?(\w*) \|$", page, re.M):
-        (start,) = (start for start in _STATED if row[1].startswith(start))
-        stated[start] = int(row[2].replace(",", "")) * _UNITS[row[3]]
-    assert stated == {start: _constant(place) for start, place in _STATED.items()}
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 from unseam.ir import opset
 from unseam.rewrites import all_rewrites
-from unseam.rewrites.impossible import WHY_NO_REWRITE
+from unseam.rewrites.impossible import why_no_rewrite
 from unseam.targets import TARGETS
 
 LACKED = {
@@ -21,8 +21,8 @@ REWRITTEN = {
 
 
 def test_each_lacking_op_has_a_rewrite_or_a_reason():
-    assert sorted(LACKED - REWRITTEN - WHY_NO_REWRITE.keys()) == []
+    assert sorted(LACKED - REWRITTEN - why_no_rewrite().keys()) == []
 
 
 def test_no_reason_is_stale():
-    assert sorted(WHY_NO_REWRITE.keys() - (LACKED - REWRITTEN)) == []
+    assert sorted(why_no_rewrite().keys() - (LACKED - REWRITTEN)) == []

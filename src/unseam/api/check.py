@@ -51,9 +51,9 @@ def check(
     """Predict what each target's delegate does with each model, or each model in a folder.
 
     `max_partitions` overrides a target's cap, and 0 lifts it. `try_fixes` also reports what `fix`
-    would reach with `allow` and `shapes`. `live` also asks the real delegate. Only those two start
-    LiteRT, in a child process. `tool_python` is the interpreter that has a vendor's compiler.
-    `device` is the name or path of the profile that speed is estimated for.
+    would reach with `allow` and `shapes`. `live` also asks the real delegate. That, and folding
+    constants, start LiteRT in a child process. `tool_python` is the interpreter that has a vendor's
+    compiler. `device` is the name or path of the profile that speed is estimated for.
 
     `log` is a device's log to compare with. The default targets are those that it is about, or
     else gpu and xnnpack. Up to `jobs` models are checked at once, and 0 means one for each core.

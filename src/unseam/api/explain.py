@@ -10,9 +10,10 @@ from typing import Annotated
 from unseam.errors import UnseamError
 from unseam.ir import opset
 from unseam.rewrites import all_rewrites
-from unseam.rewrites.impossible import WHY_NO_REWRITE
+from unseam.rewrites.impossible import why_no_rewrite
 from unseam.rewrites.rewrite import OPT_INS, Rewrite
 from unseam.targets import TARGETS, Rule, Target, all_rules
+from unseam.targets.catalogue import about
 
 
 @dataclass(frozen=True)
@@ -108,9 +109,8 @@ def _op(op_type: str) -> Page:
         facts[target.name] = "has no kernel for it" if lacks else f"subject to {_listed(codes)}"
     own = [r.name for r in all_rewrites() if r.op_types and r.covers(op_type)]
     facts["Rewrites"] = _listed(own)
-    return Page(
-        "op", op_type, "a builtin op", textwrap.fill(WHY_NO_REWRITE.get(op_type, ""), 100), facts
-    )
+    text = textwrap.fill(why_no_rewrite().get(op_type, ""), 100)
+    return Page("op", op_type, "a builtin op", text, facts)
 
 
 def _target(target: Target) -> Page:
@@ -120,7 +120,8 @@ def _target(target: Target) -> Page:
         "Rules": _listed(sorted({check.rule.code for check in target.checks})),
     }
     text = f"{target.note} It may take the ops below, subject to its rules.".strip()
-    return Page("target", target.name, target.title, textwrap.fill(text, 100), facts)
+    text = f"{about(target.name)}\n\n{textwrap.fill(text, 100)}"
+    return Page("target", target.name, target.title, text, facts)
 
 
 def _listed(names: Iterable[str]) -> str:

@@ -25,7 +25,7 @@ from unseam.report.wording import printable
     metavar="A,B",
     help="Back ends for .tflite files, of those that `unseam targets` lists.  [default: xnnpack]",
 )
-@click.option("--use_gpu", is_flag=True, help="The same as --on gpu.")
+@click.option("--use_gpu", is_flag=True, help="The same as --on gpu: not the classic delegate.")
 @click.option("--use_npu", is_flag=True, help="The same as --on npu.")
 @click.option(
     "--use_xnnpack/--no-xnnpack", default=True, help="If false, the CPU uses LiteRT's own kernels."
@@ -53,8 +53,12 @@ from unseam.report.wording import printable
     "--shape", "shapes", multiple=True, metavar="[NAME=]1,16,16,3", help="A dynamic input's size."
 )
 @click.option("--input_layer", metavar="A,B", help="The inputs that the next flag is about.")
-@click.option("--input_layer_shape", metavar="1,8:1,4", help="Their sizes.")
-@click.option("--input_layer_value_range", metavar="A,LOW,HIGH:...", help="For integer inputs.")
+@click.option("--input_layer_shape", metavar="1,8:1,4", help="Their dynamic sizes.")
+@click.option(
+    "--input_layer_value_range",
+    metavar="A,LOW,HIGH:...",
+    help="For integer inputs; of real values, if they are quantised.",
+)
 @click.option("--input_layer_value_files", metavar="A:FILE,...", help="Raw bytes for inputs.")
 @click.option(
     "--num_runs", "--runs", "runs", type=int, help="At least so many calls.  [default: 50]"
@@ -108,7 +112,10 @@ def bench(
 
     One file is held against itself with the delegate off, and several against the first. The flags
     of LiteRT's benchmark_model work as they are typed there: a switch also takes =true or =false,
-    and - and _ are the same.
+    and - and _ are the same. Those that ask for what is done anyway have no effect, such as
+    --report_peak_memory_footprint, --benchmark_name and --output_prefix. Those that cannot work
+    here give an error that says why, unless they are false: --use_nnapi, --use_hexagon,
+    --use_coreml, --allow_fp16 and others.
     """
     from unseam.api import bench as workflow
     from unseam.report.bench_text import bench_text  # `check` starts quicker without them

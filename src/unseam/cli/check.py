@@ -103,7 +103,7 @@ def check(
     """Predict how each delegate splits each MODEL: which ops fall back, why, and at what cost.
 
     MODEL can be a folder. Several models, or more than two targets, give one table.
-    It needs no GPU and runs nothing, unless --try-fixes or --live is given.
+    It needs no GPU. To say what is fixable it tries the rewrites, and writes nothing.
     """
     if not models:
         raise click.UsageError("Missing argument 'MODEL...'.")

@@ -75,6 +75,8 @@ def completion(shell: str, output_format: str) -> None:
     \b
       bash, zsh:  eval "$(unseam completion bash)"
       fish:       unseam completion fish | source
+
+    It needs bash 4.4 or later, and in zsh it goes after compinit.
     """
     from click.shell_completion import BashComplete, FishComplete, ZshComplete
 

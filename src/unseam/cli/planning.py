@@ -12,7 +12,12 @@ from unseam.errors import UnseamError
 _BYTES = re.compile(r"(\d{1,15}(?:\.\d{1,6})?)\s*([kmg]?)(i?)b?", re.I | re.A)
 
 _FLAGS = [
-    click.option("--threads", type=int, metavar="N", help="For each CPU back end.  [default: 1]"),
+    click.option(
+        "--threads",
+        type=int,
+        metavar="N",
+        help="For each CPU back end; two run at once only with 2 or more.  [default: 1]",
+    ),
     click.option(
         "-b",
         "--backend",
@@ -20,23 +25,28 @@ _FLAGS = [
         "backends",
         multiple=True,
         metavar="A,B",
-        help="Choose among these back ends only.  [default: all that work here]",
+        help="Choose among these; the CPU takes what they refuse.  [default: all that work here]",
     ),
     click.option(
-        "--option", "options", multiple=True, metavar="KEY=VALUE", help="An option for back ends."
+        "--option", "options", multiple=True, metavar="KEY=VALUE", help="As in precision=fp16."
     ),
     click.option(
         "--objective",
         type=click.Choice(["latency", "energy"], case_sensitive=False),
-        help="What to minimise. Energy is always an estimate.  [default: latency]",
+        help="What to minimise. Energy is estimated, from relative power.  [default: latency]",
     ),
     click.option(
-        "--device", metavar="NAME|PATH", help="Estimate from this profile, instead of timing here."
+        "--device",
+        metavar="NAME|PATH",
+        help="Estimate from this profile, instead of timing; a named back end need not be here.",
     ),
-    click.option("--max-partitions", type=int, metavar="N", help="The most partitions in all."),
+    click.option("--max-partitions", type=int, metavar="N", help="The most, with the CPU's."),
     click.option("--min-size", type=int, metavar="OPS", help="The fewest ops in a partition."),
     click.option(
-        "--memory", multiple=True, metavar="BACKEND=SIZE", help="A limit, as in gpu=64MB."
+        "--memory",
+        multiple=True,
+        metavar="BACKEND=SIZE",
+        help="A limit on its weights plus its largest op's tensors, as in gpu=64MB.",
     ),
     click.option(
         "--pin",
@@ -62,7 +72,7 @@ _FLAGS = [
     click.option("--samples", metavar="PATH", help="Check and time the candidates on your inputs."),
     click.option("--seconds", type=float, help="The solver's time limit.  [default: 3]"),
     click.option(
-        "--random-split", type=int, metavar="SEED", help="Split at random, to test back ends."
+        "--random-split", type=int, metavar="SEED", help="Split unchecked, to test back ends."
     ),
     click.option("--cache", metavar="FOLDER", help="[default: UNSEAM_CACHE, or the user's cache]"),
     click.option("--no-cache", is_flag=True, help="Neither read nor write the compile cache."),

@@ -16,7 +16,29 @@ _GATE = re.compile(
 )
 
 
-@click.command(short_help="Check that the numbers are right, and find the op that is not.")
+_DATA_HELP = """
+An .npy file of samples holds one, or several along a further first axis. An .npz file holds the
+same for each input, by name. Each file goes to the signatures that it fits, and the others get
+drawn inputs. Pictures fit an input with its channels first or last.
+
+Labels in text or CSV are a class number on each line, or `name,class`; with more columns, head one
+`label`. An .npy file, or the key `labels` of an .npz, holds class numbers, one-hot rows or masks,
+in the samples' order. A folder holds masks named as the samples, with a class number in each pixel;
+255 is ignored. Give --label-offset 1 if class 0 is the model's background, or -1 for COCO's numbers
+and a detector that counts from 0.
+
+`topK` is the share of samples whose label is among the K highest scores on the last axis. `iou` is
+intersection over union, averaged over classes, from a class or scores for each pixel. `cosine` is
+the least cosine similarity of any sample, and `flips` the share of values that cross --threshold.
+`map` is COCO's mean average precision over overlaps of 0.5 to 0.95. It needs the outputs of
+TFLite_Detection_PostProcess, or rows of left, top, right, bottom, score and class, as a detector's
+raw heads are not decoded.
+"""
+
+
+@click.command(
+    short_help="Check that the numbers are right, and find the op that is not.", epilog=_DATA_HELP
+)
 @click.argument("model")
 @click.argument("other", required=False)
 @click.option(

@@ -168,6 +168,7 @@ class Executable(ABC):
         return None
 
     def restore_state(self, state: Sequence[Array]) -> None:
+        """Take over what `save_state` gave."""
         raise BackendError("it cannot take over a model's state")
 
     def export(self) -> bytes | None:
@@ -175,6 +176,7 @@ class Executable(ABC):
         return None
 
     def close(self) -> None:
+        """It may be called twice."""
         if self._worker:
             self._worker.shutdown()
 

@@ -16,12 +16,12 @@ from unseam.targets.rule import RULES
 class Summary:
     """Predicted by the target's rules. Counts are of every subgraph that can run."""
 
-    outcome: str
+    outcome: Annotated[str, "whole, partial, none or fails"]
     partitions: Annotated[int, "of the first subgraph"]
     delegated_ops: int
     total_ops: int
-    compute_share: float
-    hazards: int
+    compute_share: Annotated[float, "from 0 to 1"]
+    hazards: Annotated[int, "delegated ops that are known to come out wrong"]
 
 
 @dataclass

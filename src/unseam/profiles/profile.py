@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property
+from typing import Annotated
 
 from unseam.profiles.work import Work
 
@@ -16,11 +17,11 @@ _API_LEVEL = re.compile(r"-\d+$")
 
 @dataclass(frozen=True, kw_only=True)
 class Processor:
-    float_gmacs: float  # billions of multiply-adds a second
-    int8_gmacs: float
-    memory_gbps: float  # gigabytes a second, caches included
-    dispatch_us: float = 0  # for each op
-    builtin_speed: float = 1  # of LiteRT's own kernels, against the reference core
+    float_gmacs: Annotated[float, "billions of float multiply-adds a second"]
+    int8_gmacs: Annotated[float, "the same in int8"]
+    memory_gbps: Annotated[float, "gigabytes that ops read and write a second, caches included"]
+    dispatch_us: Annotated[float, "the fixed cost of an op"] = 0
+    builtin_speed: Annotated[float, "CPU only: LiteRT's own kernels, where an AVX2 core is 1"] = 1
     sources: Mapping[str, str] = field(default_factory=dict)  # by figure
 
     @cached_property
@@ -44,15 +45,15 @@ class Processor:
 @dataclass(frozen=True, kw_only=True)
 class Accelerator(Processor):
     targets: tuple[str, ...]
-    spread: float = 1.5  # its compute time may be this many times longer or shorter
-    least_sync_ms: float = 0.15  # the fixed cost of one hand-over
-    most_sync_ms: float = 1
-    transfer_gbps: float = 8
-    conversion_gbps: float = 8
-    off_chip_gbps: float | None = None  # by default, `transfer_gbps`
-    on_chip_bytes: float | None = None  # by default, the target's
-    compile_ms_per_op: float | None = None
-    relative_power: float | None = None  # while it works, where the CPU's is 1
+    spread: Annotated[float, "the factor by which compute time may be off, either way"] = 1.5
+    least_sync_ms: Annotated[float, "the fixed cost of one hand-over, at the least"] = 0.15
+    most_sync_ms: Annotated[float, "and at the most"] = 1
+    transfer_gbps: Annotated[float, "copying at a hand-over"] = 8
+    conversion_gbps: Annotated[float, "changing type or layout there"] = 8
+    off_chip_gbps: Annotated[float | None, "for what spills; by default, `transfer_gbps`"] = None
+    on_chip_bytes: Annotated[float | None, "its own memory; by default, the target's"] = None
+    compile_ms_per_op: Annotated[float | None, "at start-up"] = None
+    relative_power: Annotated[float | None, "while it works, where the CPU's is 1"] = None
 
     @property
     def sync_ms(self) -> float:

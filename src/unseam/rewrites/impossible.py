@@ -1,6 +1,9 @@
 """Why some ops that a target lacks have no rewrite. An op whose inputs are constant is folded."""
 
+from functools import cache
+
 from unseam.ir import opset
+from unseam.rewrites import all_rewrites
 
 _REASONS = {
     "UNIQUE WHERE": "The size of its output depends on the values of its input, and a delegate"
@@ -52,6 +55,11 @@ _REASONS = {
     "STABLEHLO_CUSTOM_CALL": "It calls code by name, and the file does not say what that does.",
 }
 
-WHY_NO_REWRITE: dict[str, str] = {
-    op_type: reason for words, reason in _REASONS.items() for op_type in sorted(opset.names(words))
-}
+
+@cache
+def why_no_rewrite() -> dict[str, str]:
+    """By op type. A reason lapses once the op has a rewrite, so adding one changes nothing here."""
+    rewritten = {op for r in all_rewrites() if r.names("OP001") for op in r.op_types or ()}
+    return {
+        op: why for words, why in _REASONS.items() for op in sorted(opset.names(words) - rewritten)
+    }

@@ -78,14 +78,17 @@ class Session:
 
     @property
     def signatures(self) -> list[str]:
+        """Their keys."""
         return [key for entry in self._entries for key in entry.interface.keys]
 
     @property
     def inputs(self) -> list[Port]:
+        """The name, type, shape and quantisation of each, in the first signature."""
         return self.ports()[0]
 
     @property
     def outputs(self) -> list[Port]:
+        """The same for its outputs."""
         return self.ports()[1]
 
     def ports(self, signature: str | None = None) -> tuple[list[Port], list[Port]]:
@@ -156,6 +159,7 @@ class Session:
             return True
 
     def close(self) -> None:
+        """Free everything."""
         with self._lock:
             self._turns.are_over = True
             self._repeats.clear()

@@ -51,6 +51,11 @@ class _BuiltIn(Mapping[str, Target]):
 TARGETS: Mapping[str, Target] = _BuiltIn()
 
 
+def about(name: str) -> str:
+    """A built-in target's page: the docstring of its module."""
+    return (import_module(f"unseam.targets.{_HOMES[name].partition(':')[0]}").__doc__ or "").strip()
+
+
 def distinct_names() -> list[str]:
     """Every built-in target, with NNAPI at its newest level only."""
     return [name for name in TARGETS if not name.startswith("nnapi-")]

@@ -1,7 +1,8 @@
 """Intel's NPU, through LiteRT's OpenVINO compiler plugin (`litert/vendors/intel_openvino`).
 
 The plugin chooses by op type, and looks at almost nothing else. OpenVINO compiles the partitions
-afterwards, and can still reject one.
+afterwards, and can still reject one. A variable tensor, sparse weights or an input of rank 6 make
+the whole model fail.
 """
 
 from collections.abc import Iterator

@@ -55,7 +55,7 @@ class Target:
     max_partitions: int | None  # None keeps them all
     on_cpu: bool  # runs on the CPU and shares its memory, so a seam moves nothing
     engine: Literal["xnnpack", "gpu"] | None = None  # the back end that is the real delegate
-    tool: str | None = None  # or else the vendor's compiler, a module of `backends.vendors`
+    tool: str | None = None  # or else the vendor's compiler, a module of `execute.vendors`
     choose: Callable[[Choice], set[Op]] = keep_largest
     is_delegate: bool = False  # LiteRT offers it the graph on the device; no compiler runs first
     in_file_order: bool = False  # a partition is a run of neighbours in the file's list of ops

@@ -24,9 +24,11 @@ _ENTRY_POINTS = ("tflite_plugin_create_delegate", "tflite_plugin_destroy_delegat
 
 
 class DelegateLibrary(Backend):
-    """Named `delegate:PATH`, or `delegate:PATH?key=value&key=value` with options of its own.
+    """Any library that LiteRT's `load_delegate` takes, as `delegate:PATH?key=value&key=value`.
 
-    Those are used when probing too. The settings' options are added to them.
+    Those options are used when probing too, and the settings' options are added to them. The
+    planner learns which ops it takes by giving it the model in a child process. A partition with
+    several signatures is refused, since LiteRT does not show what a delegate takes of the others.
     """
 
     def __init__(self, address: str) -> None:

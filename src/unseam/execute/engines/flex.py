@@ -26,9 +26,12 @@ _TRIAL = "CUSTOM(f32[2], code='FlexErf', out=f32[2], options={'T': f32})"
 
 
 class Flex(Backend):
-    """The delegate in the library that is named, as `flex:PATH` or by the option `library`.
+    """TensorFlow for Select TF ops, and `xnnpack` for the rest.
 
-    Or else the installed TensorFlow: its delegate if it has one, or its ops one at a time.
+    `flex:PATH`, or the option `library`, names a library that exports `TF_AcquireFlexDelegate`.
+    That does not work on Windows, where LiteRT does not search for it. Otherwise the installed
+    TensorFlow is used. One before 2.20 has a delegate; a later one runs the ops one at a time in a
+    child process, more slowly and without state. With neither, an error names the ops.
     """
 
     keeps_state = resizes = True

@@ -25,7 +25,15 @@ _queue = threading.RLock()
 
 
 class Gpu(Backend):
-    """Option: `precision`, `fp32` by default."""
+    """LiteRT's GPU accelerator, alone. It uses float32, or float16 with `precision=fp16`.
+
+    A software driver, such as lavapipe or SwiftShader, is marked `software`: its numbers are real
+    and its timings are not. Work past a limit of the device, such as a buffer's size, gives zeros
+    on stock LiteRT; here the first call fails, and so falls back.
+
+    Partitions on the GPU take turns. LiteRT's Python binding has no asynchronous run and no program
+    cache, so a call that does not block uses a thread, and each load compiles again.
+    """
 
     name = target = "gpu"
     writes = Writes.COPY

@@ -25,9 +25,14 @@ _queue = threading.RLock()
 
 
 class Npu(Backend):
-    """The vendor is the one whose dispatch library is in LiteRT's `vendors` folder.
+    """LiteRT's NPU accelerator, alone. It has not run on a real NPU.
 
-    With `emulated`, Intel's plugin compiles for the CPU, so that this adapter can be tested.
+    The vendor is the one whose dispatch library is in `ai_edge_litert/vendors/VENDOR/dispatch`, and
+    the Linux wheel has Intel's. The probe runs a sum with the CPU ruled out, so it fails where
+    there is no device.
+
+    With `emulated`, Intel's plugin compiles for the CPU, so that this adapter can be tested. That
+    needs `ai-edge-litert==2.3.0`, `openvino==2026.3.1` and `UNSEAM_TEST_BACKENDS=emulated-npu`.
     """
 
     name = "npu"

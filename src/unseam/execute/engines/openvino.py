@@ -39,7 +39,21 @@ _PLACE_IN_SOURCE = re.compile(r"(?:Exception from|Check '.*?' failed at) \S+:\d+
 
 
 class OpenVino(Backend):
-    """Option: `unchecked=true` also takes the ops that it is known to compute wrongly."""
+    """OpenVINO's CPU plugin, from `pip install ".[openvino]"`, with its telemetry switched off.
+
+    It computes in float32 even where the CPU has bfloat16, on the threads that it is given, and
+    pins none. A dynamic model is compiled for its declared shapes, and again in a general form
+    when another shape arrives. A bundle keeps the compiled code, which is made again if it is
+    damaged, or is for another version or CPU.
+
+    On an x86 CPU without VNNI its 8-bit products saturate. A trial convolution finds that out, and
+    quantised ops then compute in float32 and round each result, which is right but slower.
+
+    It is not given the ops that it computes differently from LiteRT, unless `unchecked=true`, and
+    `compile` gives the reason for each. They include integers that may not fit int32 or float32,
+    integer DIV and MEAN, dynamic-range layers, SCATTER_ND, most nearest-neighbour resizes, some
+    fused activations, quantised forms and computed operands, and a SQUEEZE without axes.
+    """
 
     name = "openvino"
     reads, writes = Reads.IN_PLACE, Writes.IN_PLACE

@@ -12,7 +12,7 @@ from unseam.report.html.states import effect_state
 from unseam.report.reasons_text import fixability
 from unseam.report.wording import counted, layer_list, printable, some
 from unseam.rewrites import rewrites_naming
-from unseam.rewrites.impossible import WHY_NO_REWRITE
+from unseam.rewrites.impossible import why_no_rewrite
 from unseam.rewrites.rewrite import Rewrite
 from unseam.targets.target import NO_KERNEL
 
@@ -69,7 +69,7 @@ def cures(op: Op, reason: Reason, report: TargetReport, tried: bool) -> tuple[st
         return ("`unseam fix` folds it away, or merges it with its neighbours.",)
     if named and reason.fixable is not False and not tried:
         return (f"`unseam fix` tries {counted(len(named), 'rewrite')}:", *map(_offer, named))
-    why = WHY_NO_REWRITE.get(op.type) if reason.code == NO_KERNEL else None
+    why = why_no_rewrite().get(op.type) if reason.code == NO_KERNEL else None
     return (f"No rewrite takes it. {why or ''}".strip(),)
 
 

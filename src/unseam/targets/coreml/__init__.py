@@ -1,5 +1,9 @@
 """The Core ML delegate (`tflite/delegates/coreml/`), with its default of Core ML version 3.
 
+That version takes no RESHAPE, TRANSPOSE, BATCH_MATMUL or RSQRT, so transformers stay in many
+pieces, and `fix` may trade some of the compute for fewer seams. It takes only floats, and `fix` can
+seldom undo quantisation, so start from the float model.
+
 Core ML itself then chooses between the Neural Engine, the GPU and the CPU, which nobody outside
 Apple can predict.
 """

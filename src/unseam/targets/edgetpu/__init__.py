@@ -1,4 +1,10 @@
-"""Coral's Edge TPU, as its compiler's documentation describes it. The compiler is closed."""
+"""Coral's Edge TPU, as its compiler's documentation describes it. The compiler is closed.
+
+The documentation leaves open resizes, BATCH_MATMUL, a softmax of several rows, and op versions
+newer than the compiler. Those count as left on the CPU, with all that follows them. The compiler
+also refuses some large tensors, at sizes that Coral does not give; only `edgetpu_compiler -s` shows
+that. `check --max-partitions 0` stands for the compiler's flag `-a`.
+"""
 
 from unseam.ir import DType, Op
 from unseam.targets.compiled import Compiled

@@ -2,6 +2,10 @@
 
 Vela compiles ahead of time. Every run of ops that it takes becomes one custom op, and TFLite Micro
 runs the rest on the Cortex-M. The Ethos-U65 takes what the U55 takes.
+
+Vela orders ops in its own way, so a model with many seams can have more partitions than predicted.
+It rejects the whole model for some ops, such as a float HARD_SWISH or an ARG_MAX that is not 8-bit,
+and `check` then says "does not load".
 """
 
 from collections.abc import Sequence

@@ -2,6 +2,10 @@
 
 The rules follow `delegates/gpu/common/model_builder.cc` and `gpu_compatibility.cc`, with the
 default options: quantised models allowed, and one partition.
+
+Of the faults that show only as it builds or runs a model, the rules know just those of
+BATCH_MATMUL. The hazards of `gpu` are not assumed to apply. The OpenGL back end also needs one
+batch size throughout, which is not checked.
 """
 
 from unseam.targets.gpu_classic.table import CHECKS

@@ -1,4 +1,7 @@
-"""The delegate for Qualcomm's older Hexagon DSPs (`tflite/delegates/hexagon/utils.cc`)."""
+"""The delegate for Qualcomm's older Hexagon DSPs (`tflite/delegates/hexagon/utils.cc`).
+
+It takes only integers. For newer chips, see `qualcomm`.
+"""
 
 from functools import partial
 

@@ -1,6 +1,11 @@
 """The NNAPI delegate at each Android API level (`Validate` in `nnapi_delegate.cc`).
 
-This is what the delegate offers to NNAPI when no accelerator is named. A driver may refuse more.
+This is what the delegate offers to NNAPI when no accelerator is named. A driver may refuse more,
+and so may NNAPI itself, which limits most ops to rank 4.
+
+`fix` writes attention as FULLY_CONNECTED ops whose weights are computed at run time. NNAPI allows
+that, but a driver need not. It stores refused dynamic-range weights as floats, which can triple
+a file.
 """
 
 from unseam.targets.nnapi.table import checks
