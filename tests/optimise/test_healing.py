@@ -10,6 +10,7 @@ from tests.graphs import saved
 from unseam.cli import main
 from unseam.compare.inputs import draw_inputs
 from unseam.ir.text import parse
+from unseam.ir.undelegated import keep_on_cpu
 from unseam.optimise import verifier
 from unseam.targets import TARGETS, Effect
 from unseam.tflite import read_model
@@ -190,3 +191,17 @@ def test_a_resized_input_is_right_or_refused(litert, tmp_path, text, sizes, targ
 def test_what_is_right_is_neither_healed_nor_backed_out(tmp_path, text):
     checks = unseam.fix(saved(tmp_path, text), "gpu").verification
     assert checks.passed and not checks.healed and not checks.backed_out
+
+
+@pytest.mark.parametrize("stored", ["i4[64, 64](0.01)", "i8[64, 64](0.01)", "f16[64, 64]"])
+def test_weights_that_are_kept_on_the_cpu_last_from_call_to_call(litert, stored):
+    text = f"""
+        w = DEQUANTIZE(const({stored}))
+        TANH(FULLY_CONNECTED(TANH(FULLY_CONNECTED(f32[8, 64], w, None)), w, None))
+    """
+    original, kept = parse(text), parse(text)
+    keep_on_cpu(kept, kept.graphs[0].ops[0])
+    assert [op.type for op in kept.graphs[0].ops] == ["IF", "TANH", "IF", "TANH"]
+    samples = [draw_inputs(original.graphs[0], seed) for seed in range(4)]
+    expected, actual = (litert.run(each, samples, "xnnpack").outputs for each in (original, kept))
+    np.testing.assert_allclose(actual, expected, atol=1e-4)

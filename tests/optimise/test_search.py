@@ -131,3 +131,17 @@ def test_like_patches_are_checked_once_and_unlike_ones_each(litert):
     found = [search.Search(each, Request([TARGETS["gpu"]]), litert).best() for each in scaled]
     first, same, other = (each.rewritten.patches[0].fingerprint for each in found)
     assert first == same != other
+
+
+def test_the_growth_that_is_advised_is_enough(tmp_path, monkeypatch):
+    monkeypatch.setattr(search, "GROWTH_ALLOWANCE", 0)
+    text = """
+        x = FULLY_CONNECTED(f32[8, 256], DEQUANTIZE(const(i4[256, 256](0.01))), const(f32[256]))
+        MUL(x, RSQRT(ADD(MEAN(SQUARE(x), [1], keep_dims=True), 1e-6)))
+    """
+    result = fix(tmp_path, text, max_growth=1.5)
+    assert "fold-constants" not in {change.rewrite for change in result.changes}
+    growth = float(result.next_step.rpartition("--max-growth ")[2].rstrip("."))
+    followed = fix(tmp_path, text, max_growth=growth)
+    assert followed.targets["gpu"].after.outcome == "whole"
+    assert {"fold-constants", "rescale-norm"} <= {change.rewrite for change in followed.changes}

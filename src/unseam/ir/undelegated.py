@@ -7,6 +7,7 @@ and an IF whose condition is always true calls it.
 from unseam.ir.builder import Builder
 from unseam.ir.copying import extract, free_tensors
 from unseam.ir.graph import Graph, Model, Op
+from unseam.ir.values import stored_source
 
 _PREFIX = "VALIDATION:"
 _NAME = f"{_PREFIX}unseam keeps this on the CPU"
@@ -21,15 +22,31 @@ def is_kept_on_cpu(op: Op) -> bool:
 
 
 def can_keep_on_cpu(op: Op) -> bool:
-    """A variable belongs to its subgraph, and IF hands on no empty operand."""
+    """A variable belongs to its subgraph, IF hands on no empty operand, and kernels may compute a
+    constant result only once."""
     plain = all(tensor.size and not tensor.is_variable for tensor in op.tensors)
-    return plain and bool(op.outputs) and not is_kept_on_cpu(op)
+    if plain and op.graph and _is_unpacking(op):
+        readers = op.output.consumers
+        return (
+            op.output not in op.graph.outputs
+            and bool(readers)
+            and all(map(can_keep_on_cpu, readers))
+        )
+    return plain and bool(op.outputs and free_tensors([op])) and not is_kept_on_cpu(op)
 
 
 def keep_on_cpu(model: Model, op: Op) -> None:
-    assert op.graph
-    graph, arguments = op.graph, free_tensors([op])
-    body, *callees = extract([op], op.outputs, arguments).graphs
+    """Weights are unpacked beside their reader: that kernel writes its result only at the first
+    call, and an IF's results do not last until the next."""
+    if op.graph is None:  # it went with an op that it feeds, or is fed by
+        return
+    if _is_unpacking(op):
+        for reader in list(op.output.consumers):
+            keep_on_cpu(model, reader)
+        return
+    graph, unpacking = op.graph, _unpacking_for(op)
+    arguments = free_tensors([*unpacking, op])
+    body, *callees = extract([*unpacking, op], op.outputs, arguments).graphs
     for each in (body, *callees):
         each.name, each.edited = _NAME, True
     model.graphs += [body, *callees]
@@ -40,3 +57,15 @@ def keep_on_cpu(model: Model, op: Op) -> None:
     (call,) = builder.ops
     call.origins, call.inputs[0].name = op.origins, f"{op.output.name}/on the CPU"
     graph.insert(call, successor)
+    for each in reversed(unpacking):
+        if not each.output.consumers and each.output not in graph.outputs:
+            graph.remove(each)
+
+
+def _is_unpacking(op: Op) -> bool:
+    return op.type in ("DENSIFY", "DEQUANTIZE") and stored_source(op.output) is not None
+
+
+def _unpacking_for(op: Op) -> list[Op]:
+    makers = [x.producer for x in op.inputs if x.producer and _is_unpacking(x.producer)]
+    return list(dict.fromkeys(each for maker in makers for each in [*_unpacking_for(maker), maker]))

@@ -12,11 +12,15 @@ def next_step(verified: Verified, hints: list[OptInHint]) -> str:
     best = verified.candidate
     if verified.out_of_time:
         return "fix the model again with a longer --time-limit."
+    if best.growth_needed:
+        return (
+            f"if it may be that much larger, fix it again with --max-growth {best.growth_needed}."
+        )
     if hints:
         return (
             f"if the app allows it, fix the model again with --allow {','.join(hints[-1].allow)}."
         )
-    if best.kept_split:
+    if best.kept_split and not best.healed:
         return "keep it split, which is estimated to be faster; --require-whole makes it whole."
     measured = {each.engine for each in verified.verification.measurements}
     if any(plan.target.engine == "gpu" for plan in best.plans) and "gpu" not in measured:

@@ -87,11 +87,11 @@ class Patch:
     def root(self) -> Op:
         return self.before[-1]
 
-    @property
-    def growth(self) -> int:
-        """In the bytes of all its tensors."""
-        sides = ({t for op in ops for t in op.tensors} for ops in (self.after, self.before))
-        after, before = (sum(tensor.nbytes for tensor in side) for side in sides)
+    def growth(self, stored: bool) -> int:
+        """In the bytes of its constants if `stored`, and else of its other tensors."""
+        sides = [{t for op in ops for t in op.tensors} for ops in (self.after, self.before)]
+        sides[0].update(self.results)
+        after, before = (sum(t.nbytes for t in side if t.is_constant == stored) for side in sides)
         return after - before
 
     @property

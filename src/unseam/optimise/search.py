@@ -66,6 +66,9 @@ class Candidate:
     merit: Merit
     healed: list[Healed] = field(default_factory=list)
     kept_split: bool = False  # it could be whole, but would be slower
+    growth_needed: int | None = (
+        None  # the --max-growth at which it would have fewer faults or seams
+    )
 
     @property
     def model(self) -> Model:
@@ -116,24 +119,34 @@ class Search:
         return Context(request.targets, self.litert, request.allow, request.shapes, request.fleet)
 
     def best(self) -> Candidate:
-        best = freed = self._small_enough()
+        everything = self.attempt()
+        best = freed = self._small_enough(everything)
         if best.rewritten.freed and (best.merit.split_targets or best.merit.too_slow):
             best = min(self._with_less_freed(best), key=lambda each: each.merit)
         best = self._worth_the_change(best)
-        if not (best.model is self.original or best.merit < self.unchanged.merit):
-            best = self._left_alone(best)
+        if not (best.model is self.original or self._beats_the_original(best)):
+            best = self.left_alone(best)
         could_be_whole = freed.merit.too_slow and not freed.merit.split_targets
-        return (
-            replace(best, kept_split=True) if could_be_whole and best.merit.split_targets else best
-        )
+        best = replace(best, kept_split=bool(could_be_whole and best.merit.split_targets))
+        if everything.merit.too_large and everything.merit[1:-2] < best.merit[1:-2]:
+            best.growth_needed = math.ceil(
+                max(new / max(old, 1) for old, new in self._sizes(everything.model))
+            )
+        return best
 
-    def _small_enough(self) -> Candidate:
-        """With everything freed, and without the rewrites that would make it too large."""
-        found = self.attempt()
+    def _beats_the_original(self, best: Candidate) -> bool:
+        """A fault may yet be kept on the CPU, in either."""
+        if best.merit < self.unchanged.merit:
+            return True
+        return bool(best.merit.failures) and self.safe(best).merit < self.safe(self.unchanged).merit
+
+    def _small_enough(self, found: Candidate) -> Candidate:
+        """Without the rewrites that make it too large."""
         while found.merit.too_large and found.counts:
             growth = Counter(dict.fromkeys(found.counts, 0))
+            in_weights = self._outgrown(found.model)[0]
             for patch in found.rewritten.patches:
-                growth[patch.rewrite.name] += patch.growth
+                growth[patch.rewrite.name] += patch.growth(stored=in_weights)
             name = growth.most_common(1)[0][0]
             self._too_large.add(name)
             found = self.attempt(found.choice.without([name]))
@@ -141,9 +154,11 @@ class Search:
 
     def _with_less_freed(self, freed: Candidate) -> Iterator[Candidate]:
         """The fewer changes, the earlier."""
-        split = self._split
-        if freed.choice.skip:
-            split = self.attempt(freed.choice._replace(freed=frozenset()))
+        split = (
+            self.attempt(freed.choice._replace(freed=frozenset()))
+            if freed.choice.skip
+            else self._split
+        )
         yield split
         before, after = (Form(each.prices, each.plans) for each in (split, freed))
         origins, cap = freed.rewritten.freed, self.request.max_partitions
@@ -152,7 +167,7 @@ class Search:
             yield self.attempt(freed.choice._replace(freed=chosen))
         yield freed
 
-    def _left_alone(self, best: Candidate) -> Candidate:
+    def left_alone(self, best: Candidate) -> Candidate:
         withheld = dict.fromkeys(best.counts, _NO_GAIN) | best.rewritten.withheld
         tried = {op.origins: why for op, why in best.rewritten.declined.items()}
         declined = {op: tried[op.origins] for op in self.original.ops() if op.origins in tried}
@@ -188,7 +203,12 @@ class Search:
         new.declined = {twins[op]: why for op, why in old.declined.items() if op in twins}
         edit(new, twins)
         found = self._candidate(self.legalised(new, candidate.choice.freed), candidate.choice)
-        return replace(found, healed=[*candidate.healed])
+        return replace(
+            found,
+            healed=[*candidate.healed],
+            kept_split=candidate.kept_split,
+            growth_needed=candidate.growth_needed,
+        )
 
     def legalised(self, edited: Rewritten, freed: Container[Origin] | None = None) -> Rewritten:
         """Makes what an edit has brought in acceptable, and tidies nothing, which would undo it."""
@@ -292,15 +312,16 @@ class Search:
     def _original_sizes(self) -> tuple[int, int | None]:
         return weight_bytes(self.original), peak_tensor_bytes(self.original)
 
-    def _is_too_large(self, model: Model) -> bool:
+    def _sizes(self, model: Model) -> list[tuple[int, int]]:
+        """The weights, and then the peak tensor memory if it is known, before and after."""
         sizes = zip(
             self._original_sizes, (weight_bytes(model), peak_tensor_bytes(model)), strict=True
         )
-        return any(
-            new > max(old * self.request.max_growth, old + GROWTH_ALLOWANCE)
-            for old, new in sizes
-            if old is not None and new is not None
-        )
+        return [(old, new) for old, new in sizes if old is not None and new is not None]
+
+    def _outgrown(self, model: Model) -> list[bool]:
+        most = self.request.max_growth
+        return [new > max(old * most, old + GROWTH_ALLOWANCE) for old, new in self._sizes(model)]
 
     def _candidate(self, rewritten: Rewritten, choice: Choice) -> Candidate:
         model, request = rewritten.model, self.request
@@ -308,7 +329,7 @@ class Search:
         times = {plan.target: prices.of(plan) for plan in plans}
         inputs = [tensor for graph in model.entry_graphs for tensor in graph.inputs]
         merit = Merit(
-            self._is_too_large(model),
+            any(self._outgrown(model)),
             sum(len(plan.struck(Effect.FAILS, Effect.BREAKS)) for plan in plans),
             sum(len(plan.hazards) for plan in plans),
             sum(t.is_dynamic for t in inputs) if "static-shapes" in request.allow else 0,

@@ -88,7 +88,8 @@ class Verifier:
             if not self._back_out(chosen, findings):
                 return self._verified(candidate, patches, findings, len(chosen.rewritten.patches))
         if candidate is not chosen and not candidate.merit < self.search.unchanged.merit:
-            candidate = self.search.safe(self.search.unchanged)  # it only put an earlier guard back
+            # With its guard against resizing, it gains nothing.
+            candidate = self.search.safe(self.search.left_alone(chosen))
         first = self._end_to_end.on_targets(candidate)
         healed = self._healed(candidate, first)
         is_worse = healed is None or healed.merit[:-1] > candidate.merit[:-1]
