@@ -20,10 +20,10 @@ _HERE = Path(__file__).parents[1]
 
 
 def cpu_seconds(checkout: Path, model: Path, targets: str, output: Path) -> float:
-    flags = ["-t", targets, "-o", output, "--verify", "cpu", "--no-config"]
+    flags = ["-t", targets, "-o", str(output), "--verify", "cpu", "--no-config"]
     environment = os.environ | {"PYTHONPATH": str(checkout / "src")}
     before = os.times()
-    command = [sys.executable, "-m", "unseam", "fix", model, *flags]
+    command = [sys.executable, "-m", "unseam", "fix", str(model), *flags]
     subprocess.run(command, env=environment, capture_output=True, check=True)
     return sum(os.times()[2:4]) - sum(before[2:4])
 

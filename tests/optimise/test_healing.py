@@ -205,3 +205,11 @@ def test_weights_that_are_kept_on_the_cpu_last_from_call_to_call(litert, stored)
     samples = [draw_inputs(original.graphs[0], seed) for seed in range(4)]
     expected, actual = (litert.run(each, samples, "xnnpack").outputs for each in (original, kept))
     np.testing.assert_allclose(actual, expected, atol=1e-4)
+
+
+@pytest.mark.gpu
+def test_a_fault_that_no_piece_shows_alone_is_found_by_elimination(unaware, litert, tmp_path):
+    text = "x = i8[1, 2, 4, 4](0.1); a, b = SPLIT(1, RELU(RELU6(x)), num_splits=2); RELU(a)"
+    result = unseam.fix(saved(tmp_path, text))
+    assert result.verification.passed
+    assert [(each.ops, each.rewrite) for each in result.verification.healed] == [(["SPLIT"], None)]

@@ -57,9 +57,9 @@ def keep_on_cpu(model: Model, op: Op) -> None:
     (call,) = builder.ops
     call.origins, call.inputs[0].name = op.origins, f"{op.output.name}/on the CPU"
     graph.insert(call, successor)
-    for each in reversed(unpacking):
-        if not each.output.consumers and each.output not in graph.outputs:
-            graph.remove(each)
+    for maker in reversed(unpacking):
+        if not maker.output.consumers and maker.output not in graph.outputs:
+            graph.remove(maker)
 
 
 def _is_unpacking(op: Op) -> bool:

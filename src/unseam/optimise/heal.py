@@ -13,6 +13,7 @@ from unseam.diagnose.causes import EngineDiagnosis
 from unseam.diagnose.search import Evidence
 from unseam.diagnose.search import Search as FaultSearch
 from unseam.diagnose.trace import Untraceable, worst_that_fit
+from unseam.execute.protocol import ON_GPU
 from unseam.execute.runner import Runner
 from unseam.ir import Model, Op
 from unseam.ir.copying import copy_model
@@ -29,6 +30,7 @@ from unseam.rewrites import all_rewrites
 from unseam.rewrites.rewrite import NotApplicable, Rewrite
 
 _MOST_ALIKE = 256  # ops looked at for the same fault, in one round
+_MOST_KEPT_BLINDLY = 16  # past that, the model has been moved to the CPU, and not healed
 
 _Cure = list[tuple[Op, Rewrite | None]]  # no rewrite: the op stays on the CPU
 
@@ -46,13 +48,38 @@ class Healer:
         found = self._faults(trial, engine, cpu)
         cures = [(each, cure) for each in found if (cure := self._cure(each, engine, cpu))]
         if not cures:
-            return None
+            return self._by_elimination(candidate, trial)
         self.first = self.first or (cures[0][0], engine, cpu)
         steps = dict(step for _, cure in cures for step in cure)
-        told = [_told(evidence, cure, trial) for evidence, cure in cures]
+        told = [
+            _told(each.piece.ops, source_layer(each.op), cure[0][1], trial) for each, cure in cures
+        ]
         healed = self.search.revised(candidate, lambda ours, twin: self._apply(ours, twin, steps))
         healed.healed = [*candidate.healed, *told]
         return healed
+
+    def _by_elimination(self, candidate: Candidate, trial: Trial) -> Candidate | None:
+        """For a fault that no piece shows alone: halve the ops on the CPU while that cures it."""
+
+        def kept(ops: list[Op]) -> Candidate | None:
+            steps: dict[Op, Rewrite | None] = dict.fromkeys(ops)
+            found = self.search.revised(
+                candidate, lambda ours, twin: self._apply(ours, twin, steps)
+            )
+            verdict = trial.entry.trial(found.model, trial.engine).verdict
+            return found if verdict and verdict.passed else None
+
+        ops = list(filter(can_keep_on_cpu, trial.pair.tested.graph.ops))
+        best = kept(ops) if ops and trial.engine in ON_GPU else None
+        while best and len(ops) > 1:
+            halves = ops[: len(ops) // 2], ops[len(ops) // 2 :]
+            if not (smaller := next(((h, c) for h in halves if (c := kept(h))), None)):
+                break
+            ops, best = smaller
+        if best is None or len(ops) > _MOST_KEPT_BLINDLY:
+            return None
+        best.healed.append(_told(ops, source_layer(ops[0]), None, trial))
+        return best
 
     def _faults(self, trial: Trial, engine: Runner, cpu: Runner) -> list[Evidence]:
         pair, crashes = trial.pair, trial.verdict is None
@@ -161,11 +188,10 @@ def _alike(first: Evidence, search: FaultSearch) -> Iterator[Evidence]:
                 yield found
 
 
-def _told(evidence: Evidence, cure: _Cure, trial: Trial) -> Healed:
-    rewrite = cure[0][1]
+def _told(ops: list[Op], layer: str, rewrite: Rewrite | None, trial: Trial) -> Healed:
     return Healed(
-        [op.label for op in evidence.piece.ops if not is_kept_on_cpu(op)],
-        source_layer(evidence.op),
+        [op.label for op in ops if not is_kept_on_cpu(op)],
+        layer,
         trial.engine.removesuffix("16"),
         "crashes" if trial.verdict is None else "float16" if trial.engine == "gpu16" else "wrong",
         rewrite.name if rewrite else None,
