@@ -145,3 +145,8 @@ def test_the_growth_that_is_advised_is_enough(tmp_path, monkeypatch):
     followed = fix(tmp_path, text, max_growth=growth)
     assert followed.targets["gpu"].after.outcome == "whole"
     assert {"fold-constants", "rescale-norm"} <= {change.rewrite for change in followed.changes}
+
+
+def test_a_patch_with_an_empty_constant_is_checked(tmp_path):
+    path = saved(tmp_path, "MEAN(MEAN(SQUARE(f32[1, 96, 96, 6]), [1, 2, 3]), [0])")
+    assert unseam.fix(path, "gpu-classic").verification.patches_checked

@@ -108,8 +108,15 @@ class Patch:
             number, scales = numbers.setdefault(tensor, len(numbers)), tensor.quantization
             rounding = scales and (scales.scale.tobytes(), scales.zero_point.tobytes(), scales.axis)
             is_odd = tensor.sparsity or tensor.is_variable or (scales and scales.scheme)
-            content = tensor if is_odd else tensor.data and blake2b(tensor.data).digest()
-            form = tensor.dtype, tensor.shape, tensor.signature, rounding, content
+            content = tensor if is_odd else blake2b(tensor.data or b"").digest()
+            form = (
+                tensor.is_constant,
+                tensor.dtype,
+                tensor.shape,
+                tensor.signature,
+                rounding,
+                content,
+            )
             return number, form, self.bounds.get(tensor), tensor in self.ignored
 
         ops = [
