@@ -111,7 +111,10 @@ class Trial:
                     self.remarks.append(f"like the original, it fails on {engine}: {run.failure}")
             elif fault := oracle.fault(run, engine, on_target):
                 yield fault
-        if self.depth != "none" and not is_open:  # only a run shows where a guard is needed
+        # That kernel reads past the end of a diagonal that an app has made too short.
+        is_unchecked = any(op.type == "MATRIX_SET_DIAG" for op in original.ops())
+        # Only a run shows where a guard is needed.
+        if self.depth != "none" and not (is_open or is_unchecked):
             for each in inputs.resized(self.case, original.graphs[0]):
                 oracle = Oracle(litert, original, [each])
                 if not (oracle.before("builtin").failure or oracle.before("xnnpack").failure):

@@ -117,7 +117,9 @@ class Comparison:
         actual = self.judge.cpu(second, list(map(self.pair.for_tested, samples)))
         if expected is None or actual is None:
             return None
-        judge = Judge(first.graphs[0], samples, expected, self.judge.cpu)
+        # What stays in integers, such as a fused LSTM, rounds alike in both and explains nothing.
+        cpu = _no_noise if rounds_coarsely(first.graphs[0]) else self.judge.cpu
+        judge = Judge(first.graphs[0], samples, expected, cpu)
         return judge.verdict(list(map(self.pair.in_order, actual)))
 
     def _where_it_last_varies(self, found: Verdict) -> Verdict | None:
@@ -166,6 +168,10 @@ class Comparison:
     def _few(self) -> list[Sample]:
         samples = self.judge.samples
         return [samples[n] for n in range(min(len(samples), _MOST_SAMPLES_INSIDE))]
+
+
+def _no_noise(model: Model, samples: list[Sample]) -> None:
+    return None
 
 
 def _unless_past_float16(values: Array) -> Array:

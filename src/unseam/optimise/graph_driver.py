@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cache, partial
 
-from unseam.ir import Graph, Op, Origin
+from unseam.ir import Graph, Op, Origin, opset
 from unseam.ir.steps import is_plain, mark_before_steps
 from unseam.ir.undelegated import is_kept_on_cpu
 from unseam.optimise.patch import Patch, propose
@@ -161,9 +161,10 @@ class GraphDriver:
             readers = [reader for tensor in op.outputs for reader in tensor.consumers]
             enabling = bool(readers and rewrite.enables and rewrite.enables(op))
             added = [new for site in sites for new in self.apply(rewrite, site)]
-            if old.findings and not rewrite.always:
-                again = [new for new in added if new.graph and _outline(new) == _outline(op)]
-                require(all(self.verdicts[n].findings != old.findings for n in again), _NO_CHANGE)
+            core = [new for new in added if new.type not in opset.RESHAPES]
+            if old.findings and len(core) == 1 and _outline(core[0]) == _outline(op):
+                is_same = core[0].graph and self.verdicts[core[0]].findings == old.findings
+                require(rewrite.always or not is_same, _NO_CHANGE)
             if len(added) > 1 and not old.score.faults and self.total.faults >= before.faults:
                 situation = rewrite.name, depth, frees, self.situation(added, readers, before)
                 require(situation not in self.limits.lost, self.limits.lost.get(situation, ""))

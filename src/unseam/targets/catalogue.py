@@ -28,18 +28,16 @@ _HOMES = {
 }
 
 
-@cache
-def _imported(name: str) -> Target:
-    module, _, attribute = _HOMES[name].partition(":")
-    target: Target = getattr(import_module(f"unseam.targets.{module}"), attribute)
-    return target
+_imported = cache(import_module)
 
 
 class _BuiltIn(Mapping[str, Target]):
     """A target's rules are imported when it is first asked for, so that others cost nothing."""
 
     def __getitem__(self, name: str) -> Target:
-        return _imported(name)
+        module, _, attribute = _HOMES[name].partition(":")
+        target: Target = getattr(_imported(f"unseam.targets.{module}"), attribute)
+        return target
 
     def __iter__(self) -> Iterator[str]:
         return iter(_HOMES)
