@@ -87,7 +87,7 @@ class _Case(random.Random):
         grown = [n * count if each == axis else n for each, n in enumerate(shape)]
         match self.op:
             case "RESHAPE":
-                return f"{x}, [-1]"
+                return f"{x}, [{math.prod(shape)}]"
             case "SLICE":
                 return f"{x}, [0, 0, 0, 0], {self.part(shape)}"
             case "STRIDED_SLICE":
@@ -103,12 +103,14 @@ class _Case(random.Random):
                 whole = [*shape[1 : axis + 1], count, *shape[axis + 1 :]]
                 return f"{self.tensor(whole)}, axis={axis}, num={count}"
             case "PAD" | "PADV2" | "MIRROR_PAD":
-                axes = self.choice(([1, 2], [1, 2], [3], [2], [1]))
+                axes = self.choice(([1, 2], [1, 2], [3], [2], [1])) if self.number < 24 else [3]
                 pads = [[int(each in axes and n > 1)] * 2 for each, n in enumerate(shape)]
                 return f"{x}, {pads}" + f", const({self.tensor([1])}, 9)" * (self.op == "PADV2")
             case "TRANSPOSE":
                 orders = [0, 3, 1, 2], [0, 2, 3, 1], [0, 2, 1, 3], [0, 1, 3, 2]
                 return f"{x}, {orders[self.number % len(orders)]}"
+            case "TILE" if self.number % 3 == 2:
+                return f"{self.tensor([*shape[:3], 1])}, [1, 1, 1, {shape[3]}]"
             case "TILE":
                 return f"{x}, {[more // n for more, n in zip(grown, shape, strict=True)]}"
             case "BROADCAST_TO":
@@ -143,9 +145,14 @@ class _Case(random.Random):
                 return f"const(i32[{shape[1]}, 1], 0), {self.tensor(shape[1:])}, {[20, *shape[2:]]}"
             case "ADD_N":
                 return ", ".join([x] * count)
-            case "SELECT" | "SELECT_V2":
-                scalar = self.op == "SELECT_V2" and self.number % 2
-                return f"bool{shape}, {x}, {self.tensor([1]) if scalar else x}"
+            case "SELECT":
+                return f"bool{shape}, {x}, {x}"
+            case "SELECT_V2":
+                one = self.tensor([1])
+                condition = [*shape[:3], 1] if self.number % 4 == 3 else shape
+                return (
+                    f"bool{condition}, {self.choice((f'{x}, {x}', f'{x}, {one}', f'{one}, {one}'))}"
+                )
         return f"{x}, [{2 * shape[1]}, {2 * shape[2]}], half_pixel_centers=True"
 
     def layer(self) -> str:
@@ -247,11 +254,12 @@ _FAMILIES: list[tuple[Callable[[_Case], str], int, str, str]] = [
     (_Case.reduction, 20, "f32", "ARG_MAX CUMSUM REDUCE_PROD"),
     (_Case.reduction, 20, "bool", "REDUCE_ANY"),
     (_Case.pool, 16, "f32 i8 u8", "AVERAGE_POOL_2D MAX_POOL_2D"),
-    (_Case.move, 50, "f32 i8", "TRANSPOSE"),
-    (_Case.move, 24, "f32 i8", "PAD PADV2 SLICE STRIDED_SLICE CONCATENATION GATHER"),
+    (_Case.move, 50, "f32 i8", "TRANSPOSE SELECT_V2"),
+    (_Case.move, 24, "f32 i8", "SLICE STRIDED_SLICE CONCATENATION GATHER"),
+    (_Case.move, 32, "f32 i8 u8", "PAD PADV2"),
     (_Case.move, 16, "f32 i8", "PACK SPLIT UNPACK MIRROR_PAD TILE BROADCAST_TO REVERSE_V2"),
     (_Case.move, 12, "f32 i8", "RESHAPE GATHER_ND EMBEDDING_LOOKUP DEPTH_TO_SPACE SPACE_TO_DEPTH"),
-    (_Case.move, 12, "f32 i8", "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR SELECT SELECT_V2"),
+    (_Case.move, 12, "f32 i8", "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR SELECT"),
     (_Case.move, 12, "f32 i8", "SPACE_TO_BATCH_ND BATCH_TO_SPACE_ND DYNAMIC_UPDATE_SLICE"),
     (_Case.move, 8, "f32", "ADD_N FILL ONE_HOT SCATTER_ND SHAPE ZEROS_LIKE"),
 ]

@@ -20,6 +20,7 @@ from unseam.targets import TARGETS
 from unseam.tflite import to_bytes
 
 _CHAIN = 20
+_FEWEST_CASES = 4
 _WORTH_A_RATE = 1.15  # what one more must divide the squared error by
 
 
@@ -90,14 +91,19 @@ def refit(print_all: bool) -> None:
     lines, factors = [], defaultdict(list)
     for row in sorted(cores[0]):
         by_core = [core[row] for core in cores if row in core]
-        rates = [fitted(known) for known in by_core]
-        lines.append(f'"{row}": {json.dumps(rates)}')
-        for core, known, own in zip(ARM_CORES, by_core, rates, strict=False):
-            for case in known:
-                ratio = priced(case.amounts, own) / case.instructions
-                factors[f"{core} {row.split()[0]}"].append(factor := max(ratio, 1 / ratio))
+        if len(by_core[0]) < _FEWEST_CASES:
+            print(f"{row}: too few cases to fit")
+            continue
+        entries = []
+        for core, known in zip(ARM_CORES, by_core, strict=False):
+            rates = fitted(known)
+            shares = [case.instructions / priced(case.amounts, rates) for case in known]
+            entries.append([round(min(float(np.quantile(shares, 0.1)), 1), 2), *rates])
+            for case, share in zip(known, shares, strict=True):
+                factors[f"{core} {row.split()[0]}"].append(factor := max(share, 1 / share))
                 if print_all or factor > 2:
-                    print(f"{core} {row}: estimate/counted {ratio:.2f}  {case.text[:120]}")
+                    print(f"{core} {row}: counted/estimate {share:.2f}  {case.text[:120]}")
+        lines.append(f'"{row}": {json.dumps(entries)}')
     TABLE.write_text("{\n" + ",\n".join(lines) + "\n}\n")
     for name, found in sorted(factors.items()):
         median, most = np.quantile(found, [0.5, 0.9])

@@ -95,11 +95,37 @@ def test_instructions_on_arm_are_within_a_third_of_those_counted(text):
         convolution("u8", 64, 64, side=1),
         "CONV_2D(f32[1, 32, 32, 1], const(i8[16, 5, 5, 1](0.01)), const(f32[16]))",
         "SOFTMAX(u8[4, 100](0.05, 60), out=u8[4, 100](0.00390625))",
+        "ONE_HOT(i32[1, 12, 4], 256, 1.0, 0.0, axis=-1)",
+        f"DEPTHWISE_CONV_2D({F32}, const(i8[1, 3, 3, 32]({[0.01] * 32}, axis=3)), const(f32[32]))",
     ],
+    ids=lambda text: text[:24],
 )
 def test_what_loses_on_an_arm_core_is_done_only_for_x86(litert, text):
     assert not fixed(litert, text, "xnnpack", fleet=Fleet()).applied
     assert fixed(litert, text, "xnnpack", fleet=Fleet(core=Core.X86)).applied
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"HARD_SWISH({I8})",
+        DEPTHWISE.format(7),
+        "SUB(f32[1, 16, 16, 32, 2], f32[1, 1, 1, 32, 1])",
+        f"PADV2({F32}, [[0, 0], [1, 1], [1, 1], [0, 0]], -9.0)",
+        "CONV_2D(f32[1, 22, 20, 64], const(f32[64, 3, 3, 64]), const(f32[64]))",
+    ],
+    ids=lambda text: text[:24],
+)
+def test_what_gains_on_every_core_is_done_by_default(litert, text):
+    assert fixed(litert, text, "xnnpack", fleet=Fleet()).applied
+
+
+def test_a_gain_within_the_error_of_the_rates_is_not_taken(litert):
+    """As a convolution and a shuffle, this counts 8% more on an A53."""
+    operands = "const(f32[2, 3, 3, 100]), f32[1, 12, 12, 100], const(f32[2])"
+    text = f"TRANSPOSE_CONV([1, 24, 24, 2], {operands}, stride_h=2, stride_w=2)"
+    assert all(fixed(litert, text, "xnnpack", fleet=Fleet(core=core)).applied for core in Core)
+    assert not fixed(litert, text, "xnnpack", fleet=Fleet()).applied
 
 
 @pytest.mark.parametrize("op_type", GENERATORS)

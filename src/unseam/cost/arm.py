@@ -1,9 +1,9 @@
 """What work takes on Arm's cores: a Cortex-A53, an A76 and an A710, in that order.
 
-`instructions.json` has a row for each kind of work, with the instructions that one unit of each of
-its amounts takes. `benchmarks/cost_model.py --refit-arm` writes it. Only products have rates for
-each core, as the A76 has dot-product instructions and the A710 matrix ones too. Everything else
-runs the same NEON code on all three.
+`instructions.json` has a row for each kind of work: the share of its estimate that nine cases in
+ten reached, and then the instructions that one unit of each of its amounts takes. Only products
+have rates for each core, as the A76 has dot-product instructions and the A710 matrix ones too.
+`benchmarks/cost_model.py --refit-arm` writes it.
 """
 
 import json
@@ -22,13 +22,14 @@ TABLE = Path(__file__).with_name("instructions.json")
 NS_PER_INSTRUCTION = (0.5, 0.2, 0.125)
 """Round figures. They matter little, as costs are compared only on the same core."""
 
-_INSTRUCTIONS_PER_X86_NS = 6  # for the kinds that have no row
+_UNFITTED = [[0.25, 6]]  # for a kind with no row, whose one amount is its time on x86
 
 _LIKE_OP = by_op(
     {
         "ARG_MIN": "ARG_MAX",
         "EQUAL GREATER GREATER_EQUAL LESS_EQUAL NOT_EQUAL": "LESS",
         "EXPAND_DIMS SQUEEZE": "RESHAPE",
+        "BIDIRECTIONAL_SEQUENCE_LSTM": "UNIDIRECTIONAL_SEQUENCE_LSTM",
         "CEIL": "FLOOR",
         "COS": "SIN",
         "LOGICAL_OR": "LOGICAL_AND",
@@ -68,14 +69,19 @@ class Work(NamedTuple):
     amounts: Sequence[Amounts] = ()  # for each Arm core, or one for all
 
 
-def instructions(work: Work, kernel: str) -> Sequence[float]:
-    rates = _rates(work.kind, kernel) if work.kind else None
-    if rates is None:
-        return (work.x86_nanoseconds * _INSTRUCTIONS_PER_X86_NS,) * len(NS_PER_INSTRUCTION)
-    if len(rates) == len(work.amounts) == 1:
-        return (priced(work.amounts[0], rates[0]),) * len(NS_PER_INSTRUCTION)
-    cores = range(len(NS_PER_INSTRUCTION))
-    return [priced(work.amounts[n % len(work.amounts)], rates[n % len(rates)]) for n in cores]
+def nanoseconds(work: Work, kernel: str) -> list[int]:
+    """What it is likely to take on each core, and then the least that it may."""
+    rows, amounts = work.kind and _rates(work.kind, kernel), work.amounts
+    if not rows:
+        rows, amounts = _UNFITTED, [(work.x86_nanoseconds,)]
+    likely, least = [], []
+    for core, each in enumerate(NS_PER_INSTRUCTION):
+        if core < max(len(rows), len(amounts)):  # or it is as on the last
+            share, *rates = rows[core % len(rows)]
+            instructions = priced(amounts[core % len(amounts)], rates)
+        likely.append(round(instructions * each))
+        least.append(round(instructions * each * share))
+    return likely + least
 
 
 def priced(amounts: Amounts, rates: Sequence[float]) -> float:

@@ -79,8 +79,19 @@ def work(op: Op) -> Work:
         nanoseconds += amounts.runs * _RUNS.get(op.type, _RUN)
         if op.type in opset.RESHAPES and op.inputs[0].producer:
             amounts = (1,)  # the two tensors share their memory
+    if _has_own_kernel(op):
+        path = f"{path} special".lstrip()
     kind = Kind(op.type, (op.inputs[0] if op.type in _TYPED_BY_INPUT else data).dtype, path)
     return Work(_CALL + nanoseconds + traffic(op) * NS_PER_BYTE, kind, [amounts])
+
+
+def _has_own_kernel(op: Op) -> bool:
+    """On Arm, for the borders of a picture, and for a 3 by 3 filter on whole vectors."""
+    if op.type in ("PAD", "PADV2"):
+        return op.data.rank == 4 and op.data.shape[::3] == op.output.shape[::3]
+    if op.type != "DEPTHWISE_CONV_2D" or op.weights.dtype.is_float:
+        return False
+    return op.weights.shape[1:3] == (3, 3) and op.data.shape[-1] % _TILE == 0
 
 
 def _product(op: Op) -> tuple[str, Amounts]:

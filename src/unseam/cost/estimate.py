@@ -1,7 +1,6 @@
 """Estimated times. They rank alternatives; they do not predict a device."""
 
 from enum import StrEnum
-from operator import mul
 
 from unseam.cost import arm, builtin, xnnpack
 from unseam.cost.work import is_weight_unpacking
@@ -26,20 +25,22 @@ class Core(StrEnum):
 
 
 _PLACES = {core: place for place, core in enumerate(Core)}
-_NEXT_TO_NOTHING = (1,) * len(Core)
+_NEXT_TO_NOTHING = (1,) * (len(Core) + len(arm.NS_PER_INSTRUCTION))
 CPU_MODELS = {Kernel.BUILTIN: builtin.work, Kernel.XNNPACK: xnnpack.work}
 
 
 def op_costs(op: Op, kernel: Kernel) -> tuple[int, ...]:
-    """Nanoseconds on each `Core`, in order."""
+    """Nanoseconds on each `Core` in order, and then the least that each of Arm's may take.
+
+    An edit that must lose in none of these cannot rest on a rate that is poorly known.
+    """
     if is_weight_unpacking(op):
         return _NEXT_TO_NOTHING
     try:
         work = CPU_MODELS[kernel](op)
     except OPERAND_ERRORS:
         return _NEXT_TO_NOTHING  # the IR holds invalid ops too, and those never run
-    on_arm = map(mul, arm.instructions(work, kernel), arm.NS_PER_INSTRUCTION)
-    return round(work.x86_nanoseconds), *map(round, on_arm)
+    return round(work.x86_nanoseconds), *arm.nanoseconds(work, kernel)
 
 
 def op_nanoseconds(op: Op, kernel: Kernel, core: Core = Core.X86) -> int:

@@ -55,6 +55,11 @@ def _passes(op: Op) -> tuple[str, int]:
         return ("tiles", x.size // math.prod(plane)) if plane else ("", 0)
     if op.type in _CUTS or op.type == "ADD_N":
         return "", max(len(op.inputs), len(op.outputs))
+    if op.type == "TILE":
+        return "", _copies(op)
+    if op.type == "SELECT_V2":  # a row is filled or copied whole, or chosen element by element
+        varies = [tensor.shape[-1:] == y.shape[-1:] for tensor in op.inputs]
+        return "rows" if not varies[0] else "" if any(varies[1:]) else "scalars", 0
     if op.type in opset.POOLS:
         return "", runs(op) * elements(op) // y.size
     return "", 0
@@ -81,9 +86,7 @@ def runs(op: Op) -> int:
         case "DEPTH_TO_SPACE" | "SPACE_TO_DEPTH":
             return y.size // (min(x.shape[-1], y.shape[-1]) * int(op.options["block_size"]))
         case "TILE":
-            repeated = [axis for axis in range(x.rank) if x.shape[axis] != y.shape[axis]]
-            copies = y.size // math.prod(x.shape[max(repeated, default=0) :])
-            return copies // 4 + 2 * math.prod(x.shape[:-1])  # walking the input costs the most
+            return _copies(op) // 4 + 2 * math.prod(x.shape[:-1])  # the input costs the most
         case "TRANSPOSE":
             return _transposed_runs(x.shape, op.inputs[1].ints() or ())
         case "GATHER":
@@ -96,6 +99,12 @@ def runs(op: Op) -> int:
             last = max((axis % x.rank for axis in op.inputs[1].ints() or ()), default=-1)
             return math.prod(x.shape[: min(last + 1, x.rank - 1)])
     return 1
+
+
+def _copies(tile: Op) -> int:
+    x, y = tile.data, tile.output
+    repeated = [axis for axis in range(x.rank) if x.shape[axis] != y.shape[axis]]
+    return y.size // math.prod(x.shape[max(repeated, default=0) :])
 
 
 def _outer(shape: Shape, roles: Sequence[Hashable]) -> int:

@@ -3,7 +3,7 @@ from functools import cache
 
 import numpy as np
 
-from unseam.cost import Kernel, op_nanoseconds
+from unseam.cost import Kernel
 from unseam.ir import Array, Builder, DType, Op, Tensor
 from unseam.rewrites.fusion.layers import unshared_weights, window
 from unseam.rewrites.fusion.regrouping import is_rounded, require_no_pole
@@ -73,13 +73,10 @@ def winograd(op: Op, b: Builder, context: Context) -> Tensor:
     result = _times(b, _tiled(of_output.T, tiles).T[:count], joined)
     result = b.reshape(b.activate(result, op.activation), y.shape)
     working = [new for new in b.ops if new.type != "RESHAPE"]
-    is_clear_gain = _nanoseconds(working) <= _MOST_TIME * _nanoseconds([op])
+    times = (context.fleet.cpu_times(each, Kernel.XNNPACK) for each in [op, *working])
+    is_clear_gain = all(sum(new) <= _MOST_TIME * old for old, *new in zip(*times, strict=True))
     require(is_clear_gain, "it would save too little to repay larger weights")
     return result
-
-
-def _nanoseconds(ops: list[Op]) -> int:
-    return sum(op_nanoseconds(op, Kernel.XNNPACK) for op in ops)
 
 
 @cache
