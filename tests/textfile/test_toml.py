@@ -50,6 +50,13 @@ def test_files_are_read_as_they_are_saved(tmp_path, encoding, newline):
     assert read_toml(path).document(1, "name")["name"].text() == "café"
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-32"])
+def test_a_file_may_be_mostly_in_another_script(tmp_path, encoding):
+    name = "Ускоритель нейронных сетей, первое поколение"
+    (path := tmp_path / "a.toml").write_bytes(f'format = 1\nname = "{name}"'.encode(encoding))
+    assert read_toml(path).document(1, "name")["name"].text() == name
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

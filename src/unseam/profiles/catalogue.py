@@ -7,7 +7,7 @@ from pathlib import Path
 from unseam.errors import UnseamError
 from unseam.profiles.files import read_profile
 from unseam.profiles.profile import Profile, family
-from unseam.textfile.toml import nearest_hint, read_toml
+from unseam.textfile.toml import nearest_hint, parse_toml, read_toml
 
 # Each built-in profile, and the targets for which it is the default.
 DEVICES = {
@@ -43,4 +43,5 @@ def default_profile(target: str) -> Profile | None:
 
 @cache
 def _built_in(name: str) -> Profile:
-    return read_profile(read_toml(Path(__file__).parent / "devices" / f"{name}.toml"), name)
+    path = Path(__file__).parent / "devices" / f"{name}.toml"
+    return read_profile(parse_toml(path.read_text("utf-8"), str(path)), name)

@@ -1,17 +1,12 @@
 """Text as editors, consoles and PowerShell save it."""
 
-import codecs
 import os
 from pathlib import Path
 
 from unseam.errors import UnseamError
 
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",  # before UTF-16's mark, with which it starts
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+# Among all the code pages, a few accented letters would often be taken for another script.
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
 def read_text(path: Path, most_bytes: int) -> str:
@@ -29,22 +24,9 @@ def read_text(path: Path, most_bytes: int) -> str:
 
 def decode(data: bytes) -> str:
     """Every line of the result ends in a bare newline."""
-    text = data.decode(_encoding(data), errors="replace").replace("\ufeff", "")
+    import chardet  # most commands read no text
+
+    found = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)
+    text = data.decode(found["encoding"] or "utf-8", errors="replace").replace("\ufeff", "")
     # adb on Windows doubles the carriage return.
     return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS.items():
-        if data.startswith(mark):
-            return encoding
-    # Without a mark, UTF-16 shows in the zero half of each ASCII character.
-    head = data[:4096]
-    for encoding, halves in (("utf-16-le", head[1::2]), ("utf-16-be", head[::2])):
-        if 2 * halves.count(0) > len(halves):
-            return encoding
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        return "cp1252"
-    return "utf-8"
