@@ -103,6 +103,11 @@ def test_unclear_labels_are_refused(tmp_path, content, message):
         labels(tmp_path, content)
 
 
+def test_an_accent_matches_however_it_is_stored(tmp_path):
+    table = "caf\xe9.png,7\nnai\u0308ve.png,3\n".encode()
+    assert labels(tmp_path, table, ["cafe\u0301.png", "na\xefve.png"]).numbers.tolist() == [7, 3]
+
+
 def test_an_order_that_could_be_either_is_refused(tmp_path):
     with pytest.raises(UnseamError, match=r"whether 10\.png or 9\.png comes first"):
         labels(tmp_path, "1\n2\n", ["10.png", "9.png"])

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -26,6 +27,7 @@ class _Row(NamedTuple):
 
 def stem(name: str) -> str:
     """What identifies a sample: its file's name, whatever the folder, suffix or letter case."""
+    name = unicodedata.normalize("NFC", name)  # macOS stores an accent apart from its letter
     name = re.split(r"[/\\]", name)[-1].casefold()
     return name.rpartition(".")[0] if name.endswith(_SUFFIXES) else name
 
