@@ -43,3 +43,8 @@ def test_relative_error(kind, expected, actual, error):
     assert relative_error(np.array(expected), np.array(actual), tensor(kind)) == pytest.approx(
         error
     )
+
+
+@pytest.mark.filterwarnings("error")
+def test_float16_answers_are_compared_without_a_warning():
+    assert relative_error(np.float16([1, 2]), np.float16([1, 3])) == 0.5

@@ -8,7 +8,7 @@ import numpy as np
 from unseam.ir import Array, Tensor
 from unseam.ir.values import dequantize
 
-MASK = -1e8
+MASK = np.float64(-1e8)  # a plain float would be narrowed to meet a float16 array
 """And below: what attention adds to a score to rule it out."""
 
 FLOAT16_MASK = -9e3
