@@ -1,13 +1,14 @@
 import os
+import platform
+import sys
+from functools import cache
 from importlib.util import find_spec
-from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.corpus import CORPUS
-from tests.npu_plugins import PYTHONS
-from tests.tools import MODEL_EXPLORER, QUANTIZER, VELA
+from tests.tools import PYTHONS
 from unseam.execute import LiteRT, tensorflow
 
 settings.register_profile(
@@ -45,12 +46,30 @@ def _gpu_driver(request):
         stop("LiteRT's GPU accelerator finds no driver; scripts/software-gpu.sh installs one")
 
 
-def pytest_collection_modifyitems(config, items):
-    present = {"corpus": Path(CORPUS).is_dir(), "tensorflow": tensorflow.is_installed()}
-    present |= {"qualcomm": "qualcomm" in PYTHONS, "intel_npu": "intel-npu" in PYTHONS}
-    present |= {"vela": VELA is not None, "quantizer": QUANTIZER is not None}
-    present |= {"model_explorer": MODEL_EXPLORER is not None}
-    present |= {"micro": find_spec("tflite_micro") is not None}
-    for marker in (marker for marker in present if not present[marker]):
-        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker(marker)])
-        items[:] = [item for item in items if not item.get_closest_marker(marker)]
+@cache
+def _absent():
+    """For each marker whose tests cannot run here: why, and whether CI should have seen to it."""
+    absent = {
+        marker: (f"needs {marker}; scripts/test-tools.sh installs it", True)
+        for marker, python in PYTHONS.items()
+        if python is None
+    }
+    if not tensorflow.is_installed():
+        how = "after scripts/test-tools.sh, run .tools/tensorflow/bin/pytest -m tensorflow"
+        absent["tensorflow"] = f"needs tensorflow; {how}", True
+    if not find_spec("tflite_micro"):
+        absent["micro"] = "needs TFLite Micro; the test extra installs it on x86-64 Linux", False
+    if (sys.platform, platform.machine()) != ("linux", "x86_64"):
+        for marker in absent.keys() & {"qualcomm", "intel_npu"}:
+            absent[marker] = f"needs the {marker} plugin, which is for x86-64 Linux", False
+    if not CORPUS.is_dir():
+        absent["corpus"] = "needs real models, in the folder that UNSEAM_CORPUS names", False
+    return absent
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """Skipping in one place makes the summary one line for each cause."""
+    for marker, (why, is_for_ci) in _absent().items():
+        if item.get_closest_marker(marker):
+            (pytest.fail if is_for_ci and os.environ.get("CI") else pytest.skip)(why)

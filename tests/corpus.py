@@ -1,4 +1,4 @@
-"""Real models, kept outside the repository. Tests marked `corpus` run only where they are."""
+"""Real models, kept outside the repository. Tests marked `corpus` skip without them."""
 
 import json
 import os

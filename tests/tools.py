@@ -1,16 +1,25 @@
-"""The interpreters that have other tools. Tests that need one run only where it is."""
+"""The interpreters that have outside tools, by the marker of the tests that need each."""
 
 import os
 import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-
-def _python(variable, package):
-    named = os.environ.get(variable) or (sys.executable if find_spec(package) else None)
-    return named and Path(named)
+INSTALLED = Path(__file__).parents[1] / ".tools"  # by scripts/test-tools.sh
 
 
-VELA = _python("UNSEAM_VELA_PYTHON", "ethosu")
-MODEL_EXPLORER = _python("UNSEAM_MODEL_EXPLORER_PYTHON", "model_explorer")
-QUANTIZER = _python("UNSEAM_QUANTIZER_PYTHON", "ai_edge_quantizer")
+def _python(marker, package=None):
+    if named := os.environ.get(f"UNSEAM_{marker.upper()}_PYTHON"):
+        return Path(named)
+    if (installed := INSTALLED / marker / "bin/python").exists():
+        return installed
+    return Path(sys.executable) if package and find_spec(package) else None
+
+
+PYTHONS = {
+    "vela": _python("vela", "ethosu"),
+    "quantizer": _python("quantizer", "ai_edge_quantizer"),
+    "model_explorer": _python("model_explorer", "model_explorer"),
+    "qualcomm": _python("qualcomm"),
+    "intel_npu": _python("intel_npu"),
+}

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from click.testing import CliRunner
 
 import unseam
 from tests.corpus import CORPUS
-from tests.tools import QUANTIZER, VELA
+from tests.tools import PYTHONS
 from unseam.cli import main
 from unseam.errors import UnseamError
 from unseam.execute.vendors import ask_tool
@@ -48,7 +49,7 @@ def command(*words):
 
 
 def quantised(path, data, **more):
-    arguments = {"quantize": True, "calibration": data, "tool_python": QUANTIZER} | more
+    arguments = {"quantize": True, "calibration": data, "tool_python": PYTHONS["quantizer"]} | more
     result = unseam.fix(path, "ethos-u55", **arguments)
     assert result.verification.passed
     return result, read_model(path.with_name("model.fixed.tflite"))
@@ -92,7 +93,7 @@ def test_bad_usage_names_the_cause_and_writes_nothing(files, flags, message):
     assert not path.with_name("model.fixed.tflite").exists()
 
 
-@pytest.mark.skipif(str(QUANTIZER) == sys.executable, reason="this interpreter has the quantiser")
+@pytest.mark.skipif(bool(find_spec("ai_edge_quantizer")), reason="this interpreter has it")
 def test_without_the_quantiser_the_error_says_how_to_get_it(files):
     with pytest.raises(UnseamError, match="an environment of its own"):
         quantised(*files("RELU(f32[1, 8])"), tool_python=sys.executable)
@@ -142,7 +143,7 @@ def test_the_interface_stays_float_at_the_cost_of_two_conversions(files):
 def test_with_an_integer_interface_vela_takes_everything(files):
     path, data = files()
     _, model = quantised(path, data, allow="io")
-    verdict = ask_tool("vela", model.path, "ethos-u55", VELA)
+    verdict = ask_tool("vela", model.path, "ethos-u55", PYTHONS["vela"])
     assert (verdict.failure, verdict.left, verdict.partitions) == (None, set(), 1)
 
 

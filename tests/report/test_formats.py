@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 import unseam
 from tests import corpus, graphs
 from tests.graphs import saved
-from tests.tools import MODEL_EXPLORER
+from tests.tools import PYTHONS
 from unseam.cli import main
 from unseam.ir.text import parse
 from unseam.report import sarif
@@ -185,7 +185,7 @@ def test_a_hazard_does_not_look_delegated(tmp_path):
 @pytest.mark.model_explorer
 def test_the_overlay_fits_the_graphs_of_the_real_adapter(tmp_path):
     paths = [unnamed_graphs(tmp_path), *corpus.models(), *corpus.models("flex")]
-    command = [MODEL_EXPLORER, Path(__file__).with_name("explorer_graphs.py"), *paths]
+    command = [PYTHONS["model_explorer"], Path(__file__).with_name("explorer_graphs.py"), *paths]
     adapted = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     for path, nodes in zip(paths, adapted, strict=True):
         result = unseam.check(path, "gpu")

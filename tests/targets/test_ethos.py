@@ -1,6 +1,7 @@
 """The Ethos-U targets, and the rewrites for them, put to Vela."""
 
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ from conformance import vendors
 from tests import corpus
 from tests.rewrites.harness import fixed
 from tests.targets.judging import finding_codes
-from tests.tools import VELA
+from tests.tools import PYTHONS
 from unseam.execute.vendors import ask_tool, ask_tool_about
 from unseam.ir.text import parse
 from unseam.partition import Outcome, mirror
@@ -27,7 +28,7 @@ def judged(models, chip, folder):
     paths = [folder / f"{number}.tflite" for number in range(len(models))]
     for model, path in zip(models, paths, strict=True):
         write_model(model, path)
-    return ask_tool_about("vela", paths, chip, VELA)
+    return ask_tool_about("vela", paths, chip, PYTHONS["vela"])
 
 
 def effect(verdict):
@@ -85,7 +86,9 @@ def test_a_crash_of_vela_costs_only_that_model(tmp_path):
     assert list(map(effect, verdicts)) == ["fails", "taken"]
 
 
-@pytest.mark.parametrize("python", ["no-such-python", sys.executable][: 1 if VELA else 2])
+@pytest.mark.parametrize(
+    "python", ["no-such-python", sys.executable][: 1 if find_spec("ethosu") else 2]
+)
 def test_without_vela_the_verdict_says_how_to_get_it(python, tmp_path):
     write_model(parse("RELU(i8[4](0.1))"), tmp_path / "model.tflite")
     verdict = ask_tool("vela", tmp_path / "model.tflite", "ethos-u55", Path(python))
@@ -103,14 +106,18 @@ def test_no_detour_through_float_is_kept(litert, op):
 @pytest.mark.vela
 @pytest.mark.corpus
 @every_chip
-def test_fix_halves_what_vela_leaves_of_the_int8_models(chip, tmp_path):
+def test_after_fix_vela_takes_the_int8_models_whole_but_for_movenet(chip, tmp_path):
     paths = [path for path in corpus.models() if path.stem.endswith("_int8")]
     outputs = [tmp_path / path.name for path in paths]
     for path, output in zip(paths, outputs, strict=True):
         assert unseam.fix(path, chip, output).verification.passed
-    before, after = (ask_tool_about("vela", each, chip, VELA) for each in (paths, outputs))
+    before, after = (
+        ask_tool_about("vela", each, chip, PYTHONS["vela"]) for each in (paths, outputs)
+    )
     assert not any(verdict.failure for verdict in before + after)
-    assert sum(len(v.left) for v in after) * 2 <= sum(len(v.left) for v in before)
+    # MoveNet's decoder has indexes and floats, and making them int8 would move its answers.
+    assert [p.stem for p, v in zip(paths, after, strict=True) if v.left] == ["movenet_int8"]
+    assert all(len(new.left) <= len(old.left) for old, new in zip(before, after, strict=True))
     plans = [mirror(read_model(path), TARGETS[chip]) for path in paths + outputs]
     assert all(
         vendors.Trial("", "", *pair).agrees for pair in zip(plans, before + after, strict=True)

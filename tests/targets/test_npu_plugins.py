@@ -8,10 +8,10 @@ import pytest
 from conformance.cases import GENERATORS, generate
 from conformance.vendors import Trial, agreement
 from tests.corpus import CORPUS
-from tests.npu_plugins import PYTHONS
 from tests.packages import declare
 from tests.rewrites.harness import assert_right, fixed
 from tests.targets.judging import finding_codes
+from tests.tools import PYTHONS
 from unseam.execute.vendors import ask_tool_about, plugins
 from unseam.ir.text import parse
 from unseam.partition import Outcome, mirror
@@ -47,7 +47,8 @@ def verdicts(name, models, folder, python=None):
     paths = [folder / f"{number}.tflite" for number in range(len(models))]
     for model, path in zip(models, paths, strict=True):
         write_model(model, path)
-    return ask_tool_about(TARGETS[name].tool, paths, name, python or PYTHONS[name])
+    tool = TARGETS[name].tool
+    return ask_tool_about(tool, paths, name, python or PYTHONS[tool])
 
 
 @pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.code)
@@ -78,7 +79,7 @@ def test_floor_division_is_right_at_the_ends_of_int32(litert):
 @each_plugin
 def test_the_plugin_agrees_on_every_example(name, tmp_path):
     examples = [rule.example for rule in RULES if rule.example.target == name]
-    texts = [INTERLEAVED, COMPOSITES, *(text for example in examples for text in example[1:])]
+    texts = [INTERLEAVED, COMPOSITES, *(text for e in examples for text in (e.accepted, e.refused))]
     models = [parse(text) for text in texts]
     for text, model, verdict in zip(texts, models, verdicts(name, models, tmp_path), strict=True):
         assert list(tool_disagreements(mirror(model, TARGETS[name]), verdict)) == [], text
