@@ -1,14 +1,14 @@
 """`python -m benchmarks.backend_calls`: a call through a back end, beside the engine's own API."""
 
-import statistics
-import time
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from unseam.execute.engines import get_backend
 from unseam.execute.engines.openvino_graph import core
 from unseam.execute.interface import Part, Settings, Writes
+from unseam.execute.timer import Pace, interleave
 from unseam.ir import Array
 from unseam.ir.text import parse
 
@@ -49,14 +49,13 @@ def _stock_openvino(part: Part) -> Call:
 
 def _microseconds(calls: list[Call], inputs: list[Array]) -> list[float]:
     """Medians over rounds in which the calls take turns."""
-    times: list[list[float]] = [[] for _ in calls]
-    for _ in range(_ROUNDS):
-        for call, found in zip(calls, times, strict=True):
-            start = time.perf_counter()
-            for x in inputs:
-                call(x)
-            found.append((time.perf_counter() - start) / len(inputs) * 1e6)
-    return list(map(statistics.median, times))
+
+    def feed(call: Call) -> None:
+        for x in inputs:
+            call(x)
+
+    timings = interleave([partial(feed, call) for call in calls], Pace.at_least(_ROUNDS, 0))
+    return [each.median_ms * 1e3 / len(inputs) for each in timings]
 
 
 def main() -> None:

@@ -24,10 +24,12 @@ from typing import Any, NamedTuple
 
 import kernel_profile
 from corpus import MODELS, manifest_shapes
+from peers import paired_seconds
 
 import unseam
 from unseam.compare.inputs import draw_inputs
 from unseam.execute import LiteRT
+from unseam.execute.stock import Cpu
 from unseam.ir import Array
 from unseam.tflite import read_model
 
@@ -86,29 +88,13 @@ def profiler_share(path: Path, seconds: float) -> float:
 def openvino_speed_up(path: Path, sample: list[Array], seconds: float) -> float:
     os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"  # it reports on import otherwise
     import openvino
-    from ai_edge_litert.interpreter import Interpreter
 
     settings = {"INFERENCE_NUM_THREADS": 1, "NUM_STREAMS": 1, "INFERENCE_PRECISION_HINT": "f32"}
     request = openvino.Core().compile_model(path, "CPU", settings).create_infer_request()
     request.infer(sample)
-    session = Interpreter(str(path), num_threads=1)
-    details = session.get_input_details()
-    for detail, value in zip(details, sample, strict=True):
-        session.resize_tensor_input(detail["index"], value.shape)
-    session.allocate_tensors()
-    for detail, value in zip(details, sample, strict=True):
-        session.set_tensor(detail["index"], value)
-
-    def timed(call: Callable[[], object]) -> float:
-        start = time.perf_counter()
-        call()
-        return time.perf_counter() - start
-
-    ratios: list[float] = []
-    deadline = time.perf_counter() + seconds
-    while len(ratios) < 7 or time.perf_counter() < deadline:
-        ratios.append(timed(session.invoke) / timed(lambda: request.infer(share_outputs=True)))
-    return statistics.median(ratios)
+    stock = Cpu(str(path), xnnpack=True).timed_call(sample)
+    slow, fast = paired_seconds([stock, lambda: request.infer(share_outputs=True)], seconds)
+    return float(statistics.median(a / b for a, b in zip(slow, fast, strict=True)))
 
 
 def measure(path: Path, output: Path, litert: LiteRT, seconds: float) -> Row:

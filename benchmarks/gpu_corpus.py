@@ -2,7 +2,7 @@
 
     python benchmarks/gpu_corpus.py [FOLDER] [--allow A,B]
 
-Models that stock LiteRT does not run on the CPU are left out.
+Right means in float32 and float16. Models that stock LiteRT does not run on the CPU are left out.
 """
 
 import tempfile
@@ -17,14 +17,17 @@ from unseam.rewrites import all_rewrites
 from unseam.tflite import read_model
 
 
-def miss(result: unseam.FixResult) -> str | None:
+def miss(result: unseam.FixResult, may_heal: bool) -> str | None:
     """Why the file that `fix` wrote is not whole and right, if it is not."""
+    if not result.verification.passed:
+        return f"not written: {' '.join(result.warnings)}"
+    if result.verification.healed and not may_heal:  # `fix` heals even with every rewrite skipped
+        faults = {f"{'+'.join(each.ops)} ({each.fault})" for each in result.verification.healed}
+        return f"wrong: {', '.join(sorted(faults))}"
     on_gpu = [each for each in result.verification.measurements if each.engine == "gpu"]
     left = {f"{op.type} ({why.code})" for why in result.targets["gpu"].left for op in why.ops}
     if not on_gpu or any(each.outcome != "whole" for each in on_gpu):
-        return f"{'split' if on_gpu else 'does not load'}: {', '.join(sorted(left))}"
-    if result.warnings or any(each.judged_before for each in result.verification.measurements):
-        return "whole, but its answers differ from the CPU's"
+        return f"{'split' if on_gpu else 'did not run'}: {', '.join(sorted(left))}"
     return None
 
 
@@ -43,9 +46,8 @@ def main(folder: Path, allow: str, originals: bool) -> None:
             if not litert.observe(model, "xnnpack").failure:
                 shapes = manifest_shapes(path, model) if "static-shapes" in allow else {}
                 output = Path(scratch) / path.name
-                misses[path.stem] = miss(
-                    unseam.fix(path, "gpu", output, allow=allow, shapes=shapes, skip=skip)
-                )
+                result = unseam.fix(path, "gpu", output, allow=allow, shapes=shapes, skip=skip)
+                misses[path.stem] = miss(result, may_heal=not originals)
                 click.echo(f"{path.stem}: {misses[path.stem] or 'whole and right'}")
         count = sum(why is None for why in misses.values())
         click.echo(f"\n{count} of {len(misses)} are whole and right on {litert.gpu}.")

@@ -94,6 +94,8 @@ def main() -> None:
             if not is_quantised(model) and not litert.observe(model, "xnnpack").failure:
                 rows.append(measure(path, model, bundle, arguments.threads, arguments.seconds))
                 print(rows[-1], flush=True)
+    if not rows:
+        parser.error("none of the models is a float model that stock LiteRT runs.")
     means = {
         field: statistics.geometric_mean(getattr(row, field) for row in rows)
         for field in ("over_stock", "over_faster", "rewriting", "engine", "mixing")
