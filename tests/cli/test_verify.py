@@ -223,3 +223,15 @@ def test_a_difference_that_no_op_shows_is_not_called_rounding():
     """The accelerator fills only one of two outputs that are the same tensor."""
     result = api.verify(to_bytes(parse("y = ABS(f32[4]); return y, y")), on="gpu", reproducer=False)
     assert (result.signatures[0].verdict, result.passed) == ("differs", False)
+
+
+@pytest.mark.gpu
+def test_a_nan_in_real_float16_fails_unless_the_app_forces_float32(tmp_path):
+    masked = "SOFTMAX(ADD(f32[1, 8], MUL(CAST(bool[1, 8], out=f32[1, 8]), -1e9)), beta=1.0)"
+    path = saved(tmp_path, masked)
+    result = api.verify(path, on="gpu", reproducer=False)
+    assert result.signatures[0].measured_float16.ruined_on
+    assert not result.passed and "In float16" in result.failures[0]
+    assert api.verify(path, on="gpu", precision="float32", reproducer=False).passed
+    cured = api.verify(path, api.fix(path).outputs[0], on="gpu", reproducer=False)
+    assert cured.passed and 0 < cured.signatures[0].measured_float16.error < 0.01

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from tests.rewrites.test_recurrent import integer_lstm
 from unseam.compare.comparison import Comparison
 from unseam.compare.in_float import InFloat
 from unseam.compare.judge import Judge, Tolerance
@@ -152,3 +153,12 @@ def test_float16_may_drift_but_not_overflow(cpu):
     assert not judge.verdict(drifted, CPU).passed
     drifted[1][0][0, 0] = np.nan
     assert not judge.verdict(drifted, FLOAT16).passed
+
+
+def test_a_fused_integer_layer_excuses_no_change_after_it(compare):
+    def network(bias):
+        operands = f"const(i8[4, 4](0.01), 50), const(i32[4](7.8125e-05), {bias})"
+        return f"FULLY_CONNECTED({integer_lstm(8)}, {operands}, out=i8[8, 4](0.0078125))"
+
+    assert compare(network(2000), network(2000)).passed
+    assert not compare(network(2000), network(2400)).passed

@@ -23,8 +23,9 @@ from unseam.diagnose.result import SignatureResult, VerifyResult
 from unseam.diagnose.sampling import Sampling
 from unseam.errors import UnseamError
 from unseam.execute import LiteRT
-from unseam.execute.runner import Runner, open_runner
+from unseam.execute.runner import open_runner
 from unseam.ir import Model
+from unseam.optimise.request import AppPrecision, is_default_precision
 
 _LOST_STATE = (
     "The first model keeps state from call to call, and the second does not. If the app resets it"
@@ -51,6 +52,7 @@ def verify(
     threshold: float = 0.5,
     require: Mapping[str, float] | None = None,
     max_drop: float | None = None,
+    precision: AppPrecision = "default",
     require_float16: bool = False,
     require_repeatable: bool = False,
     reset_state: bool = False,
@@ -79,6 +81,7 @@ def verify(
     )
     request.non_negative("--tolerance", tolerance)
     _refuse_contradictions(samples, labels, max_drop, resize, outputs_only and require_float16)
+    in_float16 = is_default_precision(precision)
     first = _loaded(model)
     second = first if other is None else _loaded(other)
     chosen = _chosen(pairs(first, second, is_any_two=True), signature, metric_output)
@@ -106,7 +109,9 @@ def verify(
         engine.fresh = reference.fresh = reset_state
         tell = progress or (lambda stage, done, total: None)
         limits = Tolerance(tolerance)
-        examiner = Examiner(engine, reference, limits, task, destination, not outputs_only, tell)
+        examiner = Examiner(
+            engine, reference, limits, task, destination, not outputs_only, tell, in_float16
+        )
         results, skipped = [], dict[str | None, NoReference]()
         for pair in chosen:
             data = given.get(pair) or sampling.drawn(
@@ -139,7 +144,7 @@ def verify(
     result.warnings += destination.problems
     result.not_checked += [
         *dict.fromkeys(examiner.not_checked),
-        *_beyond(engine, chosen, outputs_only),
+        *_beyond(engine.name == "gpu" and not in_float16, chosen, outputs_only),
     ]
     result.passed = not result.failures
     return result
@@ -218,11 +223,11 @@ def _range_is_a_guess(pair: Pair, data: Dataset) -> bool:
     return data.of_pictures and not takes_pixels(pair.reference.graph.inputs[0])
 
 
-def _beyond(engine: Runner, chosen: list[Pair], outputs_only: bool) -> list[str]:
+def _beyond(only_float32: bool, chosen: list[Pair], outputs_only: bool) -> list[str]:
     """What a pass does not say."""
     notes = {
         "Inner tensors and float16: only outputs were asked for.": outputs_only,
-        "Real float16 arithmetic: the GPU was run in float32.": engine.name == "gpu",
+        "Real float16 arithmetic: the GPU was run in float32.": only_float32,
         "The second model's further outputs, but as state.": any(p.further for p in chosen),
     }
     return [note for note, applies in notes.items() if applies]

@@ -12,7 +12,7 @@ from unseam.cli.output import GATE_FAILED, emit, progress_bar
 from unseam.errors import UnseamError
 from unseam.optimise.files import output_paths
 from unseam.optimise.quantise.quantise import ACTIVATIONS
-from unseam.optimise.request import DEFAULT_MAX_GROWTH, AppPrecision
+from unseam.optimise.request import DEFAULT_MAX_GROWTH
 from unseam.optimise.verifier import Depth
 from unseam.report.as_json import as_json, plain_fields
 from unseam.report.fix_text import fix_text
@@ -83,13 +83,7 @@ from unseam.report.fix_text import fix_text
     envvar="UNSEAM_TOOL_PYTHON",
     help="The interpreter of the environment that has ai-edge-quantizer.",
 )
-@click.option(
-    "--precision",
-    type=click.Choice(get_args(AppPrecision), case_sensitive=False),
-    default="default",
-    show_default=True,
-    help="float32 says that the app forces it, so float16 needs no guards and is not tested.",
-)
+@options.precision
 @click.option(
     "--verify",
     type=click.Choice(get_args(Depth), case_sensitive=False),

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import click
 
 from unseam.arguments.shapes import UNNAMED, BucketSpec
 from unseam.errors import UnseamError
+from unseam.optimise.request import AppPrecision
 from unseam.rewrites.rewrite import OPT_INS
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
@@ -30,6 +31,13 @@ verbose = click.option(
     "--verbose",
     is_flag=True,
     help="List every op, layer and seam, and why each rewrite did not apply.",
+)
+precision = click.option(
+    "--precision",
+    type=click.Choice(get_args(AppPrecision), case_sensitive=False),
+    default="default",
+    show_default=True,
+    help="float32 says that the app forces it, so float16 needs no guards and is not tested.",
 )
 allow = click.option(
     "--allow", multiple=True, metavar="A,B", help=f"Opt in to more: {', '.join(OPT_INS)}."

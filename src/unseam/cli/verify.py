@@ -121,6 +121,7 @@ raw heads are not decoded.
     metavar="FRACTION",
     help="Exit with 1 if a score on the labels is this much below the reference's.",
 )
+@options.precision
 @click.option("--require-float16", is_flag=True, help="Exit with 1 if float16 would do harm.")
 @click.option("--require-repeatable", is_flag=True, help="Exit with 1 if runs differ in any bit.")
 @click.option(

@@ -24,6 +24,11 @@ class Conclusions:
             yield f"The outputs are off by {result.error:.2g}; the limit is {result.limit:.2g}."
         elif result.verdict == "not_tested" and not (result.judged_before or self.is_one_file):
             yield "Nothing was tested, as no output varied. Give real inputs with --samples."
+        elif (half := result.measured_float16) and (half.ruined_on or half.failure):
+            what = (
+                f"gives NaN or infinity on {half.ruined_on}" if half.ruined_on else "does not run"
+            )
+            yield f"In float16, the GPU's default, it {what}. Run `unseam fix`, or force float32."
         for metric in result.metrics:
             if not metric.passed:
                 bound = f"at {'most' if metric.name == 'flips' else 'least'} {metric.limit:.6g}"

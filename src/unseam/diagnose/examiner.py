@@ -35,6 +35,7 @@ class Examiner:
     destination: Destination
     look_inside: bool
     progress: Progress
+    in_float16: bool = True  # whether the app leaves the GPU at its default precision
     not_checked: list[str] = field(default_factory=list)
 
     def result(
@@ -60,6 +61,11 @@ class Examiner:
             else:
                 result.metrics = Measures(answers, self.task, labels).measured()
                 self._compare(result, answers, data, delegated)
+                if self.engine.name == "gpu" and self.in_float16:
+                    self.progress("Running in float16", 0, 1)
+                    result.measured_float16 = float16.measure(
+                        answers, data, self.engine.on("gpu16")
+                    )
         if self.look_inside:
             self._simulate_float16(result, pair, data)
         return result

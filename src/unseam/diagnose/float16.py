@@ -1,8 +1,8 @@
-"""What float16 would do to a model, simulated on the CPU.
+"""What float16 does to a model: measured on the GPU, and simulated to see where it overflows.
 
-LiteRT's kernels compute in float32, and every input, weight and result is rounded to float16 on
-the way. A weight past the range is clamped, as converters do. Overflow is read from the float32
-values, so that one overflow does not hide the next.
+The simulation computes in float32, and rounds every input, weight and result to float16 on the way.
+A weight past the range is clamped, as converters do. Overflow is read from the float32 values, so
+that one overflow does not hide the next.
 """
 
 import heapq
@@ -11,15 +11,18 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from unseam.compare.error import real
+from unseam.compare.dataset import Dataset
+from unseam.compare.error import MASK, finite_error, is_real, real
 from unseam.compare.inputs import adapted
 from unseam.compare.instrument import disturbed, inner_tensors, unpacks_weights
 from unseam.compare.pairing import Side
 from unseam.diagnose.accumulators import accumulator_peak, peak
-from unseam.diagnose.result import Float16, Overflow
+from unseam.diagnose.answers import Answers
+from unseam.diagnose.result import Float16, MeasuredFloat16, Overflow
 from unseam.diagnose.trace import (
     Depths,
     Values,
+    brief,
     errors_by_op,
     outputs_of,
     samples_that_fit,
@@ -46,6 +49,30 @@ def largest(samples: Iterator[Sample]) -> list[Sample]:
         return sum(float(np.abs(v, dtype=float).sum()) for v in sample if v.dtype.kind in "iuf")
 
     return heapq.nlargest(MOST_SAMPLES, samples, key=size)
+
+
+def measure(answers: Answers, data: Dataset, gpu16: Runner) -> MeasuredFloat16:
+    """On ordinary samples alone: no model is meant to hold the extreme ones in float16."""
+    pair = answers.pair
+    end = min(data.extremes, default=len(data)) if pair.has_state else len(data)
+    chosen = [number for number in range(end) if number not in data.extremes][:MOST_SAMPLES]
+    samples = [pair.for_tested(data.sample(number)) for number in chosen]
+    run = gpu16.run(pair.tested.model, samples, pair.tested.graph)
+    if run.failure:
+        return MeasuredFloat16(len(chosen), None, None, brief(run.failure))
+    error, ruined_on = 0.0, None
+    for number, answer in zip(chosen, map(pair.in_order, run.outputs), strict=True):
+        expected = map(real, answers.expected[number], pair.reference.graph.outputs)
+        for want, got in zip(expected, map(real, answer, pair.outputs), strict=True):
+            if is_real(want) and want.size == got.size:
+                counts = np.isfinite(want.ravel()) & (want.real.ravel() > MASK)
+                is_finite = np.isfinite(got.ravel())
+                both = counts & is_finite
+                error = max(error, finite_error(want.ravel()[both], got.ravel()[both]))
+                ruined_on = ruined_on or (
+                    data.names[number] if (counts & ~is_finite).any() else None
+                )
+    return MeasuredFloat16(len(chosen), error, ruined_on)
 
 
 def simulate(side: Side, samples: list[Sample], cpu: Runner) -> Float16:

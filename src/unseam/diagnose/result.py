@@ -95,6 +95,16 @@ class Float16:
     simulated: bool = True
 
 
+@dataclass(frozen=True)
+class MeasuredFloat16:
+    """The GPU at its default precision, against the reference."""
+
+    samples: int
+    error: Annotated[float | None, "the worst where both are finite, over the largest output"]
+    ruined_on: Annotated[str | None, "a sample whose finite answer became NaN or infinite"]
+    failure: Annotated[str | None, "why it did not run"] = None
+
+
 @dataclass
 class SignatureResult:
     signature: str | None
@@ -113,6 +123,7 @@ class SignatureResult:
     grows_at: Annotated[OpRef | None, "for `rounding`, the first op past the usual limit"] = None
     repeatable: Annotated[bool | None, "the same bits on further runs and loads"] = None
     float16: Float16 | None = None
+    measured_float16: MeasuredFloat16 | None = None
 
 
 @dataclass

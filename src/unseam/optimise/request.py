@@ -39,10 +39,14 @@ def opt_ins(given: Words) -> frozenset[str]:
     return allowed
 
 
-def at_precision(targets: Sequence[Target], precision: str) -> list[Target]:
+def is_default_precision(precision: str) -> bool:
     if precision not in get_args(AppPrecision):
         raise UnseamError(f"--precision is {precision!r}; give default or float32.")
-    return [target.in_float32() if precision == "float32" else target for target in targets]
+    return precision == "default"
+
+
+def at_precision(targets: Sequence[Target], precision: str) -> list[Target]:
+    return [each if is_default_precision(precision) else each.in_float32() for each in targets]
 
 
 def skipped_rewrites(only: Words, skip: Words) -> frozenset[str]:

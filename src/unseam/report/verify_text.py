@@ -65,6 +65,9 @@ def _signature(found: SignatureResult, result: VerifyResult, verbose: bool) -> I
             yield _line("", f"passes the usual limit at {op_name(found.grows_at)}")
         yield from _metrics(found.metrics, verbose)
         yield _line("repeated", _REPEATS[found.repeatable])
+    if (half := found.measured_float16) and half.error is not None:
+        ruined = f"; NaN OR INFINITY on {printable(half.ruined_on)}" if half.ruined_on else ""
+        yield _line("float16", f"measured: the outputs move by {half.error:.2g}{ruined}")
     if found.float16:
         yield from _float16(found.float16, verbose)
 

@@ -159,6 +159,7 @@ def lift_lowest_entries(op: Op, b: Builder, context: Context) -> list[Tensor]:
     Only float16 makes that difference infinite, so float32 keeps every other value.
     """
     require(op.data.dtype is DType.FLOAT32, "it is not float32")
+    require(op["count"].is_constant, "its count is computed at run time")
     return b.again_multi(op, made_finite(b, op.data), op["count"])
 
 
