@@ -171,7 +171,12 @@ class Oracle:
             return True
         if self._squares_overflow(number):
             return True
-        return is_met and not (all(runs) and all(np.all(np.abs(y) < _BOUNDLESS) for y in answers))
+        if not (is_met and all(runs)):
+            return is_met
+        # XNNPACK makes NaN of some infinities, so the original can have no one answer.
+        sides = zip(runs[0][0], runs[1][0], strict=True)
+        agree = all(np.allclose(a, b, _GROSS, _LIMIT) for a, b in sides if a.dtype.kind == "f")
+        return not (agree and all(np.all(np.abs(y) < _BOUNDLESS) for y in answers))
 
     def _squares_overflow(self, number: int) -> bool:
         """A norm then gives zeros, where one that scales its rows first gives the true answer."""
