@@ -3,6 +3,8 @@
 python benchmarks/estimate.py machine [FOLDER]     measure a profile here, then time each model
 python benchmarks/estimate.py published [FOLDER]   the built-in profiles against published times
 python benchmarks/estimate.py refit [FOLDER]       the fitted figures of the built-in profiles
+
+For `refit`, FOLDER must hold the published MoveNet Lightning in int8, as `movenet_int8.tflite`.
 """
 
 import argparse
