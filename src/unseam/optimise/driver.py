@@ -33,8 +33,9 @@ def apply_rewrites(
     """
     require_few_calls(original.entry_graphs)
     result, limits = Rewritten(copy_model(original)), limits or Limits()
-    allowed = [r for r in rewrites if r.opt_in is None or r.opt_in in context.allow]
-    result.withheld = {r.name: f"{NEEDS_OPT_IN} {r.opt_in}" for r in rewrites if r not in allowed}
+    needing = [r for r in rewrites if r.opt_in and r.opt_in not in context.allow]
+    result.withheld = {r.name: f"{NEEDS_OPT_IN} {r.opt_in}" for r in needing}
+    allowed = [r for r in rewrites if r.name not in result.withheld]
     result.own = frozenset(result.model.ops())
     for round_number in range(_MAX_ROUNDS):
         changes = [

@@ -59,6 +59,8 @@ def _relevant(search: Search, best: Candidate) -> list[str]:
     }
     if left and any(x.is_dynamic for graph in best.model.entry_graphs for x in graph.inputs):
         words.add("static-shapes")
+    elif not any(y.is_dynamic for op in search.original.ops() for y in op.outputs):
+        words.discard("static-shapes")
     given = search.request.allow
     # Dropping state changes the answers, and explicit state reaches as far.
     return sorted(words - given - (_STATE if given & _STATE else {"stateless"}))

@@ -17,7 +17,7 @@ from unseam.rewrites.rewrite import Exactness
 
 # Signed values, those for the ops that take no others, and one that holds something of each kind.
 _ALWAYS = (Kind.NOISE, Kind.POSITIVE, Kind.MIXED)
-_CHEAP = 2**24  # operations, up to which every kind is tried
+_CHEAP, _SMALL = 2**24, 2**17  # operations and input elements, up to which every kind is tried
 _HUGE = 1e30  # which rounding can take to infinity
 
 
@@ -76,7 +76,8 @@ def draw_samples(patch: Patch, before: Model) -> list[Sample]:
     graph = before.graphs[0]
     known = zip(graph.inputs, patch.inputs, strict=True)
     bounds = {own: patch.bounds[tensor] for own, tensor in known if tensor in patch.bounds}
-    kinds = Kind if sum(map(operations, before.ops())) <= _CHEAP else _ALWAYS
+    is_small = sum(tensor.size for tensor in graph.inputs) <= _SMALL
+    kinds = Kind if is_small and sum(map(operations, before.ops())) <= _CHEAP else _ALWAYS
     drawn = [draw_inputs(graph, seed, bounds, kind=kind) for seed, kind in enumerate(kinds)]
     return drawn if graph.inputs else drawn[:1]
 

@@ -90,7 +90,8 @@ class Context:
         return [finding for target in self.targets for finding in target.findings(op)]
 
     def finds(self, op: Op, code: str) -> bool:
-        return any(target.finds(op, code) for target in self.targets)
+        """On a target that has a kernel for the op: elsewhere, the finding is moot."""
+        return any(not each.lacks(op.type) and each.finds(op, code) for each in self.targets)
 
 
 class Example(NamedTuple):
