@@ -150,3 +150,9 @@ def test_the_growth_that_is_advised_is_enough(tmp_path, monkeypatch):
 def test_a_patch_with_an_empty_constant_is_checked(tmp_path):
     path = saved(tmp_path, "MEAN(MEAN(SQUARE(f32[1, 96, 96, 6]), [1, 2, 3]), [0])")
     assert unseam.fix(path, "gpu-classic").verification.patches_checked
+
+
+def test_a_target_that_refuses_a_norm_does_not_keep_it_unsafe_for_another(tmp_path):
+    text = "x = f32[1, 4, 4, 16]; MUL(x, RSQRT(ADD(MEAN(SQUARE(x), [3], keep_dims=True), 1e-6)))"
+    result = unseam.fix(saved(tmp_path, text), "gpu,coreml", verify="none")
+    assert (result.targets["gpu"].after.outcome, result.targets["gpu"].left) == ("whole", [])

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Container, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from functools import cache, partial
+from functools import cache, partial, reduce
 
 from unseam.ir import Graph, Op, Origin, opset
 from unseam.ir.steps import is_plain, mark_before_steps
@@ -70,7 +70,12 @@ class GraphDriver:
         self.editor = Editor(graph)
         self.verdicts: dict[Op, Verdict] = {}
         self.refused: dict[Op, set[str]] = defaultdict(set)
-        self.total = Score()
+        self.sum = Score()
+        self.conceded: Sequence[int] = ()  # nonzero for each target whose refusals do not count now
+
+    @property
+    def total(self) -> Score:
+        return self.sum.without(self.conceded) if self.conceded else self.sum
 
     def run(self, progress: Callable[[int, int], None], waiting: Collection[Op] = ()) -> None:
         self.result.dead_ops += self.editor.remove_unused(self.graph.ops)
@@ -155,7 +160,7 @@ class GraphDriver:
 
     def attempt(self, rewrite: Rewrite, op: Op, depth: int, frees: bool) -> None:
         checkpoint, before, situation = self.editor.checkpoint(), self.total, None
-        old, count = self.verdicts[op], self.graph.op_count
+        old, count, conceded = self.verdicts[op], self.graph.op_count, self.conceded
         try:
             sites = [op, *rewrite.together(op)] if rewrite.together else [op]
             readers = [reader for tensor in op.outputs for reader in tensor.consumers]
@@ -168,6 +173,9 @@ class GraphDriver:
             if len(added) > 1 and not old.score.faults and self.total.faults >= before.faults:
                 situation = rewrite.name, depth, frees, self.situation(added, readers, before)
                 require(situation not in self.limits.lost, self.limits.lost.get(situation, ""))
+            if self.total.risks < before.risks and not conceded:
+                self.conceded = self.refusing_already(before, added)
+                before = before.without(self.conceded)
             self.settle(added, readers, before, depth + 1, frees or self.is_safer(before))
             if enabling:
                 return
@@ -193,6 +201,14 @@ class GraphDriver:
             raise
         except Exception as error:
             raise blamed_on(rewrite, error) from error
+        finally:
+            self.conceded = conceded
+
+    def refusing_already(self, before: Score, added: list[Op]) -> Sequence[int]:
+        """A cure for one target may give another more to refuse, where it refused the old ops."""
+        built = reduce(Score.plus, (self.verdicts[op].score for op in added if op.graph), Score())
+        removed = before.plus(built).plus(self.total, times=-1).refused
+        return () if all(removed) else removed
 
     def situation(self, added: list[Op], readers: list[Op], before: Score) -> Hashable:
         """All that usually decides whether a patch will pay. Each layer of a model repeats it."""
@@ -262,10 +278,10 @@ class GraphDriver:
 
     def set_verdict(self, op: Op, verdict: Verdict | None) -> None:
         if old := self.verdicts.pop(op, None):
-            self.total = self.total.plus(old.score, times=-1)
+            self.sum = self.sum.plus(old.score, times=-1)
         if verdict:
             self.verdicts[op] = verdict
-            self.total = self.total.plus(verdict.score)
+            self.sum = self.sum.plus(verdict.score)
 
 
 def _outline(op: Op) -> Hashable:

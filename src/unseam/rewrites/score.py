@@ -1,6 +1,6 @@
 """Whether an edit pays, judged op by op, so that judging costs the same in any size of graph."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import zip_longest
@@ -27,9 +27,13 @@ class Score(NamedTuple):
     """Lower is better. Faults outrank obstacles, and obstacles outrank time."""
 
     faults: int = 0  # wrong results and failures to load
-    refusals: int = 0  # by accelerators, where one refusal can strand half the graph
+    refused: tuple[int, ...] = ()  # by each accelerator, where one op can strand half the graph
     risks: int = 0
     times: tuple[int, ...] = ()  # estimated nanoseconds, with each CPU of the fleet
+
+    @property
+    def refusals(self) -> int:
+        return sum(self.refused)
 
     @property
     def trouble(self) -> tuple[int, int]:
@@ -38,10 +42,15 @@ class Score(NamedTuple):
     def plus(self, other: "Score", times: int = 1) -> "Score":
         return Score(
             self.faults + times * other.faults,
-            self.refusals + times * other.refusals,
+            _added(self.refused, other.refused, times),
             self.risks + times * other.risks,
-            tuple([a + times * b for a, b in zip_longest(self.times, other.times, fillvalue=0)]),
+            _added(self.times, other.times, times),
         )
+
+    def without(self, conceded: Sequence[int]) -> "Score":
+        """With no refusals by the targets whose entries are not zero."""
+        sides = zip_longest(self.refused, conceded, fillvalue=0)
+        return self._replace(refused=tuple(0 if flag else each for each, flag in sides))
 
     def is_faster(self, other: "Score") -> bool:
         """On some machine, and slower on none."""
@@ -52,6 +61,10 @@ class Score(NamedTuple):
         if self.trouble == other.trouble:
             return self.is_faster(other)
         return self.trouble < other.trouble
+
+
+def _added(first: tuple[int, ...], second: tuple[int, ...], times: int) -> tuple[int, ...]:
+    return tuple([a + times * b for a, b in zip_longest(first, second, fillvalue=0)])
 
 
 class Verdict(NamedTuple):
@@ -69,7 +82,8 @@ class _AllBut:
 
 
 def judge(op: Op, context: Context) -> Verdict:
-    faults = refusals = risks = 0
+    faults = risks = 0
+    refusals: list[int] = []
     on_chips = on_cpu = 0.0
     everything: list[Finding] = []
     wrong: list[Finding] = []
@@ -90,13 +104,13 @@ def judge(op: Op, context: Context) -> Verdict:
         if target.on_cpu:
             on_cpu += 1
             continue
-        refusals += refused and (1 if _is_light(op, target) else _OP_WEIGHT)
+        refusals.append(refused and (1 if _is_light(op, target) else _OP_WEIGHT))
         risks += is_at_risk(findings)
         on_cpu += CPU_SHARE + refused
         on_chips += 0 if refused else context.fleet.accelerator_time(op, target.name)
     kernel = Kernel.BUILTIN if _is_refused(TARGETS["xnnpack"].findings(op)) else Kernel.XNNPACK
     times = [round(on_chips + on_cpu * each) for each in context.fleet.cpu_times(op, kernel)]
-    score = Score(faults, refusals, risks, tuple(times))
+    score = Score(faults, tuple(refusals), risks, tuple(times))
     if op.type in _CALLS and everything and not is_kept_on_cpu(op):
         score = score.plus(_called(op, context))
     return Verdict(score, everything, wrong)
