@@ -54,13 +54,13 @@ from unseam.optimise.result import (
     Verification,
 )
 from unseam.optimise.search import Search
-from unseam.optimise.tune import Tuner, this_core
+from unseam.optimise.tune import Tuner
 from unseam.optimise.verifier import Depth, Verified, Verifier
 from unseam.partition import mirror
 from unseam.partition.latency import Workload
 from unseam.partition.quantisation_need import is_float_model
 from unseam.profiles import get_profile
-from unseam.profiles.fleet import Fleet
+from unseam.profiles.fleet import Fleet, this_core
 from unseam.rewrites.shapes.buckets import padding_waste, with_buckets
 from unseam.tflite import write_model
 

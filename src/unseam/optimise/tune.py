@@ -1,12 +1,10 @@
 """Choosing rewrites by timing the whole model on this machine, in place of the estimate."""
 
 import math
-import platform
 import time
 from dataclasses import dataclass, field
 
 from unseam.compare.inputs import adapted, draw_inputs
-from unseam.cost import Core
 from unseam.execute import Engine
 from unseam.optimise.search import Candidate, Search
 
@@ -54,11 +52,6 @@ class Tuner:
             else:
                 self.notes.append(f"Not tuned for {target.name}: no such hardware here to time.")
         return engines
-
-
-def this_core() -> Core:
-    """The fitted CPU that is most like this machine's."""
-    return Core.A710 if platform.machine().lower() in ("aarch64", "arm64") else Core.X86
 
 
 def _gain(search: Search, old: Candidate, new: Candidate, engines: list[Engine]) -> float:

@@ -24,12 +24,14 @@ from unseam.plan.routes import (
     split_route,
     whole_route,
 )
+from unseam.profiles.fleet import Fleet, this_core
 from unseam.runtime.partition_runner import Conditions
 from unseam.runtime.session import Session
 from unseam.runtime.trial import Trials
 from unseam.targets import Target, common, get_target
 
 _CPU = "xnnpack"
+_HERE = Fleet(core=this_core())
 _lock = threading.RLock()  # for the child processes, which are kept for the next graph
 
 # LiteRT's own kernels each stop at some rank from 4 up, and some crash beyond it.
@@ -51,7 +53,9 @@ def simplified(model: Model) -> Model:
 
     rewrites = [each for each in all_rewrites() if each.name.startswith(_SIMPLIFYING)]
     with _lock:
-        return apply_rewrites(model, rewrites, Context([_KERNELS], _helpers()[0])).model
+        return apply_rewrites(
+            model, rewrites, Context([_KERNELS], _helpers()[0], fleet=_HERE)
+        ).model
 
 
 def rewritten_for(model: Model, backend: str) -> Model:
@@ -65,8 +69,9 @@ def rewritten_for(model: Model, backend: str) -> Model:
     from unseam.optimise.request import Request  # loading every rewrite takes a moment
     from unseam.optimise.search import Search
 
+    request = Request([plan.target], fleet=_HERE, whole=True)
     with _lock:
-        return Search(model, Request([plan.target]), _helpers()[0]).best().model
+        return Search(model, request, _helpers()[0]).best().model
 
 
 def session_on(model: Model, backend: str, threads: int | None = None) -> Session:

@@ -16,6 +16,7 @@ from unseam.optimise.search import Search
 from unseam.optimise.verifier import Verifier
 from unseam.plan.request import Request
 from unseam.plan.routes import Job, Variant
+from unseam.profiles.fleet import Fleet, this_core
 from unseam.rewrites.shapes.buckets import with_buckets
 from unseam.targets import get_target
 
@@ -91,7 +92,11 @@ class Variants:
     def _fix(self, base: Variant, target: str) -> Variant | None:
         half = of_backend(self.request.settings.options).is_half
         rules = get_target(target) if half else get_target(target).in_float32()
-        search = Search(base.model, FixRequest([rules]), self.litert, self.progress)
+        profile = self.request.profile
+        fleet = Fleet(profile) if profile else Fleet(core=this_core())
+        # Whole at any price: the planner then weighs it against the model as it was.
+        request = FixRequest([rules], fleet=fleet, whole=True)
+        search = Search(base.model, request, self.litert, self.progress)
         own = self.request.samples.items() if base is self.given else ()
         samples = {self.original.entry_graphs[entry]: each for entry, each in own}
         verified = Verifier(base.model, search, Tolerance(), "cpu", samples).run()

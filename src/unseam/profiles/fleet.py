@@ -1,5 +1,6 @@
 """The machines on which a model must be fast, and what one op takes on them."""
 
+import platform
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -45,6 +46,11 @@ class Fleet:
         chip = self.profile(target).accelerator(target)
         assert chip
         return chip.nanoseconds(accelerator_work(op))
+
+
+def this_core() -> Core:
+    """The fitted CPU that is most like this machine's."""
+    return Core.A710 if platform.machine().lower() in ("aarch64", "arm64") else Core.X86
 
 
 @cache
