@@ -5,6 +5,7 @@ What is not plainly close is held to the noise of `compare.noise`. A quantised g
 its own evaluation in float, from which the answers may stray no further than its own do.
 """
 
+import gc
 import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
@@ -175,10 +176,13 @@ class Judge:
         copies = self.copies.setdefault((precision, chosen), [])
         for shaped in (True, False):
             while len(copies) < count and (precision, chosen, shaped) not in self._unrunnable:
-                model = Disturbed(
+                disturbed = Disturbed(
                     self.graph, precision, len(copies), self.sources, widen=widen, shaped=shaped
-                ).model()
-                if (answers := self.cpu(model, samples)) is None:
+                )
+                answers = self.cpu(disturbed.model(), samples)
+                del disturbed
+                gc.collect(0)  # a graph is a cycle, and this one's noise is as large as its tensors
+                if answers is None:
                     self._unrunnable.add((precision, chosen, shaped))
                 else:
                     copies.append(answers)
