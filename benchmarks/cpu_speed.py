@@ -33,7 +33,7 @@ from unseam.execute.stock import Cpu
 from unseam.ir import Array
 from unseam.tflite import read_model
 
-_OPT_INS = ("static-shapes", "stateless")
+_OPT_INS = "static-shapes"
 _PICTURE_LIKE = 2  # the seed for smooth inputs
 
 

@@ -121,7 +121,6 @@ def rows(folder: Path, runs: int, gigabytes: float) -> Iterator[tuple[str, str, 
         partial(python, "-m", "unseam", "check", large, "--format", "json"),
         partial(python, "-c", _UNPACK, large),
     )
-    yield ratio("`check` at 10,000 ops / at 1,000", partial(check, large), partial(check, small))
     yield ratio("`fix` at 10,000 ops / at 1,000", partial(rewrite, large), partial(rewrite, small))
     write_model(with_signatures(20), small)
     write_model(with_signatures(200), large)
