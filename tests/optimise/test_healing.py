@@ -13,6 +13,7 @@ from unseam.ir.text import parse
 from unseam.ir.undelegated import keep_on_cpu
 from unseam.optimise import verifier
 from unseam.targets import TARGETS, Effect
+from unseam.targets.rule import RULES
 from unseam.tflite import read_model
 
 PADDED = "PAD(f32[4, 6, 8], [[0, 0], [0, 2], [0, 0]])"
@@ -213,3 +214,14 @@ def test_a_fault_that_no_piece_shows_alone_is_found_by_elimination(unaware, lite
     result = unseam.fix(saved(tmp_path, text))
     assert result.verification.passed
     assert [(each.ops, each.rewrite) for each in result.verification.healed] == [(["SPLIT"], None)]
+
+
+def test_sparse_weights_go_to_the_cpu_with_their_reader(litert):
+    original, kept = (parse(RULES["HAZ107"].example.refused) for _ in range(2))
+    keep_on_cpu(kept, kept.graphs[0].ops[0])
+    assert "DENSIFY" in [op.type for op in original.graphs[0].ops]
+    assert "DENSIFY" not in [op.type for op in kept.graphs[0].ops]
+    samples = [draw_inputs(original.graphs[0], seed) for seed in range(4)]
+    expected, actual = (litert.run(each, samples, "xnnpack").outputs for each in (original, kept))
+    assert len(actual) == len(samples)
+    np.testing.assert_allclose(actual, expected, atol=1e-4)

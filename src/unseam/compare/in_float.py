@@ -6,11 +6,11 @@ a step reads it. An op with no float form runs as it is, between conversions.
 
 import numpy as np
 
-from unseam.compare.instrument import assembled, unpacks_weights
+from unseam.compare.instrument import assembled
 from unseam.ir import ABSENT, Builder, DType, Graph, Model, Op, Tensor, opset, same_quantization
 from unseam.ir.graph import called_graphs
 from unseam.ir.steps import before_steps
-from unseam.ir.values import real_range, real_value
+from unseam.ir.values import is_weight_unpacking, real_range, real_value
 
 _RESCALING = opset.names("ABS CONCATENATION RELU RELU6 RELU_0_TO_1 RELU_N1_TO_1")
 _COMPUTING = (
@@ -36,7 +36,7 @@ def is_hybrid(op: Op) -> bool:
 
 def rounds_coarsely(graph: Graph) -> bool:
     """Weights that are only stored as integers do not count: they are the same at every call."""
-    ops = (op for each in called_graphs([graph]) for op in each.ops if not unpacks_weights(op))
+    ops = (op for each in called_graphs([graph]) for op in each.ops if not is_weight_unpacking(op))
     return any(is_hybrid(op) or any(map(is_rounded, op.outputs)) for op in ops)
 
 
@@ -97,7 +97,7 @@ class InFloat:
         results = self.b.add(
             op.copy(operands, [y if y is ABSENT else y.copy() for y in op.outputs])
         )
-        if unpacks_weights(op):
+        if is_weight_unpacking(op):
             self._real[op.output] = results[0]
         else:
             self._keep(op, [self._dequantised(y) if is_rounded(y) else y for y in results])
@@ -118,7 +118,7 @@ class InFloat:
         return self._real.get(x, x)
 
     def _stored(self, x: Tensor) -> Tensor:
-        if x.producer and is_rounded(x) and not unpacks_weights(x.producer):
+        if x.producer and is_rounded(x) and not is_weight_unpacking(x.producer):
             return self.b.op("QUANTIZE", self._real[x], out=x.like())
         return (
             x if x.quantization and x.dtype.is_integer and not x.producer else self._real.get(x, x)
@@ -141,7 +141,7 @@ def _has_float_form(op: Op) -> bool:
         return False
     for tensor in scaled:
         assert tensor.quantization
-        if tensor.producer and unpacks_weights(tensor.producer):
+        if tensor.producer and is_weight_unpacking(tensor.producer):
             return False
         if not (is_rounded(tensor) or (tensor.data and not tensor.quantization.scheme)):
             return False

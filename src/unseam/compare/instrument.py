@@ -5,15 +5,7 @@ from itertools import count
 
 from unseam.ir import ABSENT, Builder, Graph, Model, Op, Tensor
 from unseam.ir.copying import copy_model, extract
-
-_UNPACKERS = ("DENSIFY", "DEQUANTIZE")
-
-
-def unpacks_weights(op: Op) -> bool:
-    """Such an op belongs to its reader: a delegate must find stored weights behind it."""
-    while op.type in _UNPACKERS and op.inputs[0].producer:
-        op = op.inputs[0].producer
-    return op.type in _UNPACKERS and op.inputs[0].is_constant
+from unseam.ir.values import is_weight_unpacking
 
 
 def is_numeric(tensor: Tensor) -> bool:
@@ -24,7 +16,7 @@ def is_numeric(tensor: Tensor) -> bool:
 
 def inner_tensors(graph: Graph) -> list[Tensor]:
     """Every number that the graph computes, in execution order."""
-    ops = (op for op in graph.ops if not unpacks_weights(op))
+    ops = (op for op in graph.ops if not is_weight_unpacking(op))
     return [tensor for op in ops for tensor in op.outputs if is_numeric(tensor) and tensor.size]
 
 
@@ -81,7 +73,7 @@ def disturbed(
     changed = {tensor: disturb(builder, tensor) for tensor in [*graph.inputs, *constants]}
     for op in graph.ops:
         builder.ops.append(op.copy((changed.get(t, t) for t in op.inputs), op.outputs))
-        if not unpacks_weights(op):
+        if not is_weight_unpacking(op):
             changed |= {t: disturb(builder, t) for t in op.outputs if t is not ABSENT}
     return assembled(builder.ops, [changed.get(t, t) for t in outputs], graph.inputs)
 

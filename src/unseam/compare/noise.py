@@ -11,11 +11,10 @@ from enum import Flag, auto
 import numpy as np
 
 from unseam.compare.in_float import InFloat, float_like, is_hybrid, is_rounded, only_selects
-from unseam.compare.instrument import unpacks_weights
 from unseam.ir import ABSENT, Array, DType, Graph, Op, Shape, Tensor, opset
 from unseam.ir.declaration import DECLARED
 from unseam.ir.steps import ARITHMETIC, is_plain, is_step
-from unseam.ir.values import real_range
+from unseam.ir.values import is_weight_unpacking, real_range
 
 
 @dataclass(frozen=True)
@@ -99,7 +98,7 @@ class Disturbed(InFloat):
             return [self._constant_moved(x) for x in operands]
         if op.type in _TIES and self.precision.is_half and self.sign > 0:
             return self._tied(op, *operands)
-        if op.type in _EXACT | ARITHMETIC or is_step(op) or unpacks_weights(op):
+        if op.type in _EXACT | ARITHMETIC or is_step(op) or is_weight_unpacking(op):
             return operands
         place = DECLARED[op.type].positions["data"]
         moved = list(operands)
@@ -239,7 +238,7 @@ def can_overflow(op: Op) -> bool:
 
 
 def _is_computed(x: Tensor) -> bool:
-    stored = x.is_constant or x.is_variable or (x.producer and unpacks_weights(x.producer))
+    stored = x.is_constant or x.is_variable or (x.producer and is_weight_unpacking(x.producer))
     return x is not ABSENT and not stored
 
 

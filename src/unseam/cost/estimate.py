@@ -3,9 +3,9 @@
 from enum import StrEnum
 
 from unseam.cost import arm, builtin, xnnpack
-from unseam.cost.work import is_weight_unpacking
 from unseam.ir import Op
 from unseam.ir.validate import OPERAND_ERRORS
+from unseam.ir.values import is_weight_unpacking
 
 
 class Kernel(StrEnum):

@@ -2,8 +2,8 @@
 
 from collections.abc import Container, Iterator, Sequence
 
-from unseam.cost.work import is_weight_unpacking
 from unseam.ir import Graph, Model, Op, Tensor
+from unseam.ir.values import is_weight_unpacking
 
 
 def weight_bytes(model: Model) -> int:

@@ -4,6 +4,7 @@ import math
 from typing import TypeVar
 
 from unseam.ir import ABSENT, Op, opset
+from unseam.ir.values import is_weight_unpacking
 
 T = TypeVar("T")
 
@@ -67,13 +68,6 @@ def operations(op: Op) -> int:
     if op.type in _FREE or op.subgraphs or is_weight_unpacking(op):
         return 0
     return 2 * multiply_adds(op) or elements(op)
-
-
-def is_weight_unpacking(op: Op) -> bool:
-    if op.type not in ("DEQUANTIZE", "DENSIFY"):
-        return False
-    source = op.inputs[0]
-    return source.is_constant or (source.producer is not None and source.producer.type == "DENSIFY")
 
 
 def traffic(op: Op) -> int:

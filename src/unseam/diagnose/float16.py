@@ -14,7 +14,7 @@ import numpy as np
 from unseam.compare.dataset import Dataset
 from unseam.compare.error import MASK, finite_error, is_real, real
 from unseam.compare.inputs import adapted
-from unseam.compare.instrument import disturbed, inner_tensors, unpacks_weights
+from unseam.compare.instrument import disturbed, inner_tensors
 from unseam.compare.pairing import Side
 from unseam.diagnose.accumulators import accumulator_peak, peak
 from unseam.diagnose.answers import Answers
@@ -33,6 +33,7 @@ from unseam.execute.runner import Runner
 from unseam.ir import Builder, DType, Op, Tensor
 from unseam.ir.floats import HALF
 from unseam.ir.source_layers import source_layer
+from unseam.ir.values import is_weight_unpacking
 from unseam.partition.summary import op_refs
 
 _Where: TypeAlias = Literal["input", "constant", "accumulator", "output"]
@@ -82,7 +83,7 @@ def simulate(side: Side, samples: list[Sample], cpu: Runner) -> Float16:
         tensor: op
         for op in graph.ops
         for tensor in op.inputs
-        if tensor.dtype is DType.FLOAT32 and tensor.is_constant and not unpacks_weights(op)
+        if tensor.dtype is DType.FLOAT32 and tensor.is_constant and not is_weight_unpacking(op)
     }
     rounded = disturbed(graph, tensors, _to_float16, stored)
     peaks: dict[tuple[Op, _Where], float] = {}
@@ -136,7 +137,7 @@ def _overflows(ops: list[Op], values: Values, cpu: Runner) -> Iterator[tuple[Op,
     for op in ops:
         huge = [t for t in op.inputs if sizes.get(t, 0.0) > HALF.largest]
         yield from ((op, "input", sizes[t]) for t in huge if t.producer is None)
-        if huge or unpacks_weights(op) or not op.outputs:
+        if huge or is_weight_unpacking(op) or not op.outputs:
             continue
         result = max(sizes.get(tensor, 0.0) for tensor in op.outputs)
         if result <= HALF.largest:

@@ -3,10 +3,11 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from unseam.compare.instrument import assembled, is_numeric, tap, unpacks_weights
+from unseam.compare.instrument import assembled, is_numeric, tap
 from unseam.ir import Builder, Graph, Model, Op, Tensor
 from unseam.ir.copying import free_tensors
 from unseam.ir.graph import has_side_effect
+from unseam.ir.values import is_weight_unpacking
 
 
 @dataclass
@@ -30,7 +31,7 @@ class Piece:
 
 def can_stand_alone(op: Op) -> bool:
     """Not weights, and nothing with state, text or no result."""
-    if unpacks_weights(op) or not op.outputs or (has_side_effect(op) and not op.subgraphs):
+    if is_weight_unpacking(op) or not op.outputs or (has_side_effect(op) and not op.subgraphs):
         return False
     return all(t.is_constant or (is_numeric(t) and t.size) for t in op.tensors)
 
@@ -38,7 +39,7 @@ def can_stand_alone(op: Op) -> bool:
 def with_weights(ops: Iterable[Op]) -> list[Op]:
     found = list(ops)
     for op in found:
-        found += [t.producer for t in op.inputs if t.producer and unpacks_weights(t.producer)]
+        found += [t.producer for t in op.inputs if t.producer and is_weight_unpacking(t.producer)]
     return sorted(set(found), key=lambda op: op.position)
 
 
@@ -55,7 +56,7 @@ def cut_out(
     outputs = {}
     for op in ops:
         builder.ops.append(op)
-        for tensor in () if unpacks_weights(op) else op.outputs:
+        for tensor in () if is_weight_unpacking(op) else op.outputs:
             elsewhere = [reader for reader in tensor.consumers if reader not in inside]
             if len(elsewhere) == len(tensor.consumers):
                 outputs[tensor] = tensor

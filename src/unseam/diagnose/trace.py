@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from unseam.compare.error import finite_error
 from unseam.compare.inputs import adapted
-from unseam.compare.instrument import exposed, fed, inner_tensors, unpacks_weights
+from unseam.compare.instrument import exposed, fed, inner_tensors
 from unseam.compare.judge import Verdict
 from unseam.compare.pairing import Pair
 from unseam.diagnose.result import OpError
@@ -14,6 +14,7 @@ from unseam.execute import Sample
 from unseam.execute.runner import Runner
 from unseam.ir import Array, Graph, Model, Op, Tensor
 from unseam.ir.source_layers import source_layer
+from unseam.ir.values import is_weight_unpacking
 from unseam.partition.summary import OpRef
 
 Values: TypeAlias = dict[Tensor, Array]
@@ -105,7 +106,7 @@ class Depths:
         points = []
         for op in self.graph.ops:
             below = max((depth.get(tensor.producer, 0) for tensor in op.inputs), default=0)
-            depth[op] = 0 if unpacks_weights(op) else below + 1
+            depth[op] = 0 if is_weight_unpacking(op) else below + 1
             if op in errors:
                 alone = min(own[op], _MOST_OWN_ERROR) if own and op in own else None
                 points.append(

@@ -7,7 +7,7 @@ and an IF whose condition is always true calls it.
 from unseam.ir.builder import Builder
 from unseam.ir.copying import extract, free_tensors
 from unseam.ir.graph import Graph, Model, Op
-from unseam.ir.values import stored_source
+from unseam.ir.values import is_weight_unpacking
 
 _PREFIX = "VALIDATION:"
 _NAME = f"{_PREFIX}unseam keeps this on the CPU"
@@ -25,7 +25,7 @@ def can_keep_on_cpu(op: Op) -> bool:
     """A variable belongs to its subgraph, IF hands on no empty operand, and kernels may compute a
     constant result only once."""
     plain = all(tensor.size and not tensor.is_variable for tensor in op.tensors)
-    if plain and op.graph and _is_unpacking(op):
+    if plain and op.graph and is_weight_unpacking(op):
         readers = op.output.consumers
         return (
             op.output not in op.graph.outputs
@@ -40,7 +40,7 @@ def keep_on_cpu(model: Model, op: Op) -> None:
     call, and an IF's results do not last until the next."""
     if op.graph is None:  # it went with an op that it feeds, or is fed by
         return
-    if _is_unpacking(op):
+    if is_weight_unpacking(op):
         for reader in list(op.output.consumers):
             keep_on_cpu(model, reader)
         return
@@ -62,10 +62,6 @@ def keep_on_cpu(model: Model, op: Op) -> None:
             graph.remove(maker)
 
 
-def _is_unpacking(op: Op) -> bool:
-    return op.type in ("DENSIFY", "DEQUANTIZE") and stored_source(op.output) is not None
-
-
 def _unpacking_for(op: Op) -> list[Op]:
-    makers = [x.producer for x in op.inputs if x.producer and _is_unpacking(x.producer)]
+    makers = [x.producer for x in op.inputs if x.producer and is_weight_unpacking(x.producer)]
     return list(dict.fromkeys(each for maker in makers for each in [*_unpacking_for(maker), maker]))

@@ -5,9 +5,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from unseam.ir.dtypes import Array, DType
-from unseam.ir.graph import Model
+from unseam.ir.graph import Model, Op
 from unseam.ir.tensor import Quantization, Tensor
 
+_UNPACKERS = ("DENSIFY", "DEQUANTIZE")
 _EXTREMES: WeakKeyDictionary[object, dict[object, Array | None]] = WeakKeyDictionary()
 
 
@@ -27,6 +28,13 @@ def stored_source(tensor: Tensor) -> Tensor | None:
     if tensor.producer and tensor.producer.type == "DEQUANTIZE":
         tensor = tensor.producer.inputs[0]
     return tensor if tensor.is_constant else None
+
+
+def is_weight_unpacking(op: Op) -> bool:
+    """Such an op belongs to its reader: a delegate must find stored weights behind it."""
+    while op.type in _UNPACKERS and op.inputs[0].producer:
+        op = op.inputs[0].producer
+    return op.type in _UNPACKERS and op.inputs[0].is_constant
 
 
 def real_value(tensor: Tensor) -> Array | None:

@@ -7,11 +7,11 @@ from unseam.optimise.verifier import Verified
 
 def next_step(verified: Verified, hints: list[OptInHint]) -> str:
     """`hints` has the one that reaches furthest last."""
+    if verified.out_of_time:
+        return "fix the model again with a longer --time-limit."
     if not verified.verification.passed:
         return _after_rejection(verified, hints)
     best = verified.candidate
-    if verified.out_of_time:
-        return "fix the model again with a longer --time-limit."
     if best.growth_needed:
         return (
             f"if it may be that much larger, fix it again with --max-growth {best.growth_needed}."
@@ -33,8 +33,6 @@ def next_step(verified: Verified, hints: list[OptInHint]) -> str:
 def _after_rejection(verified: Verified, hints: list[OptInHint]) -> str:
     trial = next(iter(verified.findings.failed), None)
     loading = [h for h in hints if all(each.outcome != "fails" for each in h.reaches.values())]
-    if verified.out_of_time:
-        return "fix the model again with a longer --time-limit."
     if trial is None:
         return "do not ship it."
     if trial.verdict is None and loading:

@@ -6,10 +6,10 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from unseam.cost import Kernel
-from unseam.cost.work import is_weight_unpacking
 from unseam.ir import Graph, Model, Op, Tensor
 from unseam.ir.graph import called_graphs
 from unseam.ir.loops import BRANCHES, LOOPS, trip_count
+from unseam.ir.values import is_weight_unpacking
 from unseam.partition.measures import converted_bytes
 from unseam.partition.mirror import mirror
 from unseam.partition.on_chip import is_activation, memory_use, on_chip_memory

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from unseam.cost import operations
-from unseam.cost.work import is_weight_unpacking
 from unseam.ir import DType, Op, Tensor
 from unseam.ir.graph import called_graphs
+from unseam.ir.values import is_weight_unpacking
 from unseam.partition.plan import GraphPlan, Outcome, Plan
 from unseam.targets import Target
 

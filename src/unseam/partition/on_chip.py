@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from unseam.cost.footprint import lifetimes
-from unseam.cost.work import is_weight_unpacking
 from unseam.ir import ABSENT, Op, Tensor
+from unseam.ir.values import is_weight_unpacking
 from unseam.partition.plan import GraphPlan, Plan
 from unseam.profiles import Accelerator
 from unseam.targets import Target

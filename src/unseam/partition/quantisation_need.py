@@ -1,7 +1,7 @@
 """Whether a model must be quantised before a target takes any of it."""
 
-from unseam.cost.work import is_weight_unpacking
 from unseam.ir import Model
+from unseam.ir.values import is_weight_unpacking
 from unseam.targets import Target
 
 CURED_BY_QUANTISING = ("TYPE", "QUANT", "VER")

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from unseam.cost import Kernel, op_nanoseconds
-from unseam.cost.work import is_weight_unpacking, multiply_adds, traffic
+from unseam.cost.work import multiply_adds, traffic
 from unseam.ir import Op, opset
+from unseam.ir.values import is_weight_unpacking
 
 # The round rates of the core that `unseam.cost` describes, per nanosecond.
 REFERENCE_MACS, REFERENCE_BYTES = 50.0, 80.0

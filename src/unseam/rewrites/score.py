@@ -7,10 +7,10 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from unseam.cost import Kernel
-from unseam.cost.work import is_weight_unpacking
 from unseam.ir import Op, opset
 from unseam.ir.loops import BRANCHES, LOOPS, trip_count
 from unseam.ir.undelegated import is_kept_on_cpu
+from unseam.ir.values import is_weight_unpacking
 from unseam.profiles.fleet import CPU_SHARE
 from unseam.rewrites.rewrite import Context
 from unseam.targets import TARGETS, Effect, Finding, Target

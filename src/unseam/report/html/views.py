@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from unseam.cost.work import is_weight_unpacking
 from unseam.ir import ABSENT, Op, Tensor
+from unseam.ir.values import is_weight_unpacking
 from unseam.report.html.folding import Folder, Span
 from unseam.report.html.layout import Edge
 from unseam.report.html.states import STATES

@@ -7,9 +7,9 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from unseam.cost.work import is_weight_unpacking
 from unseam.ir import ABSENT, Graph, Model, Op, Tensor
 from unseam.ir.source_layers import source_layer
+from unseam.ir.values import is_weight_unpacking
 from unseam.partition.summary import op_refs
 from unseam.report.html.document import visible
 from unseam.report.html.folding import Span

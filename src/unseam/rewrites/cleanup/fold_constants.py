@@ -1,12 +1,11 @@
 import math
 from contextlib import suppress
 
-from unseam.cost.work import is_weight_unpacking
 from unseam.ir import ABSENT, Builder, Op, Tensor
 from unseam.ir.copying import extract, free_tensors
 from unseam.ir.shapes import output_shapes
 from unseam.ir.validate import OPERAND_ERRORS
-from unseam.ir.values import stored_source
+from unseam.ir.values import is_weight_unpacking, stored_source
 from unseam.rewrites.editor import is_pure
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
 

@@ -1,7 +1,7 @@
 from collections.abc import Container, Sequence
 
-from unseam.cost.work import is_weight_unpacking
 from unseam.ir import Graph, Model, Op
+from unseam.ir.values import is_weight_unpacking
 from unseam.rewrites.editor import is_pure
 from unseam.rewrites.rewrite import Context, Exactness, Example, model_rewrite
 
