@@ -13,8 +13,9 @@ from unseam.compare.detection import clear_unwritten
 from unseam.compare.inputs import Sample, zeros
 from unseam.errors import UnseamError
 from unseam.execute import gpu_log, jobs, stock, tensorflow, tensorflow_engine
+from unseam.execute.gpu_buffers import GpuOnBuffers
 from unseam.execute.process import ChildProcess
-from unseam.execute.protocol import ON_GPU, Engine, Entry, Observation, Run
+from unseam.execute.protocol import IN_FLOAT16, ON_GPU, Declared, Engine, Entry, Observation, Run
 from unseam.execute.timer import Pace, interleave, quickest_ms
 from unseam.ir import Buffer, Graph, Model, Shape
 from unseam.ir.copying import copy_model, entry_alone
@@ -67,7 +68,7 @@ class LiteRT:
         if graph is not model.graphs[0] and len(model.signatures) > _MOST_LOADED_TOGETHER:
             model = entry_alone(model, graph)
             graph = model.graphs[0]
-        if engine in ON_GPU and samples:
+        if engine in ON_GPU + IN_FLOAT16 and samples:
             sizes = [list(alike) for _, alike in itertools.groupby(samples, _shapes)]
             if len(sizes) > 1:  # a compiled model takes one
                 return Run.joined([self.run(model, each, engine, graph) for each in sizes])
@@ -118,7 +119,7 @@ class LiteRT:
     ) -> Run:
         """Like `run`, but on the CPU any Select TF ops get TensorFlow's kernels."""
         graph = graph or model.graphs[0]
-        if engine in ON_GPU or not tensorflow.is_needed(graph):
+        if engine in ON_GPU + IN_FLOAT16 or not tensorflow.is_needed(graph):
             return self.run(model, samples, engine, graph)
         if not tensorflow.is_installed():
             return Run(failure=tensorflow.NOT_INSTALLED)
@@ -225,13 +226,17 @@ def with_external_weights_inside(model: Model) -> Model:
 
 def _stock_load(path: str, model: Model, graph: Graph, engine: Engine) -> jobs.Load:
     entry, outputs = entry_and_outputs(model, graph)
+    if engine == "gpu16-buffers":
+        return partial(GpuOnBuffers, path, entry, outputs)
+    if engine == "xnnpack16":
+        return partial(stock.CpuInFloat16, path, entry, outputs)
     if engine in ON_GPU:
         return partial(stock.Gpu, path, engine == "gpu", entry, outputs)
     is_first = graph is model.graphs[0]
     return partial(stock.Cpu, path, engine == "xnnpack", None if is_first else entry)
 
 
-def entry_and_outputs(model: Model, graph: Graph) -> tuple[Entry | None, list[tuple[Shape, str]]]:
+def entry_and_outputs(model: Model, graph: Graph) -> tuple[Entry | None, Declared]:
     """What the stock engines are told of a graph, since they do not read the file."""
     entry = None
     if signature := next((s for s in model.signatures if s.graph is graph), None):

@@ -8,11 +8,17 @@ from numpy.typing import NDArray
 
 Sample: TypeAlias = list[NDArray[Any]]
 
-Engine: TypeAlias = Literal["builtin", "xnnpack", "gpu", "gpu16"]
-"""LiteRT's own CPU kernels alone; with XNNPACK, its default; or with the GPU accelerator, held to
-float32 or at its default precision, which is float16 wherever the device has it."""
+Declared: TypeAlias = list[tuple[tuple[int, ...], str]]
+"""The shape and the NumPy type of each of a graph's outputs."""
 
-ON_GPU = ("gpu", "gpu16")
+Engine: TypeAlias = Literal["builtin", "xnnpack", "xnnpack16", "gpu", "gpu16", "gpu16-buffers"]
+"""LiteRT's own CPU kernels alone; with XNNPACK, its default; or with the GPU accelerator.
+
+Those with 16 compute in float16: XNNPACK when it is forced to, and the GPU by default wherever the
+device has it. An overflow saturates in the GPU's usual textures, and is infinite elsewhere."""
+
+ON_GPU = ("gpu", "gpu16", "gpu16-buffers")
+IN_FLOAT16 = ("xnnpack16", "gpu16", "gpu16-buffers")
 
 COMPILED_MARK = "unseam: the model compiled"
 """In the log, it tells a model that the GPU cannot load from one that it cannot run."""

@@ -13,7 +13,7 @@ from unseam.execute import Engine, LiteRT, Run, Sample, jobs
 from unseam.execute.interface import Part, Settings
 from unseam.execute.litert import DEFAULT_TIME_LIMIT, with_state
 from unseam.execute.process import ChildProcess
-from unseam.execute.protocol import ON_GPU, Placed
+from unseam.execute.protocol import IN_FLOAT16, ON_GPU, Placed
 from unseam.ir import Graph, Model, Op
 from unseam.ir.copying import extract
 from unseam.ir.graph import called_graphs
@@ -41,7 +41,7 @@ class Runner:
 
     @property
     def precision(self) -> Precision:
-        return CPU if self.is_stock_cpu else FLOAT16 if self.name == "gpu16" else ACCELERATOR
+        return CPU if self.is_stock_cpu else FLOAT16 if self.name in IN_FLOAT16 else ACCELERATOR
 
     @property
     def is_stock_cpu(self) -> bool:

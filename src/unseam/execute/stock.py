@@ -13,8 +13,10 @@ import numpy as np
 
 from unseam.execute.jobs import Loaded
 from unseam.execute.nodes import running_nodes
-from unseam.execute.protocol import COMPILED_MARK, Entry, Sample
+from unseam.execute.protocol import COMPILED_MARK, Declared, Entry, Sample
 from unseam.execute.tensor_buffers import read_buffer, write_buffer
+
+_USUAL_FLAGS, _FORCE_FLOAT16 = 3, 4  # XNNPACK's
 
 
 class Cpu(Loaded):
@@ -60,31 +62,12 @@ def xnnpack_nodes(path: str) -> tuple[int, list[int]]:
     return running_nodes(interpreter)
 
 
-class Gpu(Loaded):
-    """A CompiledModel, with the CPU for what the GPU leaves. A call waits for the GPU to finish.
-
-    `outputs` are the declared shapes and NumPy types. `threads` and `xnnpack` are for the CPU.
-    """
-
+class _Compiled(Loaded):
     def __init__(
-        self,
-        source: str | bytes,
-        float32: bool,
-        entry: Entry | None,
-        outputs: list[tuple[tuple[int, ...], str]],
-        threads: int | None = None,
-        xnnpack: bool = True,
+        self, source: str | bytes, options: Any, entry: Entry | None, outputs: Declared
     ) -> None:
         from ai_edge_litert.compiled_model import CompiledModel
-        from ai_edge_litert.hardware_accelerator import HardwareAccelerator
-        from ai_edge_litert.options import CpuKernelMode, CpuOptions, GpuOptions, Options
 
-        kernels = None if xnnpack else CpuKernelMode.BUILTIN
-        options = Options(
-            HardwareAccelerator.GPU | HardwareAccelerator.CPU,
-            CpuOptions(num_threads=threads, kernel_mode=kernels) if threads else None,
-            GpuOptions(enforce_f32=float32),
-        )
         load = CompiledModel.from_buffer if isinstance(source, bytes) else CompiledModel.from_file
         self._model = load(source, environment=_environment(), options=options)
         print(COMPILED_MARK, file=sys.stderr, flush=True)
@@ -115,6 +98,43 @@ class Gpu(Loaded):
 
     def close(self) -> None:
         vars(self).pop("buffers", None)  # before the model that made them
+
+
+class Gpu(_Compiled):
+    """With the CPU for what the GPU leaves, for which `threads` and `xnnpack` are meant.
+
+    A call waits for the GPU to finish.
+    """
+
+    def __init__(
+        self,
+        source: str | bytes,
+        float32: bool,
+        entry: Entry | None,
+        outputs: Declared,
+        threads: int | None = None,
+        xnnpack: bool = True,
+    ) -> None:
+        from ai_edge_litert.hardware_accelerator import HardwareAccelerator
+        from ai_edge_litert.options import CpuKernelMode, CpuOptions, GpuOptions, Options
+
+        kernels = None if xnnpack else CpuKernelMode.BUILTIN
+        options = Options(
+            HardwareAccelerator.GPU | HardwareAccelerator.CPU,
+            CpuOptions(num_threads=threads, kernel_mode=kernels) if threads else None,
+            GpuOptions(enforce_f32=float32),
+        )
+        super().__init__(source, options, entry, outputs)
+
+
+class CpuInFloat16(_Compiled):
+    """XNNPACK, forced to float16. What it leaves to LiteRT's own kernels stays in float32."""
+
+    def __init__(self, source: str, entry: Entry | None, outputs: Declared) -> None:
+        from ai_edge_litert.options import CpuOptions, Options
+
+        forced = CpuOptions(num_threads=1, xnnpack_flags=_USUAL_FLAGS | _FORCE_FLOAT16)
+        super().__init__(source, Options(cpu_options=forced), entry, outputs)
 
 
 @cache
