@@ -10,6 +10,7 @@ from tests import graphs
 from tests.graphs import saved
 from tests.logs import samples
 from tests.logs.samples import BENCHMARK, EDGE_TPU, GPU
+from tests.tools import PYTHONS
 
 
 @pytest.fixture
@@ -176,3 +177,101 @@ print(table.value.decode())"""
     tied = [(time["kind"], indexes(time)) for time in timing["profile"] if time["ops"]]
     assert tied == [("kernel", [0]), ("kernel", [1]), ("op", [2])]
     assert (timing["target"], timing["disagreements"]) == ("xnnpack", [])
+
+
+def took_all(delegate, ops=2):
+    return f"Replacing {ops} out of {ops} node(s) with delegate ({delegate}) node, yielding 1 p\n"
+
+
+TWO_OPS = "TANH(ABS(f32[1, 4]))"
+COMPILER = "Edge TPU Compiler version 16.0.384591198\n"
+NO_KERNEL = "Failed to create litert::ml_drift::DelegateKernelLiteRt: INTERNAL: no kernel"
+RESTORED = "Restored original execution plan after delegate application failure.\n"
+
+
+@pytest.mark.parametrize(
+    ("log", "target", "cause"),
+    [
+        (took_all("LITERT_CL") + "Node number 2 (LITERT_CL) failed to prepare.", "gpu", "Node"),
+        (took_all("LITERT_METAL") + f"{NO_KERNEL}\n{RESTORED}", "gpu", NO_KERNEL),
+        (took_all("LITERT_CL") + "Inference (avg): 9\nBenchmarking failed.", "gpu", "Benchmarking"),
+        (took_all("LITERT_CL") + "Segmentation fault ", "gpu", "Segmentation fault"),
+        (took_all("TfLiteGpuDelegateV2") + "TfLiteGpuDelegate Invoke: lost", "gpu-classic", "lost"),
+        (
+            took_all("TfLiteXNNPackDelegate") + "Node number 0 (ABS) failed to invoke",
+            "xnnpack",
+            "ABS",
+        ),
+        (COMPILER + "Internal compiler error. Aborting!", "edgetpu", "Internal compiler error"),
+        (COMPILER + RESTORED + "Compilation failed: large tensors", "edgetpu", "large tensors"),
+        (COMPILER + "Didn't find op for builtin opcode 'ABS' version '5'", "edgetpu", "'ABS'"),
+    ],
+    ids=range(9),
+)
+def test_a_failed_run_shows_its_cause_and_never_agrees(logged, unseam, log, target, cause):
+    report = logged(log, graph=TWO_OPS)
+    (said,) = report["log"]["delegations"]
+    assert (list(report["targets"]), said["outcome"]) == ([target], "fails")
+    assert cause in said["failure"]
+    assert "agrees" not in unseam("check", "shuffle.tflite", "--log", "log.txt").stdout
+
+
+def test_a_failure_after_the_last_delegate_counts_against_the_first(logged, unseam):
+    gpu, _ = logged(GPU + "Benchmarking failed.")["log"]["delegations"]
+    assert (gpu["run_failed"], gpu["disagreements"]) == (True, [])
+    text = unseam("check", "shuffle.tflite", "--log", "log.txt").stdout
+    assert "as predicted for gpu, but the run failed" in text
+    assert "agrees" not in text
+
+
+def test_a_fall_back_to_opengl(logged):
+    log = took_all("TfLiteGpuDelegateV2") + "No selector for abs\nFalling back to OpenGL"
+    (said,) = logged(log, "-t", "gpu-classic", graph=TWO_OPS)["log"]["delegations"]
+    assert (said["delegate"], said["fallback"]) == ("gpu-classic-gl", "No selector for abs")
+    assert said["disagreements"] == [
+        "it ran on OpenGL, whose prediction is that of -t gpu-classic-gl"
+    ]
+
+
+PLUGIN = (
+    "[qnn_manager.cc:1] Loaded\nPartitioned subgraph<0>, selected 2 ops, from a total of 2 ops."
+    " resulted in 1 partitions.\n"
+)
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        took_all("TfLiteQnnDelegate"),
+        took_all("DispatchDelegate", 1),
+        PLUGIN + took_all("DispatchDelegate", 1),
+    ],
+    ids=range(3),
+)
+def test_an_npu_s_lines_are_of_the_model_that_was_compiled(logged, log):
+    report = logged(log, "-t", "qualcomm", graph=TWO_OPS)["log"]
+    (said,) = report["delegations"]
+    assert (said["target"], said["delegated_ops"], said["disagreements"]) == ("qualcomm", 2, [])
+    assert not any("another model" in note for note in report["notes"])
+
+
+@pytest.mark.vela
+def test_vela_s_real_log(logged, tmp_path):
+    graph = "SIN(DEQUANTIZE(RELU(ADD(i8[1, 4, 4, 8](0.1), i8[1, 4, 4, 8](0.1)))))"
+    command = [PYTHONS["vela"], "-c", "from ethosu.vela.vela import main; main()"]
+    command += [saved(tmp_path, graph, "shuffle.tflite"), "--accelerator-config=ethos-u85-256"]
+    log = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
+    (said,) = logged(log, graph=graph)["log"]["delegations"]
+    assert (said["target"], said["delegated_ops"], said["disagreements"]) == ("ethos-u85", 2, [])
+    assert {each["type"] for each in said["refusals"]} == {"DEQUANTIZE", "SIN"}
+
+
+def test_the_real_benchmark_tool_s_time(logged, tmp_path):
+    program = """
+from ai_edge_litert.tools.benchmark_litert_model import main
+sys.argv[1:] = ["--model", sys.argv[1], "--num_runs=2"]
+main()"""
+    graph = "TANH(f32[512, 512])"
+    log = printed(program, saved(tmp_path, graph))
+    (timing,) = logged(log, graph=graph)["log"]["timings"]
+    assert f" {timing['inference_ms']:.2f} ms (2 runs)" in log.partition("Inference (avg)")[2]

@@ -80,6 +80,11 @@ PASTES = {
     "time": each_line("05-31 10:38:42.607 I/tflite  ( 4242): {}"),
     "old studio": each_line("2021-05-31 10:38:42.607 4242-4250/com.my.app I/tflite: {}"),
     "studio": each_line("2025-05-31 10:38:42.607  4242-4250  tflite      com.my.app      I  {}"),
+    "compact studio": each_line("10:38:42.607  E  {}"),
+    "no time": each_line("E tflite : {}"),
+    "ai hub": each_line(
+        "[31/May/2025:10:38:42 +02:00: profiler/info] [job_id: j7] [m] [tflite] {}"
+    ),
     "xcode": each_line("2020-10-28 14:41:14.359915+0800 My App[3921:935759] {}"),
     "colours": each_line("\x1b[0;31mERROR: {}\x1b[0m"),
     "quoted": each_line("> {}"),

@@ -124,3 +124,27 @@ def test_xnnpack_s_kernels_are_tied_only_where_the_counts_agree():
 def test_another_model_s_profile_does_not_fit():
     (run,) = parse_log(BENCHMARK)
     assert not op_times(parse("TANH(ABS(f32[4]))"), run.profile).fits
+
+
+@pytest.mark.parametrize(
+    ("line", "ms"),
+    [
+        ("INFO: [benchmark_litert_model.h:100] Inference (avg):      15.13 ms (65 runs)", 15.13),
+        ("Inference (avg): 15.13 ms", 15.13),
+        ("Inference (avg):      15.1", 15.1),
+        ("Warmup (avg): 7857.5, Inference (avg): 6928.5\nmsm_gpu: idle", 6.9285),
+        ("Warmup (avg): 1.3e+06, Inference (avg): 1.25e+06", 1250),
+    ],
+)
+def test_each_benchmark_tool_s_unit(line, ms):
+    assert [run.inference_ms for run in parse_log(line)] == [ms]
+
+
+def test_a_gpu_s_kernels_are_not_xnnpack_s():
+    names = ["convolution_2d 0 -> relu 1", "Softmax (NC, F32)"]
+    rows = [row(name, 1, f"Delegate/{name}:{n}") for n, name in enumerate(names)]
+    (run,) = parse_log("Created TensorFlow Lite delegate for GPU.\n" + table("Run Order", *rows))
+    assert [(each.node_type, each.delegate) for each in run.profile] == [
+        (names[0], "gpu-classic"),
+        (names[1], "xnnpack"),
+    ]

@@ -93,7 +93,12 @@ def test_a_delegate_s_run_gives_the_accelerator_s_speed(tmp_path, milliseconds):
 
 
 @pytest.mark.parametrize(
-    ("log", "message"), [(samples.BENCHMARK, "of another model"), (samples.GPU, "no times to fit")]
+    ("log", "message"),
+    [
+        (samples.BENCHMARK, "of another model"),
+        (samples.GPU, "no times to fit"),
+        ("Inference (avg): 20\nBenchmarking failed.", "from line 1 failed"),
+    ],
 )
 def test_a_log_that_cannot_be_fitted_says_why(tmp_path, log, message):
     with pytest.raises(unseam.UnseamError, match=message):

@@ -22,11 +22,15 @@ _LEAST_MS = 0.002  # the log has whole microseconds
 
 def fit_to_log(model: Model, log: Path, base: Profile | None) -> Fitted:
     """Each run of the log adds to the fit, so one log can hold a CPU run and a delegate's."""
-    runs = [(run, _accelerator_target(run), _times(model, run, log)) for run in read_log(log)]
+    read = read_log(log)
+    runs = [(r, _accelerator_target(r), _times(model, r, log)) for r in read if not r.failed]
     names = list(dict.fromkeys(name for _, name, _ in runs if name))
     base = base or default_profile(names[0] if names else "xnnpack")
     assert base, "every built-in target has a default profile"
     fitted = Fitted(_as_borrowed(base, f"the device of {log.name}"))
+    fitted.notes += [
+        f"The run from line {r.line} failed, and is left out." for r in read if r.failed
+    ]
     workload, source = Workload(model), f"fitted to {log.name}"
     timings = [t for run, name, times in runs for t in _cpu_timings(workload, run, name, times)]
     fitted.fit_cpu(timings, source)
@@ -57,9 +61,7 @@ def fit_to_log(model: Model, log: Path, base: Profile | None) -> Fitted:
 def _accelerator_target(run: Run) -> str | None:
     """The delegate that took ops in this run, other than XNNPACK."""
     placed = {each.delegate for each in run.delegations}
-    names = [
-        each.delegate for each in run.delegations if each.outcome != "none" and not each.failure
-    ]
+    names = [each.delegate for each in run.delegations if each.outcome != "none"]
     names += [name for name in run.created if name not in placed]
     return next((n for n in names if n in TARGETS and not TARGETS[n].on_cpu), None)
 

@@ -3,11 +3,15 @@
 import re
 from functools import cache
 
+SOME_NPU = "an NPU plugin"  # the log does not say whose
+ON_OPENGL = "gpu-classic-gl"
+
 _TARGETS = {
     "xnnpack": "xnnpack",
     "nnapi": "nnapi",
     "core ?ml": "coreml",
     "hexagon": "hexagon",
+    "qnn": "qualcomm",
     "flex|select TF": "flex",
     "LITERT_|ML_?DRIFT": "gpu",
     "gpu|metal": "gpu-classic",
@@ -21,5 +25,6 @@ def delegate_named(word: str) -> str:
 
 @cache
 def family(delegate: str) -> str:
-    """Both GPU delegates print the same lines, and so does NNAPI at every level."""
-    return next((stem for stem in ("gpu", "nnapi") if delegate.startswith(stem)), delegate)
+    """Both GPU delegates print the same lines; so do NNAPI's levels, and Vela for every chip."""
+    stems = ("gpu", "nnapi", "ethos", "xnnpack")
+    return next((stem for stem in stems if delegate.startswith(stem)), delegate)

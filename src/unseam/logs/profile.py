@@ -84,4 +84,7 @@ def _parsed(row: re.Match[str], number: int, subgraph: int | None) -> ProfileRow
     name = whole["outputs"] or whole["kernel"] or "" if whole else row["name"].lstrip("[")
     index = int(whole[3]) if whole and whole[3] else None
     calls = max(int(row["calls"]), 1)  # old versions print 0
-    return ProfileRow(number, subgraph, row["type"], name, index, float(row["ms"]), calls)
+    node_type = row["type"]
+    if name.startswith(f"Delegate/{node_type} "):  # a GPU's kernel ends in a number, like a column
+        node_type = name.removeprefix("Delegate/")
+    return ProfileRow(number, subgraph, node_type, name, index, float(row["ms"]), calls)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, TypeAlias
 
 NodeKind: TypeAlias = Literal["op", "partition", "kernel"]
-"""An op on LiteRT's own kernel, a delegate's whole node, or one of XNNPACK's kernels."""
+"""An op on LiteRT's own kernel, a delegate's whole node, or one of a delegate's kernels."""
 
 _PARTITION = re.compile(r"\w*Delegate|LITERT_|DELEGATE")
 
@@ -24,6 +24,7 @@ class Delegation:
     subgraph: int | None = None
     delegated: int | None = None
     total: int | None = None  # the nodes that the delegate was offered
+    left: int | None = None  # on the CPU, where the other counts are of a compiler's own nodes
     partitions: int | None = None
     turns: int | None = None  # "yielding K partitions" counts the CPU's too
     outcome: str | None = None  # whole, partial or none
@@ -31,6 +32,7 @@ class Delegation:
     lists_all_refusals: bool = False
     taken: dict[str, int] | None = None  # ops by type, from the Edge TPU compiler's table
     failure: str | None = None
+    fallback: str | None = None  # why it gave up OpenCL for OpenGL
     after: "Delegation | None" = None  # an earlier delegate, whose leavings it was offered
 
     @property
@@ -54,6 +56,7 @@ class ProfileRow(NamedTuple):
     node: int | None  # its index
     ms: float  # of each call
     calls: int  # in one inference
+    delegate: str = ""  # whose kernel it is
 
     @property
     def kind(self) -> NodeKind:
@@ -73,6 +76,10 @@ class Run:
     created: list[str] = field(default_factory=list)  # delegates, whatever became of them
     delegations: list[Delegation] = field(default_factory=list)
     profile: list[ProfileRow] = field(default_factory=list)
+
+    @property
+    def failed(self) -> bool:
+        return any(each.failure for each in self.delegations)
 
     @property
     def has_results(self) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 from unseam.ir import opset
-from unseam.logs.delegates import delegate_named
+from unseam.logs.delegates import SOME_NPU, delegate_named
 from unseam.logs.records import Delegation, Refusal
 from unseam.logs.transcript import Transcript, fields, phrase
 
@@ -15,11 +15,12 @@ UNNAMED = ""  # a statement that does not say which delegate it is about
 Reader: TypeAlias = Callable[[re.Match[str], int], Delegation]
 _READERS: list[tuple[re.Pattern[str], Reader]] = []
 
-_COUNTS = ("subgraph", "delegated", "total", "partitions", "turns")
+_COUNTS = ("subgraph", "delegated", "total", "left", "partitions", "turns")
 _GPU_HEADING = phrase("operations are not supported by GPU delegate:")
 _GPU_ENDING = re.compile(r"(?:No|(?:First )?\d{1,9}) " + phrase("operations will run on").pattern)
 _GPU_REFUSAL = re.compile(r"\s*(?:CUSTOM ([^\s:]+)|([A-Z][A-Z0-9_]+)(?: \S+)?):(.*)")
 _EDGE_TPU_ROW = re.compile(r"\s*([A-Za-z]\w+)\s+(\d{1,9})\s+([A-Z].*)")
+_VELA_REFUSAL = re.compile(r"\(supported operators\) operator: (\w+), .*\nReason: (.*)")
 _LONGEST_LIST = 20_000  # characters
 
 
@@ -48,6 +49,10 @@ def _text_after(match: re.Match[str]) -> str:
     return match.string[match.end() : match.end() + _LONGEST_LIST].strip()
 
 
+def _text_before(match: re.Match[str]) -> str:
+    return match.string[max(match.start() - _LONGEST_LIST, 0) : match.start()]
+
+
 @_reads(
     "Replacing {delegated} [out of {total} ]node(s) with delegate ({name}[(IR)])"
     "[ node, yielding {turns} p[artitions for subgraph {subgraph}]]",
@@ -55,7 +60,13 @@ def _text_after(match: re.Match[str]) -> str:
     "{name} delegate: {delegated} nodes delegated out of {total} n",
 )
 def _named_counts(match: re.Match[str], line: int) -> Delegation:
-    return _counted(delegate_named(fields(match)["name"]), match, line)
+    name = fields(match)["name"]
+    found = _counted(delegate_named(name), match, line)
+    if name != "DispatchDelegate":
+        return found
+    # It is offered the compiled model, in which each of the plugin's partitions is one node.
+    left = None if found.total is None else max(found.total - (found.delegated or 0), 0)
+    return Delegation(_vendor(match), line, found.subgraph, left=left, partitions=found.delegated)
 
 
 @_reads(
@@ -63,10 +74,33 @@ def _named_counts(match: re.Match[str], line: int) -> Delegation:
     "[ resulted in {partitions} p]"
 )
 def _plugin_counts(match: re.Match[str], line: int) -> Delegation:
-    above = match.string[max(match.start() - _LONGEST_LIST, 0) : match.start()].lower()
-    vendors = re.findall("qualcomm|qnn|openvino", above)
-    target = "intel-npu" if vendors[-1:] == ["openvino"] else "qualcomm"
-    return _counted(target if vendors else "an NPU plugin", match, line)
+    return _counted(_vendor(match), match, line)
+
+
+def _vendor(match: re.Match[str]) -> str:
+    vendors = re.findall("qualcomm|qnn|openvino", _text_before(match).lower())
+    if not vendors:
+        return SOME_NPU
+    return "intel-npu" if vendors[-1] == "openvino" else "qualcomm"
+
+
+@_reads(phrase("CPU operators = {left} ("))
+def _vela_summary(match: re.Match[str], line: int) -> Delegation:
+    """Its count of NPU operators is of Vela's own, into which it has broken the model's."""
+    said = _text_before(match).rpartition("CPU operators =")[2]
+    found = _counted("ethos-u85" if "Ethos_U85" in said else "ethos-u55", match, line)
+    refusals = dict.fromkeys(map(Refusal._make, _VELA_REFUSAL.findall(said)))
+    # It also names the activations that it has taken out of their layers.
+    found.refusals = [each for each in refusals if not each.op_type.startswith("RELU")]
+    return found
+
+
+@_reads("Falling back to OpenGL")
+def _fallback(match: re.Match[str], line: int) -> Delegation:
+    """The line above says why, unless it was cut off."""
+    above = _text_before(match).rstrip().rpartition("\n")[2].strip()
+    cause = "" if re.search(r"Replacing \d|Created Tensor|will run on", above) else above[-300:]
+    return Delegation("gpu-classic", line, fallback=cause or "no reason given")
 
 
 @_reads(_GPU_HEADING)
@@ -147,13 +181,26 @@ def _edge_tpu_table(match: re.Match[str], line: int) -> Delegation:
     return found
 
 
-@_reads(
-    re.compile(
-        r"(?:(?P<name>TfLite\w{1,30}Delegate\w{0,3})(?: Init:| Prepare:|\) failed to prepare)"
-        r"|Attempting to use a delegate that only supports static|Encountered unresolved custom op"
-        r"|Restored original execution plan after|Select TensorFlow op\(s\), included in).{0,300}"
-    )
+# That something failed, without the cause. Another line may give that, before or after.
+SYMPTOMS = re.compile(
+    r"Node number \d{1,9} \((?P<node>[\w ]{1,60})\) failed to (?:prepare|invoke)"
+    r"|Failed to apply (?P<applied>\w{1,30}) delegate|Restored original execution plan after"
+    r"|Failed to (?:initialize kernel|create compiled model|compile model|allocate tensors)"
+    r"|Benchmarking failed|Compilation failed!|Model could not be parsed"
+    r"|Failed to invoke the compiled model|(?m:^)Segmentation fault"
+    r"|Fatal signal \d+ .{0,200}?benchmark"
 )
+_CAUSES = re.compile(
+    r"(?P<name>TfLite\w{1,30}Delegate\w{0,3}) (?:Init|Prepare|Invoke):"
+    r"|Failed to create (?P<kernel>litert::ml_drift)::|Some ops are not accelerated"
+    r"|Attempting to use a delegate that only supports static|Encountered unresolved custom op"
+    r"|Select TensorFlow op\(s\), included in|Didn't find op for builtin opcode"
+    r"|NN API returned error|Disallowed CPU fallback|Internal compiler error|Compilation failed:"
+)
+
+
+@_reads(*(re.compile(f"(?:{each.pattern}).{{0,300}}") for each in (_CAUSES, SYMPTOMS)))
 def _failure(match: re.Match[str], line: int) -> Delegation:
-    delegate = delegate_named(match["name"]) if match["name"] else UNNAMED
-    return Delegation(delegate, line, failure=match[0].strip().replace(") failed", " failed"))
+    word = next(iter(fields(match).values()), UNNAMED)
+    delegate = delegate_named(word)  # an op's name, or a stranger's, stays as it is
+    return Delegation(UNNAMED if delegate == word else delegate, line, failure=match[0].strip())

@@ -32,6 +32,7 @@ class OpTime:
     ops: tuple[Op, ...]  # none where the row cannot be tied for certain
     ms: float  # in one inference, over all its calls
     calls: int
+    delegate: str  # whose kernel it is
 
 
 @dataclass(frozen=True)
@@ -53,20 +54,18 @@ def op_times(model: Model, rows: Sequence[ProfileRow]) -> OpTimes:
     if mixed := {"partition", "kernel"} <= kinds:  # nothing says which delegate had which op
         tied |= {row: [] for row, ops in tied.items() if ops and row.kind == "partition"}
     foreign = [row for row, ops in tied.items() if ops is None]
-    times = [
-        OpTime(row.kind, _name(row), tuple(tied.get(row) or ()), row.ms * row.calls, row.calls)
-        for row in rows
-        if tied.get(row, ()) is not None
-    ]
+    times = [_time(row, tied.get(row) or ()) for row in rows if tied.get(row, ()) is not None]
     indexes = [row.node or 0 for row in rows if row.kind == "kernel"]
     # Each partition numbers its kernels from 0, and rows of the same name are merged.
-    if not mixed and all(a < b for a, b in pairwise(indexes)):
+    only_xnnpack = all(row.delegate == "xnnpack" for row in rows if row.kind == "kernel")
+    if only_xnnpack and not mixed and all(a < b for a, b in pairwise(indexes)):
         _tie_kernels(times, [op for op in model.graphs[0].ops if op not in nodes.taken])
     return OpTimes(times, foreign)
 
 
-def _name(row: ProfileRow) -> str:
-    return row.node_type.removeprefix("Delegate/")
+def _time(row: ProfileRow, ops: Iterable[Op]) -> OpTime:
+    name = row.node_type.removeprefix("Delegate/")
+    return OpTime(row.kind, name, tuple(ops), row.ms * row.calls, row.calls, row.delegate)
 
 
 def _tie_kernels(times: list[OpTime], delegated: list[Op]) -> None:

@@ -16,6 +16,9 @@ _CONSOLES = [
         rf"\s*(?:{_TIME}:? +)?(?:\d+-\d+/\S+ +)?[VDIWEFA]/{_TAG} *(?:\( *\d+\))?: ?",  # brief, time
         rf"\s*{_TIME} +\d+-\d+ +(?P<tag>\S+) +(?:\S+ +)?[VDIWEFA](?:  ?|$)",  # Android Studio
         rf"\s*{_TIME} (?P<tag>[^\[]{{1,60}})\[\d+:\w+\] ?",  # Xcode
+        rf"\s*{_TIME} +(?P<tag>)[VDIWEFA](?:  |$)",  # Android Studio's compact view
+        r"\s*[VDIWEF] (?P<tag>[\w.-]{1,60}) *: ",  # logcat, with the times cut off
+        r"\s*\[\d\d/\w{3}/\d{4}:[^]]{0,60}\](?P<tag>)(?: \[[^]]{1,200}\]){0,3} ",  # Qualcomm AI Hub
     )
 ]
 # What LiteRT, glog and a CI runner put first. The source file stays: it tells the runtimes apart.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from unseam.ir import Graph, Model, Op
 from unseam.logs import Delegation, OpTimes, Run, op_times
-from unseam.logs.delegates import delegate_named, family
+from unseam.logs.delegates import SOME_NPU, delegate_named, family
 from unseam.partition import Plan
 from unseam.partition.summary import OpRef
 from unseam.predict import log_differences as differences
@@ -17,7 +17,8 @@ from unseam.predict.log_result import (
     LoggedTiming,
     LogReport,
 )
-from unseam.targets import TARGETS
+from unseam.targets import TARGETS, Target
+from unseam.targets.compiled import DISPATCH_OP
 
 _HOW_TO_LOG = "Capture it from before the model loads, or run benchmark_model."
 
@@ -34,7 +35,7 @@ def _main_delegates(run: Run) -> list[str]:
     """XNNPACK takes what others leave, and Flex what no other can, so they come last."""
     names = [each.delegate for each in run.delegations if not _mops_up(each)]
     names += [delegate_named(row.node_type) for row in run.profile if row.kind == "partition"]
-    names += ["xnnpack" for row in run.profile if row.kind == "kernel"]
+    names += [row.delegate for row in run.profile if row.kind == "kernel"]
     others = [name for name in names if name not in ("", "flex", "xnnpack")]
     stated = any(each.delegate == "xnnpack" and not _mops_up(each) for each in run.delegations)
     return others + ["xnnpack"] * (stated or ("xnnpack" in names and not others))
@@ -81,7 +82,7 @@ class _Reading:
         fitting = [said for said in run.delegations if self._graphs(said)]
         confirmed = any(said.total is not None for said in fitting)
         confirmed |= times.fits and any(time.kind == "op" for time in times.times)
-        signs = [_misfit(said) for said in run.delegations if not self._graphs(said)]
+        signs = [_misfit(said, self.model) for said in run.delegations if not self._graphs(said)]
         if times.foreign and not times.fits:
             row = times.foreign[0]
             signs.append(f"line {row.line} times a {row.node_type} that this model does not have")
@@ -96,11 +97,13 @@ class _Reading:
             self.runs.append(_OwnRun(run, fitting, times, inference_ms, confirmed))
 
     def add(self, own: _OwnRun) -> None:
-        ran = own.times.fits or own.inference_ms is not None
+        timed = own.times.fits or own.inference_ms is not None
+        failed = any(said.failure for said in own.delegations)
         for said in own.delegations:
-            self._add_delegation(said, ran)
-        if ran:
-            self.timings.append(self._timing(own.run, own.times, own.inference_ms))
+            self._add_delegation(said, timed and not failed, failed)
+        if timed:
+            timing = self._timing(own.run, own.times, own.inference_ms)
+            self.timings.append(replace(timing, run_failed=failed))
 
     def _graphs(self, said: Delegation) -> list[Graph]:
         """The subgraphs that a statement could be about."""
@@ -109,14 +112,15 @@ class _Reading:
             first = first.after
         if first.subgraph is not None:
             graphs = graphs[first.subgraph : first.subgraph + 1]
-        elif first.delegated is None and not first.refusals:
+        elif first.left is not None or (first.delegated is None and not first.refusals):
             graphs = graphs[:1]
-        op_types = {*(each.op_type for each in said.refusals), *(said.taken or ())}
+        op_types = _op_types(said) if said.left is None else ()
         return [
             graph
             for graph in graphs
             if first.total in (None, graph.op_count)
             and (first.delegated or 0) <= graph.op_count
+            and (first.left or 0) + (first.partitions or 0) <= graph.op_count
             and all(differences.of_type(graph.ops, op_type) for op_type in op_types)
         ]
 
@@ -125,7 +129,7 @@ class _Reading:
         if not delegate:
             return self._plans[0] if len(self._plans) == 1 else None
         named = [plan for plan in self._plans if plan.target.name == delegate]
-        related = [plan for plan in self._plans if family(plan.target.name) == family(delegate)]
+        related = [plan for plan in self._plans if _is_related(plan.target, delegate)]
         declared = [
             plan
             for plan in self._plans
@@ -133,15 +137,20 @@ class _Reading:
         ]
         return next(iter(named + related + declared * (delegate != "flex")), None)
 
-    def _add_delegation(self, said: Delegation, ran: bool) -> None:
-        key = said.content
+    def _add_delegation(self, said: Delegation, ran: bool, failed: bool) -> None:
+        key = f"{said.content} {failed}"
         if known := self.delegations.get(key):
             self.delegations[key] = replace(known, repeats=known.repeats + 1)
         else:
             readings = (self._delegation(said, graph, ran) for graph in self._graphs(said))
-            self.delegations[key] = min(readings, key=lambda each: len(each.disagreements))
+            nearest = min(readings, key=lambda each: len(each.disagreements))
+            self.delegations[key] = replace(nearest, run_failed=failed)
 
     def _delegation(self, said: Delegation, graph: Graph, ran: bool) -> LoggedDelegation:
+        if said.left is not None and said.delegated is None:
+            own = [each for each in said.refusals if differences.of_type(graph.ops, each.op_type)]
+            said = replace(said, refusals=own, delegated=graph.op_count - said.left)
+            said.total = graph.op_count
         # Predictions are for a delegate that is offered the whole model.
         plan = None if said.after and not said.refusals else self._plan(said.delegate)
         placed = plan.graphs.get(graph) if plan else None
@@ -168,6 +177,7 @@ class _Reading:
             refusals=refusals,
             target=plan.target.name if plan and placed else None,
             disagreements=found,
+            fallback=said.fallback,
         )
 
     def _timing(self, run: Run, found: OpTimes, inference_ms: float | None) -> LoggedTiming:
@@ -178,7 +188,14 @@ class _Reading:
             run.profile[0].line if times else run.line,
             inference_ms,
             [
-                LoggedTime(t.kind, t.name, [self._refs[o] for o in t.ops], t.ms, t.calls)
+                LoggedTime(
+                    t.kind,
+                    t.name,
+                    [self._refs[o] for o in t.ops],
+                    t.ms,
+                    t.calls,
+                    t.delegate or None,
+                )
                 for t in times
             ],
             plan.target.name if plan else None,
@@ -186,7 +203,21 @@ class _Reading:
         )
 
 
-def _misfit(said: Delegation) -> str:
+def _is_related(target: Target, delegate: str) -> bool:
+    if delegate == SOME_NPU:
+        return target.compiled is not None and target.compiled.op == DISPATCH_OP
+    return family(target.name) == family(delegate)
+
+
+def _op_types(said: Delegation) -> list[str]:
+    return [*(each.op_type for each in said.refusals), *(said.taken or ())]
+
+
+def _misfit(said: Delegation, model: Model) -> str:
+    ops = list(model.ops())
+    absent = [op_type for op_type in _op_types(said) if not differences.of_type(ops, op_type)]
+    if absent and said.total in (None, *(graph.op_count for graph in model.graphs)):
+        return f"line {said.line} names a {absent[0]}, which this model does not have"
     if said.total is None:
         return f"line {said.line} speaks of ops that this model does not have"
     return f"line {said.line} is about a graph of {said.total:,} ops that this model does not have"
@@ -208,5 +239,6 @@ def _notes(runs: Sequence[Run], report: LogReport, reading: _Reading) -> Iterato
         fate = "it is left out" if reading.foreign else "it is taken to be of this one"
         yield f"The run from line {unsure[0]} does not say which model it is of; {fate}."
     unmet = (each.delegate for each in report.delegations if not (each.target or each.after))
-    for name in dict.fromkeys(name for name in unmet if name in TARGETS):
-        yield f"Add -t {name} to compare the log with a prediction."
+    for name in dict.fromkeys(name for name in unmet if name in TARGETS or name == SOME_NPU):
+        flag = "-t qualcomm or -t intel-npu" if name == SOME_NPU else f"-t {name}"
+        yield f"Add {flag} to compare the log with a prediction."

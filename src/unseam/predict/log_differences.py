@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from unseam.ir import Op
 from unseam.logs import Delegation, OpTime
-from unseam.logs.delegates import delegate_named, family
+from unseam.logs.delegates import ON_OPENGL, delegate_named, family
 from unseam.partition import GraphPlan, Outcome, Placement, Plan
 from unseam.partition.summary import OpRef
 from unseam.targets.common import widens_float16
@@ -45,6 +45,8 @@ def loading(said: Delegation, plan: Plan, ran: bool) -> Iterator[str]:
         yield "predicted that the model loads, but the delegate failed"
     elif ran and not said.failure and plan.outcome is Outcome.FAILS:
         yield "predicted that the model does not load, but it ran"
+    if said.fallback and plan.target.name != ON_OPENGL and plan.outcome is not Outcome.FAILS:
+        yield f"it ran on OpenGL, whose prediction is that of -t {ON_OPENGL}"
 
 
 def counts(said: Delegation, plan: GraphPlan) -> Iterator[str]:

@@ -30,15 +30,18 @@ class LoggedDelegation:
     refusals: list[LoggedRefusal]
     target: Annotated[str | None, "the prediction that it is compared with"]
     disagreements: list[str]
+    run_failed: Annotated[bool, "here, or at another statement of the same run"] = False
+    fallback: Annotated[str | None, "why the delegate gave up OpenCL for OpenGL"] = None
 
 
 @dataclass(frozen=True)
 class LoggedTime:
-    kind: Annotated[str, "op (on LiteRT's own kernel), partition, or kernel (of XNNPACK)"]
+    kind: Annotated[str, "op (on LiteRT's own kernel), partition, or kernel (of a delegate)"]
     name: str
     ops: list[OpRef]
     measured_ms: Annotated[float, "in one inference, over all its calls"]
     calls: int
+    delegate: Annotated[str | None, "whose kernel it is"] = None
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ class LoggedTiming:
     profile: list[LoggedTime]
     target: str | None
     disagreements: list[str]
+    run_failed: bool = False
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from unseam.report.wording import counted, op_list, percent, printable
 
 _MOST_DELEGATIONS = 8
 _MOST_TIMES = 8
-_PLACES = {"op": "CPU", "partition": "delegate", "kernel": "XNNPACK"}
+_PLACES = {"op": "CPU", "partition": "delegate", "xnnpack": "XNNPACK", "gpu": "GPU"}
 _OUTCOMES = {"whole": "all ops", "partial": "some ops", "none": "no op"}
 
 
@@ -25,7 +25,7 @@ def log_blocks(log: LogReport, path: str, verbose: bool) -> list[list[str]]:
 
 
 def _delegation(said: LoggedDelegation, verbose: bool) -> Iterator[str]:
-    subject = printable(said.delegate, 60) or "the delegate"
+    subject = printable(said.delegate, 60) or "the run"
     if said.subgraph:
         subject += f" in subgraph {said.subgraph}"
     if said.after:
@@ -37,7 +37,12 @@ def _delegation(said: LoggedDelegation, verbose: bool) -> Iterator[str]:
         yield f"    refused {op_list(refusal.ops, None if verbose else 4)}: {reason}"
     if said.failure:
         yield f"    {printable(said.failure, 300)}"
-    yield from _comparison(said.target, said.disagreements)
+    if said.fallback:
+        yield f"    OpenCL failed, and it fell back to OpenGL: {printable(said.fallback, 300)}"
+    if said.failure and said.target and not said.disagreements:
+        yield f"    This failure was predicted for {said.target}."
+    else:
+        yield from _comparison(said)
 
 
 def _deed(said: LoggedDelegation) -> str:
@@ -58,18 +63,24 @@ def _timing(timing: LoggedTiming, verbose: bool) -> Iterator[str]:
     parts = [f"{timing.inference_ms:,.2f} ms an inference"] if timing.inference_ms else []
     parts += [f"a profile of {counted(len(timing.profile), 'node')}"] * bool(timing.profile)
     yield f"  line {timing.line}: {'; '.join(parts)} (measured)"
+    if timing.run_failed:
+        yield style("    The run failed, so its times may mean nothing.", fg="red")
     total = sum(time.measured_ms for time in timing.profile) or 1
     slowest = sorted(timing.profile, key=lambda time: -time.measured_ms)[:_MOST_TIMES]
     for time in timing.profile if verbose else slowest:
         what = op_list(time.ops, 3) or printable(time.name, 80)
         share = percent(time.measured_ms / total)
-        yield f"    {time.measured_ms:9.3f} ms {share:>8}  {_PLACES[time.kind]:<8}  {what}"
-    yield from _comparison(timing.target, timing.disagreements)
+        place = printable(time.delegate or time.kind, 60).partition("-classic")[0]
+        yield f"    {time.measured_ms:9.3f} ms {share:>8}  {_PLACES.get(place, place):<8}  {what}"
+    yield from _comparison(timing)
 
 
-def _comparison(target: str | None, disagreements: list[str]) -> Iterator[str]:
+def _comparison(said: LoggedDelegation | LoggedTiming) -> Iterator[str]:
+    target, disagreements = said.target, said.disagreements
     if disagreements:
         yield style(f"    This differs from the prediction for {target}:", fg="red")
         yield from (f"      {printable(line)}" for line in disagreements)
+    elif target and said.run_failed:
+        yield f"    The placement is as predicted for {target}, but the run failed."
     elif target:
         yield f"    This agrees with the prediction for {target}."
