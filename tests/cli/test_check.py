@@ -130,3 +130,14 @@ def test_check_loads_no_native_runtime(tmp_path):
         "assert not [name for name in sys.modules if 'litert' in name.split('.')[0]]"
     )
     subprocess.run([sys.executable, "-c", program, saved(tmp_path, graphs.SHUFFLE)], check=True)
+
+
+@pytest.mark.parametrize("command", ["check", "fix"])
+@pytest.mark.parametrize(
+    ("graph", "is_split"),
+    [("RELU(f32[4])", False), ("CAST(RELU(f32[4]), out_data_type=f64)", True)],
+)
+def test_a_split_model_needs_the_cpu_in_the_app(unseam, tmp_path, command, graph, is_split):
+    flags = ["--verify", "none"] * (command == "fix")
+    text = unseam(command, saved(tmp_path, graph), "-t", "gpu", *flags).stdout
+    assert ("must ask for the CPU too" in text) == is_split

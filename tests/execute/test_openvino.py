@@ -145,8 +145,10 @@ def test_threads_are_as_given_and_none_is_pinned():
 
 def test_telemetry_is_off_before_the_import(tmp_path):
     # A stand-in, so that a fault here cannot send anything.
+    (tmp_path / "openvino_telemetry.py").write_text("print('an old one, which sends')")
     (tmp_path / "openvino.py").write_text(
-        "import os\nprint(os.environ['OPENVINO_TELEMETRY_OPTOUT'])"
+        "import os\ntry: import openvino_telemetry\nexcept ImportError: pass\n"
+        "print(os.environ['OPENVINO_TELEMETRY_OPTOUT'])"
     )
     code = "from unseam.execute.engines.openvino_graph import library; library()"
     environment = os.environ | {"OPENVINO_TELEMETRY_OPTOUT": "0"}

@@ -61,3 +61,25 @@ def test_required_versions_are_those_declared(path):
             required[op.type] = max(required.get(op.type, 1), required_version(op))
     differing = {op_type for op_type in declared if required[op_type] != declared[op_type]}
     assert differing == set(OTHERWISE_VERSIONED.get(path.stem, "").split())
+
+
+@pytest.mark.parametrize(
+    ("graph", "version"),
+    [
+        ("SELECT(bool[4], u32[4], u32[4])", 4),
+        ("SELECT_V2(bool[4], u32[4], u32[4])", 2),
+        ("CONV_2D(i16[1, 2, 2, 2](0.1), const(i16[2, 1, 1, 2](0.1)), out=i16[1, 2, 2, 2](0.1))", 4),
+        (
+            "DEPTHWISE_CONV_2D(i16[1, 2, 2, 2](0.1), const(i16[1, 1, 1, 2](0.1)),"
+            " out=i16[1, 2, 2, 2](0.1))",
+            5,
+        ),
+        (
+            "TRANSPOSE_CONV([1, 2, 2, 2], const(i8[2, 1, 1, 2](0.1)), i16[1, 2, 2, 2](0.1),"
+            " quantized_bias_type=i32, out=i16[1, 2, 2, 2](0.1))",
+            5,
+        ),
+    ],
+)
+def test_rare_versions(graph, version):
+    assert required_version(parse(graph).graphs[0].ops[-1]) == version

@@ -6,6 +6,7 @@ import pytest
 from tests.rewrites.harness import assert_predicted_whole, assert_right, fixed, forced, op_types
 from unseam.ir.text import parse
 from unseam.optimise.driver import apply_rewrites
+from unseam.partition import mirror
 from unseam.rewrites import all_rewrites
 from unseam.rewrites.rewrite import Context, NotApplicable
 from unseam.targets import TARGETS
@@ -82,3 +83,28 @@ def test_one_model_serves_several_targets(litert, targets, graph):
     for target in chosen:
         assert_predicted_whole(model, target)
     assert_right(litert, original, model, "builtin")
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [
+        f"MEAN({IMAGE}, [-2], keep_dims=True)",
+        "FULLY_CONNECTED(f32[1, 4], const(f32[2, 4]), None)",
+        f"PAD({IMAGE}, const(i64[4, 2], [[0, 0], [1, 0], [0, 2], [0, 0]]))",
+    ],
+)
+def test_what_core_ml_accepts_and_builds_wrongly_is_cured(litert, graph):
+    original = parse(graph)
+    before = mirror(original, TARGETS["coreml"])
+    assert before.hazards or before.outcome == "fails"
+    model = fixed(litert, original, "coreml").model
+    assert_predicted_whole(model, TARGETS["coreml"])
+    assert_right(litert, original, model, "builtin")
+
+
+def test_an_op_that_coral_s_compiler_cannot_parse_is_left_to_the_cpu_in_float(litert):
+    original = parse("EXP(RELU(i8[1, 4](0.02)))")
+    assert mirror(original, TARGETS["edgetpu"]).outcome == "fails"
+    model = fixed(litert, original, "edgetpu").model
+    assert op_types(model)[:3] == ["RELU", "DEQUANTIZE", "EXP"]
+    assert mirror(model, TARGETS["edgetpu"]).outcome == "partial"

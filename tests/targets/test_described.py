@@ -62,7 +62,7 @@ FLOATS, BYTES = "f32[1, 4]", "i8[1, 4](0.1)"
         ("hexagon", BYTES, ".", "s"),
         ("hexagon", BYTES, "..x...x...x...x...", "ssrdddrdddrdddrddd"),
         ("edgetpu", BYTES, ".x...", "drsss"),
-        ("edgetpu", BYTES, "x...", "rsss"),
+        ("edgetpu", BYTES, "x...x.", "rdddrs"),
         ("edgetpu", f"QUANTIZE({FLOATS}, out={BYTES})", "..x.", "rddrs"),
     ],
 )
@@ -87,8 +87,24 @@ def test_float16_weights_are_refused_as_a_first_operand(target):
 
 
 def test_an_unknown_op_is_not_called_refused():
-    plan = mirror(parse("RESIZE_BILINEAR(i8[1, 2, 2, 3](0.1), [4, 4])"), TARGETS["edgetpu"]).first
+    plan = mirror(parse("RESIZE_BILINEAR(i8[1, 2, 2, 3](0.1), [5, 5])"), TARGETS["edgetpu"]).first
     assert [plan.placement(op) for op in plan.graph.ops] == [Placement.UNKNOWN]
+
+
+@pytest.mark.parametrize(
+    ("graph", "expected"),
+    [
+        ("RELU(QUANTIZE(CAST(u8[1, 4], out_data_type=f32), out=i8[1, 4](0.1)))", "rrd"),
+        ("RELU(TILE(u8[1, 1, 1, 8](0.1), [1, 5, 5, 1]))", "dd"),
+        ("RELU(TILE(u8[1, 2, 1, 8](0.1), [1, 5, 5, 1]))", "ud"),
+        ("RESIZE_BILINEAR(i8[1, 6, 6, 8](0.1), [12, 12], half_pixel_centers=True)", "d"),
+        ("RESIZE_BILINEAR(u8[1, 5, 5, 8](0.1), [5, 5], align_corners=True)", "d"),
+        ("RESIZE_BILINEAR(u8[1, 1, 1, 8](0.1), [33, 33], align_corners=True)", "u"),
+        ("RESIZE_BILINEAR(i8[1, 256, 256, 32](0.1), [512, 512])", "u"),
+    ],
+)
+def test_what_coral_s_compiled_models_show(graph, expected):
+    assert placed(graph, "edgetpu") == expected
 
 
 def test_every_nnapi_target_says_that_it_is_deprecated():

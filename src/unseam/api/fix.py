@@ -182,6 +182,7 @@ def fix(
         notes.append("Not quantised: the model already computes in integers.")
     if fixed is not original:
         notes += losses + finish(fixed, original, paths[0])
+    notes += dict.fromkeys(plan.advice for plan in best.plans if plan.advice)
     if sizes:
         notes.append(_buckets_note(fixed, sizes))
     if verified.verification.passed:

@@ -38,6 +38,9 @@ from unseam.report.wording import printable
     help="Whether a GPU computes in float16.  [default: true; for a bundle, false]",
 )
 @click.option(
+    "--gpu-precision", type=click.Choice(["auto", "fp16", "fp32"]), help="The same, by name."
+)
+@click.option(
     "--threads",
     "--num_threads",
     type=int,
@@ -76,6 +79,7 @@ from unseam.report.wording import printable
 @click.option("--run_frequency", "frequency", type=float, help="Calls a second.")
 @click.option(
     "--enable_op_profiling",
+    "--use_profiler",
     "--profile",
     "--per-op",
     "profile",
@@ -153,6 +157,8 @@ def _engines(flags: dict[str, Any]) -> dict[str, Any]:
     settings = typed.delegate_options(flags["external_delegate_options"])
     if (lossy := flags["gpu_precision_loss_allowed"]) is not None:
         settings["precision"] = "fp16" if lossy else "fp32"
+    if flags["gpu_precision"] in ("fp16", "fp32"):
+        settings["precision"] = flags["gpu_precision"]
     passed = {name: flags[name] for name in ("use_xnnpack", "compare", "profile", "trace", "load")}
     return {"backends": backends, "options": settings, **passed}
 

@@ -10,43 +10,71 @@ from unseam.errors import UnseamError
 
 _TRUTHS = {"true": True, "1": True, "false": False, "0": False}
 
+_NO_BINDING = "LiteRT for Python cannot set it"
+_BY_BACK_END = "an NPU's libraries are looked for in `ai_edge_litert/vendors`"
+
 _NOT_HERE = {
     "use_nnapi": "NNAPI is Android's; `unseam check -t nnapi` predicts what it takes",
     "use_hexagon": "Hexagon needs a phone; `unseam check -t hexagon` predicts what it takes",
     "use_coreml": "LiteRT for Python has no Core ML delegate; `unseam check -t coreml` predicts it",
     "use_ynnpack": "LiteRT's Python interpreter cannot select it",
     "allow_fp16": "LiteRT's Python interpreter cannot set it; a GPU uses float16 by default",
-    "xnnpack_force_fp16": "LiteRT's Python interpreter cannot set it",
-    "use_caching": "LiteRT's Python interpreter cannot set it",
-    "release_dynamic_tensors": "LiteRT's Python interpreter cannot set it",
     "disable_delegate_clustering": "bench does not set it",
     "dry_run": "load and compile times are always shown apart",
     "list_signatures": "a wrong --signature is answered with the model's own",
     "print_preinvoke_state": "`unseam check -v` lists where each op runs",
     "print_postinvoke_state": "`unseam check -v` lists where each op runs",
     "export_model_runtime_info": "`unseam check --format json` has where each op runs",
-}
+    "enable_perfetto": "--trace FILE writes a timeline for Perfetto",
+} | dict.fromkeys(
+    """convert_weights_on_gpu enable_builtin_cast_constant_cache enable_weight_sharing
+    gpu_cache_compiled_programs_only gpu_inference_for_sustained_speed gpu_low_priority
+    gpu_prefer_texture_weights gpu_serialize_external_tensors release_dynamic_tensors use_caching
+    gpu_wait_for_weights_conversion_complete xnnpack_force_fp16""".split(),  # noqa: SIM905
+    _NO_BINDING,
+)
+_ALWAYS_ON = {"gpu_experimental_enable_quant": "the GPU accelerator always takes quantised ops"}
 _VALUES_NOT_HERE = {
     "min_nodes_per_partition": "`unseam compile --min-size` does that, and bench takes the bundle",
     "first_delegate_node_index": "`unseam compile --pin` places ops, and bench takes the bundle",
     "last_delegate_node_index": "`unseam compile --pin` places ops, and bench takes the bundle",
-    "optimize_memory_for_large_tensors": "LiteRT's Python interpreter cannot set it",
-    "xnnpack_weight_cache_file_path": "LiteRT's Python interpreter cannot set it",
-    "delegate_serialize_dir": "LiteRT's Python binding cannot set it",
-    "delegate_serialize_token": "LiteRT's Python binding cannot set it",
     "gpu_backend": "LiteRT for Python has only its WebGPU accelerator",
     "op_profiling_output_file": "--format json -o FILE writes every op's time",
     "profiling_output_csv_file": "--format json -o FILE writes every op's time",
     "result_file_path": "--format json -o FILE writes the result",
     "output_filepath": "`unseam run -o FILE` writes the outputs",
+    "output_proto_filepath": "`unseam run -o FILE` writes the outputs",
+    "model_runtime_info_output_file": "`unseam check --format json` has where each op runs",
+    "op_profiling_output_mode": "--format json -o FILE writes every op's time",
+    "dispatch_library_path": _BY_BACK_END,
+    "compiler_plugin_library_path": _BY_BACK_END,
+} | dict.fromkeys(
+    """compiler_cache_path delegate_serialize_dir delegate_serialize_token gpu_invoke_loop_times
+    gpu_model_cache_key gpu_serialization_dir gpu_wait_type optimize_memory_for_large_tensors
+    xnnpack_runtime_flags xnnpack_weight_cache_file_path""".split(),  # noqa: SIM905
+    _NO_BINDING,
+)
+# The values that ask for nothing, where those are not just 0 and the empty word.
+_DEFAULTS = {
+    "last_delegate_node_index": ("2147483647",),
+    "op_profiling_output_mode": ("stdout",),
+    "gpu_backend": ("webgpu",),
+    "gpu_invoke_loop_times": ("1", "-1"),
 }
+_OTHERS_DELEGATES = (
+    *("nnapi_", "disable_nnapi", "hexagon_", "coreml_", "ynnpack_"),
+    *("qualcomm_", "mediatek_", "google_tensor_", "intel_openvino_", "samsung_"),
+)
 # What these ask for is always done here, or concerns only benchmark_model's own printing.
-_NEEDLESS = {"report_peak_memory_footprint", "allow_dynamic_profiling_buffer_increase"}
+_NEEDLESS = {"report_peak_memory_footprint", "allow_dynamic_profiling_buffer_increase", "use_cpu"}
 _NEEDLESS_VALUES = {
     "memory_footprint_check_interval_ms",
     "max_profiling_buffer_entries",
     "benchmark_name",
     "output_prefix",
+    "alloc_type_display_length",
+    "tensor_name_display_length",
+    "tensor_type_display_length",
 }
 
 
@@ -98,11 +126,13 @@ def _dismissed(name: str, value: str | None, rest: list[str]) -> bool:
     key = _key(name)
     if key in _NEEDLESS or key in _NOT_HERE:
         cause = _NOT_HERE.get(key) if _truth(name, value, rest) else None
+    elif key in _ALWAYS_ON:
+        cause = None if _truth(name, value, rest) else _ALWAYS_ON[key]
     elif key in _NEEDLESS_VALUES or key in _VALUES_NOT_HERE:
         value = rest.pop(0) if value is None and rest else value
-        is_default = not value or (value == "0" and key != "last_delegate_node_index")
+        is_default = not value or value in _DEFAULTS.get(key, ("0",))
         cause = None if is_default else _VALUES_NOT_HERE.get(key)
-    elif key.startswith(("nnapi_", "disable_nnapi", "hexagon_", "coreml_")):
+    elif key.startswith(_OTHERS_DELEGATES):
         cause = "its delegate does not run here"
     else:
         return False

@@ -124,6 +124,7 @@ def _convolution(op: Op) -> dict[int, bool]:
     return {
         2: _types(op) == (F32, I8),
         3: _types(op) == (I8, I8),
+        4: _types(op) == (I16, I16),
         5: _types(op) == (F32, I8) and _per_axis(op.weights),
         6: x.rank == weights.rank == 4 and x.shape[3] != weights.shape[3],
         7: _types(op) == (I8, I4),
@@ -136,6 +137,7 @@ def _depthwise(op: Op) -> dict[int, bool]:
         2: (op.options["dilation_w_factor"], op.options["dilation_h_factor"]) != (1, 1),
         3: _types(op) == (I8, I8),
         4: _types(op) == (F32, I8),
+        5: _types(op) == (I16, I16),
         6: _types(op) == (F32, I8) and _per_axis(op.weights),
         7: _types(op) == (I8, I4),
     }
@@ -212,7 +214,8 @@ _BY_FEATURE: dict[str, Callable[[Op], dict[int, bool]]] = {
         3: op.options["half_pixel_centers"] or op.options["align_corners"]
     },
     "RNN": _recurrent(1),
-    "SELECT": lambda op: {3: any(tensor.rank == 5 for tensor in op.inputs)},
+    "SELECT": lambda op: {3: any(t.rank == 5 for t in op.inputs), 4: op.output.dtype is U32},
+    "SELECT_V2": lambda op: {2: op.output.dtype is U32},
     "SLICE": lambda op: {5: _rank(op) > 4},
     "SPACE_TO_BATCH_ND": lambda op: {3: _rank(op) != 4},
     "STRIDED_SLICE": lambda op: {
@@ -227,7 +230,7 @@ _BY_FEATURE: dict[str, Callable[[Op], dict[int, bool]]] = {
     },
     "TOPK_V2": lambda op: {3: any(tensor.dtype is I16 for tensor in op.tensors)},
     "TRANSPOSE": lambda op: {4: _rank(op) > 4, 6: _rank(op) > 5, 8: _rank(op) > 6},
-    "TRANSPOSE_CONV": lambda op: {3: bool(op.bias), 4: op.activation != "NONE"},
+    "TRANSPOSE_CONV": lambda op: {3: bool(op.bias), 4: op.activation != "NONE", 5: _bias_type(op)},
     "UNIDIRECTIONAL_SEQUENCE_LSTM": _recurrent(2),
     "UNIDIRECTIONAL_SEQUENCE_RNN": _recurrent(1),
     "WHERE": lambda op: {2: op.inputs[0].dtype is not BOOL},

@@ -71,6 +71,11 @@ class Plan:
     def hazards(self) -> list[Op]:
         return self.struck(Effect.HAZARD)
 
+    @property
+    def advice(self) -> str:
+        """What the app must do for this placement to work, if anything."""
+        return self.target.if_split if self.outcome in (Outcome.PARTIAL, Outcome.NONE) else ""
+
     @cached_property
     def outcome(self) -> Outcome:
         plans = self.graphs.values()

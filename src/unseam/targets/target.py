@@ -65,6 +65,7 @@ class Target:
     source: str | None = None  # what `-t` takes for a declared target: its path or entry point
     keeps: str = ""  # the policy in words, where it is more than a cap on the largest partitions
     note: str = ""  # what every user of the target should be told
+    if_split: str = ""  # and what, if some op is left to the CPU
     _by_type: dict[str, list[Check]] = field(default_factory=dict, init=False, repr=False)
 
     @property

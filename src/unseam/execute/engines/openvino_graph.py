@@ -2,6 +2,7 @@
 
 import io
 import os
+import sys
 from collections.abc import Sequence
 from functools import cache, cached_property
 from types import SimpleNamespace
@@ -14,13 +15,21 @@ from unseam.execute.interface import BackendError
 from unseam.ir import Array, Tensor
 
 DEVICE = "CPU"
+_TELEMETRY = "openvino_telemetry"
 
 
 @cache
 def library() -> Any:
-    os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"  # or the import alone reports to Intel
-    import openvino
-
+    """The import alone reports to Intel, and older telemetry packages ignore the variable."""
+    os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+    modules: dict[str, Any] = sys.modules
+    telemetry, modules[_TELEMETRY] = modules.get(_TELEMETRY), None  # OpenVINO then does without
+    try:
+        import openvino
+    finally:
+        del modules[_TELEMETRY]
+        if telemetry:
+            modules[_TELEMETRY] = telemetry
     return openvino
 
 

@@ -2,7 +2,7 @@
 
 import math
 
-from unseam.ir import Builder, Op, Tensor, opset
+from unseam.ir import Builder, DType, Op, Tensor, opset
 from unseam.rewrites.rewrite import Context, Exactness, Example, constant_ints, require, rewrite
 
 _MOST_FACTOR = 8
@@ -53,6 +53,28 @@ def arg_max_along_channels(op: Op, b: Builder, context: Context) -> Tensor:
     axis, last = constant_ints(op["axis"], "axis")[0] % x.rank, x.rank - 1
     require(axis != last, "the axis is the last already")
     return b.again(op, _moved(b, x, axis, last), last)
+
+
+@rewrite(
+    "mean-as-pool",
+    Exactness.ROUNDING,
+    on="MEAN",
+    clears="HAZ501",
+    order=20,
+    examples=[Example("coreml", "MEAN(f32[1, 4, 6, 8], [1], keep_dims=True)")],
+)
+def mean_as_pool(op: Op, b: Builder, context: Context) -> Tensor:
+    """Average over the height or the width of an image with a window that spans it.
+
+    MEAN(x[N,H,W,C], [1])  ->  AVERAGE_POOL_2D(x, H x 1)
+    """
+    x, y = op.data, op.output
+    require(x.dtype is DType.FLOAT32 and x.size, "it is quantised or empty")
+    require(x.rank == y.rank == 4, "it is not of an image, or drops an axis")
+    axes = {axis % 4 for axis in constant_ints(op["axis"], "list of axes")}
+    require(axes <= {1, 2}, "it averages the batch or the channels")
+    height, width = (x.shape[axis] if axis in axes else 1 for axis in (1, 2))
+    return b.op("AVERAGE_POOL_2D", x, filter_height=height, filter_width=width, padding="VALID")
 
 
 @rewrite(

@@ -68,14 +68,17 @@ def bias_as_add(op: Op, b: Builder, context: Context) -> Tensor:
 @rewrite(
     "explicit-zero-bias",
     Exactness.EXACT,
-    on="DEPTHWISE_CONV_2D",
-    clears="CONST050 CONST202",
+    on="DEPTHWISE_CONV_2D FULLY_CONNECTED",
+    clears="CONST050 CONST202 CONST502",
     dynamic=True,
-    examples=[Example("xnnpack", "DEPTHWISE_CONV_2D(f32[1, 16, 16, 8], const(f32[1, 3, 3, 8]))")],
+    examples=[
+        Example("xnnpack", "DEPTHWISE_CONV_2D(f32[1, 16, 16, 8], const(f32[1, 3, 3, 8]))"),
+        Example("coreml", "FULLY_CONNECTED(f32[1, 4], const(f32[2, 4]), None)"),
+    ],
 )
 @any_size
 def explicit_zero_bias(op: Op, b: Builder, context: Context) -> Tensor:
-    """Store a bias of zeros for a convolution that has none.
+    """Store a bias of zeros for a layer that has none.
 
     DEPTHWISE_CONV_2D(x, w)  ->  DEPTHWISE_CONV_2D(x, w, zeros)
     """

@@ -14,7 +14,7 @@ from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, 
     "compute-in-float",
     Exactness.ROUNDING,
     on=ARITHMETIC | opset.LAYERS | SELECTIONS,
-    clears="TYPE QUANT HAZ140",
+    clears="TYPE QUANT HAZ140 VER701",
     exact_if=only_selects,
     order=60,
     examples=[

@@ -49,9 +49,87 @@ def image_axis(op: Op) -> Iterator[str]:
         if op.options["axis"] not in (-1, op.output.rank - 1):
             yield "it joins along an axis other than the last"
     elif op.inputs[0].rank == 4:
-        axes = forms.axes_of(op) if op.type == "MEAN" else forms.padded_axes(op)
+        axes = forms.axes_of(op) if op.type == "MEAN" else _axes_read_as_padded(op)
         if not axes <= _IMAGE_AXES:
             yield "it works on the batch or the channels"
+
+
+def _axes_read_as_padded(op: Op) -> set[int]:
+    if op["paddings"].dtype is not DType.INT64:
+        return forms.padded_axes(op)
+    # Read as int32, each of the first four amounts stands for an axis.
+    return {axis for axis, amount in enumerate((op["paddings"].ints() or ())[:4]) if amount}
+
+
+@rule(
+    "TYPE501",
+    "int64 paddings",
+    Effect.HAZARD,
+    on=PADS,
+    example=Example(
+        "coreml",
+        "PAD(f32[1, 4, 4, 8], [[0, 0], [0, 0], [1, 1], [0, 0]])",
+        "PAD(f32[1, 4, 4, 8], const(i64[4, 2], [[0, 0], [0, 0], [1, 1], [0, 0]]))",
+    ),
+)
+def wide_paddings(op: Op) -> Iterator[str]:
+    """The Core ML delegate reads paddings as int32, whatever their type, and so pads other axes."""
+    if op["paddings"].dtype is DType.INT64 and forms.padded_axes(op):
+        yield "int64 paddings are read as int32"
+
+
+@rule(
+    "HAZ501",
+    "mean over one side of an image",
+    Effect.HAZARD,
+    on="MEAN",
+    example=Example(
+        "coreml",
+        "MEAN(f32[1, 4, 1, 8], [1], keep_dims=True)",
+        "MEAN(f32[1, 4, 4, 8], [1], keep_dims=True)",
+    ),
+)
+def one_sided_mean(op: Op) -> Iterator[str]:
+    """The delegate accepts a mean over the height or the width alone, and averages over both."""
+    is_taken = op.data.rank == op.output.rank == 4 and forms.axes_of(op) <= _IMAGE_AXES
+    if is_taken and op.output.shape[1:3] != (1, 1):
+        yield "it is computed over both the height and the width"
+
+
+@rule(
+    "CONST502",
+    "bias marked as absent",
+    Effect.BREAKS,
+    on="FULLY_CONNECTED",
+    example=Example(
+        "coreml",
+        "FULLY_CONNECTED(f32[1, 4], const(f32[2, 4]), const(f32[2]))",
+        "FULLY_CONNECTED(f32[1, 4], const(f32[2, 4]), None)",
+    ),
+)
+def absent_bias(op: Op) -> Iterator[str]:
+    """The delegate accepts a layer whose bias is listed as -1, and then reads tensor -1 as one.
+
+    Core ML cannot compile the layer that results. A bias of zeros will do.
+    """
+    if len(op.inputs) > 2 and op.bias is None:
+        yield "a bias that is not there is read"
+
+
+@rule(
+    "RANK501",
+    "rank too high to hand over",
+    Effect.BREAKS,
+    on="FULLY_CONNECTED HARD_SWISH LOGISTIC RELU RELU6 RELU_N1_TO_1 SOFTMAX TANH",
+    example=Example("coreml", "TANH(f32[2, 2, 2, 2])", "TANH(f32[2, 2, 2, 2, 2])"),
+)
+def rank_at_the_edge(op: Op) -> Iterator[str]:
+    """The delegate accepts these ops at any rank, but a partition's ends can have only four axes.
+
+    It takes no RESHAPE, so such a tensor always reaches an end, and the model does not load.
+    """
+    if op.data.rank > 4:
+        yield f"rank {op.data.rank}, limit 4"
 
 
 @rule(

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from unseam.ir import Op
 from unseam.ir.opset import RESIZES, names
+from unseam.ir.runtime_versions import runtime_for, version_text
 from unseam.ir.values import real_value
 from unseam.targets import common, forms
 from unseam.targets.forms import BYTES
@@ -11,7 +12,8 @@ from unseam.targets.rule import Effect, Example, rule
 
 _MAPPED_AXES = 3
 _LONGEST_SOFTMAX = 16_000
-_NEWEST_VERSION = {"CONV_2D": 5, "FULLY_CONNECTED": 9, "TRANSPOSE_CONV": 3}  # in July 2021
+_LARGEST_DOUBLED = 128 * 128 * 32  # elements; a user's model of this size is mapped
+_NEWEST_RUNTIME = (2, 6, 0)  # in July 2021
 
 
 @rule(
@@ -118,41 +120,47 @@ def constant_part(op: Op) -> Iterator[str]:
 def left_open(op: Op) -> Iterator[str]:
     """Coral's documentation does not settle whether the compiler maps this op.
 
-    It says that a resize may stay on the CPU, depending on sizes that it does not give. It lists no
-    BATCH_MATMUL and no softmax of several rows, yet users' logs show some of each mapped. Run
+    It says that a resize may stay on the CPU, depending on sizes that it does not give; compiled
+    models show that small doublings are mapped. It lists no TILE, BATCH_MATMUL, softmax of several
+    rows or FULLY_CONNECTED with a scale for each row, yet some of the first three are mapped. Run
     `edgetpu_compiler -s` to find out. Until then, the op counts as left on the CPU.
     """
     x = op.data
-    if op.type.startswith("RESIZE"):
-        yield "whether a resize is mapped depends on its sizes"
+    if op.type in RESIZES:
+        if x.shape != op.output.shape and not _is_small_doubling(op):
+            yield "whether a resize is mapped depends on its sizes"
+    elif op.type == "TILE":
+        if not x.size == x.shape[-1] == op.output.shape[-1]:
+            yield "only a TILE that spreads one pixel over an image is known to be mapped"
     elif op.type == "BATCH_MATMUL":
         yield "it is not listed, but is sometimes mapped"
+    elif op.type == "FULLY_CONNECTED":
+        if (weights := op.weights.quantization) and not weights.per_tensor:
+            yield "a scale for each row is newer than the compiler"
     elif x.size != x.shape[-1]:
         yield "only a softmax of one row is listed, but others are sometimes mapped"
+
+
+def _is_small_doubling(op: Op) -> bool:
+    doubles = op.output.shape[1:3] == tuple(2 * size for size in op.data.shape[1:3])
+    return doubles and not op.options["align_corners"] and op.output.size <= _LARGEST_DOUBLED
 
 
 @rule(
     "VER701",
     "op version newer than the compiler",
-    Effect.UNKNOWN,
-    example=Example(
-        "edgetpu",
-        "FULLY_CONNECTED(i8[1, 4](0.1), const(i8[2, 4](0.1)), None, out=i8[1, 2](0.5))",
-        "FULLY_CONNECTED(i8[1, 4](0.1), const(i8[2, 4]([0.1, 0.2], axis=0)), None,"
-        " out=i8[1, 2](0.5), op_version=12)",
-    ),
+    Effect.FAILS,
+    example=Example("edgetpu", "RELU(i8[1, 4](0.1))", "EXP(i8[1, 4](0.1))"),
 )
 def newer_than_compiler(op: Op) -> Iterator[str]:
     """The op uses a feature from after July 2021, when the last compiler was released.
 
-    The documentation gives no versions. Grouped convolutions, a fused activation on a transposed
-    one, and FULLY_CONNECTED weights with a scale for each row are the usual causes.
+    The compiler then says "Model could not be parsed", even if it would have left the op on the
+    CPU. GELU, a quantised EXP, grouped convolutions and a fused activation on a transposed one are
+    the usual causes. Users' logs put the line between TensorFlow Lite 2.6 and 2.7.
     """
-    weights = op.weights.quantization
-    if op.version > _NEWEST_VERSION[op.type]:
-        yield f"version {op.version} is newer than the compiler"
-    elif op.type == "FULLY_CONNECTED" and weights and not weights.per_tensor:
-        yield "a scale for each row is newer than the compiler"
+    if (runtime := runtime_for(op)) > _NEWEST_RUNTIME:
+        yield f"version {op.version} of the op came with TensorFlow Lite {version_text(runtime)}"
 
 
 _REDUCTIONS = names("MEAN REDUCE_MAX REDUCE_MIN SUM")
@@ -161,7 +169,7 @@ _TWO_INPUTS = _WEIGHTED | names("ADD BATCH_MATMUL MAXIMUM MINIMUM MUL SQUARED_DI
 _ONE_INPUT = (_REDUCTIONS | RESIZES) | names(
     """AVERAGE_POOL_2D CONCATENATION EXPAND_DIMS L2_NORMALIZATION LOGISTIC MAX_POOL_2D PACK PAD
     QUANTIZE RELU RELU6 RELU_N1_TO_1 RESHAPE RSQRT SLICE SOFTMAX SPACE_TO_DEPTH SQUEEZE
-    STRIDED_SLICE TANH TRANSPOSE UNIDIRECTIONAL_SEQUENCE_LSTM"""
+    STRIDED_SLICE TANH TILE TRANSPOSE UNIDIRECTIONAL_SEQUENCE_LSTM"""
 )
 _SUPPORTED = _ONE_INPUT | _TWO_INPUTS | names("SPLIT TRANSPOSE_CONV")
 _type, _constant = common.element_type.on, common.constant_operand.on
@@ -185,6 +193,6 @@ CHECKS = [
     long_softmax.on("SOFTMAX"),
     reduced_axis.on(_REDUCTIONS),
     steps.on("CONV_2D DEPTHWISE_CONV_2D STRIDED_SLICE"),
-    left_open.on(RESIZES | names("BATCH_MATMUL SOFTMAX")),
-    newer_than_compiler.on(_NEWEST_VERSION),
+    left_open.on(RESIZES | names("BATCH_MATMUL FULLY_CONNECTED SOFTMAX TILE")),
+    newer_than_compiler.on(),
 ]
