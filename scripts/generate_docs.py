@@ -77,6 +77,16 @@ LIMITS = {
         ("Depth of a FlexBuffer in an op's options", "ir.custom_options MOST_FLEXBUFFER_DEPTH", ""),
         ("A decoded FlexBuffer, over its size", "ir.custom_options _GROWTH_LIMIT", "times"),
     ],
+    "Reading a container": [
+        ("Models, at any depth", "tflite.containers.container MOST_MODELS", ""),
+        ("Sections or members", "tflite.containers.part MOST_PARTS", ""),
+        ("Depth of containers", "tflite.containers.container MOST_DEPTH", ""),
+        (
+            "Unpacked members over the file's size, if over 64 MiB",
+            "tflite.containers.container MOST_UNPACKED",
+            "times",
+        ),
+    ],
     "Running a model": [
         ("Elements of a computed tensor, as declared", "ir.runnable MOST_COMPUTED_ELEMENTS", ""),
         ("Elements of drawn inputs, for one call", "ir.runnable MOST_DRAWN_ELEMENTS", ""),

@@ -10,7 +10,7 @@ import unseam
 from conformance.cases import Case
 from conformance.differential import inputs
 from conformance.differential.oracle import Oracle
-from unseam.api.fix import FixResult
+from unseam.api.fix_result import FixResult
 from unseam.compare.instrument import with_checked_slices
 from unseam.execute import Engine, LiteRT
 from unseam.ir import Model

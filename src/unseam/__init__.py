@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from unseam.api.check import CheckResult, check
     from unseam.api.compile import compile
     from unseam.api.explain import explain
-    from unseam.api.fix import FixResult, fix
+    from unseam.api.fix import fix
+    from unseam.api.fix_result import FixResult
     from unseam.api.list_targets import list_targets
     from unseam.api.load import load
     from unseam.api.profile import ProfileResult, profile
@@ -37,7 +38,7 @@ _HOMES = {
     "BenchResult": "benchmark.result",
     "CheckResult": "api.check",
     "CompileResult": "plan.result",
-    "FixResult": "api.fix",
+    "FixResult": "api.fix_result",
     "Gates": "gates.request",
     "ProfileResult": "api.profile",
     "RunResult": "api.run",

@@ -2,13 +2,23 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+
+class Member(NamedTuple):
+    """A model in a container."""
+
+    file: Path | bytes
+    name: str
+
+
+OneModel: TypeAlias = Path | bytes | Member
 
 
 class Provenance(NamedTuple):
     """Where a page finds the graphs, which results do not hold."""
 
-    models: Sequence[Path | bytes] = ()
+    models: Sequence[OneModel] = ()
     targets: Sequence[str] = ()  # names, or paths of target files
 
 
@@ -40,12 +50,15 @@ class Displayable:
 _Result = TypeVar("_Result", bound=Displayable)
 
 
-def made_from(
-    result: _Result, models: Sequence[Path | bytes], targets: Sequence[str] = ()
-) -> _Result:
-    anchored = [each.absolute() if isinstance(each, Path) else each for each in models]
-    object.__setattr__(result, "_provenance", Provenance(anchored, targets))
+def made_from(result: _Result, models: Sequence[OneModel], targets: Sequence[str] = ()) -> _Result:
+    object.__setattr__(result, "_provenance", Provenance(list(map(_anchored, models)), targets))
     return result
+
+
+def _anchored(model: OneModel) -> OneModel:
+    if isinstance(model, Member) and isinstance(model.file, Path):
+        return Member(model.file.absolute(), model.name)
+    return model.absolute() if isinstance(model, Path) else model
 
 
 def provenance(result: Displayable) -> Provenance:

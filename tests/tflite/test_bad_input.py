@@ -55,7 +55,7 @@ OTHER_FORMATS = [
     ("PyTorch", b"\x80\x02\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19."),
     ("safetensors", (80).to_bytes(8, "little") + b'{"weight":{"dtype":"F32"'),
     ("safetensors", (60).to_bytes(8, "little") + b'{"weight":{"dtype":"F32"'),
-    ("detector.tflite", with_zip(b"\0\0", {"detector.tflite": adder().bytes()})),
+    ("only check, fix", with_zip(b"\0\0", {"detector.tflite": adder().bytes()})),
     (".task", with_zip(b"", {"TF_LITE_PREFILL_DECODE": adder().bytes()})[:-30]),
     (".litertlm", b"LITERTLM\1\0\0\0" + bytes(40)),
     ("GGUF", b"GGUF\3\0\0\0"),

@@ -3,6 +3,7 @@ from pathlib import Path
 
 from unseam.arguments import sources
 from unseam.arguments.progress import Progress
+from unseam.arguments.sharing import where_it_fits
 from unseam.arguments.sources import ModelSource, StrPath, Words
 from unseam.benchmark import machine, measure
 from unseam.benchmark.breakdown import time_parts
@@ -13,6 +14,7 @@ from unseam.benchmark.measure import Record
 from unseam.benchmark.result import BenchResult, Sweep
 from unseam.benchmark.runners import BUNDLE
 from unseam.benchmark.sweep import USUAL_CAPS, sweep_caps
+from unseam.display import Member, OneModel
 from unseam.errors import UnseamError
 from unseam.execute.cache import Cache
 from unseam.execute.engines import get_backend, host
@@ -50,7 +52,7 @@ def bench(
     trace: StrPath | None = None,
     progress: Progress | None = None,
 ) -> BenchResult:
-    """Time `.tflite` files on stock LiteRT, and bundles on Unseam's runtime.
+    """Time models on stock LiteRT, those in containers too, and bundles on Unseam's runtime.
 
     Each file runs on each of `backends`, and all are held against the first. One that would be
     alone is held against its delegate's absence, unless `compare` is false. Each makes at least
@@ -68,8 +70,10 @@ def bench(
     _check_counts(load, [*caps, max_partitions or 0])
     choices = _choices(backends, use_xnnpack, threads, options or {}, max_partitions)
     feed = Feed(signature, inputs, shapes or {}, ranges or {})
-    cases = _cases(models, feed, trace)
-    configs = choose_configs(cases, choices, compare)
+    groups = _groups(models, feed, trace)
+    cases = [case for group in groups for case in group]
+    chosen = choose_configs(groups, choices, compare)
+    configs = [config for group in chosen for config in group]
     report = progress or (lambda stage, done, total: None)
 
     warnings, started = list[str](), list[Record | str]()
@@ -79,11 +83,13 @@ def bench(
     measure.require_each_file(configs, started)
     warnings += [each for each in started if isinstance(each, str)]
     records = [each for each in started if isinstance(each, Record)]
-    report("Timing", 0, 1)
-    measure.run_steady(harness, records)
-    if load:
-        report("Timing under load", 0, 1)
-        measure.run_loaded(harness, records, load)
+    rivals = [[each for each in records if each.config in group] for group in chosen]
+    for done, together in enumerate(rivals):
+        report("Timing", done, len(rivals))
+        measure.run_steady(harness, together)
+        if load:
+            report("Timing under load", done, len(rivals))
+            measure.run_loaded(harness, together, load)
     for done, record in enumerate(records):
         warnings += measure.warnings_about(record)
         if (profile or trace is not None) and _runs_as_asked(record):
@@ -92,7 +98,7 @@ def bench(
     if caps:
         report("Sweeping the cap", 0, 1)
     sweeps = _sweeps(harness, cases, caps, choices, warnings) if caps else []
-    if len({tuple(sorted(case.shapes)) for case in cases}) > 1:
+    if any(len({tuple(sorted(case.shapes)) for case in group}) > 1 for group in groups):
         warnings.append(
             "The files' inputs differ in shape, so they may not be doing the same work."
         )
@@ -110,7 +116,9 @@ def bench(
         cores=harness.cores,
         competing_load=load,
         measurements=[measure.measurement(record, runs) for record in records],
-        comparisons=[measure.comparison(records[0], each) for each in records[1:] if compare],
+        comparisons=[
+            measure.comparison(own[0], each) for own in rivals for each in own[1:] if compare
+        ],
         sweeps=sweeps,
         warnings=warnings,
         trace=None if trace is None else str(trace),
@@ -151,20 +159,33 @@ def _choices(
     return Choices(names, use_xnnpack, threads, options, cap)
 
 
-def _cases(
+def _groups(
     models: ModelSource | Iterable[ModelSource], feed: Feed, trace: StrPath | None
-) -> list[BenchCase]:
+) -> list[list[BenchCase]]:
+    """Where a container has several models, each is held only against those of its name."""
     given = sources.model_sources(models)
     if not 0 < len(given) <= MOST_CONFIGS:
         raise UnseamError(f"{len(given)} models were given; bench takes 1 to {MOST_CONFIGS}.")
     if trace is not None:
         files = [each for each in given if isinstance(each, Path)]
         sources.check_destination(Path(trace), files + feed.files)
-    cases = [read_case(source, feed) for source in given]
-    for number, (source, case) in enumerate(zip(given, cases, strict=True), 1):
-        if isinstance(source, bytes) and len(given) > 1:
-            case.name = f"<bytes {number}>"
-    return cases
+    inside = list(map(sources.models_in, given))
+    by_name = any(len(each) > 1 for each in inside)
+    groups: dict[str, list[BenchCase]] = {}
+    for number, (source, own) in enumerate(zip(given, inside, strict=True), 1):
+        for model, case in _cases(own, feed).items():
+            if isinstance(source, bytes) and len(given) > 1:
+                case.name = case.name.replace(sources.source_label(source), f"<bytes {number}>", 1)
+            name = model.name if by_name and isinstance(model, Member) else ""
+            groups.setdefault(name, []).append(case)
+    return list(groups.values())
+
+
+def _cases(models: list[OneModel], feed: Feed) -> dict[OneModel, BenchCase]:
+    """What the user said about inputs chooses among a container's models."""
+    if feed.inputs is None and not (feed.signature or feed.shapes or feed.ranges):
+        return {model: read_case(model, feed) for model in models}
+    return where_it_fits(models, lambda model: read_case(model, feed))
 
 
 def _sweeps(

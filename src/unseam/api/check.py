@@ -11,10 +11,10 @@ from unseam.arguments.sources import (
     StrPath,
     Targets,
     Words,
-    model_sources,
+    each_model,
     resolve_targets,
 )
-from unseam.display import Displayable, made_from
+from unseam.display import Displayable, Member, made_from
 from unseam.errors import UnseamError
 from unseam.gates.judge import Judge
 from unseam.gates.request import Gates
@@ -33,7 +33,7 @@ class CheckResult(Displayable):
 
 
 def check(
-    models: ModelSource | Iterable[ModelSource],
+    models: ModelSource | Iterable[ModelSource | Member],
     targets: Targets | None = None,
     *,
     max_partitions: int | None = None,
@@ -48,7 +48,7 @@ def check(
     jobs: int = 1,
     progress: Progress | None = None,
 ) -> CheckResult:
-    """Predict what each target's delegate does with each model, or each model in a folder.
+    """Predict what each target's delegate does with each model, in folders and containers too.
 
     `max_partitions` overrides a target's cap, and 0 lifts it. `try_fixes` also reports what `fix`
     would reach with `allow` and `shapes`. `live` also asks the real delegate. That, and folding
@@ -72,7 +72,7 @@ def check(
 
         runs = read_log(Path(log))
         usual = logged_targets(runs) or usual
-    chosen, sources = resolve_targets(usual if targets is None else targets), model_sources(models)
+    chosen, sources = resolve_targets(usual if targets is None else targets), each_model(models)
     judge = None if gates is None else Judge(gates)
     settings = Settings(
         targets=[target.source or target.name for target in chosen],

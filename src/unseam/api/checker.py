@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from unseam.arguments.progress import Progress
 from unseam.arguments.shapes import resolve_shapes
 from unseam.arguments.sources import label, load, resolve_targets, source_label
+from unseam.display import OneModel
 from unseam.errors import UnseamError
 from unseam.execute import LiteRT
 from unseam.ir import Model, Op
@@ -54,7 +55,7 @@ class Settings:
 @contextmanager
 def open_checker(
     settings: Settings, targets: Sequence[Target] = (), progress: Progress | None = None
-) -> Iterator[Callable[[Path | bytes], ModelReport]]:
+) -> Iterator[Callable[[OneModel], ModelReport]]:
     """`targets` are those of the settings, for a caller that has them already."""
     with LiteRT() as litert, rare_collections():
         yield _Checker(settings, targets or resolve_targets(settings.targets), litert, progress)
@@ -67,7 +68,7 @@ class _Checker:
     litert: LiteRT
     progress: Progress | None
 
-    def __call__(self, source: Path | bytes) -> ModelReport:
+    def __call__(self, source: OneModel) -> ModelReport:
         try:
             return self._report(load(source))
         except UnseamError as error:

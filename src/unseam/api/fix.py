@@ -1,91 +1,55 @@
 import math
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Annotated, get_args
+from typing import get_args
 
 from unseam.api.fix_gates import measured_gates
+from unseam.api.fix_result import FixResult, of_container
+from unseam.api.fixer import Fixed, Fixer, Task
 from unseam.arguments.progress import Progress
-from unseam.arguments.shapes import BucketSpec, resolve_buckets, resolve_shapes
+from unseam.arguments.shapes import BucketSpec
+from unseam.arguments.sharing import shared_shapes, where_it_fits
 from unseam.arguments.sources import (
     ModelSource,
     StrPath,
     Targets,
     Words,
-    label,
+    container_at,
+    each_model,
     load,
-    model_sources,
+    one_source,
     resolve_targets,
     unused_path,
+    words,
 )
 from unseam.compare.judge import Tolerance
-from unseam.compare.samples import REPRODUCER_MARK, samples_by_graph
-from unseam.cost.footprint import peak_tensor_bytes
-from unseam.diagnose.reproducer import Destination, self_contained
-from unseam.display import Displayable, made_from
+from unseam.compare.samples import samples_by_graph
+from unseam.display import made_from
 from unseam.errors import UnseamError
 from unseam.execute import LiteRT
 from unseam.gates.request import Gates
-from unseam.gates.result import GateReport
-from unseam.ir import Model, Shape
+from unseam.ir import Model
 from unseam.ir.collector import rare_collections
-from unseam.optimise import account
-from unseam.optimise.files import accept_loss, destinations, finish
-from unseam.optimise.hints import opt_in_hints
-from unseam.optimise.next_step import next_step
-from unseam.optimise.parts import head_and_tail
-from unseam.optimise.quantise.quantise import Quantiser, Recipe
+from unseam.optimise.files import accept_loss, destinations
+from unseam.optimise.quantise.quantise import Recipe
 from unseam.optimise.request import (
     DEFAULT_MAX_GROWTH,
+    INTERFACE_OPT_INS,
     AppPrecision,
     Request,
     at_precision,
     opt_ins,
     skipped_rewrites,
 )
-from unseam.optimise.result import (
-    Change,
-    OptInHint,
-    QuantizationReport,
-    Size,
-    Speed,
-    TargetChange,
-    Verification,
-)
-from unseam.optimise.search import Search
-from unseam.optimise.tune import Tuner
-from unseam.optimise.verifier import Depth, Verified, Verifier
-from unseam.partition import mirror
-from unseam.partition.latency import Workload
-from unseam.partition.quantisation_need import is_float_model
+from unseam.optimise.signatures import require_signatures, with_signatures
+from unseam.optimise.verifier import Depth
 from unseam.profiles import get_profile
 from unseam.profiles.fleet import Fleet, this_core
-from unseam.rewrites.shapes.buckets import padding_waste, with_buckets
-from unseam.tflite import write_model
-
-_SHARE_FOR_SEARCH = 1 / 3  # of a time limit; verification needs the rest
-
-
-@dataclass(frozen=True)
-class FixResult(Displayable):
-    model: str
-    outputs: list[str]
-    changed: bool
-    targets: dict[str, TargetChange]
-    changes: list[Change]
-    verification: Verification
-    size_before: Size
-    size_after: Size
-    opt_ins: list[OptInHint]
-    notes: list[str]
-    warnings: list[str]
-    quantization: QuantizationReport | None = None
-    gates: Annotated[GateReport | None, "on the file that was written"] = None
-    rejected: Annotated[str | None, "where the result is kept, if it failed verification"] = None
-    reproducer: Annotated[str | None, "of the first fault that was healed, for a bug report"] = None
-    speed: list[Speed] = field(default_factory=list)
-    next_step: str = ""
+from unseam.tflite import atomic_write, write_model
+from unseam.tflite.containers import Container
 
 
 def fix(
@@ -97,6 +61,7 @@ def fix(
     shapes: Mapping[str, Sequence[int]] | None = None,
     buckets: Sequence[BucketSpec] = (),
     cut: bool = False,
+    signatures: Words = (),
     only: Words = (),
     skip: Words = (),
     samples: StrPath | None = None,
@@ -118,104 +83,113 @@ def fix(
 ) -> FixResult:
     """Rewrite a model so that every target takes as much of it as can be, and verify the result.
 
-    `output` defaults to `NAME.fixed.tflite` beside the model. It is written even if nothing needed
+    `model` can be a `.litertlm` or a `.task`, and the result is then one too. `output` defaults to
+    `NAME.fixed.tflite`, or the like, beside the model. It is written even if nothing needed
     fixing. If the result fails verification, it goes to `rejected` instead, and `output` is left
     alone. `shapes` goes by input name; the key "" stands for
     every dynamic input that the shape fits. A bucket is a size for the dynamic dimensions, a shape,
     or shapes by name. `gates` judge the written file. The other arguments are the command's flags.
     """
     _check_numbers(tolerance, tolerance_steps, max_growth, verify, time_limit)
-    started, seconds = time.monotonic(), time_limit or math.inf
-    chosen, allowed = resolve_targets(targets), opt_ins(allow)
-    original = load(model)
-    paths = destinations(
-        original, output, cut, [samples, calibration, device, *(t.source for t in chosen)]
-    )
-    losses = accept_loss(original, drop_unknown_fields)
-    pinned = resolve_shapes(original, shapes or {})
-    sizes = resolve_buckets(original, buckets, pinned, allowed)
-    chosen = at_precision(chosen, precision)
+    deadline = time.monotonic() + (time_limit or math.inf)
+    chosen, allowed = at_precision(resolve_targets(targets), precision), opt_ins(allow)
+    source = one_source(model)
+    container = container_at(source)
+    if container:
+        _refuse_other_interfaces(container, allowed, bool(buckets), cut)
+    originals = list(map(container.model, container.names)) if container else [load(source)]
+    read = [samples, calibration, device, *(target.source for target in chosen)]
+    paths = destinations(source, output, cut, read)
+    tasks = _tasks(originals, words(signatures), shapes or {}, samples, drop_unknown_fields)
     request = Request(
         chosen,
         allowed,
-        pinned,
-        skipped_rewrites(only, skip),
+        skip=skipped_rewrites(only, skip),
         max_growth=max_growth,
         fleet=Fleet(None if device is None else get_profile(device), this_core() if tune else None),
         whole=bool(gates and gates.require_whole),
-        until=started + seconds * _SHARE_FOR_SEARCH,
     )
-    given = {} if samples is None else samples_by_graph(Path(samples), original)
     if not quantize and (calibration is not None or activations != "int8"):
         raise UnseamError("--calibration and --activations need --quantize.")
-    if quantize and sizes:
+    if quantize and buckets:
         raise UnseamError("--quantize and --buckets exclude each other; quantise first.")
-    recipe = None
-    if quantize and is_float_model(original):
-        recipe = Recipe.of(original, request, calibration or samples, activations, tool_python)
-    limits, tuner = Tolerance(tolerance, tolerance_steps), Tuner()
+
+    def recipe(original: Model, own: Request) -> Recipe:
+        return Recipe.of(original, own, calibration or samples, activations, tool_python)
+
     with LiteRT() as litert, rare_collections():
-        base = with_buckets(original, sizes, litert) if sizes else original
-        search = Search(base, request, litert, progress)
-        choose = tuner if tune else Search.best
-        verifier = Verifier(original, search, limits, verify, given, choose)
-        quantiser = Quantiser(verifier, recipe) if recipe else None
-        if quantiser:
-            search = Search(quantiser.model, replace(request, shapes={}), litert, progress)
-            verifier = Verifier(quantiser.model, search, limits, verify, quantiser.samples, choose)
-        with litert.until(started + seconds):
-            verified = verifier.run()
-            best, notes = verified.candidate, tuner.notes + verified.notes
-            hints = opt_in_hints(search, best, started + seconds)
-        parts = (
-            head_and_tail(best, search, limits, verify, notes)
-            if cut and verified.verification.passed
-            else []
-        )
-        reproducer = _reproducer(verifier, verified, paths[0])
-        quantization = quantiser.report(best.model) if quantiser else None
-    fixed, written, rejected, changes = best.model, [], None, account.changes(verified)
-    if quantiser and quantization:
-        changes = account.changes(quantiser.in_float) + changes
-        verified = quantiser.joined_with(verified, quantization)
-    elif quantize:
-        notes.append("Not quantised: the model already computes in integers.")
-    if fixed is not original:
-        notes += losses + finish(fixed, original, paths[0])
-    notes += dict.fromkeys(plan.advice for plan in best.plans if plan.advice)
-    if sizes:
-        notes.append(_buckets_note(fixed, sizes))
-    if verified.verification.passed:
-        for part, path in zip([fixed, *parts], paths, strict=False):
-            write_model(part, path)
-            written.append(str(path))
-    else:
-        rejected = unused_path(paths[0].with_stem(f"{paths[0].stem}.rejected"))
-        write_model(fixed, rejected)
-    measured = verified.verification.measurements
-    judged = measured_gates(written[0], chosen, gates, measured) if gates and written else None
-    before = [mirror(original, target) for target in chosen]
-    result = FixResult(
-        label(original),
-        written,
-        fixed is not original,
-        account.placements(before, best),
-        changes,
-        verified.verification,
-        Size(len(original.source or b""), peak_tensor_bytes(original)),
-        Size(paths[0].stat().st_size if written else 0, peak_tensor_bytes(fixed)),
-        hints,
-        notes,
-        verified.warnings,
-        quantization,
-        judged,
-        str(rejected) if rejected else None,
-        reproducer,
-        account.speeds(Workload(original), before, best, request.fleet),
-        next_step(verified, hints),
-    )
-    models = [*model_sources(model), *map(Path, written[:1])]
+        fixer = Fixer(
+            request, buckets, recipe if quantize else None, Tolerance(tolerance, tolerance_steps),
+            verify, cut, tune, paths[0], container is not None, litert, progress,
+        )  # fmt: skip
+        fixed = [
+            fixer(task, (deadline - time.monotonic()) / (len(tasks) - done))
+            for done, task in enumerate(tasks)
+        ]
+    result = _written(fixed, container, paths)
+    if gates and result.outputs:
+        measured = [each.result.verification.measurements for each in fixed]
+        result = replace(result, gates=measured_gates(result.outputs[0], chosen, gates, measured))
+    models = each_model([source, *result.outputs[:1]])
     return made_from(result, models, [target.source or target.name for target in chosen])
+
+
+def _refuse_other_interfaces(
+    container: Container, allowed: frozenset[str], buckets: bool, cut: bool
+) -> None:
+    flags = [f"--allow {word}" for word in sorted(allowed & INTERFACE_OPT_INS)]
+    if flags := flags + ["--buckets"] * buckets + ["--cut"] * cut:
+        raise UnseamError(
+            f"{flags[0]} changes how a model is called, and the runtime that reads a"
+            f" {container.suffix} would not know. Leave it out."
+        )
+
+
+def _tasks(
+    models: list[Model],
+    keys: list[str],
+    shapes: Mapping[str, Sequence[int]],
+    samples: StrPath | None,
+    drop_unknown_fields: bool,
+) -> list[Task]:
+    losses = [accept_loss(model, drop_unknown_fields) for model in models]
+    require_signatures(models, keys)
+    kept = dict(with_signatures(model, keys) for model in models)
+    pinned = shared_shapes(list(kept), shapes)
+    given = {} if samples is None else where_it_fits(kept, partial(samples_by_graph, Path(samples)))
+    return [
+        Task(model, original, pinned[original], given.get(original, {}), notes, lost)
+        for model, (original, notes), lost in zip(models, kept.items(), losses, strict=True)
+    ]
+
+
+def _written(fixed: list[Fixed], container: Container | None, paths: list[Path]) -> FixResult:
+    passed = all(each.result.verification.passed for each in fixed)
+    if not passed:
+        paths = [unused_path(paths[0].with_stem(f"{paths[0].stem}.rejected"))]
+    if container:
+        named = dict(zip(container.names, fixed, strict=True))
+        with atomic_write(paths[0]) as file:
+            sizes = container.write({name: each.model for name, each in named.items()}, file)
+        results = {
+            name: _sized(each.result, sizes.get(name, each.result.size_before.file_bytes) * passed)
+            for name, each in named.items()
+        }
+        result = of_container(container.label, results)
+        before = replace(result.size_before, file_bytes=len(container.data))
+        result = replace(result, size_before=before)
+    else:
+        ((model, parts, result),) = fixed
+        paths = paths[: 1 + len(parts)]
+        for part, path in zip([model, *parts], paths, strict=False):
+            write_model(part, path)
+    if not passed:
+        return replace(result, rejected=str(paths[0]))
+    return replace(_sized(result, paths[0].stat().st_size), outputs=list(map(str, paths)))
+
+
+def _sized(result: FixResult, file_bytes: int) -> FixResult:
+    return replace(result, size_after=replace(result.size_after, file_bytes=file_bytes))
 
 
 def _check_numbers(
@@ -231,23 +205,3 @@ def _check_numbers(
         raise UnseamError(f"--max-growth is {max_growth}; give a factor of 1 or more.")
     if verify not in get_args(Depth):
         raise UnseamError(f"--verify is {verify!r}; give one of {', '.join(get_args(Depth))}.")
-
-
-def _buckets_note(model: Model, sizes: list[dict[str, Shape]]) -> str:
-    waste = padding_waste(sizes)
-    return (
-        f"The signatures are {', '.join(signature.key for signature in model.signatures)}. An input"
-        f" between two buckets is {waste.mean:.0%} padding on average, and {waste.worst:.0%} at"
-        " worst. Each bucket was checked at its own size: padding changes the result unless the"
-        " model masks it."
-    )
-
-
-def _reproducer(verifier: Verifier, verified: Verified, output: Path) -> str | None:
-    """Of the first fault that was found by running the delegate, beside the output."""
-    first = verifier.healer.first
-    if first is None or not (verified.verification.healed or not verified.verification.passed):
-        return None
-    model, on_any_input = self_contained(*first)
-    destination = Destination(output.with_stem(f"{output.stem}{REPRODUCER_MARK}"))
-    return destination.write(model, first[0].samples[0], not on_any_input).path

@@ -8,7 +8,7 @@ from unseam.gates.judge import Judge
 from unseam.gates.request import Gates
 from unseam.gates.result import GateReport
 from unseam.optimise.result import Measurement
-from unseam.predict.result import LiveReport
+from unseam.predict.result import LiveReport, ModelReport
 from unseam.targets import Target
 from unseam.targets.rule import RULES
 
@@ -16,9 +16,18 @@ _WORST_FIRST = ("fails", "none", "partial", "whole")
 
 
 def measured_gates(
-    path: str, targets: Sequence[Target], gates: Gates, measurements: Sequence[Measurement]
+    path: str, targets: Sequence[Target], gates: Gates, measured: Sequence[Sequence[Measurement]]
 ) -> GateReport:
-    (model,) = check(path, [target.source or target.name for target in targets]).models
+    """`measured` is for each model in the file."""
+    models = check(path, [target.source or target.name for target in targets]).models
+    return Judge(gates)(
+        [_as_measured(*each, targets) for each in zip(models, measured, strict=True)]
+    )
+
+
+def _as_measured(
+    model: ModelReport, measurements: Sequence[Measurement], targets: Sequence[Target]
+) -> ModelReport:
     reports = dict(model.targets)
     for target in targets:
         if not target.uses_float16:
@@ -28,4 +37,4 @@ def measured_gates(
         if seen:
             live = LiveReport(min(seen, key=_WORST_FIRST.index))
             reports[target.name] = replace(reports[target.name], live=live)
-    return Judge(gates)([replace(model, targets=reports)])
+    return replace(model, targets=reports)

@@ -3,14 +3,22 @@
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from unseam.arguments.progress import Progress
-from unseam.arguments.shapes import resolve_shapes
-from unseam.arguments.sources import ModelSource, StrPath, Words, label, load
+from unseam.arguments.sharing import shared_shapes, where_it_fits
+from unseam.arguments.sources import (
+    ModelSource,
+    StrPath,
+    Words,
+    load,
+    models_in,
+    one_source,
+    source_label,
+)
 from unseam.compare.dataset import Dataset
 from unseam.compare.judge import Tolerance
-from unseam.compare.labels import load_labels
+from unseam.compare.labels import Labels, load_labels
 from unseam.compare.pairing import Pair, Side, pairs
 from unseam.compare.pictures import Preparation, Resize, takes_pixels
 from unseam.diagnose import request
@@ -21,6 +29,7 @@ from unseam.diagnose.measures import why_unmeasured
 from unseam.diagnose.reproducer import Destination
 from unseam.diagnose.result import SignatureResult, VerifyResult
 from unseam.diagnose.sampling import Sampling
+from unseam.display import Member
 from unseam.errors import UnseamError
 from unseam.execute import LiteRT
 from unseam.execute.runner import open_runner
@@ -63,11 +72,11 @@ def verify(
     """Compare `other`, or else `model`, on the back end `on` with `model` on `against`.
 
     `against` is XNNPACK, or LiteRT's builtin kernels when one model is tried on XNNPACK itself.
-    Models are paths or bytes. `samples` is an `.npy` or `.npz` file, or a folder of arrays or
-    pictures; without it, inputs are drawn. State is carried from each sample to the next, unless
-    `reset_state`. `require` maps a metric to the least value that passes, or for `flips` the most.
-    A fault's reproducer goes to the path `reproducer`: by default to
-    `NAME.repro.tflite` in the current folder, and nowhere if it is False.
+    Models are paths or bytes; those in two containers are matched by name. `samples` is an `.npy`
+    or `.npz` file, or a folder of arrays or pictures; without it, inputs are drawn. State is
+    carried from each sample to the next, unless `reset_state`. `require` maps a metric to the least
+    value that passes, or for `flips` the most. A fault's reproducer goes to the path `reproducer`:
+    by default to `NAME.repro.tflite` in the current folder, and nowhere if it is False.
 
     A wrong answer is a result whose `passed` is false. Bad input raises `UnseamError`.
     """
@@ -82,21 +91,27 @@ def verify(
     request.non_negative("--tolerance", tolerance)
     _refuse_contradictions(samples, labels, max_drop, resize, outputs_only and require_float16)
     in_float16 = is_default_precision(precision)
-    first = _loaded(model)
-    second = first if other is None else _loaded(other)
-    chosen = _chosen(pairs(first, second, is_any_two=True), signature, metric_output)
+    first_file, second_file = one_source(model), one_source(model if other is None else other)
+    firsts = _loaded(first_file)
+    couples, lost = _coupled(firsts, firsts if other is None else _loaded(second_file))
+    found = {couple: pairs(couple.first, couple.second, is_any_two=True) for couple in couples}
+    wanted = _chosen([pair for own in found.values() for pair in own], signature, metric_output)
+    chosen = {c: kept for c, own in found.items() if (kept := [p for p in own if p in wanted])}
     data_path, labels_path = (
         Path(each) if each is not None else None for each in (samples, labels)
     )
-    inputs = [first.path, second.path, data_path, labels_path]
-    destination = Destination.of(reproducer, second.path, inputs)
-    sampling = Sampling(
-        data_path,
-        Preparation(request.value_range(value_range), resize),
-        resolve_shapes(first, shapes or {}),
-        [labels_path] if labels_path else [],
-    )
-    given = sampling.given(chosen)
+    paths = [each if isinstance(each, Path) else None for each in (first_file, second_file)]
+    destination = Destination.of(reproducer, paths[1], [*paths, data_path, labels_path])
+    preparation = Preparation(request.value_range(value_range), resize)
+    sizes = shared_shapes([couple.first for couple in chosen], shapes or {})
+    samplings = {
+        couple: Sampling(
+            data_path, preparation, sizes[couple.first], [labels_path] if labels_path else []
+        )
+        for couple in chosen
+    }
+    fitting = where_it_fits(chosen, lambda couple: samplings[couple].given(chosen[couple]))
+    given = {pair: data for own in fitting.values() for pair, data in own.items()}
     known = {
         pair: load_labels(labels_path, data.names, resize)
         for pair, data in given.items()
@@ -112,48 +127,89 @@ def verify(
         examiner = Examiner(
             engine, reference, limits, task, destination, not outputs_only, tell, in_float16
         )
-        results, skipped = [], dict[str | None, NoReference]()
-        for pair in chosen:
-            data = given.get(pair) or sampling.drawn(
-                pair, reference, engine.is_stock_cpu and reference.is_stock_cpu
-            )
-            try:
-                results.append(examiner.result(pair, data, pair not in given, known.get(pair)))
-            except NoReference as reason:
-                if pair in given:
-                    raise
-                skipped[pair.tested.key] = reason
+        examined = {c: _examined(examiner, chosen[c], samplings[c], given, known) for c in chosen}
+    results = [each for own, _ in examined.values() for each in own]
     if not results:
-        raise next(iter(skipped.values()))
+        raise next(reason for _, skipped in examined.values() for reason in skipped.values())
     _refuse_unmeasured(task, results)
     result = VerifyResult(
-        label(first), None if other is None else label(second), engine.name, reference.name,
-        engine.device, False, results,
+        source_label(first_file), None if other is None else source_label(second_file), engine.name,
+        reference.name, engine.device, False, results,
     )  # fmt: skip
-    is_one_file = first.source == second.source and engine.is_stock_cpu
-    _conclude(result, Conclusions(engine.name, require_float16, require_repeatable, is_one_file))
-    if not reset_state and first.has_state and not second.has_state and result.failures:
-        result.warnings += [_LOST_STATE] * (not any(pair.further for pair in chosen))
-    if signature is None:
-        lost, new = _unpaired(first, second, chosen)
-        result.failures += [f"The second model has no signature {key}." for key in lost]
-        result.not_checked += [f"The signature {key}, which the first model lacks." for key in new]
+    for couple, (own, skipped) in examined.items():
+        is_one_file = couple.first.source == couple.second.source and engine.is_stock_cpu
+        conclusions = Conclusions(engine.name, require_float16, require_repeatable, is_one_file)
+        where = f"{couple.name}: " * (len(firsts) > 1)
+        for each in own:
+            each.model = couple.name or None
+        _conclude(result, own, conclusions, where)
+        if not reset_state and couple.first.has_state and not couple.second.has_state:
+            is_explicit = any(pair.further for pair in chosen[couple])
+            result.warnings += [where + _LOST_STATE] * (bool(result.failures) and not is_explicit)
+        if signature is None:
+            _note_unpaired(result, couple, chosen[couple], where)
+        result.warnings += [f"{where}{key} was not tested: {why}" for key, why in skipped.items()]
+    result.failures += [f"The second file has no model {name}." for name in lost]
     if value_range is None and any(_range_is_a_guess(*each) for each in given.items()):
         result.warnings.append("Pictures were scaled to 0 to 1; if that is wrong, give --range.")
-    result.warnings += [f"{key} was not tested: {reason}" for key, reason in skipped.items()]
     result.warnings += destination.problems
     result.not_checked += [
         *dict.fromkeys(examiner.not_checked),
-        *_beyond(engine.name == "gpu" and not in_float16, chosen, outputs_only),
+        *_beyond(engine.name == "gpu" and not in_float16, wanted, outputs_only),
     ]
     result.passed = not result.failures
     return result
 
 
-def _loaded(source: ModelSource) -> Model:
-    model = load(source)
-    model.unknown_fields = []  # pieces are written, and nobody keeps them as the model
-    return model
+class _Couple(NamedTuple):
+    name: str  # in the first file, if that is a container
+    first: Model
+    second: Model
+
+
+def _loaded(source: Path | bytes) -> dict[str, Model]:
+    models = {
+        each.name if isinstance(each, Member) else "": load(each) for each in models_in(source)
+    }
+    for model in models.values():
+        model.unknown_fields = []  # pieces are written, and nobody keeps them as the model
+    return models
+
+
+def _coupled(
+    firsts: dict[str, Model], seconds: dict[str, Model]
+) -> tuple[list[_Couple], list[str]]:
+    """By their names, unless each file has one model; and the names that the second file lacks."""
+    if len(firsts) == len(seconds) == 1:
+        return [_Couple(*next(iter(firsts.items())), *seconds.values())], []
+    couples = [_Couple(name, firsts[name], seconds[name]) for name in firsts if name in seconds]
+    if not couples:
+        names = (", ".join(filter(None, each)) or "one model" for each in (firsts, seconds))
+        raise UnseamError(
+            "the files cannot be compared: the first has {}, and the second {}.".format(*names)
+        )
+    return couples, [name for name in firsts if name not in seconds]
+
+
+def _examined(
+    examiner: Examiner,
+    chosen: list[Pair],
+    sampling: Sampling,
+    given: Mapping[Pair, Dataset],
+    known: Mapping[Pair, Labels],
+) -> tuple[list[SignatureResult], dict[str | None, NoReference]]:
+    """The results, and why each signature without one was skipped."""
+    results, skipped, reference = [], {}, examiner.reference
+    on_cpu = examiner.engine.is_stock_cpu and reference.is_stock_cpu
+    for pair in chosen:
+        data = given.get(pair) or sampling.drawn(pair, reference, on_cpu)
+        try:
+            results.append(examiner.result(pair, data, pair not in given, known.get(pair)))
+        except NoReference as reason:
+            if pair in given:
+                raise
+            skipped[pair.tested.key] = reason
+    return results, skipped
 
 
 def _refuse_contradictions(
@@ -202,21 +258,26 @@ def _refuse_unmeasured(task: request.Task, results: list[SignatureResult]) -> No
             raise UnseamError("--max-drop has nothing to compare: the labels hold no object.")
 
 
-def _conclude(result: VerifyResult, conclusions: Conclusions) -> None:
-    for each in result.signatures:
-        where = f"{each.signature}: " if len(result.signatures) > 1 else ""
+def _conclude(
+    result: VerifyResult, own: list[SignatureResult], conclusions: Conclusions, model: str
+) -> None:
+    for each in own:
+        where = model + f"{each.signature}: " * (len(own) > 1)
         result.failures += [where + text for text in conclusions.failures(each)]
         result.warnings += [where + text for text in conclusions.warnings(each)]
 
 
-def _unpaired(first: Model, second: Model, paired: list[Pair]) -> tuple[list[str], list[str]]:
-    """The keys of each model's signatures that the other does not have."""
+def _note_unpaired(result: VerifyResult, couple: _Couple, paired: list[Pair], where: str) -> None:
+    """The signatures of each model that the other does not have."""
     used = {side.graph for pair in paired for side in (pair.reference, pair.tested)}
     lost, new = (
         [str(Side(model, graph).key) for graph in model.entry_graphs if graph not in used]
-        for model in (first, second)
+        for model in (couple.first, couple.second)
     )
-    return lost, new
+    result.failures += [f"{where}The second model has no signature {key}." for key in lost]
+    result.not_checked += [
+        f"{where}The signature {key}, which the first model lacks." for key in new
+    ]
 
 
 def _range_is_a_guess(pair: Pair, data: Dataset) -> bool:

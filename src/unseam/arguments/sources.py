@@ -7,16 +7,18 @@ from itertools import count
 from pathlib import Path
 from typing import TypeAlias
 
+from unseam.display import Member, OneModel
 from unseam.errors import UnseamError
 from unseam.ir import Model
 from unseam.targets import Target, get_target
 from unseam.targets.catalogue import distinct_names
 from unseam.tflite import read_bytes, read_model
-from unseam.tflite.files import check_writable
+from unseam.tflite.containers import SEPARATOR, SUFFIXES, Container, open_container
+from unseam.tflite.files import check_writable, map_file
 
 StrPath: TypeAlias = str | os.PathLike[str]
 ModelSource: TypeAlias = StrPath | bytes | bytearray | memoryview
-"""A path, or the content of a `.tflite` file."""
+"""A path, or the content of a file."""
 
 Words: TypeAlias = str | Iterable[str]
 """Names, given one by one or separated by commas."""
@@ -25,12 +27,33 @@ Targets: TypeAlias = StrPath | Iterable[StrPath]
 """`Words`, of which any may be the path of a target file. `all` is every built-in target."""
 
 _IN_MEMORY = "<bytes>"
+_ONE_FILE = (str, os.PathLike, bytes, bytearray, memoryview)
 
 
-def load(source: ModelSource) -> Model:
+def load(source: ModelSource | Member) -> Model:
+    if isinstance(source, Member):
+        if container := container_at(source.file):
+            return container.model(source.name)
+        raise UnseamError(f"{source_label(source.file)} has changed, and is no container now.")
+    container_at(source)  # if it is a damaged one, that is the thing to say
     if isinstance(source, bytes | bytearray | memoryview):
         return read_bytes(bytes(source))
     return read_model(Path(source))
+
+
+def container_at(given: ModelSource) -> Container | None:
+    """None if it is a file of another kind."""
+    source = one_source(given)
+    data = map_file(source) if isinstance(source, Path) else memoryview(source)
+    return open_container(data, source_label(source))
+
+
+def models_in(source: Path | bytes) -> list[OneModel]:
+    """Itself, unless it is a sound container. Loading it says what is wrong."""
+    with suppress(UnseamError):
+        if container := container_at(source):
+            return [Member(source, name) for name in container.names]
+    return [source]
 
 
 def one_source(given: ModelSource) -> Path | bytes:
@@ -41,9 +64,20 @@ def one_source(given: ModelSource) -> Path | bytes:
     return Path(given)
 
 
+def each_model(given: ModelSource | Iterable[ModelSource | Member]) -> list[OneModel]:
+    """Those in folders and in containers too."""
+    found: list[OneModel] = []
+    for each in [given] if isinstance(given, _ONE_FILE) else given:
+        if isinstance(each, Member):
+            found.append(each)
+        else:
+            found += [model for file in model_sources(each) for model in models_in(file)]
+    return found
+
+
 def model_sources(given: ModelSource | Iterable[ModelSource]) -> list[Path | bytes]:
-    """A folder stands for the `.tflite` files in it."""
-    if isinstance(given, str | os.PathLike | bytes | bytearray | memoryview):
+    """A folder stands for the models and containers in it."""
+    if isinstance(given, _ONE_FILE):
         given = [given]
     sources: list[Path | bytes] = []
     for each in given:
@@ -57,18 +91,28 @@ def _files(path: Path) -> list[Path]:
     except (OSError, ValueError):  # not a folder; reading it says what else is wrong
         return [path]
     # macOS leaves a hidden twin beside each file that it copies to another system.
-    models = [e for e in entries if e.suffix.lower() == ".tflite" and not e.name.startswith("._")]
+    suffixes = (".tflite", *SUFFIXES)
+    models = [e for e in entries if e.suffix.lower() in suffixes and not e.name.startswith("._")]
     if not models and path / "saved_model.pb" not in entries:
         raise UnseamError(f"{path} is a folder with no .tflite file in it.")
     return models or [path]
 
 
-def source_label(source: Path | bytes | None) -> str:
+def source_label(source: OneModel | None) -> str:
+    if isinstance(source, Member):
+        return f"{source_label(source.file)}{SEPARATOR}{source.name}"
     return str(source) if isinstance(source, Path) else _IN_MEMORY
 
 
 def label(model: Model) -> str:
-    return source_label(model.path)
+    return model.label or source_label(model.path)
+
+
+def file_of(name: str) -> str:
+    """The file that a label speaks of: for a model in a container, the container."""
+    pieces = name.split(SEPARATOR)
+    starts = (SEPARATOR.join(pieces[:count]) for count in range(1, len(pieces) + 1))
+    return next(filter(os.path.isfile, starts), pieces[0]) if len(pieces) > 1 else name
 
 
 def check_destination(path: Path, inputs: Iterable[Path | None]) -> None:

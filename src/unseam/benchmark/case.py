@@ -13,6 +13,7 @@ from unseam.arguments import sources
 from unseam.arguments.samples import samples_to_run
 from unseam.arguments.shapes import resolve_shapes
 from unseam.arguments.sources import StrPath
+from unseam.display import Member, OneModel
 from unseam.errors import UnseamError
 from unseam.execute import LiteRT, Sample
 from unseam.ir import Array, Graph, Model, Shape, Tensor
@@ -77,9 +78,11 @@ class BenchCase:
         return replace(self, model=model, graph=model.graphs[0], notes=notes)
 
 
-def read_case(source: Path | bytes, feed: Feed) -> BenchCase:
-    name = sources.source_label(source)
-    plan = read_bundle(source) if is_bundle(source) else None
+def read_case(source: OneModel, feed: Feed) -> BenchCase:
+    name, bundle = sources.source_label(source), None
+    if not isinstance(source, Member) and is_bundle(source) and not _is_task(source):
+        bundle = source, read_bundle(source)
+    plan = bundle[1] if bundle else None
     model = plan.original.model if plan else sources.load(source)
     graph, signature = _entry_point(name, model, feed.signature)
     shapes = _planned_shapes(plan, graph) if plan else {}
@@ -92,11 +95,15 @@ def read_case(source: Path | bytes, feed: Feed) -> BenchCase:
     if len(model.entry_graphs) > 1 and feed.signature is None:
         others = ", ".join(each.key for each in model.signatures if each.graph is not graph)
         notes.append(f"This is its first entry point; --signature chooses among {others}.")
-    bundle = (source, plan) if plan else None
     case = BenchCase(name, model, graph, signature, samples, notes, bundle)
     if case.is_dynamic and not shapes and feed.inputs is None:
         notes.append("Its dynamic inputs are at the sizes in the file; --shape sets others.")
     return case
+
+
+def _is_task(source: Path | bytes) -> bool:
+    """Both are zips, so only its name tells a damaged one from a bundle."""
+    return isinstance(source, Path) and source.suffix.lower() == ".task"
 
 
 def _entry_point(name: str, model: Model, wanted: str | None) -> tuple[Graph, str | None]:

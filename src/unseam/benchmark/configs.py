@@ -55,7 +55,16 @@ class Config:
     label: str = ""
 
 
-def choose_configs(cases: Sequence[BenchCase], choices: Choices, compare: bool) -> list[Config]:
+def choose_configs(
+    groups: Sequence[Sequence[BenchCase]], choices: Choices, compare: bool
+) -> list[list[Config]]:
+    """For each group of cases that are held against each other."""
+    chosen = [_of_group(cases, choices, compare) for cases in groups]
+    _label([config for configs in chosen for config in configs])
+    return chosen
+
+
+def _of_group(cases: Sequence[BenchCase], choices: Choices, compare: bool) -> list[Config]:
     """The first is the baseline. One that would be alone is given its delegate's absence."""
     configs: list[Config] = []
     for case in cases:
@@ -68,7 +77,6 @@ def choose_configs(cases: Sequence[BenchCase], choices: Choices, compare: bool) 
     if compare and len(configs) == 1 and configs[0].backend != "builtin":
         only = configs[0]
         configs.insert(0, _on_stock(only.case, choices.without(only.backend), choices))
-    _label(configs)
     return configs
 
 

@@ -102,8 +102,8 @@ def check(
 ) -> None:
     """Predict how each delegate splits each MODEL: which ops fall back, why, and at what cost.
 
-    MODEL can be a folder. Several models, or more than two targets, give one table.
-    It needs no GPU. To say what is fixable it tries the rewrites, and writes nothing.
+    MODEL can be a folder, a .litertlm or a .task. Several models, or more than two targets, give
+    one table. It needs no GPU. To say what is fixable it tries the rewrites, and writes nothing.
     """
     if not models:
         raise click.UsageError("Missing argument 'MODEL...'.")

@@ -29,7 +29,9 @@ from unseam.report.fix_text import fix_text
     show_default=True,
     help="A target, or the path of a target file; repeat it for one model that serves several.",
 )
-@click.option("-o", "--output", metavar="OUT", help="[default: NAME.fixed.tflite beside MODEL]")
+@click.option(
+    "-o", "--output", metavar="OUT", help="[default: NAME.fixed.tflite, or the like, beside MODEL]"
+)
 @options.allow
 @options.shape
 @click.option(
@@ -41,6 +43,13 @@ from unseam.report.fix_text import fix_text
 )
 @click.option(
     "--cut", is_flag=True, help="Also write the delegated head and the CPU tail as separate models."
+)
+@click.option(
+    "--signature",
+    "signatures",
+    multiple=True,
+    metavar="A,B",
+    help="Keep only these signatures.  [default: all]",
 )
 @click.option("--only", multiple=True, metavar="A,B", help="Use only these rewrites.")
 @click.option("--skip", multiple=True, metavar="A,B", help="Leave these rewrites out.")
@@ -120,8 +129,8 @@ def fix(
 ) -> None:
     """Rewrite MODEL in the vocabulary of its targets, and verify the result on stock LiteRT.
 
-    The result is an ordinary .tflite file. Its inputs and outputs stay as they are, unless --allow
-    says otherwise. MODEL itself is never changed.
+    The result is an ordinary file of the same kind: .tflite, .litertlm or .task. Its inputs and
+    outputs stay as they are, unless --allow says otherwise. MODEL itself is never changed.
     """
     pinned, sizes = options.parse_shapes(shapes), options.parse_buckets(buckets)
     if report:

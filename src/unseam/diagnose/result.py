@@ -124,6 +124,7 @@ class SignatureResult:
     repeatable: Annotated[bool | None, "the same bits on further runs and loads"] = None
     float16: Float16 | None = None
     measured_float16: MeasuredFloat16 | None = None
+    model: Annotated[str | None, "its name, if it is in a container"] = None
 
 
 @dataclass

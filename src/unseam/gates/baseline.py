@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-from unseam.arguments.sources import source_label
+from unseam.arguments.sources import file_of, source_label
 from unseam.errors import UnseamError
 from unseam.gates.baseline_file import Records, read_records, write_records
 from unseam.gates.record import Record
@@ -68,16 +68,18 @@ class Baseline:
 
     def _key(self, path: str) -> str:
         """The same from any working folder, and on any system."""
-        if path == _IN_MEMORY:
+        if (outer := file_of(path)) == _IN_MEMORY:
             return path
-        file = Path(os.path.realpath(Path(path).parent), Path(path).name)
+        file = Path(os.path.realpath(Path(outer).parent), Path(outer).name)
         with suppress(ValueError):  # it is on another drive
             file = Path(os.path.relpath(file, os.path.realpath(self._path.parent)))
-        text = file.as_posix().encode(errors="backslashreplace").decode()
+        text = (
+            (file.as_posix() + path.removeprefix(outer)).encode(errors="backslashreplace").decode()
+        )
         return unicodedata.normalize("NFC", text)
 
     def _may_exist(self, key: str) -> bool:
-        return key == _IN_MEMORY or os.path.lexists(self._path.parent / key)
+        return key.startswith(_IN_MEMORY) or os.path.lexists(file_of(f"{self._path.parent}/{key}"))
 
     def _former_name(self, key: str, unclaimed: list[str], keys: list[str]) -> str | None:
         """A lone model is the baseline's lone one. Another may have moved to a new folder."""

@@ -268,6 +268,7 @@ class Model:
     path: Path | None = None  # and the file that they came from
     unknown_fields: list[str] = field(default_factory=list)  # from a newer schema; edits lose them
     residue: dict[str, Any] = field(default_factory=dict)
+    label: str | None = None  # in place of a path, for one that was read from a container
 
     @property
     def edited(self) -> bool:

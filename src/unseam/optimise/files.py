@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from unseam.arguments.sources import StrPath, check_destination
+from unseam.arguments.sources import StrPath, check_destination, container_at
 from unseam.errors import UnseamError
 from unseam.ir import Model
 from unseam.tflite.metadata import drop_unused, refresh_metadata
@@ -11,22 +11,26 @@ from unseam.tflite.writer import unknown_fields_message
 
 
 def destinations(
-    model: Model, output: StrPath | None, cut: bool, other_inputs: Iterable[StrPath | None]
+    source: Path | bytes, output: StrPath | None, cut: bool, other_inputs: Iterable[StrPath | None]
 ) -> list[Path]:
     """The paths to write, once each is known to be writable and to be no input."""
-    paths = output_paths(model.path, output, cut)
-    inputs = [model.path, *(Path(each) for each in other_inputs if each)]
+    paths = output_paths(source, output, cut)
+    inputs = [
+        source if isinstance(source, Path) else None,
+        *(Path(each) for each in other_inputs if each),
+    ]
     for path in paths:
         check_destination(path, inputs)
     return paths
 
 
-def output_paths(source: Path | None, output: StrPath | None, cut: bool) -> list[Path]:
+def output_paths(source: Path | bytes, output: StrPath | None, cut: bool) -> list[Path]:
     """The fixed model's path and, if it is to be cut, those of its head and tail."""
     if output is not None:
         path = Path(output)
-    elif source:
-        path = source.parent / f"{source.stem}.fixed.tflite"
+    elif isinstance(source, Path):
+        container = container_at(source)
+        path = source.parent / f"{source.stem}.fixed{container.suffix if container else '.tflite'}"
     else:
         raise UnseamError("a model given as bytes needs an output path.")
     parts = [path.parent / f"{path.stem}.{part}{path.suffix}" for part in ("head", "tail") * cut]

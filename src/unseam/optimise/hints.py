@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import partial
 
 from unseam.errors import UnseamError
@@ -14,9 +14,11 @@ from unseam.rewrites import all_rewrites
 _STATE = {"stateless", "explicit-state"}
 
 
-def opt_in_hints(search: Search, best: Candidate, until: float = math.inf) -> list[OptInHint]:
+def opt_in_hints(
+    search: Search, best: Candidate, until: float = math.inf, barred: Collection[str] = ()
+) -> list[OptInHint]:
     """Each word that helps by itself, and all of them if that helps more. The best comes last."""
-    words = _relevant(search, best)
+    words = [word for word in _relevant(search, best) if word not in barred]
     reached = partial(_reached, search, until)
     together = reached(words) if words else None
     if together and _rank(together) >= _rank(best):

@@ -16,6 +16,8 @@ from unseam.targets import Target
 
 AppPrecision: TypeAlias = Literal["default", "float32"]
 
+INTERFACE_OPT_INS = frozenset({"io", "explicit-state"})
+
 DEFAULT_MAX_GROWTH = 4.0
 
 

@@ -143,7 +143,7 @@ class FlexReport:
 
 @dataclass(frozen=True)
 class ModelReport:
-    path: str
+    path: Annotated[str, "of a model in a container, FILE::NAME"]
     bytes: int
     targets: dict[str, TargetReport]
     flex: FlexReport | None

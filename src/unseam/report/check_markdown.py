@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from unseam.api.check import CheckResult
+from unseam.arguments.sources import file_of
 from unseam.partition.summary import Reason
 from unseam.predict.result import ModelReport, TargetReport
 from unseam.report.estimate_text import estimate_lines
@@ -176,6 +177,8 @@ def _facts(path: str, name: str, report: TargetReport) -> Iterator[str]:
     if report.after_fix:
         yield f"- `fix` would reach (not verified): {placement(report.after_fix.summary)}."
     elif report.quantize_to or any(reason.fixable for reason in report.reasons):
-        command = f"unseam fix {command_word(path)} -t {command_word(report.source or name)}"
+        command = (
+            f"unseam fix {command_word(file_of(path))} -t {command_word(report.source or name)}"
+        )
         command += " --quantize --calibration DATA.npy" * bool(report.quantize_to)
         yield f"- Try {code(command, 2000)}."

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from click import style
 
 from unseam.api.check import CheckResult
+from unseam.arguments.sources import file_of
 from unseam.predict.result import FlexReport, LiveReport, SeamReport, TargetReport, TrialReport
 from unseam.report.estimate_text import estimate_lines, on_chip_lines
 from unseam.report.log_text import log_blocks
@@ -133,4 +134,8 @@ def advice_lines(path: str, name: str, report: TargetReport) -> list[str]:
     else:
         lead = "It is" if fixable == 1 else f"All {fixable:,} are"
     reached = [f"That reaches: {verdict(report.reach)}"] * (report.reach.outcome != "whole")
-    return [f"{lead} fixable: run `unseam fix {command_word(path)} -t {name}`.", *reached, *more]
+    return [
+        f"{lead} fixable: run `unseam fix {command_word(file_of(path))} -t {name}`.",
+        *reached,
+        *more,
+    ]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from click import style
 
-from unseam.api.fix import FixResult
+from unseam.api.fix_result import FixResult
 from unseam.optimise.result import Change, Healed, Measurement, Verification
 from unseam.report.quantisation_text import quantisation_lines
 from unseam.report.reasons_text import opt_in_lines, reason_lines, verdict
@@ -16,8 +16,12 @@ _FAULTS = {"wrong": "measured wrong", "float16": "measured wrong in float16", "c
 
 def fix_text(result: FixResult, verbose: bool = False) -> str:
     left = [
-        [f"Left on {name}:", *reason_lines(target.left, verbose, marked=False)]
-        for name, target in result.targets.items()
+        [
+            f"Left on {name}{f', in {printable(own.model)}' * (len(result.models) > 1)}:",
+            *reason_lines(target.left, verbose, marked=False),
+        ]
+        for own in result.models or [result]
+        for name, target in own.targets.items()
         if target.left
     ]
     healing = [f"  {line}" for line in healing_lines(result)]
@@ -40,10 +44,11 @@ def fix_text(result: FixResult, verbose: bool = False) -> str:
 
 
 def _placements(result: FixResult) -> Iterator[str]:
-    for name, target in result.targets.items():
-        yield style(f"{printable(result.model)} on {name}", bold=True)
-        yield f"  before  {verdict(target.before)}"
-        yield f"  after   {verdict(target.after)}"
+    for own in result.models or [result]:
+        for name, target in own.targets.items():
+            yield style(f"{printable(own.model)} on {name}", bold=True)
+            yield f"  before  {verdict(target.before)}"
+            yield f"  after   {verdict(target.after)}"
 
 
 def _changes(changes: list[Change]) -> Iterator[str]:

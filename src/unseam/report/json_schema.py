@@ -21,7 +21,7 @@ Schema: TypeAlias = dict[str, Any]
 # The dataclass whose fields each command prints, as `module:class` under `unseam`.
 RESULTS = {
     "check": "api.check:CheckResult",
-    "fix": "api.fix:FixResult",
+    "fix": "api.fix_result:FixResult",
     "verify": "diagnose.result:VerifyResult",
     "bench": "benchmark.result:BenchResult",
     "compile": "plan.result:CompileResult",

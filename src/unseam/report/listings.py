@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from unseam.api.check import CheckResult
-from unseam.api.fix import FixResult
+from unseam.api.fix_result import FixResult
 from unseam.api.list_backends import BackendInfo
 from unseam.api.list_targets import DeviceInfo, TargetInfo
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from unseam.arguments.sources import file_of
 from unseam.optimise.result import QuantizationReport
 from unseam.partition.quantisation_need import CURED_BY_QUANTISING
 from unseam.predict.result import TargetReport
@@ -15,7 +16,9 @@ def needs_quantising_blocks(
 ) -> list[list[str]]:
     """One sentence for all that quantising cures, then the reasons that would remain."""
     types, target = " or ".join(report.quantize_to), command_word(report.source or name)
-    command = f"unseam fix {command_word(path)} -t {target} --quantize --calibration DATA.npy"
+    command = (
+        f"unseam fix {command_word(file_of(path))} -t {target} --quantize --calibration DATA.npy"
+    )
     others = (r for r in report.reasons if not r.code.startswith((*CURED_BY_QUANTISING, "PART")))
     trimmed = [replace(r, ops=[op for op in r.ops if op.type != "DEQUANTIZE"]) for r in others]
     remaining = list(reason_lines([reason for reason in trimmed if reason.ops], verbose))

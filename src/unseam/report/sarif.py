@@ -13,12 +13,14 @@ from urllib.parse import quote
 from unseam._version import __version__
 from unseam.api.check import CheckResult
 from unseam.api.settings import repository_root
+from unseam.arguments.sources import file_of
 from unseam.gates.result import GateReport
 from unseam.partition.summary import OpRef
 from unseam.predict.result import ModelReport
 from unseam.report.reasons_text import EFFECTS
 from unseam.report.wording import counted, layer_list, op_list, op_name, printable
 from unseam.targets.rule import RULES
+from unseam.tflite.containers import SEPARATOR
 
 SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
 MOST_RESULTS = 25_000
@@ -56,7 +58,7 @@ def as_sarif(result: CheckResult) -> str:
         notes.append(f"Left out, as the least grave: {len(alerts) - MOST_RESULTS:,} results.")
         alerts = sorted(alerts, key=lambda alert: _GRAVITY.index(alert.level))[:MOST_RESULTS]
     root = repository_root()
-    uris = {model.path: _uri(model.path, root) for model in result.models}
+    uris = {model.path: _uri(file_of(model.path), root) for model in result.models}
     rules = sorted({alert.rule for alert in alerts}, key=lambda rule: rule.id)
     driver = {"name": "Unseam", "version": __version__, "rules": list(map(_descriptor, rules))}
     notifications = [{"level": "note", "message": _message(note)} for note in notes]
@@ -113,7 +115,8 @@ def _results(alerts: list[_Alert], uris: dict[str, str]) -> Iterator[dict[str, A
     seen: Counter[str] = Counter()
     for alert in alerts:
         # Without op numbers or sizes, so that an alert outlives a new export of its model.
-        identity = json.dumps([uris[alert.path], alert.target, alert.rule.id])
+        inside = alert.path.removeprefix(file_of(alert.path))
+        identity = json.dumps([uris[alert.path] + inside, alert.target, alert.rule.id])
         seen[identity] += 1
         digest = hashlib.sha256(identity.encode()).hexdigest()[:16]
         # A model has no lines, but GitHub shows no alert without one.
@@ -123,7 +126,7 @@ def _results(alerts: list[_Alert], uris: dict[str, str]) -> Iterator[dict[str, A
         yield {
             "ruleId": alert.rule.id,
             "level": alert.level,
-            "message": _message(alert.message),
+            "message": _message(f"{inside[len(SEPARATOR) :]}: " * bool(inside) + alert.message),
             "locations": [{"physicalLocation": place, "logicalLocations": named_once}],
             "partialFingerprints": {"primaryLocationLineHash": f"{digest}:{seen[identity]}"},
             "properties": {"target": alert.target} if alert.target else {},

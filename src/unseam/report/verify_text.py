@@ -50,7 +50,7 @@ def _title(result: VerifyResult) -> str:
 
 def _signature(found: SignatureResult, result: VerifyResult, verbose: bool) -> Iterator[str]:
     if len(result.signatures) > 1:
-        yield f"Signature {printable(found.signature or '')}:"
+        yield f"{printable(heading(found))}:"
     yield _line("verdict", VERDICTS[found.verdict])
     yield _line("ran", placed_words(found.placed, result.backend))
     yield _line("inputs", f"{counted(found.samples, 'sample')}, {found.inputs}")
@@ -70,6 +70,12 @@ def _signature(found: SignatureResult, result: VerifyResult, verbose: bool) -> I
         yield _line("float16", f"measured: the outputs move by {half.error:.2g}{ruined}")
     if found.float16:
         yield from _float16(found.float16, verbose)
+
+
+def heading(found: SignatureResult) -> str:
+    if found.model and not found.signature:
+        return f"Model {found.model}"
+    return f"Signature {found.signature or ''}" + f" of {found.model}" * bool(found.model)
 
 
 def _line(heading: str, text: str) -> str:

@@ -8,9 +8,10 @@ from unseam.tflite.trailer import ViewReader
 IDENTIFIER = b"TFL3"
 
 _CONVERT = "Convert it to .tflite first"
+_CONTAINERS = "Name a .tflite file; only check, fix, verify and bench take containers"
 _BY_PREFIX = {
     b"version https://git-lfs": "a Git LFS pointer, not the model. Run `git lfs pull`",
-    b"LITERTLM": "a .litertlm container. Extract the .tflite models inside it and name those",
+    b"LITERTLM": f"a .litertlm container. {_CONTAINERS}",
     b"\x89HDF": f"an HDF5 (Keras) file. {_CONVERT}, with tf.lite.TFLiteConverter",
     b"GGUF": f"a GGUF file. {_CONVERT}, from the original weights",
     b"\x1f\x8b": "compressed with gzip. Decompress it first",
@@ -32,7 +33,7 @@ def other_format(data: memoryview) -> str | None:
         if head.lstrip().startswith(prefix):
             return description
     if b"PK\x03\x04" in head[:8]:  # MediaPipe pads the front of its bundles
-        return _describe_zip(data)
+        return other_zip(data) or f"a zip, such as a .task container. {_CONTAINERS}"
     if head.startswith(b"\x08\x01\x12"):
         return f"the graph of a SavedModel. {_CONVERT}, with tf.lite.TFLiteConverter"
     if head[0] == 0x08 and head[2:3] in (b"\x12", b"\x1a", b"\x22", b"\x28", b"\x3a", b"\x42"):
@@ -42,7 +43,10 @@ def other_format(data: memoryview) -> str | None:
     return "not a .tflite model: it lacks the TFL3 mark. Check the path, or export the model again"
 
 
-def _describe_zip(data: memoryview) -> str:
+def other_zip(data: memoryview) -> str | None:
+    """What `data` is, if it is a zip of a kind that is no container of models."""
+    if b"PK\x03\x04" not in bytes(data[:8]):
+        return None
     try:
         with zipfile.ZipFile(io.BufferedReader(ViewReader(data))) as archive:
             members = archive.namelist()
@@ -54,8 +58,4 @@ def _describe_zip(data: memoryview) -> str:
         return f"a PyTorch archive. {_CONVERT}, with litert-torch"
     if "manifest.json" in members and "parts/0.tflite" in members:
         return "an Unseam bundle, for `run` and `bench`. Name the model that it was compiled from"
-    models = [
-        name[:80] for name in members if name.lower().endswith(".tflite") or "TF_LITE" in name
-    ]
-    inside = f" ({', '.join(models[:5])})" if models else ""
-    return f"a zip container, such as a .task bundle. Unzip it and name the models inside{inside}"
+    return None

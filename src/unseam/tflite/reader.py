@@ -37,9 +37,12 @@ def read_model(path: Path) -> Model:
 
 
 def read_bytes(
-    data: bytes | memoryview, label: str = "the model", folder: Path | None = None
+    data: bytes | memoryview,
+    label: str = "the model",
+    folder: Path | None = None,
+    weights: memoryview | None = None,
 ) -> Model:
-    """Read a model from memory. External weights are looked for in `folder`."""
+    """Read a model from memory. External weights are `weights`, or are looked for in `folder`."""
     view = memoryview(data)
     if description := other_format(view):
         raise ModelError(f"{label} is {description}.")
@@ -47,7 +50,7 @@ def read_bytes(
         if len(view) > MOST_MODEL_BYTES:
             raise PastLimit(f"it has more than {MOST_MODEL_BYTES:,} bytes")
         with rare_collections():
-            model = _Reader(view, folder).model()
+            model = _Reader(view, folder, weights).model()
             validate(model)
     except PastLimit as error:
         raise ModelError(f"{label} is too large: {error}, which is the limit.") from None
@@ -78,13 +81,13 @@ def _take(table: Table, field: str, empty: Any) -> Any:
 
 
 class _Reader:
-    def __init__(self, data: memoryview, folder: Path | None) -> None:
+    def __init__(self, data: memoryview, folder: Path | None, weights: memoryview | None) -> None:
         self.decoder = Decoder(data)
         self.root = self.decoder.root("Model")
         self.buffers = [self.buffer(table) for table in self.root.get("buffers", ())]
         self.codes = [(op_type(code), code) for code in self.root.get("operator_codes", ())]
         self.graphs = [Graph() for _ in self.root.get("subgraphs", ())]
-        self.external = self.external_data(folder)
+        self.external = self.external_data(folder, weights)
 
     def model(self) -> Model:
         root = self.root
@@ -118,9 +121,11 @@ class _Reader:
             return Buffer(self.decoder.outside(offset, size), outside=True)
         return Buffer(table.pop(inline, None))
 
-    def external_data(self, folder: Path | None) -> dict[int, ExternalData]:
+    def external_data(
+        self, folder: Path | None, weights: memoryview | None
+    ) -> dict[int, ExternalData]:
         groups = self.root.get("external_buffer_groups", ())
-        files = [_map_beside(folder, group.get("name", "")) for group in groups]
+        files = [weights or _map_beside(folder, group.get("name", "")) for group in groups]
         found = {}
         for entry in self.root.get("external_buffers", ()):
             data = _at(files, entry.get("group", 0), "external buffer group")

@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import Any
 
 from unseam.arguments.sources import load
+from unseam.display import OneModel
 from unseam.errors import UnseamError
 from unseam.ir import Op
 from unseam.ir.graph import ordering_constraints
@@ -65,7 +66,7 @@ class Panels:
     _shapes: Numbering[Shape] = field(default_factory=Numbering)
     _findings: Numbering[tuple[str, str, str, tuple[str, ...]]] = field(default_factory=Numbering)
 
-    def add(self, model: ModelReport, source: Path | bytes, tried: bool = False) -> list[Panel]:
+    def add(self, model: ModelReport, source: OneModel, tried: bool = False) -> list[Panel]:
         first = len(self.panels)
         for target, report in model.targets.items():
             counts, why = Counter(map(op_state, report.ops)), causes(report.reasons)
@@ -130,7 +131,7 @@ class Panels:
         return found
 
 
-def _reread(report: ModelReport, source: Path | bytes) -> Wiring:
+def _reread(report: ModelReport, source: OneModel) -> Wiring:
     model = load(source)
     checked = [op.type for op in next(iter(report.targets.values())).ops]
     if len(model.source or b"") != report.bytes or [op.label for op in model.ops()] != checked:

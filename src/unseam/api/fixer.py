@@ -1,0 +1,146 @@
+"""Fixing one model, which may be one of several in a file. Nothing but a reproducer is written."""
+
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from unseam.api.fix_result import FixResult
+from unseam.arguments.progress import Progress
+from unseam.arguments.shapes import BucketSpec, resolve_buckets
+from unseam.arguments.sources import label
+from unseam.compare.judge import Tolerance
+from unseam.compare.samples import REPRODUCER_MARK
+from unseam.cost.footprint import peak_tensor_bytes
+from unseam.diagnose.reproducer import Destination, self_contained
+from unseam.execute import LiteRT, Sample
+from unseam.ir import Graph, Model, Shape
+from unseam.optimise import account
+from unseam.optimise.files import finish
+from unseam.optimise.hints import opt_in_hints
+from unseam.optimise.next_step import next_step
+from unseam.optimise.parts import head_and_tail
+from unseam.optimise.quantise.quantise import Quantiser, Recipe
+from unseam.optimise.request import INTERFACE_OPT_INS, Request
+from unseam.optimise.result import Size
+from unseam.optimise.search import Search
+from unseam.optimise.tune import Tuner
+from unseam.optimise.verifier import Depth, Verified, Verifier
+from unseam.partition import mirror
+from unseam.partition.latency import Workload
+from unseam.partition.quantisation_need import is_float_model
+from unseam.rewrites.shapes.buckets import padding_waste, with_buckets
+from unseam.tflite.containers import SUFFIXES
+
+_SHARE_FOR_SEARCH = 1 / 3  # of a time limit; verification needs the rest
+
+
+class Task(NamedTuple):
+    as_read: Model
+    original: Model  # with only the signatures that are to stay
+    shapes: Mapping[str, Shape]
+    samples: Mapping[Graph, list[Sample]]
+    notes: list[str]
+    losses: list[str]  # notes on what any edit loses
+
+
+class Fixed(NamedTuple):
+    model: Model
+    parts: Sequence[Model]  # its head and tail, if it was cut
+    result: FixResult  # without what only writing the file can tell
+
+
+@dataclass(frozen=True)
+class Fixer:
+    request: Request
+    buckets: Sequence[BucketSpec]
+    recipe: Callable[[Model, Request], Recipe] | None  # for quantising
+    limits: Tolerance
+    depth: Depth
+    cut: bool
+    tune: bool
+    output: Path
+    is_in_container: bool
+    litert: LiteRT
+    progress: Progress | None
+
+    def __call__(self, task: Task, seconds: float) -> Fixed:
+        original, litert, limits, depth = task.original, self.litert, self.limits, self.depth
+        started, tuner = time.monotonic(), Tuner()
+        until = started + seconds * _SHARE_FOR_SEARCH
+        request = replace(self.request, shapes=task.shapes, until=until)
+        sizes = resolve_buckets(original, self.buckets, task.shapes, request.allow)
+        recipe = (
+            self.recipe(original, request) if self.recipe and is_float_model(original) else None
+        )
+        base = with_buckets(original, sizes, litert) if sizes else original
+        search = Search(base, request, litert, self.progress)
+        choose = tuner if self.tune else Search.best
+        verifier = Verifier(original, search, limits, depth, task.samples, choose)
+        quantiser = Quantiser(verifier, recipe) if recipe else None
+        if quantiser:
+            search = Search(quantiser.model, replace(request, shapes={}), litert, self.progress)
+            verifier = Verifier(quantiser.model, search, limits, depth, quantiser.samples, choose)
+        with litert.until(started + seconds):
+            verified = verifier.run()
+            best, notes = verified.candidate, task.notes + tuner.notes + verified.notes
+            barred: Collection[str] = INTERFACE_OPT_INS if self.is_in_container else ()
+            hints = opt_in_hints(search, best, started + seconds, barred)
+        cut = self.cut and verified.verification.passed
+        parts = head_and_tail(best, search, limits, depth, notes) if cut else []
+        reproducer = _reproducer(verifier, verified, self.output)
+        quantization = quantiser.report(best.model) if quantiser else None
+        fixed, changes = best.model, account.changes(verified)
+        if quantiser and quantization:
+            changes = account.changes(quantiser.in_float) + changes
+            verified = quantiser.joined_with(verified, quantization)
+        elif self.recipe:
+            notes.append("Not quantised: the model already computes in integers.")
+        if fixed is not task.as_read:
+            notes += task.losses + finish(fixed, task.as_read, self.output)
+        notes += dict.fromkeys(plan.advice for plan in best.plans if plan.advice)
+        if sizes:
+            notes.append(_buckets_note(fixed, sizes))
+        kept = before = [mirror(original, target) for target in request.targets]
+        if original is not task.as_read:
+            before = [mirror(task.as_read, target) for target in request.targets]
+        result = FixResult(
+            label(original),
+            [],
+            fixed is not task.as_read,
+            account.placements(before, best),
+            changes,
+            verified.verification,
+            Size(len(original.source or b""), peak_tensor_bytes(task.as_read)),
+            Size(0, peak_tensor_bytes(fixed)),
+            hints,
+            notes,
+            verified.warnings,
+            quantization,
+            reproducer=reproducer,
+            speed=account.speeds(Workload(original), kept, best, request.fleet),
+            next_step=next_step(verified, hints),
+        )
+        return Fixed(fixed, parts, result)
+
+
+def _buckets_note(model: Model, sizes: list[dict[str, Shape]]) -> str:
+    waste = padding_waste(sizes)
+    return (
+        f"The signatures are {', '.join(signature.key for signature in model.signatures)}. An input"
+        f" between two buckets is {waste.mean:.0%} padding on average, and {waste.worst:.0%} at"
+        " worst. Each bucket was checked at its own size: padding changes the result unless the"
+        " model masks it."
+    )
+
+
+def _reproducer(verifier: Verifier, verified: Verified, output: Path) -> str | None:
+    """Of the first fault that was found by running the delegate, beside the output."""
+    first = verifier.healer.first
+    if first is None or not (verified.verification.healed or not verified.verification.passed):
+        return None
+    model, on_any_input = self_contained(*first)
+    suffix = ".tflite" if output.suffix.lower() in SUFFIXES else output.suffix
+    destination = Destination(output.with_name(f"{output.stem}{REPRODUCER_MARK}{suffix}"))
+    return destination.write(model, first[0].samples[0], not on_any_input).path
