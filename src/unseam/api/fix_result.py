@@ -7,6 +7,7 @@ from unseam.display import Displayable
 from unseam.gates.result import GateReport
 from unseam.optimise.result import (
     Change,
+    ExplicitState,
     OptInHint,
     QuantizationReport,
     Size,
@@ -39,6 +40,7 @@ class FixResult(Displayable):
     models: Annotated[list["FixResult"], "in a container; the other fields sum them up"] = field(
         default_factory=list
     )
+    state: Annotated[ExplicitState | None, "if `explicit-state` gave the app any to hold"] = None
 
 
 def of_container(label: str, results: dict[str, FixResult]) -> FixResult:

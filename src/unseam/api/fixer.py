@@ -121,6 +121,7 @@ class Fixer:
             reproducer=reproducer,
             speed=account.speeds(Workload(original), kept, best, request.fleet),
             next_step=next_step(verified, hints),
+            state=account.explicit_state(original, fixed),
         )
         return Fixed(fixed, parts, result)
 

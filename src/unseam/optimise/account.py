@@ -1,6 +1,7 @@
 """A verified fix in the terms of its result: placement, speed and the changes made."""
 
-from unseam.optimise.result import Change, Speed, TargetChange
+from unseam.ir import Model
+from unseam.optimise.result import Change, ExplicitState, Speed, TargetChange
 from unseam.optimise.search import Candidate
 from unseam.optimise.verifier import Verified
 from unseam.partition import Outcome, Plan
@@ -35,6 +36,16 @@ def speeds(workload: Workload, before: list[Plan], best: Candidate, fleet: Fleet
 
 def _is_priced(target: Target, fleet: Fleet) -> bool:
     return not target.on_cpu and fleet.own_profile(target.name) is not None
+
+
+def explicit_state(original: Model, fixed: Model) -> ExplicitState | None:
+    own = {tensor.name for graph in original.entry_graphs for tensor in graph.inputs}
+    given = [tensor.name for graph in fixed.entry_graphs for tensor in graph.inputs]
+    names = {
+        name.removesuffix("_in"): None for name in given if name.endswith("_in") and name not in own
+    }
+    first = original.graphs[0]
+    return ExplicitState(list(names), len(first.inputs), len(first.outputs)) if names else None
 
 
 def changes(verified: Verified) -> list[Change]:

@@ -92,6 +92,15 @@ class Size:
 
 
 @dataclass(frozen=True)
+class ExplicitState:
+    """What the app now holds between calls."""
+
+    names: Annotated[list[str], "of each pair NAME_in and NAME_out, in any signature"]
+    first_input: Annotated[int, "the position in the first subgraph from which inputs are state"]
+    first_output: int
+
+
+@dataclass(frozen=True)
 class NoisyLayer:
     layer: str
     ops: list[str]

@@ -9,6 +9,7 @@ from unseam.api.fix_result import FixResult
 from unseam.optimise.result import Change, Healed, Measurement, Verification
 from unseam.report.quantisation_text import quantisation_lines
 from unseam.report.reasons_text import opt_in_lines, reason_lines, verdict
+from unseam.report.state_text import state_lines
 from unseam.report.wording import counted, printable, size, two_digits
 
 _FAULTS = {"wrong": "measured wrong", "float16": "measured wrong in float16", "crashes": "fails"}
@@ -33,6 +34,7 @@ def fix_text(result: FixResult, verbose: bool = False) -> str:
             *opt_in_lines(result.opt_ins if verbose else result.opt_ins[-1:]),
             f"Next: {result.next_step}",
         ],
+        state_lines(result.state) if result.state and result.outputs else [],
         list(quantisation_lines(result.quantization)) if result.quantization else [],
         list(_changes(result.changes)) if result.changes or not result.quantization else [],
         list(_verification(result.verification)),

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from unseam.errors import ModelError
 from unseam.ir import Buffer, Graph, Metadata, Model, Op, Origin
 from unseam.ir.graph import ordering_constraints
+from unseam.tflite import tensor_descriptions
 
 CONTROL_DEPENDENCIES = "model_control_dependencies"
 _CONTROL_DEPENDENCIES_VERSION = 1
@@ -72,6 +73,7 @@ def refresh_metadata(model: Model, original: Model) -> list[str]:
         for m in model.metadata
         if m.name in stale
     ]
+    notes += _describe_further_tensors(model, original)
     model.metadata = [
         Metadata(name, _encode_control_edges(model) if name == CONTROL_DEPENDENCIES else buffer)
         for name, buffer in model.metadata
@@ -82,6 +84,23 @@ def refresh_metadata(model: Model, original: Model) -> list[str]:
         if "debug_metadata_index" in owner.residue:
             owner.residue = owner.residue | {"debug_metadata_index": -1}
     return notes
+
+
+def _describe_further_tensors(model: Model, original: Model) -> list[str]:
+    new, old = model.graphs[0], original.graphs[0]
+    if len(new.inputs + new.outputs) == len(old.inputs + old.outputs):
+        return []
+    model.metadata = [*model.metadata]
+    for place, (name, buffer) in enumerate(model.metadata):
+        if name == tensor_descriptions.NAME:
+            try:
+                stored = tensor_descriptions.with_further_tensors(
+                    bytes(buffer.data or b""), new, old
+                )
+            except ValueError as error:
+                return [f"The metadata {name} does not list the new inputs and outputs: {error}."]
+            model.metadata[place] = Metadata(name, Buffer(memoryview(stored)))
+    return []
 
 
 def drop_unused(model: Model) -> None:

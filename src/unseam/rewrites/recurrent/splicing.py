@@ -58,7 +58,4 @@ class StatePort:
             signature.outputs.append((tensor.name, tensor))
 
     def describe(self, what: str) -> str:
-        return (
-            f"Made {what} explicit: give zeros as {self.name}_in at the start, and after that the"
-            f" last call's {self.name}_out."
-        )
+        return f"Made {what} explicit, as {self.name}_in and {self.name}_out."
