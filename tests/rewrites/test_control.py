@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.rewrites.harness import assert_whole_and_right, fixed, forced, op_types
-from unseam.ir.loops import trip_count
+from unseam.ir.loops import trip_bound, trip_count
 from unseam.ir.text import parse
 from unseam.rewrites.control.branches import branches_as_select, take_branch
 from unseam.rewrites.control.unroll_loops import unroll_loops
@@ -216,3 +216,79 @@ def test_nan_in_the_branch_not_taken_stays_out(litert):
 def test_branches_that_must_not_both_run(litert, text, reason):
     with pytest.raises(NotApplicable, match=reason):
         forced(litert, branches_as_select, text)
+
+
+def until(test, body="MUL(x, 2.0)", going="going"):
+    variables = "i=i32[()], x=f32[1, 4], going=bool[()]"
+    return f"""
+def cond({variables}):
+    small = LESS(REDUCE_MAX(x, [0, 1]), 10.0)
+    return {test}
+def body({variables}):
+    i = ADD(i, 1)
+    x = {body}
+    small = LESS(REDUCE_MAX(x, [0, 1]), 10.0)
+    return i, x, {going}
+i, x, going = WHILE(0, f32[1, 4], True, cond_subgraph_index=cond, body_subgraph_index=body,
+    out=[i32[()], f32[1, 4], bool[()]])
+return i, x
+"""
+
+
+BOUNDED = "LOGICAL_AND(LESS(i, 4), small)"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        until(BOUNDED),
+        until("LOGICAL_NOT(LOGICAL_OR(LOGICAL_NOT(small), GREATER_EQUAL(i, 4)))"),
+        until("going", going="LOGICAL_AND(small, LESS(i, 4))"),
+    ],
+    ids=["and", "not or", "flag"],
+)
+def test_a_bounded_loop_leaves_when_the_data_say(litert, text):
+    assert trip_bound(parse(text).graphs[0].ops[-1]) == 4
+    model = fixed(litert, text, "gpu").model
+    assert "WHILE" not in op_types(model)
+    samples = [[np.full((1, 4), start, np.float32)] for start in (5, 3, 1.5, 1, 0.25)]
+    found = [(int(i), x[0, 0]) for i, x in litert.run(model, samples, "builtin").outputs]
+    assert found == [(1, 10), (2, 12), (3, 12), (4, 16), (4, 4)]
+
+
+@pytest.mark.gpu
+def test_overflow_after_the_exit_stays_out_on_the_gpu(litert):
+    model = fixed(litert, until(BOUNDED, "SUB(EXP(MUL(x, x)), x)"), "gpu").model
+    assert litert.observe(model, "gpu").outcome == "whole"
+    samples = [[np.full((1, 4), start, np.float32)] for start in (11, 2)]
+    for engine in ("gpu", "gpu16"):
+        (none, given), (one, x) = litert.run(model, samples, engine).outputs
+        assert (none, one) == (0, 1)
+        np.testing.assert_allclose([given[0], x[0]], [[11] * 4, [np.exp(4) - 2] * 4], rtol=1e-2)
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        (until("small"), "no known bound"),
+        (until("LOGICAL_OR(LESS(i, 4), small)"), "no known bound"),
+        (until(BOUNDED, "GATHER(const(f32[20]), CAST(x, out_data_type=i32))"), "not safe"),
+    ],
+    ids=["by data alone", "a least count", "look-up"],
+)
+def test_loops_that_must_not_run_on(litert, text, reason):
+    with pytest.raises(NotApplicable, match=reason):
+        forced(litert, unroll_loops, text)
+
+
+def test_the_cpu_keeps_a_loop_that_may_leave_early(litert):
+    assert "WHILE" in op_types(fixed(litert, until(BOUNDED), "xnnpack").model)
+
+
+@pytest.mark.parametrize("result", ["f32[1, 4]", "f32[-1, 4]"])
+def test_a_branch_whose_shapes_are_only_declared_open(litert, result):
+    text = choice("NEG(x)", "TANH(x)", "GREATER(SUM(f32[1, 4], [0, 1]), 0.0)", "f32[1, 4]")
+    model = parse(text.replace("out=f32[1, 4]", f"out={result}"))
+    for op in model.ops():
+        op.output.residue = {"has_rank": False}  # as older converters leave every tensor
+    assert "IF" not in op_types(fixed(litert, model, "gpu").model)

@@ -69,6 +69,20 @@ def fold(op: Op) -> Tensor | None:
         return None  # LiteRT's kernel decides what such operands mean
 
 
+def short_circuit(op: Op) -> Tensor | None:
+    """The operand that an AND or an OR of single values equals, where one of them is known."""
+    if op.type not in ("LOGICAL_AND", "LOGICAL_OR") or len(op.inputs) != 2:
+        return None
+    if any(tensor.size != 1 or tensor.is_dynamic for tensor in op.tensors):
+        return None
+    for known, other in (op.inputs, op.inputs[::-1]):
+        if (value := small_value(known)) is not None:
+            if value.item() == (op.type == "LOGICAL_OR"):
+                return Tensor.constant(value.reshape(op.output.shape), DType.BOOL)
+            return other if other.shape == op.output.shape else None
+    return None
+
+
 def _compute(op: Op, values: list[Array]) -> Array | None:
     if op.type in _UFUNCS:
         return _UFUNCS[op.type](*values)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from unseam.ir import opset
 from unseam.ir.copying import ancestors
-from unseam.ir.folding import fold, small_value
+from unseam.ir.folding import fold, short_circuit, small_value
 from unseam.ir.graph import Graph, Op
 from unseam.ir.tensor import Tensor
 
@@ -14,10 +14,17 @@ MAX_TRIPS = 4096
 
 
 def trip_count(loop: Op) -> int | None:
-    """None if data decide it, or if it is over `MAX_TRIPS`.
+    """None if data decide it, or if it is over `MAX_TRIPS`."""
+    return _trips(loop, may_leave_early=False)
 
-    Only the few ops that the condition depends on are evaluated.
-    """
+
+def trip_bound(loop: Op) -> int | None:
+    """The count after which the loop ends whatever the data, if that is within `MAX_TRIPS`."""
+    return _trips(loop, may_leave_early=True)
+
+
+def _trips(loop: Op, may_leave_early: bool) -> int | None:
+    """Only the ops that the condition depends on are evaluated, as far as constants allow."""
     cond, body = loop.options["cond_subgraph_index"], loop.options["body_subgraph_index"]
     counts = {len(each) for each in (loop.inputs, cond.inputs, body.inputs, body.outputs)}
     if len(counts) > 1 or len(cond.outputs) != 1:
@@ -32,15 +39,15 @@ def trip_count(loop: Op) -> int | None:
         watched |= read
     variables = list(loop.inputs)
     for count in range(MAX_TRIPS + 1):
-        verdict = _evaluate(cond, test, variables)
-        again = small_value(verdict[0]) if verdict else None
-        if again is None or again.size != 1:
+        again = small_value(_evaluate(cond, test, variables)[0])
+        if again is None:
+            if not (may_leave_early and any(variables[at].is_constant for at in watched)):
+                return None
+        elif again.size != 1:
             return None
-        if not again.item():
+        elif not again.item():
             return count
-        if (following := _evaluate(body, step, variables)) is None:
-            return None
-        variables = following
+        variables = _evaluate(body, step, variables)
     return None
 
 
@@ -65,11 +72,11 @@ def _positions_read(graph: Graph, ops: list[Op], results: list[Tensor]) -> set[i
     return {position for position, tensor in enumerate(graph.inputs) if tensor in read}
 
 
-def _evaluate(graph: Graph, ops: list[Op], arguments: Sequence[Tensor]) -> list[Tensor] | None:
+def _evaluate(graph: Graph, ops: list[Op], arguments: Sequence[Tensor]) -> list[Tensor]:
+    """The graph's outputs, as constants where they are known."""
     values = dict(zip(graph.inputs, arguments, strict=True))
     for op in ops:
-        constant = fold(op.copy((values.get(t, t) for t in op.inputs), op.outputs))
-        if constant is None:
-            return None
-        values[op.output] = constant
+        bound = op.copy((values.get(t, t) for t in op.inputs), op.outputs)
+        if known := fold(bound) or short_circuit(bound):
+            values[op.output] = known
     return [values.get(tensor, tensor) for tensor in graph.outputs]

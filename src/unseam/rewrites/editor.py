@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from unseam.ir import ABSENT, Builder, Graph, Op, Tensor, flex, opset, same_quantization
 from unseam.ir.graph import has_side_effect
+from unseam.ir.shapes import is_sized
 from unseam.rewrites import has_builtin_form
 from unseam.rewrites.rewrite import require
 
@@ -162,6 +163,9 @@ def check_results(op: Op, results: Sequence[Tensor]) -> None:
 
 def _resolves(op: Op, old: Tensor, new: Tensor) -> bool:
     """Whether `new` has the real shape of a dynamic output. Only static inputs can tell it."""
+    if not (old.is_dynamic or is_sized(old)):  # of unknown rank, and perhaps a scalar
+        is_inner = op.graph is not None and old not in op.graph.outputs
+        return is_inner and not new.shape and all(map(is_sized, (new, *op.inputs)))
     if not old.is_dynamic or any(tensor.is_dynamic for tensor in (new, *op.inputs)):
         return False
     declared = old.signature or ()

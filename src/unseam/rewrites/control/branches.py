@@ -1,20 +1,14 @@
 """Rewrites of IF and STABLEHLO_CASE."""
 
 from unseam.cost import operations
-from unseam.ir import Builder, DType, Graph, Op, Tensor, opset, same_quantization
+from unseam.ir import Builder, Graph, Op, Tensor
 from unseam.ir.loops import BRANCHES
-from unseam.ir.ranges import value_range, within
 from unseam.ir.shapes import is_sized
 from unseam.rewrites.control.inlining import Inliner, as_outputs_of, is_all_plain, require_no_state
-from unseam.rewrites.editor import is_pure
+from unseam.rewrites.control.speculation import require_harmless, selected
 from unseam.rewrites.rewrite import Context, Exactness, Example, constant_ints, require, rewrite
 
 _WASTE_LIMIT = 2**24  # operations, in all the branches but the cheapest
-_TAKE_INDEXES = opset.names(
-    """EMBEDDING_LOOKUP EMBEDDING_LOOKUP_SPARSE GATHER_ND REVERSE_SEQUENCE SCATTER_ND SEGMENT_SUM
-    SPARSE_TO_DENSE UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_MIN UNSORTED_SEGMENT_PROD
-    UNSORTED_SEGMENT_SUM"""
-)
 _SIDES = """
 def positive(x=f32[1, 2, 3, 4]):
     return SQRT(ABS(x))
@@ -77,14 +71,13 @@ def branches_as_select(op: Op, b: Builder, context: Context) -> list[Tensor]:
         start = len(b.ops)
         outcomes.append(Inliner(b, context.litert).run(branch, arguments))
         costs.append(sum(map(operations, b.ops[start:])))
-    for new in b.ops:
-        require(_cannot_fail(new), f"{new.label} is not safe to run when it is not chosen")
+    require_harmless(b.ops)
     waste = sum(costs) - min(costs)
     require(waste <= _WASTE_LIMIT, f"running every branch would waste {waste:,} operations")
     results = outcomes.pop()
     for index, outcome in enumerate(outcomes):
         chosen = chooser if op.type == "IF" else b.op("EQUAL", chooser, index)
-        results = [_select(b, chosen, *pair) for pair in zip(outcome, results, strict=True)]
+        results = [selected(b, chosen, *pair) for pair in zip(outcome, results, strict=True)]
     return as_outputs_of(op, b, results)
 
 
@@ -93,33 +86,3 @@ def _branches(op: Op) -> list[Graph]:
     if op.type == "IF":
         return [op.options["then_subgraph_index"], op.options["else_subgraph_index"]]
     return op.subgraphs
-
-
-def _cannot_fail(op: Op) -> bool:
-    if op.subgraphs or not is_pure(op) or not all(map(is_sized, op.outputs)):
-        return False
-    match op.type:
-        case "DIV" | "FLOOR_MOD" | "LOG" | "POW" | "RSQRT" | "SQRT" if op.output.dtype.is_float:
-            return True
-        case "DIV" | "FLOOR_DIV" | "FLOOR_MOD":
-            return value_range(op["right"])[0] > 0
-        case "LOG" | "POW" | "RSQRT" | "SQRT":
-            return value_range(op.inputs[-1])[0] >= 0
-        case "GATHER":
-            count = op.inputs[0].shape[op.options["axis"]]
-            return within(value_range(op["indices"]), (0, count - 1))
-    if op.type in _TAKE_INDEXES:
-        return False
-    if op.type in opset.ELEMENTWISE or op.type in opset.JOINS:
-        return True
-    integers = [t for t in op.inputs if t.dtype.is_integer and not t.is_constant]
-    return all(tensor.quantization or tensor is op.data for tensor in integers)
-
-
-def _select(b: Builder, chosen: Tensor, if_true: Tensor, if_false: Tensor) -> Tensor:
-    if if_true is if_false:
-        return if_true
-    require(if_true.shape == if_false.shape, "the branches give different shapes")
-    require(same_quantization(if_true.quantization, if_false.quantization), "their scales differ")
-    require(if_true.dtype.bits and if_true.dtype is not DType.FLOAT64, "no op selects its type")
-    return b.op("SELECT_V2", b.reshape(chosen, [1] * if_true.rank), if_true, if_false)

@@ -1,7 +1,7 @@
 from unseam.execute import LiteRT
 from unseam.ir import Builder, Graph, Op, Tensor
-from unseam.ir.folding import fold
-from unseam.ir.loops import LOOPS, MAX_TRIPS, trip_count
+from unseam.ir.folding import fold, short_circuit, small_value
+from unseam.ir.loops import LOOPS, MAX_TRIPS, trip_bound, trip_count
 from unseam.ir.shapes import is_sized
 from unseam.rewrites.control.budget import require_few_ops, require_little_memory
 from unseam.rewrites.control.inlining import (
@@ -11,6 +11,7 @@ from unseam.rewrites.control.inlining import (
     require_no_hidden_state,
     require_no_state,
 )
+from unseam.rewrites.control.speculation import require_harmless, selected
 from unseam.rewrites.control.stacks import real, restack
 from unseam.rewrites.editor import is_pure
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
@@ -29,6 +30,16 @@ i, h, xs, ys = WHILE(
 )
 return ys
 """
+_UNTIL = """
+def cond(i=i32[()], h=f32[1, 8]):
+    return LOGICAL_AND(LESS(i, 3), LESS(REDUCE_MAX(h, [0, 1]), 0.9))
+def body(i=i32[()], h=f32[1, 8]):
+    return ADD(i, 1), TANH(FULLY_CONNECTED(h, const(f32[8, 8]), None))
+i, h = WHILE(
+    0, f32[1, 8], cond_subgraph_index=cond, body_subgraph_index=body, out=[i32[()], f32[1, 8]]
+)
+return h
+"""
 
 
 @rewrite(
@@ -39,12 +50,17 @@ return ys
     dynamic=True,
     order=30,
     exact_if=is_all_plain,
-    examples=[Example("gpu", _LOOP), Example("xnnpack", _LOOP)],
+    examples=[Example("gpu", _LOOP), Example("xnnpack", _LOOP), Example("gpu", _UNTIL)],
 )
 def unroll_loops(op: Op, b: Builder, context: Context) -> list[Tensor]:
-    """Write out every iteration of a loop whose count is known.
+    """Write out every iteration of a loop whose count is known, or has a known bound.
 
         WHILE(i < 3: h = f(h, x[i]))  ->  f(f(f(h, x[0]), x[1]), x[2])
+        WHILE(i < 2 and c(h): h = f(h))  ->  (f(f(h)) if c(f(h)) else f(h)) if c(h) else h
+
+    Where data can end the loop early, every iteration runs, and SELECT_V2 picks the results of the
+    last that counted. Those iterations must have no op that can fail, such as a look-up whose index
+    is not proved to be in range. A NaN in them does no harm.
 
     The iterations share their weights, and what does not change between them is computed once.
     A list that the loop fills becomes one concatenation. The limits for each loop are 4,096
@@ -53,24 +69,34 @@ def unroll_loops(op: Op, b: Builder, context: Context) -> list[Tensor]:
     its copies would not share.
     """
     cond, body = op.options["cond_subgraph_index"], op.options["body_subgraph_index"]
-    count = need(trip_count(op), f"its count is decided at run time, or is over {MAX_TRIPS:,}")
+    count = need(trip_bound(op), f"its count has no known bound, or is over {MAX_TRIPS:,}")
     require(all(map(is_pure, cond.ops)), "its condition does more than compute")
     require_no_state([body])
     require_no_hidden_state(body)
-    unroller, variables = _Unroller(b, context.litert, body), list(op.inputs)
+    unroller, variables = _Unroller(b, context.litert, [cond, body]), list(op.inputs)
+    exits: list[tuple[Tensor, list[Tensor]]] = []  # whether it goes on, and the results if not
+    sure_ops, may_leave_early = 0, trip_count(op) is None
     for done in range(1, count + 1):
         start = len(b.ops)
+        if may_leave_early and small_value(goes_on := unroller.run(cond, variables)[0]) is None:
+            require(goes_on.size == 1 and not goes_on.is_dynamic, "its condition is not one value")
+            sure_ops = sure_ops if exits else len(b.ops)
+            exits.append((real(b, goes_on), [real(b, variable) for variable in variables]))
         variables = unroller.run(body, variables)
         # The first iteration also builds what the others reuse.
         require_few_ops(len(b.ops) + (len(b.ops) - start) * (count - done) * (done > 1))
     require_little_memory(b.ops)
-    return as_outputs_of(op, b, [real(b, variable) for variable in variables])
+    results = [real(b, variable) for variable in variables]
+    require_harmless(b.ops[sure_ops:] if exits else ())
+    for goes_on, so_far in reversed(exits):
+        results = [selected(b, goes_on, *pair) for pair in zip(results, so_far, strict=True)]
+    return as_outputs_of(op, b, results)
 
 
 class _Unroller(Inliner):
-    def __init__(self, builder: Builder, litert: LiteRT, body: Graph) -> None:
+    def __init__(self, builder: Builder, litert: LiteRT, graphs: list[Graph]) -> None:
         super().__init__(builder, litert)
-        self._pure = set(filter(is_pure, body.ops))
+        self._pure = {op for graph in graphs for op in graph.ops if is_pure(op)}
         self._last_time: dict[Op, tuple[list[Tensor], list[Tensor]]] = {}
 
     def apply(self, old: Op, inputs: list[Tensor]) -> list[Tensor]:
@@ -86,6 +112,6 @@ class _Unroller(Inliner):
                 new.is_constant and new.dtype.is_integer and not declared.is_constant
                 for declared, new in zip(old.inputs, inputs, strict=True)
             )
-            if result := fold(op) or restack(op, self.builder, by_counter):
+            if result := fold(op) or short_circuit(op) or restack(op, self.builder, by_counter):
                 return [result]
         return super().apply(old, [real(self.builder, tensor) for tensor in inputs])

@@ -1,4 +1,5 @@
 from unseam.ir import Builder, Op, Tensor
+from unseam.ir.shapes import is_sized
 from unseam.rewrites.rewrite import (
     Context,
     Exactness,
@@ -35,11 +36,24 @@ def resolve_shapes(op: Op, b: Builder, context: Context) -> list[Tensor]:
         y[-1, 8] = TANH(x[2, 8])  ->  y[2, 8] = TANH(x[2, 8])
 
     Converters leave such marks where their own inference gave up, as after a loop or a custom op.
+    Older ones do not say whether a scalar's rank is known, which matters to a loop or a branch.
     The model's outputs keep the shapes that the file declares.
     """
-    require(any(tensor.is_dynamic for tensor in op.outputs), "its shape is known")
+    require(any(t.is_dynamic or _hinders_a_call(t) for t in op.outputs), "its shape is known")
     try:
         shapes = need(real_shapes(op, context.litert), "its shape is known only at run time")
     except Misfit as misfit:
         raise NotApplicable(str(misfit)) from None
     return b.add(op.copy(op.inputs, map(resized, op.outputs, shapes)))
+
+
+def _hinders_a_call(tensor: Tensor) -> bool:
+    """Whether it is of unknown rank, and leads by others like it to a loop or a branch."""
+    graph = tensor.producer and tensor.producer.graph
+    unranked = [] if is_sized(tensor) or not graph or tensor in graph.outputs else [tensor]
+    for each in unranked:
+        if any(reader.subgraphs for reader in each.consumers):
+            return True
+        following = (y for reader in each.consumers for y in reader.outputs)
+        unranked += [y for y in following if not (y.shape or is_sized(y) or y in unranked)]
+    return False
