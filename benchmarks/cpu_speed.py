@@ -92,7 +92,7 @@ def openvino_speed_up(path: Path, sample: list[Array], seconds: float) -> float:
     settings = {"INFERENCE_NUM_THREADS": 1, "NUM_STREAMS": 1, "INFERENCE_PRECISION_HINT": "f32"}
     request = openvino.Core().compile_model(path, "CPU", settings).create_infer_request()
     request.infer(sample)
-    stock = Cpu(str(path), xnnpack=True).timed_call(sample)
+    stock = Cpu(path, xnnpack=True).timed_call(sample)
     slow, fast = paired_seconds([stock, lambda: request.infer(share_outputs=True)], seconds)
     return float(statistics.median(a / b for a, b in zip(slow, fast, strict=True)))
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.corpus import CORPUS
-from tests.tools import PYTHONS
+from tests.tools import PYTHONS, SSHD
 from unseam.execute import LiteRT, tensorflow
 
 settings.register_profile(
@@ -57,6 +57,8 @@ def _absent():
     if not tensorflow.is_installed():
         how = "after scripts/test-tools.sh, run .tools/tensorflow/bin/pytest -m tensorflow"
         absent["tensorflow"] = f"needs tensorflow; {how}", True
+    if not SSHD:
+        absent["ssh"] = "needs OpenSSH's server; scripts/system-tools.sh installs it", True
     if not find_spec("tflite_micro"):
         absent["micro"] = "needs TFLite Micro; the test extra installs it on x86-64 Linux", False
     if (sys.platform, platform.machine()) != ("linux", "x86_64"):

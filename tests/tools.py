@@ -1,11 +1,13 @@
 """The interpreters that have outside tools, by the marker of the tests that need each."""
 
 import os
+import shutil
 import sys
 from importlib.util import find_spec
 from pathlib import Path
 
 INSTALLED = Path(__file__).parents[1] / ".tools"  # by scripts/test-tools.sh
+SSHD = shutil.which("sshd") or shutil.which("sshd", path="/usr/sbin")
 
 
 def _python(marker, package=None):
@@ -22,4 +24,6 @@ PYTHONS = {
     "model_explorer": _python("model_explorer", "model_explorer"),
     "qualcomm": _python("qualcomm"),
     "intel_npu": _python("intel_npu"),
+    "old_runtime": _python("old_runtime"),
+    "old_gpu": _python("old_gpu"),
 }

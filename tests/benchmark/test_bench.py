@@ -16,11 +16,12 @@ from tests import graphs
 from tests.execute.conftest import tiny_delegate  # noqa: F401 - a fixture
 from tests.graphs import saved
 from unseam.api.bench import not_whole
-from unseam.benchmark import jobs, machine
+from unseam.benchmark import machine
 from unseam.benchmark.case import Feed, read_case
 from unseam.benchmark.runners import Launch
 from unseam.benchmark.trace import Timeline
 from unseam.cli import main
+from unseam.execute import bench_jobs
 from unseam.execute.process import ChildProcess
 from unseam.execute.timer import Pace
 from unseam.ir import Signature
@@ -230,9 +231,10 @@ def test_a_model_that_runs_nowhere_is_an_error(tmp_path):
 @can_pin
 def test_the_process_that_times_is_pinned(tmp_path):
     path, core = saved(tmp_path, "ABS(f32[4])"), psutil.Process().cpu_affinity()[-1]
-    launch = Launch(path, "xnnpack", 0, None, [[np.zeros(4, np.float32)]], 1, {})
+    launch = Launch(path, "xnnpack", True, (None, []), None, [[np.zeros(4, np.float32)]], 1, {})
     with ChildProcess(120) as child:
-        assert not child.call(jobs.steady_state, [launch], Pace(**QUICK), [core]).failure
+        timed = child.call(bench_jobs.steady_state, [launch.subject], Pace(**QUICK), [core])
+        assert not timed.failure
         assert psutil.Process(child.call(os.getpid).value).cpu_affinity() == [core]
 
 

@@ -153,7 +153,7 @@ def printed(program, model):
     ("graph", "outcome"), [(graphs.SHUFFLE, "partial"), (graphs.WHOLE, "whole")]
 )
 def test_the_real_gpu_s_log(logged, tmp_path, graph, outcome):
-    program = "from unseam.execute import stock\nstock.Gpu(sys.argv[1], True, None, [])"
+    program = "from unseam.execute import stock\nstock.gpu(sys.argv[1], True, None, [])"
     report = logged(printed(program, saved(tmp_path, graph)), graph=graph)
     (gpu,) = report["log"]["delegations"]
     assert (gpu["target"], gpu["outcome"], gpu["disagreements"]) == ("gpu", outcome, [])

@@ -17,7 +17,8 @@ from unseam.benchmark.sweep import USUAL_CAPS, sweep_caps
 from unseam.display import Member, OneModel
 from unseam.errors import UnseamError
 from unseam.execute.cache import Cache
-from unseam.execute.engines import get_backend, host
+from unseam.execute.engines import get_backend
+from unseam.execute.remote import RunnerCommand
 from unseam.execute.timer import Pace
 from unseam.plan.settings import checked_settings, named_backends
 from unseam.runtime.ports import Inputs
@@ -50,6 +51,7 @@ def bench(
     cores: Iterable[int] | None = None,
     load: int = 0,
     trace: StrPath | None = None,
+    runner: RunnerCommand | None = None,
     progress: Progress | None = None,
 ) -> BenchResult:
     """Time models on stock LiteRT, those in containers too, and bundles on Unseam's runtime.
@@ -58,20 +60,25 @@ def bench(
     alone is held against its delegate's absence, unless `compare` is false. Each makes at least
     `runs` calls for at least `min_seconds`, but stops at `max_seconds`. `profile` times partitions
     and ops. `sweep` is true, or lists partition caps. `load` is a number of busy processes, beside
-    which everything is timed again. `trace` is a JSON file for Perfetto.
+    which everything is timed again. `trace` is a JSON file for Perfetto. `runner` is a command
+    that starts another Python with LiteRT or tflite-runtime, on which the files are timed.
     """
     if max_seconds is None:
         asked = [_PATIENT_SECONDS] * bool(runs or warmup_runs != Pace.warmup_runs)
         max_seconds = max(Pace.max_seconds, min_seconds, *asked)
     runs = Pace.runs if runs is None else runs
     pace = Pace(runs, min_seconds, max_seconds, warmup_runs, warmup_seconds, delay, frequency)
-    harness = Harness(pace, machine.checked_cores(cores))
+    harness = Harness(pace, machine.checked_cores(cores, here=runner is None), runner)
     caps = list(USUAL_CAPS if sweep is True else sweep or ())
     _check_counts(load, [*caps, max_partitions or 0])
     choices = _choices(backends, use_xnnpack, threads, options or {}, max_partitions)
     feed = Feed(signature, inputs, shapes or {}, ranges or {})
     groups = _groups(models, feed, trace)
     cases = [case for group in groups for case in group]
+    if runner is not None:
+        extras = {"profiling": profile, "--trace": trace, "--load": load}
+        _refuse_on_a_runner(cases, choices, {**extras, "a partition cap": caps or max_partitions})
+    host = harness.host()
     chosen = choose_configs(groups, choices, compare)
     configs = [config for group in chosen for config in group]
     report = progress or (lambda stage, done, total: None)
@@ -109,10 +116,9 @@ def bench(
     warnings = list(dict.fromkeys(warnings))
     if trace is not None:
         harness.timeline.write(Path(trace), warnings)
-    version = host.litert_version()
     return BenchResult(
-        machine=host.cpu_device(version).name,
-        litert_version=version.removeprefix("LiteRT "),
+        machine=host.processor,
+        litert_version=host.version,
         cores=harness.cores,
         competing_load=load,
         measurements=[measure.measurement(record, runs) for record in records],
@@ -122,7 +128,17 @@ def bench(
         sweeps=sweeps,
         warnings=warnings,
         trace=None if trace is None else str(trace),
+        host=host,
     )
+
+
+def _refuse_on_a_runner(
+    cases: list[BenchCase], choices: Choices, asked: Mapping[str, object]
+) -> None:
+    others = [name for name in choices.wanted if name not in ("builtin", "xnnpack", "gpu")]
+    others += ["a bundle" for case in cases if case.bundle]
+    for what in [*others, *filter(asked.get, asked)]:
+        raise UnseamError(f"{what} does not work with --runner, which has only stock LiteRT.")
 
 
 def _runs_as_asked(record: Record) -> bool:

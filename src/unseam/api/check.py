@@ -16,6 +16,7 @@ from unseam.arguments.sources import (
 )
 from unseam.display import Displayable, Member, made_from
 from unseam.errors import UnseamError
+from unseam.execute.remote import RunnerCommand
 from unseam.gates.judge import Judge
 from unseam.gates.request import Gates
 from unseam.gates.result import GateReport
@@ -45,6 +46,7 @@ def check(
     tool_python: StrPath | None = None,
     log: StrPath | None = None,
     gates: Gates | None = None,
+    runner: RunnerCommand | None = None,
     jobs: int = 1,
     progress: Progress | None = None,
 ) -> CheckResult:
@@ -52,8 +54,9 @@ def check(
 
     `max_partitions` overrides a target's cap, and 0 lifts it. `try_fixes` also reports what `fix`
     would reach with `allow` and `shapes`. `live` also asks the real delegate. That, and folding
-    constants, start LiteRT in a child process. `tool_python` is the interpreter that has a vendor's
-    compiler. `device` is the name or path of the profile that speed is estimated for.
+    constants, start LiteRT in a child process, or in the Python that the command `runner` starts.
+    `tool_python` is the interpreter that has a vendor's compiler.
+    `device` is the name or path of the profile that speed is estimated for.
 
     `log` is a device's log to compare with. The default targets are those that it is about, or
     else gpu and xnnpack. Up to `jobs` models are checked at once, and 0 means one for each core.
@@ -65,6 +68,8 @@ def check(
         raise UnseamError(f"--max-partitions is {max_partitions}; give 0, for no limit, or more.")
     if jobs < 0:
         raise UnseamError(f"--jobs is {jobs}; give 0, for one on each core, or more.")
+    if runner is not None and not live:
+        raise UnseamError("--runner needs --live; the prediction itself runs no model.")
     runs, usual = None, list(DEFAULT_TARGETS)
     if log is not None:
         from unseam.logs import read_log  # its patterns take time to compile
@@ -85,6 +90,7 @@ def check(
         tool_python=Path(tool_python) if tool_python else None,
         log=runs,
         keep_going=len(sources) > 1,
+        runner=runner,
     )
 
     def count(done: int) -> None:
@@ -93,5 +99,6 @@ def check(
 
     with open_checker(settings, chosen, progress if len(sources) == 1 else None) as check_one:
         in_worker = partial(open_checker, settings)
-        reports = share_out(sources, check_one, in_worker, jobs or usable_cores(), count)
+        usual_jobs = usable_cores() if runner is None else 1  # a board has few cores
+        reports = share_out(sources, check_one, in_worker, jobs or usual_jobs, count)
     return made_from(CheckResult(reports, judge(reports) if judge else None), sources)

@@ -12,6 +12,7 @@ from unseam.arguments.sources import label, load, resolve_targets, source_label
 from unseam.display import OneModel
 from unseam.errors import UnseamError
 from unseam.execute import LiteRT
+from unseam.execute.remote import RunnerCommand
 from unseam.ir import Model, Op
 from unseam.ir.collector import rare_collections
 from unseam.optimise.fixable import Reach, is_quick_to_try
@@ -50,6 +51,7 @@ class Settings:
     tool_python: Path | None
     log: "Sequence[Run] | None"
     keep_going: bool  # a model that cannot be checked gives a report, and does not raise
+    runner: RunnerCommand | None = None
 
 
 @contextmanager
@@ -57,7 +59,7 @@ def open_checker(
     settings: Settings, targets: Sequence[Target] = (), progress: Progress | None = None
 ) -> Iterator[Callable[[OneModel], ModelReport]]:
     """`targets` are those of the settings, for a caller that has them already."""
-    with LiteRT() as litert, rare_collections():
+    with LiteRT(runner=settings.runner) as litert, rare_collections():
         yield _Checker(settings, targets or resolve_targets(settings.targets), litert, progress)
 
 

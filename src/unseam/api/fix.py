@@ -30,6 +30,7 @@ from unseam.compare.samples import samples_by_graph
 from unseam.display import made_from
 from unseam.errors import UnseamError
 from unseam.execute import LiteRT
+from unseam.execute.remote import RunnerCommand
 from unseam.gates.request import Gates
 from unseam.ir import Model
 from unseam.ir.collector import rare_collections
@@ -79,6 +80,7 @@ def fix(
     max_growth: float = DEFAULT_MAX_GROWTH,
     drop_unknown_fields: bool = False,
     gates: Gates | None = None,
+    runner: RunnerCommand | None = None,
     progress: Progress | None = None,
 ) -> FixResult:
     """Rewrite a model so that every target takes as much of it as can be, and verify the result.
@@ -106,7 +108,7 @@ def fix(
         allowed,
         skip=skipped_rewrites(only, skip),
         max_growth=max_growth,
-        fleet=Fleet(None if device is None else get_profile(device), this_core() if tune else None),
+        fleet=Fleet(None if device is None else get_profile(device)),
         whole=bool(gates and gates.require_whole),
     )
     if not quantize and (calibration is not None or activations != "int8"):
@@ -117,7 +119,10 @@ def fix(
     def recipe(original: Model, own: Request) -> Recipe:
         return Recipe.of(original, own, calibration or samples, activations, tool_python)
 
-    with LiteRT() as litert, rare_collections():
+    with LiteRT(runner=runner) as litert, rare_collections():
+        if tune:
+            fleet = Fleet(request.fleet.device, this_core(litert.host.architecture))
+            request = replace(request, fleet=fleet)
         fixer = Fixer(
             request, buckets, recipe if quantize else None, Tolerance(tolerance, tolerance_steps),
             verify, cut, tune, paths[0], container is not None, litert, progress,

@@ -32,6 +32,7 @@ from unseam.diagnose.sampling import Sampling
 from unseam.display import Member
 from unseam.errors import UnseamError
 from unseam.execute import LiteRT
+from unseam.execute.remote import RunnerCommand
 from unseam.execute.runner import open_runner
 from unseam.ir import Model
 from unseam.optimise.request import AppPrecision, is_default_precision
@@ -67,6 +68,7 @@ def verify(
     reset_state: bool = False,
     outputs_only: bool = False,
     reproducer: StrPath | bool = True,
+    runner: RunnerCommand | None = None,
     progress: Progress | None = None,
 ) -> VerifyResult:
     """Compare `other`, or else `model`, on the back end `on` with `model` on `against`.
@@ -76,7 +78,8 @@ def verify(
     or `.npz` file, or a folder of arrays or pictures; without it, inputs are drawn. State is
     carried from each sample to the next, unless `reset_state`. `require` maps a metric to the least
     value that passes, or for `flips` the most. A fault's reproducer goes to the path `reproducer`:
-    by default to `NAME.repro.tflite` in the current folder, and nowhere if it is False.
+    by default to `NAME.repro.tflite` in the current folder, and nowhere if it is False. `runner` is
+    a command that starts another Python with LiteRT or tflite-runtime, on which both sides run.
 
     A wrong answer is a result whose `passed` is false. Bad input raises `UnseamError`.
     """
@@ -117,7 +120,7 @@ def verify(
         for pair, data in given.items()
         if labels_path
     }
-    with LiteRT() as litert, ExitStack() as stack:
+    with LiteRT(runner=runner) as litert, ExitStack() as stack:
         engine = stack.enter_context(open_runner(on, litert))
         usual = "builtin" if other is None and engine.name == "xnnpack" else "xnnpack"
         reference = stack.enter_context(open_runner(against or usual, litert))
@@ -134,7 +137,7 @@ def verify(
     _refuse_unmeasured(task, results)
     result = VerifyResult(
         source_label(first_file), None if other is None else source_label(second_file), engine.name,
-        reference.name, engine.device, False, results,
+        reference.name, engine.device, False, results, host=litert.host,
     )  # fmt: skip
     for couple, (own, skipped) in examined.items():
         is_one_file = couple.first.source == couple.second.source and engine.is_stock_cpu

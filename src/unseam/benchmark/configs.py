@@ -12,6 +12,7 @@ from unseam.benchmark.runners import BUNDLE, Launch
 from unseam.errors import UnseamError
 from unseam.execute.engines import get_backend, probe
 from unseam.execute.interface import Part
+from unseam.execute.litert import entry_and_outputs
 from unseam.plan.solver import Piece
 
 MOST_CONFIGS = 32
@@ -150,8 +151,11 @@ def _launch(
     named: tuple[str, ...] = (),
 ) -> Launch:
     threads = choices.threads or (case.bundle[1].threads if case.bundle else 1)
-    entry = case.entry, case.signature if case.model.signatures else None, case.samples
-    return Launch(source, engine, *entry, threads, dict(options), choices.use_xnnpack, named)
+    return Launch(
+        source, engine, case.entry == 0, entry_and_outputs(case.model, case.graph),
+        case.signature if case.model.signatures else None, case.samples, threads, dict(options),
+        choices.use_xnnpack, named,
+    )  # fmt: skip
 
 
 def _label(configs: Sequence[Config]) -> None:

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from unseam.benchmark.configs import Config
-from unseam.benchmark.jobs import Seen
-from unseam.benchmark.runners import BUNDLE
+from unseam.benchmark.runners import BUNDLE, Seen
 from unseam.execute import gpu_log
 
 

@@ -1,14 +1,14 @@
-"""Cores, memory and a competing load."""
+"""Cores, and a competing load."""
 
 import subprocess
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 import psutil
 
 from unseam.errors import UnseamError
+from unseam.execute.host import pin
 
 MOST_LOAD = 256
 
@@ -24,40 +24,18 @@ while True:
 """
 
 
-def checked_cores(cores: Iterable[int] | None) -> list[int] | None:
+def checked_cores(cores: Iterable[int] | None, here: bool) -> list[int] | None:
+    """Those of a runner are checked there."""
     if cores is None:
         return None
+    if not here:
+        return sorted(set(cores))
     if not hasattr(psutil.Process, "cpu_affinity"):
         raise UnseamError("this system does not let a process choose its cores.")
     wanted, usable = list(dict.fromkeys(cores)), psutil.Process().cpu_affinity()
     if not wanted or not set(wanted) <= set(usable):
         raise UnseamError(f"cannot pin to the cores {wanted[:64]}; this process may use {usable}.")
     return sorted(wanted)
-
-
-def pin(cores: Sequence[int] | None, pid: int | None = None) -> None:
-    """Threads that start later inherit this, so it comes before any model is loaded."""
-    if cores:
-        psutil.Process(pid).cpu_affinity(list(cores))
-
-
-def resident_bytes() -> int:
-    return psutil.Process().memory_info().rss
-
-
-def peak_resident_bytes() -> int:
-    """The system's own high-water mark, which misses no spike as sampling would."""
-    if sys.platform == "win32":
-        return int(psutil.Process().memory_info().peak_wset)
-    if sys.platform == "linux":  # there, `getrusage` counts what the parent held at the fork
-        status = Path("/proc/self/status").read_text(errors="replace")
-        marks = [line.split()[1] for line in status.splitlines() if line.startswith("VmHWM:")]
-        if marks:
-            return int(marks[0]) * 1024
-    import resource
-
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from unseam.benchmark import intervals, jobs, machine
+from unseam.benchmark import intervals, machine
 from unseam.benchmark.breakdown import Parts
 from unseam.benchmark.configs import Config
 from unseam.benchmark.delegation import (
@@ -14,12 +14,14 @@ from unseam.benchmark.delegation import (
     software_warning,
 )
 from unseam.benchmark.harness import Harness
-from unseam.benchmark.jobs import Seen
 from unseam.benchmark.result import ColdStart, Comparison, Measurement, PartitionTime
-from unseam.benchmark.runners import BUNDLE
+from unseam.benchmark.runners import BUNDLE, Seen
 from unseam.errors import UnseamError
+from unseam.execute import bench_jobs
 from unseam.execute.engines import get_backend, probe
+from unseam.execute.engines.advice import flex_advice
 from unseam.execute.engines.compiled_model import _cause
+from unseam.execute.engines.interpreter import NO_FLEX
 from unseam.execute.interface import BackendError
 from unseam.execute.timer import Timings
 from unseam.runtime.ports import Interface
@@ -44,31 +46,35 @@ class Record:
 def start_cold(harness: Harness, config: Config, warnings: list[str]) -> Record | str:
     """A record, or why the configuration does not run."""
     launch = replace(config.launch, samples=config.launch.samples[:1])
-    reply = harness.call(jobs.cold_start, launch, harness.cores)
+    reply = harness.call(bench_jobs.cold_start, launch.subject, harness.cores)
     if reply.failure:
-        failure = reply.failure
-        if launch.engine == "gpu":
-            failure = _why_not_on_gpu(failure, reply.log, warnings)
+        failure = " ".join(reply.failure.split())
+        if NO_FLEX in failure:
+            failure = flex_advice(config.case.model)
+        elif launch.engine == "gpu":
+            # LiteRT's exception gives only a place in its source.
+            absence = None if harness.runner else _absence_of_gpu(warnings)
+            failure = absence or _cause(RuntimeError(reply.failure), reply.log) or failure
         how = "" if config.backend == BUNDLE else f" on {config.backend}"
         return f"{config.case.name} does not run{how}: {failure.rstrip('.')}."
-    cold, seen = reply.value
+    cold, seen = ColdStart(*reply.value[0]), Seen(**reply.value[1])
     if launch.engine.startswith("delegate:") and launch.use_xnnpack:
         # The Interpreter does not say which delegate a node is, so XNNPACK has to stay out.
-        alone = harness.call(jobs.cold_start, replace(launch, use_xnnpack=False), harness.cores)
-        seen = Seen() if alone.failure else alone.value[1]
+        subject = replace(launch, use_xnnpack=False).subject
+        alone = harness.call(bench_jobs.cold_start, subject, harness.cores)
+        seen = Seen() if alone.failure else Seen(**alone.value[1])
     harness.timeline.add_cold_start(config.label, cold)
     return Record(config, cold, delegation(config, seen, reply.log), seen)
 
 
-def _why_not_on_gpu(failure: str, log: str, warnings: list[str]) -> str:
-    """LiteRT's exception gives only a place in its source."""
+def _absence_of_gpu(warnings: list[str]) -> str | None:
     try:
         device = probe(get_backend("gpu"))
     except BackendError as absence:
         return str(absence)
     if device.software:
         warnings.append(software_warning(device.name))
-    return _cause(RuntimeError(failure), log) or failure
+    return None
 
 
 def require_each_file(configs: Sequence[Config], started: Sequence[Record | str]) -> None:

@@ -8,16 +8,19 @@ import statistics
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from typing import NamedTuple
 
-from unseam.benchmark import machine
-from unseam.benchmark.runners import Launch, StockInterpreter, open_runner
+from unseam.benchmark.runners import Launch
+from unseam.execute import host
+from unseam.execute.engines.interpreter import InterpreterExecutable
 from unseam.execute.interface import Part
 from unseam.execute.timer import repeat
 from unseam.ir import Array, Graph, Model, Op
 from unseam.plan.solver import Piece, cut
 from unseam.plan.solver.ties import Ties
 from unseam.plan.solver.units import units
+from unseam.runtime.bundle import read_bundle
 from unseam.runtime.events import Span
 from unseam.runtime.executor import Call
 from unseam.runtime.session import Session
@@ -47,9 +50,8 @@ class Breakdown(NamedTuple):
 
 def break_down(launch: Launch, cores: list[int] | None, with_ops: bool) -> Breakdown:
     """`launch` is of a bundle."""
-    machine.pin(cores)
-    session, sample = open_runner(launch, Part(launch.source)).engine, launch.samples[0]
-    assert isinstance(session, Session)
+    host.pin(cores)
+    session, sample = Session(read_bundle(launch.source), launch.conditions), launch.samples[0]
     with session:
         session.run(sample, launch.signature)
         calls: list[list[Span]] = []
@@ -90,12 +92,13 @@ def _each_op(
     values = dict(zip(graph.inputs, inputs, strict=True))
     for group, each in zip(groups, cuts, strict=True):
         part = Part.of(each.model)
-        with closing(StockInterpreter(part, threads, backend == "xnnpack")) as alone:
+        with closing(InterpreterExecutable(part, threads, backend == "xnnpack")) as alone:
             results = alone.invoke([values[tensor] for tensor in each.inputs], ())
             values |= {t: value.copy() for t, value in zip(each.outputs, results, strict=True)}
             del results  # they are views of the interpreter's memory
-            alone.compute_again()  # with the caches as they will be
-            ms = repeat(alone.compute_again, 3, _SECONDS_FOR_AN_OP).median_ms
+            again = partial(alone.handles[0].run, 0)  # on the same inputs, with no copy in or out
+            again()  # with the caches as they will be
+            ms = repeat(again, 3, _SECONDS_FOR_AN_OP).median_ms
         for tensor in each.inputs:
             if last_reader[tensor] is each:
                 del values[tensor]

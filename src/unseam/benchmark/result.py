@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 from unseam.display import Displayable
+from unseam.execute.host import Host
 
 Verdict = Literal["faster", "slower", "same", "withheld"]
 OpMethod = Literal["profiler", "one by one"]
@@ -123,3 +124,4 @@ class BenchResult(Displayable):
     sweeps: list[Sweep] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     trace: str | None = None
+    host: Host | None = None

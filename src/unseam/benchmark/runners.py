@@ -1,23 +1,32 @@
-"""Loading a model or a bundle so that it can be called. This runs in a child process."""
+"""How a child is to load a model or a bundle, and what it reports of where the work went."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from importlib import import_module
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from unseam.execute import Sample, stock
+from unseam.execute import Sample, bench_jobs
+from unseam.execute.bench_jobs import Opened, Subject
 from unseam.execute.engines import get_backend
 from unseam.execute.engines.delegate import DelegateLibrary
-from unseam.execute.engines.interpreter import InterpreterExecutable
-from unseam.execute.interface import Part, Settings
-from unseam.execute.litert import entry_and_outputs
+from unseam.execute.interface import Settings
+from unseam.execute.protocol import Declared, Entry
 from unseam.execute.timer import once
 from unseam.runtime.bundle import read_bundle
+from unseam.runtime.events import PartitionInfo
 from unseam.runtime.partition_runner import Conditions
 from unseam.runtime.session import Session
 
 BUNDLE = "bundle"
+
+
+class Seen(NamedTuple):
+    """Where the work really went."""
+
+    partitions: Sequence[PartitionInfo] = ()  # of our runtime
+    events: Sequence[str] = ()
+    nodes: tuple[int, list[int]] | None = None  # the Interpreter's delegate nodes, and the ops left
 
 
 @dataclass(frozen=True)
@@ -26,7 +35,8 @@ class Launch:
 
     source: Path | bytes
     engine: str  # `BUNDLE`, or the back end that stock LiteRT is to use
-    entry: int
+    is_first_graph: bool
+    ends: tuple[Entry | None, Declared]
     signature: str | None
     samples: list[Sample]
     threads: int
@@ -34,76 +44,39 @@ class Launch:
     use_xnnpack: bool = True  # for what an accelerator leaves
     named: tuple[str, ...] = ()  # a bundle loads a delegate library only if it is named
 
-
-class Runner(NamedTuple):
-    call: Callable[[Sample], object]  # writes the inputs, runs, and copies the outputs out
-    load_ms: float
-    compile_ms: float
-    engine: object
-
-
-class StockInterpreter(InterpreterExecutable):
-    """Knows how long the file took to open. XNNPACK is applied later, at the allocation."""
-
-    open_ms = 0.0
-
-    def _open(self) -> None:
-        self.open_ms += once(super()._open)[1]
-
-    def compute_again(self) -> None:
-        """The first graph on the last call's inputs, with no copy in or out."""
-        self._native.Invoke(0)
-
-
-def import_runtime(launch: Launch) -> None:
-    module = "compiled_model" if launch.engine == "gpu" else "interpreter"
-    import_module(f"ai_edge_litert.{module}")
-
-
-def open_runner(launch: Launch, part: Part) -> Runner:
-    if launch.engine == BUNDLE:
-        return _open_bundle(launch)
-    return _open_gpu(launch, part) if launch.engine == "gpu" else _open_interpreter(launch, part)
-
-
-def _open_bundle(launch: Launch) -> Runner:
-    plan, load_ms = once(read_bundle, launch.source)
-    conditions = Conditions(Settings(launch.threads, launch.options), named=launch.named)
-    session, compile_ms = once(Session, plan, conditions)
-    signature = launch.signature
-    return Runner(lambda x: session.run(x, signature), load_ms, compile_ms, session)
-
-
-def _open_interpreter(launch: Launch, part: Part) -> Runner:
-    backend = get_backend(launch.engine)
-    if isinstance(backend, DelegateLibrary):
-        load_ms = _ms_to_open(part)
-        delegate, create_ms = once(backend._create, launch.options)
-        executable, ms = once(
-            StockInterpreter, part, launch.threads, launch.use_xnnpack, [delegate].copy
+    @property
+    def subject(self) -> Subject:
+        return Subject(
+            self._opener(), self.source, self.samples, self.threads, self.engine == "gpu"
         )
-        compile_ms = create_ms + ms
-    else:
-        executable, ms = once(StockInterpreter, part, launch.threads, launch.engine == "xnnpack")
-        load_ms, compile_ms = executable.open_ms, ms - executable.open_ms
-    invoke, entry = executable.invoke, launch.entry
-    return Runner(
-        lambda x: [y.copy() for y in invoke(x, (), entry)], load_ms, compile_ms, executable
-    )
 
+    def _opener(self) -> Callable[[Subject], Opened]:
+        (entry, outputs), xnnpack = self.ends, self.use_xnnpack
+        if self.engine == BUNDLE:
+            return self._open_bundle
+        if self.engine == "gpu":
+            float32 = self.options.get("precision") == "fp32"
+            return partial(
+                bench_jobs.on_gpu, float32=float32, entry=entry, outputs=outputs, xnnpack=xnnpack
+            )
+        on_cpu = partial(bench_jobs.on_interpreter, entry=None if self.is_first_graph else entry)
+        if isinstance(backend := get_backend(self.engine), DelegateLibrary):
+            make = partial(backend._create, self.options)
+            return partial(on_cpu, xnnpack=xnnpack, make_delegate=make)
+        return partial(on_cpu, xnnpack=self.engine == "xnnpack")
 
-def _open_gpu(launch: Launch, part: Part) -> Runner:
-    load_ms, float32 = _ms_to_open(part), launch.options.get("precision") == "fp32"
-    ends = entry_and_outputs(part.model, part.model.entry_graphs[launch.entry])
-    gpu, ms = once(stock.Gpu, _source(part), float32, *ends, launch.threads, launch.use_xnnpack)
-    return Runner(gpu.run, load_ms, ms + once(lambda: gpu.buffers)[1], gpu)
+    def _open_bundle(self, _: Subject) -> Opened:
+        plan, load_ms = once(read_bundle, self.source)
+        session, compile_ms = once(Session, plan, self.conditions)
+        signature = self.signature
 
+        def seen() -> dict[str, Any]:
+            used = session.partitions_for(self.samples[0], signature)
+            partitions = [each for each in session.partitions if each.index in used]
+            return {"partitions": partitions, "events": list(map(str, session.events))}
 
-def _ms_to_open(part: Part) -> float:
-    """An accelerator opens and compiles in one step, so the opening is timed without it."""
-    import_module("ai_edge_litert.interpreter")
-    return once(stock.Cpu, _source(part), True)[1]
+        return Opened(lambda x: session.run(x, signature), load_ms, compile_ms, seen)
 
-
-def _source(part: Part) -> str | bytes:
-    return part.source if isinstance(part.source, bytes) else str(part.source)
+    @property
+    def conditions(self) -> Conditions:
+        return Conditions(Settings(self.threads, self.options), named=self.named)

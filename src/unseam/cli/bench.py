@@ -98,6 +98,7 @@ from unseam.report.wording import printable
 @click.option("--load", default=0, metavar="N", help="Time again beside N busy processes.")
 @click.option("--trace", metavar="FILE", help="Write a timeline for ui.perfetto.dev.")
 @click.option("--require_full_delegation", is_flag=True, help="Exit with 1 unless it takes all.")
+@options.runner
 @options.formats("text", "json", "html")
 @click.option(
     "-o", "--output", type=click.Path(path_type=Path), metavar="FILE", help="Write the report here."
@@ -160,6 +161,7 @@ def _engines(flags: dict[str, Any]) -> dict[str, Any]:
     if flags["gpu_precision"] in ("fp16", "fp32"):
         settings["precision"] = flags["gpu_precision"]
     passed = {name: flags[name] for name in ("use_xnnpack", "compare", "profile", "trace", "load")}
+    passed["runner"] = flags["runner"]
     return {"backends": backends, "options": settings, **passed}
 
 

@@ -75,6 +75,7 @@ _FORMATS: dict[str, Callable[[CheckResult, _View], str | bytes]] = {
 @options.allow
 @options.shape
 @click.option("--live", is_flag=True, help="Also ask the real delegate, where it runs.")
+@options.runner
 @click.option(
     "--tool-python",
     metavar="PYTHON",

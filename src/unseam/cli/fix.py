@@ -93,6 +93,7 @@ from unseam.report.fix_text import fix_text
     help="The interpreter of the environment that has ai-edge-quantizer.",
 )
 @options.precision
+@options.runner
 @click.option(
     "--verify",
     type=click.Choice(get_args(Depth), case_sensitive=False),

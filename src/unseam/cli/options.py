@@ -39,6 +39,12 @@ precision = click.option(
     show_default=True,
     help="float32 says that the app forces it, so float16 needs no guards and is not tested.",
 )
+runner = click.option(
+    "--runner",
+    metavar="COMMAND",
+    help="Run models in the Python that this starts, such as old/bin/python or 'ssh board python3'."
+    " It needs only NumPy, and LiteRT or tflite-runtime.",
+)
 allow = click.option(
     "--allow", multiple=True, metavar="A,B", help=f"Opt in to more: {', '.join(OPT_INS)}."
 )

@@ -136,6 +136,7 @@ raw heads are not decoded.
     help="Where a fault's reproducer goes.  [default: NAME.repro.tflite in the current folder]",
 )
 @click.option("--no-reproducer", is_flag=True, help="Write none.")
+@options.runner
 @options.formats("text", "json", "html")
 @click.option(
     "-o", "--output", type=click.Path(path_type=Path), metavar="FILE", help="Write the report here."

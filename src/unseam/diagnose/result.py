@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Annotated, Literal, TypeAlias
 
 from unseam.display import Displayable
+from unseam.execute.host import Host
 from unseam.execute.protocol import Placed
 from unseam.partition.summary import OpRef
 
@@ -141,3 +142,4 @@ class VerifyResult(Displayable):
     failures: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     not_checked: list[str] = field(default_factory=list)
+    host: Host | None = None

@@ -4,11 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 from unseam.execute.protocol import Sample
 
 _Times = TypeVar("_Times")
+_Place = TypeVar("_Place")
 
 
 class Loaded(ABC):
@@ -26,7 +27,14 @@ class Loaded(ABC):
         pass
 
 
-Load: TypeAlias = Callable[[], Loaded]
+def paired(places: Sequence[_Place], sample: Sample) -> list[tuple[_Place, Any]]:
+    """A strict `zip`, which the oldest Python of a runner lacks."""
+    if len(places) != len(sample):
+        raise ValueError(f"the model takes {len(places)} inputs, not {len(sample)}")
+    return list(zip(places, sample))
+
+
+Load = Callable[[], Loaded]
 """It is sent to the child, and called there."""
 
 
@@ -49,4 +57,4 @@ def time(
     """Each on its own sample. `timer` is a function of `unseam.execute.timer`."""
     with ExitStack() as stack:
         loaded = [stack.enter_context(closing(load())) for load in loads]
-        return timer([each.timed_call(x) for each, x in zip(loaded, samples, strict=True)])
+        return timer([each.timed_call(x) for each, x in zip(loaded, samples)])

@@ -12,11 +12,12 @@ from typing import Any, Self
 from unseam.compare.detection import clear_unwritten
 from unseam.compare.inputs import Sample, zeros
 from unseam.errors import UnseamError
-from unseam.execute import gpu_log, jobs, stock, tensorflow, tensorflow_engine
-from unseam.execute.gpu_buffers import GpuOnBuffers
+from unseam.execute import gpu_in_c, gpu_log, jobs, stock, tensorflow, tensorflow_engine
+from unseam.execute.host import Host
 from unseam.execute.process import ChildProcess
 from unseam.execute.protocol import IN_FLOAT16, ON_GPU, Declared, Engine, Entry, Observation, Run
-from unseam.execute.timer import Pace, interleave, quickest_ms
+from unseam.execute.remote import RunnerCommand
+from unseam.execute.timer import Pace, medians_ms, quickest_ms
 from unseam.ir import Buffer, Graph, Model, Shape
 from unseam.ir.copying import copy_model, entry_alone
 from unseam.ir.text import parse
@@ -29,11 +30,19 @@ _MOST_LOADED_TOGETHER = 8
 
 
 class LiteRT:
-    """Runs models in a child process. A crash, a hang or an error is a result, never raised."""
+    """Runs models in a child process. A crash, a hang or an error is a result, never raised.
 
-    def __init__(self, time_limit: float = DEFAULT_TIME_LIMIT) -> None:
+    `runner` is a command that starts another Python, whose runtime is then the judge.
+    """
+
+    def __init__(
+        self, time_limit: float = DEFAULT_TIME_LIMIT, runner: RunnerCommand | None = None
+    ) -> None:
+        self._child = ChildProcess(time_limit, "LiteRT", runner)
+        self.has_runner = runner is not None
+        if self.has_runner:
+            self._child.start()  # one that does not work is reported before any work is done
         self._scratch = tempfile.TemporaryDirectory(prefix="unseam-", ignore_cleanup_errors=True)
-        self._child = ChildProcess(time_limit, "LiteRT")
         # A child of its own: importing some versions of TensorFlow gives LiteRT a Flex delegate.
         self._tensorflow = ChildProcess(time_limit, "TensorFlow")
         self._file_numbers = itertools.count()
@@ -46,6 +55,10 @@ class LiteRT:
         self._child.stop()
         self._tensorflow.stop()
         self._scratch.cleanup()
+
+    @property
+    def host(self) -> Host:
+        return self._child.host
 
     @contextmanager
     def until(self, deadline: float) -> Iterator[None]:
@@ -135,7 +148,7 @@ class LiteRT:
             assert observation
             return observation
         with self.as_file(model) as path:
-            reply = self._child.call(stock.xnnpack_nodes, path)
+            reply = self._child.call(stock.xnnpack_nodes, Path(path))
         if reply.failure:
             return Observation("fails", reply.failure)
         partitions, left = reply.value
@@ -148,8 +161,8 @@ class LiteRT:
     ) -> list[float] | None:
         """Median seconds per call, interleaved, each on its own sample. The CPU has one thread."""
         pace = Pace.at_least(_LEAST_CALLS, seconds / len(models))
-        timings = self._time(models, samples, engine, partial(interleave, pace=pace))
-        return [each.median_ms / 1e3 for each in timings] if timings else None
+        timer = partial(medians_ms, pace=pace)
+        return [ms / 1e3 for ms in self._time(models, samples, engine, timer) or ()] or None
 
     def least_cpu_seconds(
         self, models: Sequence[Model], samples: list[Sample], seconds_each: float
@@ -179,6 +192,12 @@ class LiteRT:
         return (self._adapter or "unnamed GPU") if works else None
 
     @property
+    def why_no_gpu(self) -> str:
+        if self.has_runner:
+            return f"LiteRT's GPU accelerator does not work on the runner, {self.host}"
+        return "LiteRT's GPU accelerator finds no driver on this machine"
+
+    @property
     def gpu_is_real(self) -> bool:
         """A software driver places and computes as a GPU does, but its timings mean nothing."""
         return self.gpu is not None and not self.gpu.endswith(gpu_log.SOFTWARE_MARK)
@@ -186,6 +205,10 @@ class LiteRT:
     def available(self, engine: Engine) -> bool:
         if engine == "gpu":
             return self.gpu is not None
+        if engine in IN_FLOAT16:  # an older runtime may lack the setting
+            model = parse("RELU(f32[1, 2, 2, 4])")
+            has_device = engine not in ON_GPU or self.gpu is not None
+            return has_device and not self.run(model, [], engine).failure
         return self.observe(parse("RELU(f32[4])"), engine).outcome == "whole"
 
     @contextmanager
@@ -224,14 +247,14 @@ def with_external_weights_inside(model: Model) -> Model:
     return model
 
 
-def _stock_load(path: str, model: Model, graph: Graph, engine: Engine) -> jobs.Load:
-    entry, outputs = entry_and_outputs(model, graph)
+def _stock_load(file: str, model: Model, graph: Graph, engine: Engine) -> jobs.Load:
+    path, (entry, outputs) = Path(file), entry_and_outputs(model, graph)
     if engine == "gpu16-buffers":
-        return partial(GpuOnBuffers, path, entry, outputs)
+        return partial(gpu_in_c.Gpu, path, gpu_in_c.FLOAT16_IN_BUFFERS, entry, outputs)
     if engine == "xnnpack16":
         return partial(stock.CpuInFloat16, path, entry, outputs)
     if engine in ON_GPU:
-        return partial(stock.Gpu, path, engine == "gpu", entry, outputs)
+        return partial(stock.gpu, path, engine == "gpu", entry, outputs)
     is_first = graph is model.graphs[0]
     return partial(stock.Cpu, path, engine == "xnnpack", None if is_first else entry)
 

@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
+from typing import Annotated, Any, Literal, NamedTuple
 
 from numpy.typing import NDArray
 
-Sample: TypeAlias = list[NDArray[Any]]
+Sample = list[NDArray[Any]]
 
-Declared: TypeAlias = list[tuple[tuple[int, ...], str]]
+Declared = list[tuple[tuple[int, ...], str]]
 """The shape and the NumPy type of each of a graph's outputs."""
 
-Engine: TypeAlias = Literal["builtin", "xnnpack", "xnnpack16", "gpu", "gpu16", "gpu16-buffers"]
+Engine = Literal["builtin", "xnnpack", "xnnpack16", "gpu", "gpu16", "gpu16-buffers"]
 """LiteRT's own CPU kernels alone; with XNNPACK, its default; or with the GPU accelerator.
 
 Those with 16 compute in float16: XNNPACK when it is forced to, and the GPU by default wherever the

@@ -116,11 +116,13 @@ def open_runner(name: str, litert: LiteRT) -> Iterator[Runner]:
     if name in _STOCK:
         if name == "gpu" and litert.gpu is None:
             raise UnseamError(
-                "LiteRT's GPU accelerator finds no driver on this machine. Without --on gpu, verify"
-                " still simulates float16, and `unseam check` names known hazards."
+                f"{litert.why_no_gpu}. Without --on gpu, verify still simulates float16, and"
+                " `unseam check` names known hazards."
             )
         yield stock(cast(Engine, name), litert)
         return
+    if litert.has_runner:
+        raise UnseamError(f"a runner has only LiteRT's own back ends: {', '.join(_STOCK)}.")
     from unseam.execute.engines import get_backend, probe
 
     backend = get_backend(name)

@@ -47,7 +47,7 @@ class Pace:
             is_count = name.endswith("runs")
             least, most = int(name == "runs"), MOST_RUNS if is_count else MOST_SECONDS
             if (
-                not isinstance(value, int if is_count else int | float)
+                not isinstance(value, int if is_count else (int, float))
                 or not least <= value <= most
             ):
                 kind = "a whole number" if is_count else "a number"
@@ -155,6 +155,10 @@ def interleave(
             return timings
 
 
+def medians_ms(calls: Sequence[Timed], pace: Pace) -> list[float]:
+    return [each.median_ms for each in interleave(calls, pace)]
+
+
 def quickest_ms(calls: Sequence[Timed], seconds_each: float) -> list[float]:
     """Each one's median in its quickest spell. They take turns, so no slow time covers them all.
 
@@ -165,12 +169,12 @@ def quickest_ms(calls: Sequence[Timed], seconds_each: float) -> list[float]:
         [repeat(call, 3, seconds_each / _SPELLS, clock=clock).median_ms for call in calls]
         for _ in range(_SPELLS)
     ]
-    return list(map(min, zip(*spells, strict=True)))
+    return list(map(min, zip(*spells)))
 
 
 def _block_sizes(seconds: Sequence[float], pace: Pace) -> list[int]:
     """Calls in a block, such that all finish together, however much their speeds differ."""
     wanted = [min(max(pace.runs, pace.min_seconds / s), pace.max_seconds / s) for s in seconds]
-    longest = max(calls * each for calls, each in zip(wanted, seconds, strict=True))
+    longest = max(calls * each for calls, each in zip(wanted, seconds))
     rounds = max(min(max(_ROUNDS, longest / _LONGEST_BLOCK), *wanted), 1)
     return [max(int(calls / rounds + 1e-9), 1) for calls in wanted]

@@ -123,7 +123,7 @@ class EndToEnd:
         if self.use_gpu and self.search.litert.gpu:
             half = any(t.engine == "gpu" and t.uses_float16 for t in self.search.request.targets)
             return [*engines, "gpu", "gpu16"] if half else [*engines, "gpu"]
-        no_driver = "LiteRT's GPU accelerator finds no driver on this machine"
+        no_driver = self.search.litert.why_no_gpu
         why = no_driver if self.use_gpu else "only the CPU was asked for"
         findings.not_checked.append(f"Placement and answers on the real GPU delegate: {why}.")
         return engines

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Annotated
 
+from unseam.execute.host import Host
 from unseam.partition.summary import Reason, Summary
 
 
@@ -65,6 +66,7 @@ class Verification:
     not_checked: list[str]
     backed_out: list[str]
     healed: list[Healed] = field(default_factory=list)
+    host: Host | None = None
 
 
 @dataclass(frozen=True)

@@ -209,6 +209,7 @@ class Verifier:
             list(dict.fromkeys(not_checked + findings.not_checked)),
             self.search.backed_out,
             candidate.healed,
+            self.search.litert.host,
         )
         warnings = [f"Verification failed: {findings.complaint}."] * (not findings.passed)
         warnings += findings.warnings

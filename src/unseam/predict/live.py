@@ -23,10 +23,12 @@ def ask(model: Model, plan: Plan, litert: LiteRT, tool_python: Path | None) -> L
             None, unavailable=f"{target.name} has no judge that runs without a device"
         )
     if not litert.available(target.engine):
-        return LiveReport(None, unavailable=f"the {target.name} delegate does not run here")
+        where = f"on {litert.host}" if litert.has_runner else "here"
+        return LiveReport(None, unavailable=f"the {target.name} delegate does not run {where}")
     seen = litert.observe(model, target.engine)
     device = litert.gpu if target.engine == "gpu" else None
-    return LiveReport(seen.outcome, device, seen.failure, tuple(disagreements(plan, seen)))
+    found = tuple(disagreements(plan, seen))
+    return LiveReport(seen.outcome, device, seen.failure, found, host=litert.host)
 
 
 def _report(plan: Plan, verdict: ToolVerdict) -> LiveReport:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated
 
+from unseam.execute.host import Host
 from unseam.optimise.result import OptInHint
 from unseam.partition.summary import OpRef, Reason, Summary
 from unseam.predict.log_result import LogReport
@@ -54,6 +55,7 @@ class LiveReport:
     failure: str | None = None
     disagreements: tuple[str, ...] = ()
     unavailable: str | None = None
+    host: Annotated[Host | None, "None for a vendor's compiler"] = None
 
 
 @dataclass(frozen=True)

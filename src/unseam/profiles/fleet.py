@@ -48,9 +48,10 @@ class Fleet:
         return chip.nanoseconds(accelerator_work(op))
 
 
-def this_core() -> Core:
-    """The fitted CPU that is most like this machine's."""
-    return Core.A710 if platform.machine().lower() in ("aarch64", "arm64") else Core.X86
+def this_core(architecture: str = "") -> Core:
+    """The fitted CPU that is most like this machine's, or like one of that architecture."""
+    is_arm = (architecture or platform.machine()).lower().startswith(("aarch", "arm"))
+    return Core.A710 if is_arm else Core.X86
 
 
 @cache

@@ -37,7 +37,8 @@ def _heading(result: BenchResult) -> Iterator[str]:
     counts = sorted({each.threads for each in result.measurements})
     threads = " or ".join(counted(count, "thread") for count in counts)
     pinned = f", pinned to {','.join(map(str, result.cores))}" if result.cores else ""
-    yield f"Measured on {result.machine}, LiteRT {result.litert_version}, {threads}{pinned}"
+    runtime = result.host.runtime if result.host else "LiteRT"
+    yield f"Measured on {result.machine}, {runtime} {result.litert_version}, {threads}{pinned}"
     for each in {each.model: each for each in result.measurements}.values():
         shapes = ", ".join(f"{name} {shape}" for name, shape in each.input_shapes.items())
         signature = f" ({each.signature})" if each.signature else ""

@@ -88,7 +88,8 @@ def live_lines(live: LiveReport) -> Iterator[str]:
     if live.unavailable:
         yield f"Not checked live: {live.unavailable}."
         return
-    delegate = f"The real delegate{f' on {printable(live.device)}' if live.device else ''}"
+    whose, where = f" of {live.host}" * bool(live.host), f" on {live.device}" * bool(live.device)
+    delegate = printable(f"The real delegate{whose}{where}")
     if live.disagreements:
         yield style(f"{delegate} disagrees:", fg="red")
         yield from (f"  {printable(line)}" for line in live.disagreements)

@@ -69,7 +69,7 @@ def _verification(verification: Verification) -> Iterator[str]:
         mixed = len({each.inputs for each in verification.measurements}) > 1
         source = "your samples" if verification.inputs == "yours" else "drawn inputs"
         source += " where they fit" * mixed
-        yield f"Measured on stock LiteRT, with {source}:"
+        yield printable(f"Measured on {verification.host or 'stock LiteRT'}, with {source}:")
     if count := verification.patches_checked:
         yield f"  {counted(count, 'patch', 'patches')}, each against the ops that it replaced"
     several = len({each.signature for each in verification.measurements}) > 1

@@ -22,7 +22,7 @@ _MOST_LINES = 6
 
 
 def verify_text(result: VerifyResult, verbose: bool = False) -> str:
-    blocks = [[_title(result)]]
+    blocks = [[_title(result), *[printable(f"Run on {result.host}.")] * bool(result.host)]]
     for each in result.signatures:
         blocks.append(list(_signature(each, result, verbose)))
         if each.fault:

@@ -19,7 +19,7 @@ from unseam.execute.nodes import running_nodes
 from unseam.ir import Array, Model, opset
 
 LITERT_ERRORS = (RuntimeError, ValueError, MemoryError)
-_NO_FLEX = "Select TensorFlow op"
+NO_FLEX = "Select TensorFlow op"
 
 
 class NoFlexDelegate(BackendError):
@@ -126,7 +126,7 @@ class InterpreterExecutable(Executable):
         self._interpreter, self._native, self.handles = None, None, []
 
     def failure(self, verb: str, error: Exception) -> BackendError:
-        if _NO_FLEX in str(error):
+        if NO_FLEX in str(error):
             return NoFlexDelegate(flex_advice(self._part.model))
         return BackendError(f"LiteRT cannot {verb} it: {cause_of(error)}")
 
@@ -217,7 +217,7 @@ def _copy_out(native: Any, index: int, graph: int) -> Array:
 
 
 def _lacks_a_kernel(error: Exception) -> bool:
-    return "unresolved custom op" in str(error) or _NO_FLEX in str(error)
+    return "unresolved custom op" in str(error) or NO_FLEX in str(error)
 
 
 def _changes_with_calls(model: Model) -> bool:

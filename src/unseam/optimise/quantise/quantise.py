@@ -160,6 +160,7 @@ class Quantiser:
             list(dict.fromkeys(first.not_checked + second.not_checked)),
             first.backed_out + second.backed_out,
             first.healed + second.healed,
+            second.host,
         )
         warnings = self.in_float.warnings + later.warnings + (lost or _warnings(report))
         return replace(later, verification=verification, warnings=warnings)

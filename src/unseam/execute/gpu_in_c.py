@@ -1,10 +1,10 @@
-"""The GPU accelerator in float16, with its tensors in buffers, where an overflow is infinite.
+"""The GPU accelerator through LiteRT's C API, for the options that the Python binding lacks.
 
-By default they are in textures, which saturate. Devices differ in which they use, and only LiteRT's
-C API can choose. Like `stock`, this needs only NumPy and LiteRT.
+Like `stock`, this needs only NumPy and LiteRT.
 """
 
 import ctypes
+import re
 import sys
 from contextlib import ExitStack
 from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
@@ -14,10 +14,15 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from unseam.execute.jobs import Loaded
+from unseam.execute import host
+from unseam.execute.jobs import Loaded, paired
 from unseam.execute.protocol import COMPILED_MARK, Declared, Entry, Sample
 
-_OPTIONS = b"precision = 1\nbuffer_storage_type = 1\n"
+FLOAT32 = "precision = 2\n"
+FLOAT16_IN_BUFFERS = "precision = 1\nbuffer_storage_type = 1\n"
+"""There an overflow is infinite, while the usual textures saturate. Devices use either."""
+
+_OLDEST, _FIRST_TO_LOAD_IN_AN_ENVIRONMENT = [2, 1, 4], [2, 1, 5]
 _CPU_AND_GPU, _LIBRARY_FOLDER, _STRING, _READ, _WRITE = 3, 22, 8, 0, 1
 _ROOM_FOR_A_TYPE = 256  # bytes; it is only handed on
 _KEEP = ctypes.CFUNCTYPE(None, c_void_p)(lambda payload: None)
@@ -31,14 +36,27 @@ class _Setting(ctypes.Structure):
     _fields_ = (("tag", c_int), ("value", _Value))
 
 
-class GpuOnBuffers(Loaded):
-    def __init__(self, path: str, entry: Entry | None, outputs: Declared) -> None:
-        self._outputs = outputs
+class Gpu(Loaded):
+    """`settings` are the accelerator's options, in TOML."""
+
+    def __init__(
+        self, source: Path | bytes, settings: str, entry: Entry | None, outputs: Declared
+    ) -> None:
+        name, version = host.describe()[:2]
+        release = [int(number) for number in re.findall(r"\d+", version)[:3]]
+        if name != "LiteRT" or release < _OLDEST:
+            raise ValueError(f"the GPU needs LiteRT 2.1.4 or newer, and this is {name} {version}")
+        self._outputs, self._lent = outputs, (source, settings.encode())  # LiteRT copies neither
+        within = [_environment()] * (release >= _FIRST_TO_LOAD_IN_AN_ENVIRONMENT)
         with ExitStack() as self._owned:
-            model = self._own("Model", "CreateModelFromFile", _environment(), path.encode())
+            if isinstance(source, bytes):
+                size = c_size_t(len(source))
+                model = self._own("Model", "CreateModelFromBuffer", *within, source, size)
+            else:
+                model = self._own("Model", "CreateModelFromFile", *within, bytes(source))
             options = self._own("Options", "CreateOptions")
             _call("SetOptionsHardwareAccelerators", options, _CPU_AND_GPU)
-            for_gpu = _get("CreateOpaqueOptions", b"gpu_options", _OPTIONS, _KEEP)
+            for_gpu = _get("CreateOpaqueOptions", b"gpu_options", self._lent[1], _KEEP)
             _call("AddOpaqueOptions", options, for_gpu)
             self._compiled = self._own(
                 "CompiledModel", "CreateCompiledModel", _environment(), model, options
@@ -74,7 +92,7 @@ class GpuOnBuffers(Loaded):
 
     def run(self, sample: Sample) -> Sample:
         sources, sinks = dict(self._sources), dict(self._sinks)
-        for name, value in zip(self._entry.inputs, sample, strict=True):
+        for name, value in paired(self._entry.inputs, sample):
             _copy(sources[name], np.ascontiguousarray(value), _WRITE)
         arrays = [
             argument
@@ -84,7 +102,7 @@ class GpuOnBuffers(Loaded):
         _call("RunCompiledModel", self._compiled, c_size_t(self._index), *arrays)
         return [
             _copy(sinks[name], np.empty(shape, dtype), _READ)
-            for name, (shape, dtype) in zip(self._entry.outputs, self._outputs, strict=True)
+            for name, (shape, dtype) in zip(self._entry.outputs, self._outputs)
         ]
 
     def close(self) -> None:

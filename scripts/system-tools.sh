@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# Installs the programs that some tests need, unless they are there: a Chromium for the HTML report,
+# and OpenSSH for --runner. For Debian.
+set -euo pipefail
+
+has() {
+    for program; do
+        command -v "$program" >/dev/null && return
+    done
+    return 1
+}
+
+wanted=()
+# The headless shell is the same engine without GTK, and so installs sooner.
+has chromium-headless-shell chromium chromium-browser google-chrome chrome ||
+    wanted+=(chromium-headless-shell fonts-dejavu-core)
+has sshd /usr/sbin/sshd || wanted+=(openssh-server)
+
+as_root=()
+[[ $EUID -eq 0 ]] || as_root=(sudo)
+if ((${#wanted[@]})); then
+    "${as_root[@]}" apt-get -qq update
+    "${as_root[@]}" apt-get -qq install --yes --no-install-recommends \
+        -o Dpkg::Options::=--force-unsafe-io "${wanted[@]}" >/dev/null
+fi
+[[ $EUID -ne 0 ]] || mkdir -p /run/sshd # root's sshd wants it, and only the service makes it
