@@ -5,7 +5,7 @@ from pathlib import Path
 import unseam
 from tests.graphs import WRONG_ON_GPU, saved
 from unseam.ir.text import parse
-from unseam.optimise import search
+from unseam.optimise import growth, search
 from unseam.optimise.request import Request
 from unseam.targets import TARGETS
 
@@ -40,7 +40,7 @@ def test_a_cure_for_float16_is_kept_in_a_model_that_stays_split(tmp_path):
 
 
 def test_growth_is_bounded(tmp_path, monkeypatch):
-    monkeypatch.setattr(search, "GROWTH_ALLOWANCE", 0)
+    monkeypatch.setattr(growth, "FILE_ALLOWANCE", 0)
     text = "ADD(f32[1, 64, 64, 8], BROADCAST_TO(const(f32[8]), [1, 64, 64, 8]))"
     only = "fold-constants"
     assert fix(tmp_path, text, only=only, max_growth=1e4).changed
@@ -134,17 +134,18 @@ def test_like_patches_are_checked_once_and_unlike_ones_each(litert):
 
 
 def test_the_growth_that_is_advised_is_enough(tmp_path, monkeypatch):
-    monkeypatch.setattr(search, "GROWTH_ALLOWANCE", 0)
+    monkeypatch.setattr(growth, "FILE_ALLOWANCE", 0)
     text = """
-        x = FULLY_CONNECTED(f32[8, 256], DEQUANTIZE(const(i4[256, 256](0.01))), const(f32[256]))
+        x = ADD(f32[256, 256], DEQUANTIZE(const(i4[256, 256](0.01))))
         MUL(x, RSQRT(ADD(MEAN(SQUARE(x), [1], keep_dims=True), 1e-6)))
     """
-    result = fix(tmp_path, text, max_growth=1.5)
-    assert "fold-constants" not in {change.rewrite for change in result.changes}
-    growth = float(result.next_step.rpartition("--max-growth ")[2].rstrip("."))
-    followed = fix(tmp_path, text, max_growth=growth)
+    result = fix(tmp_path, text)
+    assert "unpack-weights" not in {change.rewrite for change in result.changes}
+    gain, _, factor = result.next_step.rpartition(", fix it again with --max-growth ")
+    assert gain == "to make it whole on gpu"
+    followed = fix(tmp_path, text, max_growth=float(factor.rstrip(".")))
     assert followed.targets["gpu"].after.outcome == "whole"
-    assert {"fold-constants", "rescale-norm"} <= {change.rewrite for change in followed.changes}
+    assert {"unpack-weights", "rescale-norm"} <= {change.rewrite for change in followed.changes}
 
 
 def test_a_patch_with_an_empty_constant_is_checked(tmp_path):

@@ -39,6 +39,9 @@ def test_the_refused_example_has_the_stated_effect(rule, litert):
         assert plan.outcome is Outcome.FAILS
     elif rule.effect is Effect.REFUSED:
         assert plan.outcome is not Outcome.WHOLE
+    elif rule.code == "LOAD101":  # the build that it crashes is given a stand-in
+        assert plan.outcome is Outcome.WHOLE
+        assert is_right(model, target, litert)
     elif rule.example.inputs:
         assert not is_right_on(model, model, rule.example.inputs, "gpu16", litert)
         in_float32 = is_right_on(model, model, rule.example.inputs, "gpu", litert)

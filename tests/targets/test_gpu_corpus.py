@@ -3,6 +3,7 @@
 import pytest
 
 from tests import corpus
+from tests.targets.judging import finding_codes
 from unseam.ir.values import is_quantised
 from unseam.partition import mirror
 from unseam.predict.observed import gpu_split
@@ -17,7 +18,8 @@ LOADING = [path for path in PATHS if corpus.stock(path)["gpu"]["status"] != "fai
 @pytest.mark.parametrize("path", PATHS, ids=lambda path: path.stem)
 def test_placement_is_as_measured(path):
     measured, plan = corpus.stock(path)["gpu"], mirror(read_model(path), TARGET)
-    assert plan.outcome == measured["status"]
+    crashes_this_build = "LOAD101" in finding_codes(plan)
+    assert ("fails" if crashes_this_build else plan.outcome) == measured["status"]
     if "on_gpu" in measured:
         splits = [gpu_split(graph) for graph in plan.graphs.values()]
         first = next(split for split in splits if split[1])

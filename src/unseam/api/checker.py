@@ -81,7 +81,8 @@ class _Checker:
     def _report(self, model: Model) -> ModelReport:
         refs, by_target, log = op_refs(model), {}, None
         costs = Costs(model, self.settings.device, self.settings.max_partitions)
-        plans = [mirror(model, target, self.settings.max_partitions) for target in self.targets]
+        targets = [target.for_client_of(model) for target in self.targets]
+        plans = [mirror(model, target, self.settings.max_partitions) for target in targets]
         flex, untried = None, False
         for plan in plans:
             reach = self._reach(model, plan)

@@ -69,7 +69,8 @@ class Fixer:
         original, litert, limits, depth = task.original, self.litert, self.limits, self.depth
         started, tuner = time.monotonic(), Tuner()
         until = started + seconds * _SHARE_FOR_SEARCH
-        request = replace(self.request, shapes=task.shapes, until=until)
+        targets = [target.for_client_of(original) for target in self.request.targets]
+        request = replace(self.request, targets=targets, shapes=task.shapes, until=until)
         sizes = resolve_buckets(original, self.buckets, task.shapes, request.allow)
         recipe = (
             self.recipe(original, request) if self.recipe and is_float_model(original) else None

@@ -70,7 +70,7 @@ from unseam.report.fix_text import fix_text
     default=DEFAULT_MAX_GROWTH,
     show_default=True,
     metavar="FACTOR",
-    help="How much the weights, and the peak tensor memory, may grow.",
+    help="How much the file may grow, if by more than 8 MiB.",
 )
 @click.option("--samples", metavar="PATH", help="Verify on your inputs: .npy, .npz or a folder.")
 @click.option("--quantize", is_flag=True, help="Turn a float model into an integer one first.")

@@ -5,11 +5,26 @@ from collections.abc import Container, Iterator, Sequence
 from unseam.ir import Graph, Model, Op, Tensor
 from unseam.ir.values import is_weight_unpacking
 
+_TABLE_BYTES = 64  # that describe one op or tensor
+
 
 def weight_bytes(model: Model) -> int:
     """The constants that the live graphs read, each stored buffer once."""
     stored = {t.external or t.buffer for graph in model.live_graphs() for t in graph.tensors()}
     return sum(len(buffer.data) for buffer in stored if buffer and buffer.data)
+
+
+def file_bytes(model: Model) -> int:
+    """About how large its file is, without metadata."""
+    graphs = model.live_graphs()
+    tensors = [tensor for graph in graphs for tensor in graph.tensors()]
+    scales = (tensor.quantization for tensor in tensors if tensor.quantization)
+    return (
+        weight_bytes(model)
+        + sum(each.scale.nbytes + each.zero_point.nbytes for each in scales)
+        + sum(len(tensor.name) for tensor in tensors)
+        + _TABLE_BYTES * (len(tensors) + sum(graph.op_count for graph in graphs))
+    )
 
 
 def peak_tensor_bytes(model: Model) -> int | None:

@@ -101,7 +101,7 @@ class EngineDiagnosis:
     def _known_hazards(self, side: Side, ops: list[Op]) -> list[str]:
         if self.engine.target is None:
             return []
-        plan = mirror(side.model, self.engine.target).graphs[side.graph]
+        plan = mirror(side.model, self.engine.target.for_client_of(side.model)).graphs[side.graph]
         return sorted({f.code for op in ops for f in plan.acting(op) if f.effect is Effect.HAZARD})
 
 

@@ -17,6 +17,7 @@ from unseam.execute.host import Host
 from unseam.execute.process import ChildProcess
 from unseam.execute.protocol import IN_FLOAT16, ON_GPU, Declared, Engine, Entry, Observation, Run
 from unseam.execute.remote import RunnerCommand
+from unseam.execute.stand_in import untestable, with_stand_ins
 from unseam.execute.timer import Pace, medians_ms, quickest_ms
 from unseam.ir import Buffer, Graph, Model, Shape
 from unseam.ir.copying import copy_model, entry_alone
@@ -78,6 +79,12 @@ class LiteRT:
         sample stops short of the inputs, each further `X_in` starts at zero and then takes `X_out`.
         """
         graph = graph or model.graphs[0]
+        # A runner that the user names is the build that counts, unless the model is LiteRT-LM's.
+        if engine in ON_GPU and (model.is_for_litert_lm or not self.has_runner):
+            if why := untestable(model):
+                return Run(failure=why, observation=Observation("fails", why))
+            place, model = model.entry_graphs.index(graph), with_stand_ins(model)
+            graph = model.entry_graphs[place]
         if graph is not model.graphs[0] and len(model.signatures) > _MOST_LOADED_TOGETHER:
             model = entry_alone(model, graph)
             graph = model.graphs[0]

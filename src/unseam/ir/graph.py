@@ -266,6 +266,7 @@ class Model:
     trailer: memoryview | None = None  # what follows the model: usually a zip of label files
     source: memoryview | None = None  # the bytes that were read
     path: Path | None = None  # and the file that they came from
+    in_litertlm: bool = False
     unknown_fields: list[str] = field(default_factory=list)  # from a newer schema; edits lose them
     residue: dict[str, Any] = field(default_factory=dict)
     label: str | None = None  # in place of a path, for one that was read from a container
@@ -278,6 +279,13 @@ class Model:
     def entry_graphs(self) -> list[Graph]:
         """The graphs that a user can call."""
         return list(dict.fromkeys([self.graphs[0], *(s.graph for s in self.signatures)]))
+
+    @property
+    def is_for_litert_lm(self) -> bool:
+        """Whether it came out of a `.litertlm`, or has the signatures that LiteRT-LM calls."""
+        keys = [signature.key for signature in self.signatures]
+        has_both = all(any(key.startswith(word) for key in keys) for word in ("prefill", "decode"))
+        return self.in_litertlm or has_both
 
     @property
     def has_state(self) -> bool:

@@ -13,6 +13,8 @@ from unseam.ir.dtypes import Array, DType, Shape, pack, unpack
 if TYPE_CHECKING:
     from unseam.ir.graph import Op
 
+_BLOCKWISE = "BlockwiseQuantization"
+
 
 @dataclass(eq=False, slots=True, frozen=True, weakref_slot=True)
 class Buffer:
@@ -49,6 +51,16 @@ class Quantization:
     def affine(scale: Any, zero_point: Any = 0, axis: int = 0) -> Quantization:
         scales = np.array(scale, np.float32).reshape(-1)
         return Quantization(scales, np.full(scales.shape, zero_point, np.int64), axis)
+
+    @staticmethod
+    def blockwise(scales: Tensor, block_size: int) -> Quantization:
+        """A scale for each run of `block_size` elements along the last axis, and no zero point."""
+        details = {"scales": scales, "zero_points": -1, "block_size": block_size}
+        return Quantization(np.zeros(0, np.float32), np.zeros(0, np.int64), 0, _BLOCKWISE, details)
+
+    @property
+    def per_block(self) -> bool:
+        return self.scheme == _BLOCKWISE
 
     @property
     def per_tensor(self) -> bool:

@@ -9,7 +9,8 @@ It is Python syntax, parsed and never executed:
     return TRANSPOSE(z, [0, 3, 1, 2]), y            # by default, whatever no op reads
 
 Numbers and lists are int32, float32 or bool constants; `const(i64[2], [3, 4])` gives another type,
-and `None` leaves an operand out. `i8[2, 4]([0.1, 0.2], axis=0)` is quantised per axis, and
+and `None` leaves an operand out. `i8[2, 4]([0.1, 0.2], axis=0)` is quantised per axis,
+`i4[2, 64](0.1, block=32)` has a seeded scale of up to 0.1 for each block, and
 `var(f32[1, 4])` is a variable. `a, b = SPLIT(...)` takes several outputs. Any op accepts `out=TYPE`
 or `out=[TYPE, ...]`, and `op_version=N`. `CUSTOM(x, code="Name", out=..., options={...})` is a
 custom op; there and in any other option, a dict becomes a FlexBuffer. `def body(i=i32[()]): ...`
@@ -150,7 +151,14 @@ class _Parser:
             case ast.Call(plain, arguments, keywords):
                 tensor = self.type(plain)
                 named = {str(k.arg): self.value(k.value) for k in keywords}
-                tensor.quantization = Quantization.affine(*map(self.value, arguments), **named)
+                if block := named.get("block"):
+                    steps = self.rng.uniform(
+                        0.5, 1, (*tensor.shape[:-1], tensor.shape[-1] // block)
+                    )
+                    scales = Tensor.constant(steps * self.value(arguments[0]), DType.FLOAT16)
+                    tensor.quantization = Quantization.blockwise(scales, block)
+                else:
+                    tensor.quantization = Quantization.affine(*map(self.value, arguments), **named)
                 return tensor
             case ast.Subscript(ast.Name(name), dimensions):
                 sizes = tuple(np.ravel(self.value(dimensions)).astype(int).tolist())

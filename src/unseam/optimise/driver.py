@@ -1,6 +1,6 @@
 """Applying rewrites to a whole model: those of the model, then those of each graph, in rounds."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -12,6 +12,7 @@ from unseam.ir.steps import before_steps
 from unseam.ir.undelegated import is_undelegated
 from unseam.optimise.graph_driver import GraphDriver, Limits
 from unseam.optimise.rewritten import NEEDS_OPT_IN, Rewritten, blamed_on
+from unseam.rewrites.control.inline_composites import is_fused_by
 from unseam.rewrites.editor import number_new_tensors
 from unseam.rewrites.rewrite import Context, LeftBehind, NotApplicable, Rewrite
 from unseam.tflite.metadata import drop_unused
@@ -51,16 +52,16 @@ def apply_rewrites(
         # Callees first, so that a body is already in the target's vocabulary when it is inlined.
         # Ops that index by a loop's counter wait: unrolling makes plain slices of them.
         waiting = {inner for op in result.model.ops() for inner in indexed_by_counter(op)}
-        for graph in reversed(_rewritable(result.model)):
-            GraphDriver(graph, allowed, context, limits, result).run(progress, waiting)
+        for graph, own in reversed(_rewritable(result.model, context)):
+            GraphDriver(graph, allowed, own, limits, result).run(progress, waiting)
         loop_bodies = {op.graph for op in waiting}
         for graph in filter(loop_bodies.__contains__, result.model.live_graphs()):
             GraphDriver(graph, allowed, context, limits, result).run(progress)
     if left_behind := endangered(result.model):
         context = replace(context, left_behind=left_behind)
         cures = [rewrite for rewrite in allowed if not rewrite.always]
-        for graph in _rewritable(result.model):
-            GraphDriver(graph, cures, context, limits, result).run(progress)
+        for graph, own in _rewritable(result.model, context):
+            GraphDriver(graph, cures, own, limits, result).run(progress)
     if not (result.applied or result.dead_ops):
         originals = dict(zip(result.model.ops(), original.ops(), strict=True))
         declined = {originals[op]: why for op, why in result.declined.items() if op in originals}
@@ -92,8 +93,22 @@ def _informed(context: Context, model: Model) -> Context:
     return replace(context, shared_buffers=shared, callees=callees, before_steps=exact)
 
 
-def _rewritable(model: Model) -> list[Graph]:
-    return [graph for graph in model.live_graphs() if not is_undelegated(graph)]
+def _rewritable(model: Model, context: Context) -> list[tuple[Graph, Context]]:
+    """Each for the targets that run it: not those that take its composite as one op."""
+    graphs, callers = model.live_graphs(), defaultdict[Graph, list[Op]](list)
+    for op in (op for graph in graphs for op in graph.ops):
+        for callee in op.subgraphs:
+            callers[callee].append(op)
+    found, entries = [], set(model.entry_graphs)
+    for graph in graphs:
+        targets = [
+            target
+            for target in context.targets
+            if graph in entries or not all(is_fused_by(target, op) for op in callers[graph])
+        ]
+        if targets and not is_undelegated(graph):
+            found.append((graph, replace(context, targets=targets)))
+    return found
 
 
 def _shared_buffers(model: Model) -> frozenset[Buffer]:

@@ -6,9 +6,11 @@ from functools import cached_property
 
 from unseam.arguments.samples import affordable_calls
 from unseam.compare.judge import Tolerance
+from unseam.compare.unrounded import newly_rounding
 from unseam.diagnose.trace import brief
 from unseam.execute import Engine, Sample
 from unseam.execute.runner import stock
+from unseam.execute.stand_in import NO_STAND_IN
 from unseam.ir import Graph, Model, opset
 from unseam.optimise.entries import Entry, reference_entries
 from unseam.optimise.findings import Findings
@@ -86,6 +88,23 @@ class EndToEnd:
                 )
         return findings
 
+    def cpu_rounding(self, candidate: Candidate) -> Findings:
+        """How far a CPU moves the answers of layers that were given their weights directly."""
+        findings, layers = Findings(), len(newly_rounding(candidate.model, self.original))
+        for entry in self.entries if layers else ():
+            trial = entry.with_rounding(candidate.model)
+            if trial.verdict:
+                findings.add("with the CPU's rounding of activations", trial, has_limit=False)
+            elif not entry.expected.failure:
+                findings.does_not_run(trial)
+        if errors := [each.error for each in findings.measurements]:
+            findings.warnings.append(
+                f"A CPU now rounds the input of {layers} layer{'s' * (layers > 1)} to 8 bits, which"
+                f" moved the outputs by {max(errors):.2g} of the largest. If the app can run on the"
+                " CPU, -t gpu,xnnpack avoids that."
+            )
+        return findings
+
     def on_targets(self, candidate: Candidate) -> Findings:
         """Whether each real delegate runs it rightly. It stops at the first that does not."""
         findings = Findings()
@@ -111,7 +130,7 @@ class EndToEnd:
             findings.not_checked += [f"The answers on the GPU ({why})."] * (engine != "xnnpack")
         elif failure and engine != "xnnpack" and _sizes_follow_the_data(self.original, candidate):
             findings.warnings += [_NO_GPU_FOR_IT] * (not findings.warnings)
-        elif failure and not trial.run.timed_out:
+        elif failure and not (trial.run.timed_out or failure.startswith(NO_STAND_IN)):
             findings.does_not_run(trial)
         else:
             findings.not_checked.append(f"The answers on the GPU ({why}).")

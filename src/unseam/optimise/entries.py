@@ -12,6 +12,7 @@ from unseam.compare.inputs import Kind
 from unseam.compare.judge import Judge, Tolerance, Verdict
 from unseam.compare.pairing import Pair, Side, pairs
 from unseam.compare.probes import Probe
+from unseam.compare.unrounded import unrounded
 from unseam.diagnose.sampling import probes_for
 from unseam.diagnose.trace import Untraceable, samples_that_fit, trace
 from unseam.errors import UnseamError
@@ -70,8 +71,13 @@ class Entry:
             kept = {
                 key: t for key, t in self._trials.items() if key[0] in (model, self.reference.model)
             }
-            self._trials = kept | {(model, engine): self._try(self.pair(model), engine)}
+            tested = model if engine in ON_GPU else unrounded(model, self.reference.model)
+            self._trials = kept | {(model, engine): self._try(self.pair(tested), engine)}
         return self._trials[model, engine]
+
+    def with_rounding(self, model: Model) -> Trial:
+        """As the CPU really runs it; see `compare.unrounded`."""
+        return self._try(self.pair(model), self.cpu.engine)
 
     def of_itself(self, model: Model) -> "Entry":
         """With the fixed model as its own reference, where the original can be none."""

@@ -13,9 +13,7 @@ def next_step(verified: Verified, hints: list[OptInHint]) -> str:
         return _after_rejection(verified, hints)
     best = verified.candidate
     if best.growth_needed:
-        return (
-            f"if it may be that much larger, fix it again with --max-growth {best.growth_needed}."
-        )
+        return best.growth_needed.advice
     if hints:
         return (
             f"if the app allows it, fix the model again with --allow {','.join(hints[-1].allow)}."
@@ -33,6 +31,8 @@ def next_step(verified: Verified, hints: list[OptInHint]) -> str:
 def _after_rejection(verified: Verified, hints: list[OptInHint]) -> str:
     trial = next(iter(verified.findings.failed), None)
     loading = [h for h in hints if all(each.outcome != "fails" for each in h.reaches.values())]
+    if growth := verified.candidate.growth_needed:
+        return growth.advice
     if trial is None:
         return "do not ship it."
     if trial.verdict is None and loading:

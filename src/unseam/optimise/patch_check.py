@@ -9,6 +9,7 @@ import numpy as np
 from unseam.compare.error import is_real, worst_error
 from unseam.compare.inputs import Kind, Sample, draw_inputs
 from unseam.compare.judge import Judge, Tolerance
+from unseam.compare.unrounded import unrounded
 from unseam.cost import operations
 from unseam.execute import LiteRT
 from unseam.ir import Array, Model
@@ -29,7 +30,7 @@ class Checked(NamedTuple):
 
 def check_patch(patch: Patch, litert: LiteRT, tolerance: Tolerance) -> Checked:
     before, after = patch.models()
-    run = partial(_run, litert)
+    after, run = unrounded(after, before), partial(_run, litert)
     samples = draw_samples(patch, before)
     expected = run(before, samples)
     if isinstance(expected, str):

@@ -18,7 +18,7 @@ AppPrecision: TypeAlias = Literal["default", "float32"]
 
 INTERFACE_OPT_INS = frozenset({"io", "explicit-state"})
 
-DEFAULT_MAX_GROWTH = 4.0
+DEFAULT_MAX_GROWTH = 1.1
 
 
 @dataclass(frozen=True)

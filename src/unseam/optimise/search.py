@@ -14,7 +14,6 @@ from typing import NamedTuple
 
 from unseam.arguments.progress import Progress
 from unseam.compare.in_float import is_hybrid, is_rounded
-from unseam.cost.footprint import peak_tensor_bytes, weight_bytes
 from unseam.execute import LiteRT
 from unseam.ir import Model, Op, Origin
 from unseam.ir.copying import copy_model
@@ -22,6 +21,7 @@ from unseam.ir.source_layers import source_layer
 from unseam.ir.undelegated import can_keep_on_cpu, keep_on_cpu
 from unseam.optimise.driver import apply_rewrites
 from unseam.optimise.graph_driver import Limits
+from unseam.optimise.growth import Growth, GrowthLimit
 from unseam.optimise.merit import Merit, Prices, is_split, risks
 from unseam.optimise.regions import Form, worth_freeing
 from unseam.optimise.request import Request
@@ -34,8 +34,8 @@ from unseam.rewrites.editor import number_new_tensors
 from unseam.rewrites.rewrite import Context, Exactness, LeftBehind
 from unseam.targets import Effect, Finding
 
-GROWTH_ALLOWANCE = 32 * 2**20
-"""Bytes by which any model may grow, since a ratio means little for a small one."""
+WORTH_GROWING = 1.25
+"""The least speed-up for which a larger --max-growth is advised."""
 
 WORTH_OTHER_ANSWERS = 1.25
 """The least speed-up for which a quantised model may round differently."""
@@ -66,9 +66,7 @@ class Candidate:
     merit: Merit
     healed: list[Healed] = field(default_factory=list)
     kept_split: bool = False  # it could be whole, but would be slower
-    growth_needed: int | None = (
-        None  # the --max-growth at which it would have fewer faults or seams
-    )
+    growth_needed: Growth | None = None
 
     @property
     def model(self) -> Model:
@@ -128,10 +126,8 @@ class Search:
             best = self.left_alone(best)
         could_be_whole = freed.merit.too_slow and not freed.merit.split_targets
         best = replace(best, kept_split=bool(could_be_whole and best.merit.split_targets))
-        if everything.merit.too_large and everything.merit[1:-2] < best.merit[1:-2]:
-            best.growth_needed = math.ceil(
-                max(new / max(old, 1) for old, new in self._sizes(everything.model))
-            )
+        if everything.merit.too_large and (gain := _gain(everything, self.safe(best))):
+            best.growth_needed = Growth(self._limit.needed(everything.model), gain)
         return best
 
     def _beats_the_original(self, best: Candidate) -> bool:
@@ -144,7 +140,7 @@ class Search:
         """Without the rewrites that make it too large."""
         while found.merit.too_large and found.counts:
             growth = Counter(dict.fromkeys(found.counts, 0))
-            in_weights = self._outgrown(found.model)[0]
+            in_weights = self._limit.file_is_over(found.model)
             for patch in found.rewritten.patches:
                 growth[patch.rewrite.name] += patch.growth(stored=in_weights)
             name = growth.most_common(1)[0][0]
@@ -309,19 +305,8 @@ class Search:
         return is_beaten_by(self.unchanged) and is_beaten_by(self._split)
 
     @cached_property
-    def _original_sizes(self) -> tuple[int, int | None]:
-        return weight_bytes(self.original), peak_tensor_bytes(self.original)
-
-    def _sizes(self, model: Model) -> list[tuple[int, int]]:
-        """The weights, and then the peak tensor memory if it is known, before and after."""
-        sizes = zip(
-            self._original_sizes, (weight_bytes(model), peak_tensor_bytes(model)), strict=True
-        )
-        return [(old, new) for old, new in sizes if old is not None and new is not None]
-
-    def _outgrown(self, model: Model) -> list[bool]:
-        most = self.request.max_growth
-        return [new > max(old * most, old + GROWTH_ALLOWANCE) for old, new in self._sizes(model)]
+    def _limit(self) -> GrowthLimit:
+        return GrowthLimit(self.original, self.request.max_growth)
 
     def _candidate(self, rewritten: Rewritten, choice: Choice) -> Candidate:
         model, request = rewritten.model, self.request
@@ -329,7 +314,7 @@ class Search:
         times = {plan.target: prices.of(plan) for plan in plans}
         inputs = [tensor for graph in model.entry_graphs for tensor in graph.inputs]
         merit = Merit(
-            any(self._outgrown(model)),
+            self._limit.is_over(model),
             sum(len(plan.struck(Effect.FAILS, Effect.BREAKS)) for plan in plans),
             sum(len(plan.hazards) for plan in plans),
             sum(t.is_dynamic for t in inputs) if "static-shapes" in request.allow else 0,
@@ -339,6 +324,20 @@ class Search:
             round(sum(each.typical for each in times.values()), 9),
         )
         return Candidate(rewritten, choice, plans, prices, merit)
+
+
+def _gain(larger: Candidate, best: Candidate) -> str | None:
+    """What the larger model has over the best, in words."""
+    new, old = larger.merit, best.merit
+    if (new.failures, new.hazards) < (old.failures, old.hazards):
+        return "to make it load" if new.failures < old.failures else "to cure its wrong answers"
+    if new[1:-2] < old[1:-2]:
+        pairs = zip(larger.plans, best.plans, strict=True)
+        freed = [a.target.name for a, b in pairs if is_split(b) and not is_split(a)]
+        return f"to make it whole on {' and '.join(freed)}" if freed else "to delegate more of it"
+    if new[1:-1] <= old[1:-1] and old.milliseconds > WORTH_GROWING * new.milliseconds > 0:
+        return f"to make it about {old.milliseconds / new.milliseconds:.1f} times as fast"
+    return None
 
 
 def _doomed(candidate: Candidate) -> dict[Op, tuple[Plan, str]]:

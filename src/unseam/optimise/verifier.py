@@ -99,6 +99,7 @@ class Verifier:
             return self._best()
         final = healed or candidate
         findings = self._end_to_end.on_cpu(final) + self._end_to_end.on_targets(final)
+        findings += self._end_to_end.cpu_rounding(final)
         return self._verified(final, patches, findings, len(final.rewritten.patches))
 
     @cached_property

@@ -29,6 +29,7 @@ from unseam.runtime.partition_runner import Conditions
 from unseam.runtime.session import Session
 from unseam.runtime.trial import Trials
 from unseam.targets import Target, common, get_target
+from unseam.targets.gpu.composites import is_fused
 
 _CPU = "xnnpack"
 _HERE = Fleet(core=this_core())
@@ -64,7 +65,7 @@ def rewritten_for(model: Model, backend: str) -> Model:
     if name is None:
         return model
     plan = mirror(model, get_target(name).in_float32())
-    if plan.outcome is Outcome.WHOLE and not plan.hazards:
+    if plan.outcome is Outcome.WHOLE and not (plan.hazards or any(map(is_fused, model.ops()))):
         return model
     from unseam.optimise.request import Request  # loading every rewrite takes a moment
     from unseam.optimise.search import Search

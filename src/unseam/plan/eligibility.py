@@ -11,6 +11,7 @@ from unseam.plan.solver import Cut
 from unseam.plan.solver.ties import Ties, has_state, with_callees
 from unseam.targets import Effect, Finding, Target, get_target
 from unseam.targets.common import STOCK_CUSTOM_OPS
+from unseam.targets.gpu.composites import fused_composite
 
 _HARMFUL = (Effect.HAZARD, Effect.BREAKS)
 _OPAQUE = (DType.STRING, DType.VARIANT)
@@ -93,8 +94,13 @@ def _has_own_kernel(backend: Backend, custom: Op) -> bool:
 
 def _judged(ops: Iterable[Op], target: Target) -> dict[Op, str]:
     """An accelerator must take the op, and compute it rightly. Back ends compute in float32."""
-    found = {op: [f for f in target.findings(op) if f.effect is not Effect.RISK] for op in ops}
+    found = {op: list(filter(_is_certain_here, target.findings(op))) for op in ops}
     return {op: _in_words(findings) for op, findings in found.items() if findings}
+
+
+def _is_certain_here(finding: Finding) -> bool:
+    """The build that a fused composite puts at risk is the one that the back ends use."""
+    return finding.effect is not Effect.RISK or finding.code == fused_composite.code
 
 
 def _harms(model: Model, target: Target) -> dict[Op, str]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from unseam.execute import LiteRT
+from unseam.execute.stand_in import NO_STAND_IN
 from unseam.execute.vendors import ToolVerdict, ask_tool
 from unseam.ir import Model
 from unseam.partition import Outcome, Placement, Plan
@@ -26,6 +27,8 @@ def ask(model: Model, plan: Plan, litert: LiteRT, tool_python: Path | None) -> L
         where = f"on {litert.host}" if litert.has_runner else "here"
         return LiveReport(None, unavailable=f"the {target.name} delegate does not run {where}")
     seen = litert.observe(model, target.engine)
+    if (seen.failure or "").startswith(NO_STAND_IN):
+        return LiveReport(None, unavailable=seen.failure)
     device = litert.gpu if target.engine == "gpu" else None
     found = tuple(disagreements(plan, seen))
     return LiveReport(seen.outcome, device, seen.failure, found, host=litert.host)

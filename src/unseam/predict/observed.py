@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from unseam.execute import Observation
+from unseam.execute.stand_in import NO_STAND_IN
 from unseam.ir import Op
 from unseam.ir.copying import ancestors
 from unseam.partition import GraphPlan, Outcome, Placement, Plan
@@ -11,6 +12,8 @@ from unseam.partition import GraphPlan, Outcome, Placement, Plan
 
 def disagreements(plan: Plan, observation: Observation) -> list[str]:
     """One sentence for each way in which the delegate did not do as predicted."""
+    if (observation.failure or "").startswith(NO_STAND_IN):
+        return []
     if (plan.outcome is Outcome.FAILS) != (observation.outcome == "fails"):
         actual = f"it fails: {observation.failure}" if observation.failure else "it loads"
         return [f"predicted the outcome {plan.outcome}, but {actual}"]

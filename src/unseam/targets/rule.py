@@ -20,7 +20,7 @@ class Effect(StrEnum):
     REFUSED = "refused"  # the op stays on the CPU
     UNKNOWN = "unknown"  # we cannot tell whether the delegate takes the op
     HAZARD = "hazard"  # if the op is delegated, its result is wrong
-    RISK = "risk"  # if the op is delegated, its result can be wrong in float16, on some data
+    RISK = "risk"  # if the op is delegated, it can go wrong: on some data in float16, or in a build
     BREAKS = "breaks"  # if the op is delegated, the model does not load
     FAILS = "fails"  # the model does not load, wherever the op is placed
 

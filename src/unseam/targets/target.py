@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Literal, NamedTuple
 
-from unseam.ir import DType, Op
+from unseam.ir import DType, Model, Op
 from unseam.ir.open_size import declared_op
 from unseam.ir.validate import OPERAND_ERRORS
 from unseam.targets.compiled import Compiled, compiled_by, foreign
@@ -13,6 +13,7 @@ from unseam.targets.rule import Check, Effect, Finding
 
 MALFORMED = "LOAD001"
 NO_KERNEL = "OP001"
+_IN_LM = "in_litert_lm"
 
 
 class Choice(NamedTuple):
@@ -78,6 +79,18 @@ class Target:
         """The same target, for an app that makes it compute in float32."""
         checks = [check for check in self.checks if not check.rule.only_in_float16]
         return replace(self, checks=checks) if self.uses_float16 else self
+
+    @cache  # noqa: B019
+    def in_litert_lm(self) -> "Target":
+        """The same target, as LiteRT-LM builds it and sets it up. Rules that differ there ask."""
+        checks = [
+            replace(each, limits=each.limits | {_IN_LM: True}) if _IN_LM in each.limits else each
+            for each in self.checks
+        ]
+        return self if checks == list(self.checks) else replace(self, checks=checks)
+
+    def for_client_of(self, model: Model) -> "Target":
+        return self.in_litert_lm() if model.is_for_litert_lm else self
 
     def checks_for(self, op_type: str) -> list[Check]:
         if op_type not in self._by_type:

@@ -26,7 +26,7 @@ STATES = {
     "risk": State(
         "\N{WHITE UP-POINTING TRIANGLE}",
         "at risk",
-        "The delegate runs it, and in float16 it can be wrong on some data.",
+        "The delegate runs it, but it can go wrong: on some data in float16, or in one build.",
         True,
     ),
     "fails": State(

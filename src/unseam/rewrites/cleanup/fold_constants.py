@@ -36,8 +36,47 @@ def fold_constants(op: Op, b: Builder, context: Context) -> list[Tensor]:
         op(constants)  ->  constant
 
     LiteRT's own kernel computes it, so the bits are the ones that LiteRT would have produced.
-    Compressed weights stay compressed unless a target refuses them.
+    Compressed weights are unpacked only if they are few, and a target refuses them.
     """
+    is_large = is_weight_unpacking(op) and _growth(op) > _GROWTH_FOR_SPEED
+    require(not is_large, "the weights are smaller as they are")
+    return _folded(op, b, context)
+
+
+@rewrite(
+    "unpack-weights",
+    Exactness.EXACT,
+    on="DENSIFY DEQUANTIZE",
+    clears="HAZ107 HAZ201",
+    always=True,
+    dynamic=True,
+    order=1,
+    examples=[Example("gpu", "ADD(f32[256, 128], DEQUANTIZE(const(i8[256, 128](0.1))))")],
+)
+def unpack_weights(op: Op, b: Builder, context: Context) -> list[Tensor]:
+    """Store compressed weights in full, where a target takes them in no smaller form.
+
+        DEQUANTIZE(int8 weights)  ->  float32 weights
+
+    The file grows, so `--max-growth` limits this. Integers are not unpacked for a CPU's speed.
+    """
+    require(is_weight_unpacking(op) and _growth(op) > _GROWTH_FOR_SPEED, "it is no large weight")
+    if op.type == "DEQUANTIZE" and op.inputs[0].quantization:
+        found = ((target, each) for target in context.targets for each in target.findings(op))
+        is_needed = any(not (target.on_cpu and each.effect.is_refusal) for target, each in found)
+        require(is_needed, "the weights are smaller as they are")
+    return _folded(op, b, context)
+
+
+def _growth(op: Op) -> int:
+    return _result_bytes(op) - _stored_bytes(op)
+
+
+def _stored_bytes(op: Op) -> int:
+    return sum(len((stored_source(tensor) or tensor).data or b"") for tensor in op.inputs)
+
+
+def _folded(op: Op, b: Builder, context: Context) -> list[Tensor]:
     require(all(map(_is_known, op.inputs)), "an operand is computed at run time")
     require(op.outputs and is_pure(op) and not op.subgraphs, "it does more than compute")
     require(all(tensor.dtype.bits for tensor in op.outputs), "its result cannot be stored")
@@ -45,12 +84,10 @@ def fold_constants(op: Op, b: Builder, context: Context) -> list[Tensor]:
     readers = (reader for y in op.outputs for reader in y.consumers if reader.type == "DEQUANTIZE")
     handed_out = any(each.graph and each.output in each.graph.outputs for each in readers)
     require(not handed_out, "an output would be a DEQUANTIZE of a constant")
-    troubled = bool(context.findings(op))
-    stored = sum(len((stored_source(tensor) or tensor).data or b"") for tensor in op.inputs)
-    growth = _result_bytes(op) - stored
+    troubled, growth = bool(context.findings(op)), _growth(op)
     if is_weight_unpacking(op):
         require(troubled, "the weights are smaller as they are")
-        limit = max(_GROWTH_FOR_PLACEMENT, _MOST_UNPACKING * stored)
+        limit = max(_GROWTH_FOR_PLACEMENT, _MOST_UNPACKING * _stored_bytes(op))
     else:
         limit = _GROWTH_FOR_PLACEMENT if troubled else _GROWTH_FOR_SPEED
     require(growth <= limit, f"the file would grow by {growth:,} bytes")

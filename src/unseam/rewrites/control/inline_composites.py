@@ -1,6 +1,7 @@
 from unseam.ir import Builder, Op, Tensor
 from unseam.rewrites.control.inlining import Inliner, as_outputs_of, is_all_plain, require_no_state
-from unseam.rewrites.rewrite import Context, Exactness, Example, rewrite
+from unseam.rewrites.rewrite import Context, Exactness, Example, require, rewrite
+from unseam.targets import Target
 
 _NORM = """
 def body(x=f32[1, 2, 4, 8], scale=f32[8]):
@@ -10,6 +11,11 @@ STABLEHLO_COMPOSITE(
     composite_attributes={{"epsilon": 1e-3}}, out=f32[1, 2, 4, 8],
 )
 """
+
+
+def is_fused_by(target: Target, op: Op) -> bool:
+    """Whether an accelerator runs the op as one, and never its decomposition."""
+    return op.type == "STABLEHLO_COMPOSITE" and not (target.on_cpu or target.findings(op))
 
 
 @rewrite(
@@ -30,8 +36,11 @@ def inline_composites(op: Op, b: Builder, context: Context) -> list[Tensor]:
 
         STABLEHLO_COMPOSITE("odml.rms_norm", x, scale)  ->  x * RSQRT(MEAN(x * x) + e) * scale
 
-    A composite that the target takes as one op is left alone.
+    A composite that an accelerator takes as one op is left alone, unless another cannot run it.
     """
+    accelerators = [target for target in context.targets if not target.on_cpu]
+    is_fused = accelerators and all(is_fused_by(target, op) for target in accelerators)
+    require(not is_fused, "the accelerator has a fused kernel for it")
     require_no_state(op.subgraphs)
     decomposition = op.options["decomposition_subgraph_index"]
     return as_outputs_of(op, b, Inliner(b, context.litert).run(decomposition, op.inputs))

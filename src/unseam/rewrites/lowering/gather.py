@@ -8,6 +8,7 @@ from unseam.ir import Array, Builder, DType, Op, Tensor
 from unseam.ir.shapes import with_dim
 from unseam.lowering.conversions import as_float32, as_int32
 from unseam.lowering.movement import take, take_rows, tiled
+from unseam.lowering.tables import looked_up
 from unseam.rewrites.lowering.any_size import any_size
 from unseam.rewrites.lowering.blocks import require_one_scale
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, produced_by, require, rewrite
@@ -174,6 +175,7 @@ def _has_no_zero_point(op: Op) -> bool:
         Example("gpu", "EMBEDDING_LOOKUP(i32[3], DEQUANTIZE(const(f16[5, 4])))"),
         Example("gpu", "GATHER(DEQUANTIZE(const(i8[5, 4](0.1, 3))), i32[1, 3])"),
         Example("gpu", "GATHER(DEQUANTIZE(const(i8[3, 4]([0.1, 0.2, 0.3], axis=0))), i32[1, 5])"),
+        Example("gpu", "GATHER(DEQUANTIZE(const(i4[2, 8]([0.1, 0.2], [3, -2]))), i32[1, 5])"),
     ],
 )
 @any_size
@@ -193,14 +195,15 @@ def look_up_before_widening(op: Op, b: Builder, context: Context) -> Tensor:
     scales = table.quantization
     if table.dtype.bits >= 8 and (scales is None or scales.per_tensor):
         return as_float32(b, b.op("GATHER", table, ids, **options))
-    by_row = scales and not (scales.scheme or scales.axis or scales.zero_point.any())
-    require(
-        by_row and table.dtype in (DType.INT8, DType.INT4), "its rows have no scale of their own"
-    )
-    require(not any(options.values()), "it does not look up rows")
+    scales = need(scales, "the table has no scale")
+    require(table.dtype in (DType.INT8, DType.INT4), "the table is not int8 or int4")
+    require(not (scales.scheme or any(options.values())), "it does not look up scaled rows")
+    flat = b.reshape(as_int32(b, ids), [ids.size])
+    if scales.axis or scales.zero_point.any():
+        require(table.rank == 2 and not table.external, "the table is not a matrix in the file")
+        return b.reshape(looked_up(b, table, flat), op.output.shape)
     rows = Tensor("", DType.FLOAT32, (ids.size, *table.shape[1:]))
-    b.op("EMBEDDING_LOOKUP", b.reshape(as_int32(b, ids), [ids.size]), table, out=rows)
-    return b.reshape(rows, op.output.shape)
+    return b.reshape(b.op("EMBEDDING_LOOKUP", flat, table, out=rows), op.output.shape)
 
 
 @rewrite(

@@ -56,15 +56,22 @@ def unknown_composite(op: Op) -> Iterator[str]:
 
 @rule(
     "LOAD101",
-    "composite op crashes the delegate",
-    Effect.BREAKS,
+    "composite op crashes one build",
+    Effect.RISK,
     example=Example("gpu", _PLAIN, _WRAPPED.format("odml.rms_norm")),
 )
-def fused_composite(op: Op) -> Iterator[str]:
-    """The accelerator in LiteRT's Python package crashes on each composite op that it accepts.
+def fused_composite(op: Op, *, in_litert_lm: bool) -> Iterator[str]:
+    """The GPU has a fused kernel for this op, but LiteRT's Python package for Linux crashes on it.
 
-    This was seen on Linux; other builds may run their fused kernel. The decomposition, put in the
-    op's place, loads everywhere.
+    That package builds the accelerator and the runtime with different C++ libraries. LiteRT-LM runs
+    the kernel, and builds for Android and Apple devices, which have one library, should too.
+
+    A model for LiteRT-LM keeps its fused ops. In others `fix` puts the decomposition in their
+    place, which loads everywhere. `--skip inline-composites` keeps them.
     """
-    if not any(_objections(op)):
-        yield f"taking {op.options['name']} as one op crashes the process"
+    if is_fused(op) and not in_litert_lm:
+        yield f"{op.options['name']} crashes LiteRT's Python package for Linux"
+
+
+def is_fused(op: Op) -> bool:
+    return op.type == "STABLEHLO_COMPOSITE" and not any(_objections(op))

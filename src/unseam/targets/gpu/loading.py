@@ -8,6 +8,7 @@ from unseam.targets.gpu.kinds import BINARY
 from unseam.targets.rule import Effect, Example, rule
 
 _FEW_ROWS = 8  # up to here the GPU uses another kernel, which loads and is wrong
+_LOOKUP = "EMBEDDING_LOOKUP(i32[3], const(i4[2, 64]({})), out=f32[3, 64])"
 
 
 @rule(
@@ -62,11 +63,31 @@ def dequantised_matrix(op: Op) -> Iterator[str]:
     """The GPU stores a dequantised constant in one layout and reads it in another.
 
     The two agree only at rank 4, or when the first axis has size one. Weight-only quantisation
-    writes this form. Dequantise the constant ahead of time, or give it to its consumer directly.
+    writes this form. Give the constant to its reader directly, or give it rank 4.
     """
     stored = op.inputs[0]
     if stored.is_constant and stored.quantization and stored.rank in (2, 3) and stored.shape[0] > 1:
         yield f"a constant of rank {stored.rank} with {stored.shape[0]} rows"
+
+
+@rule(
+    "QUANT105",
+    "lookup table with a scale per block",
+    Effect.BREAKS,
+    example=Example("gpu", _LOOKUP.format("[0.1, 0.2]"), _LOOKUP.format("0.1, block=32")),
+)
+def blockwise_table(op: Op, *, in_litert_lm: bool) -> Iterator[str]:
+    """The GPU reads a blockwise table only if the app shares constant tensors, and else aborts.
+
+    LiteRT-LM does share them. For other apps, look up the integers and their scales apart.
+    """
+    if has_blockwise_table(op) and not in_litert_lm:
+        yield "a table with a scale per block crashes the process"
+
+
+def has_blockwise_table(op: Op) -> bool:
+    scales = op.data.quantization if op.type == "EMBEDDING_LOOKUP" else None
+    return scales is not None and scales.per_block
 
 
 @rule(

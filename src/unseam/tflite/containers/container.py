@@ -75,7 +75,7 @@ class Container:
         (holder, part), label = self._models[name], f"{self.label}{SEPARATOR}{name}"
         with holder._explained():
             model = read_bytes(part.read(), label, weights=part.weights)
-        model.label = label
+        model.label, model.in_litertlm = label, holder._format is litertlm
         return model
 
     def write(self, models: Mapping[str, Model], file: BinaryIO) -> dict[str, int]:
