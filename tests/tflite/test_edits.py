@@ -134,12 +134,12 @@ def test_stale_metadata_is_dropped_with_a_note(name):
     assert {owner.debugMetadataIndex for owner in [graph, *graph.operators]} == {-1}
 
 
-@pytest.mark.parametrize(("added", "is_kept"), [("NEG", True), ("GELU", False)])
-def test_the_least_runtime_version_holds_only_for_the_same_ops(added, is_kept):
+@pytest.mark.parametrize(("added", "version"), [("SQUARE", b"1.13.1"), ("GELU", b"2.9.0")])
+def test_the_least_runtime_version_is_worked_out_again(added, version):
     file = three_ops()
     file.metadata("min_runtime_version", b"1.5.0")
     notes, stored, _ = refreshed(file, prepending(added))
-    assert ("min_runtime_version" in stored) == is_kept == (not notes)
+    assert (stored["min_runtime_version"], notes) == (version.ljust(16, b"\0"), [])
 
 
 @pytest.mark.parametrize(

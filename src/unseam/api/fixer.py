@@ -24,6 +24,7 @@ from unseam.optimise.parts import head_and_tail
 from unseam.optimise.quantise.quantise import Quantiser, Recipe
 from unseam.optimise.request import INTERFACE_OPT_INS, Request
 from unseam.optimise.result import Size
+from unseam.optimise.runtime_need import runtime_notes
 from unseam.optimise.search import Search
 from unseam.optimise.tune import Tuner
 from unseam.optimise.verifier import Depth, Verified, Verifier
@@ -100,6 +101,7 @@ class Fixer:
             notes.append("Not quantised: the model already computes in integers.")
         if fixed is not task.as_read:
             notes += task.losses + finish(fixed, task.as_read, self.output)
+        notes += runtime_notes(original, fixed, request.targets, search.too_new - best.counts.keys())
         notes += dict.fromkeys(plan.advice for plan in best.plans if plan.advice)
         if sizes:
             notes.append(_buckets_note(fixed, sizes))

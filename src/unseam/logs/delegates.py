@@ -27,4 +27,4 @@ def delegate_named(word: str) -> str:
 def family(delegate: str) -> str:
     """Both GPU delegates print the same lines; so do NNAPI's levels, and Vela for every chip."""
     stems = ("gpu", "nnapi", "ethos", "xnnpack")
-    return next((stem for stem in stems if delegate.startswith(stem)), delegate)
+    return next((stem for stem in stems if delegate.startswith(stem)), delegate.partition("@")[0])

@@ -14,6 +14,7 @@ from enum import Enum, auto
 from functools import cache, partial, reduce
 
 from unseam.ir import Graph, Op, Origin, opset
+from unseam.ir.runtime_versions import runtime_for, version_text
 from unseam.ir.steps import is_plain, mark_before_steps
 from unseam.ir.undelegated import is_kept_on_cpu
 from unseam.optimise.patch import Patch, propose
@@ -72,6 +73,7 @@ class GraphDriver:
         self.refused: dict[Op, set[str]] = defaultdict(set)
         self.sum = Score()
         self.conceded: Sequence[int] = ()  # nonzero for each target whose refusals do not count now
+        self.is_curing = False  # whether the attempt under way is about a fault or a risk
 
     @property
     def total(self) -> Score:
@@ -123,6 +125,7 @@ class GraphDriver:
             try:
                 cures = any(rewrite.names(finding.code) for finding in verdict.wrong)
                 require(frees or cures or rewrite.always, NOT_WORTH_FREEING)
+                self.is_curing = cures and bool(verdict.score.faults or verdict.score.risks)
                 before = self.total
                 # At full depth, no other rewrite runs on what this one builds.
                 self.attempt(rewrite, op, _MAX_DEPTH if phase is Phase.RECOGNISE else 0, frees)
@@ -178,7 +181,7 @@ class GraphDriver:
                 before = before.without(self.conceded)
             self.settle(added, readers, before, depth + 1, frees or self.is_safer(before))
             if enabling:
-                return
+                return self.require_old_enough(rewrite, added)
             frees |= self.graph.op_count < count  # a simpler form leaves fewer islands
             if not self.pays(before, frees):
                 for reader in readers:
@@ -192,6 +195,7 @@ class GraphDriver:
                     if only_slower:
                         self.result.unpaid.add(rewrite.name)
                     raise NotApplicable(self.why_not(added))
+            self.require_old_enough(rewrite, added)
         except NotApplicable as reason:
             if situation:
                 self.limits.lost[situation] = str(reason)
@@ -203,6 +207,15 @@ class GraphDriver:
             raise blamed_on(rewrite, error) from error
         finally:
             self.conceded = conceded
+
+    def require_old_enough(self, rewrite: Rewrite, added: list[Op]) -> None:
+        """A faster file is of no use to an app whose runtime no longer loads it."""
+        newest = max((op for op in added if op.graph), key=runtime_for, default=None)
+        limit = None if self.is_curing else self.context.runtime
+        if newest and limit is not None and runtime_for(newest) > limit:
+            self.result.too_new.add(rewrite.name)
+            needed = version_text(runtime_for(newest))
+            raise NotApplicable(f"its {newest.label} would need TensorFlow Lite {needed}")
 
     def refusing_already(self, before: Score, added: list[Op]) -> Sequence[int]:
         """A cure for one target may give another more to refuse, where it refused the old ops."""

@@ -31,6 +31,7 @@ class Request:
     max_growth: float = DEFAULT_MAX_GROWTH
     fleet: Fleet = field(default_factory=Fleet)
     whole: bool = False  # at any cost in time
+    for_session: bool = False  # Unseam's own runtime will run it, so any op is old enough
     until: float = math.inf  # on the monotonic clock; after it, only faults are cured
 
 

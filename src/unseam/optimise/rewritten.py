@@ -20,6 +20,7 @@ class Rewritten:
     declined: dict[Op, dict[str, str]] = field(default_factory=dict)  # why not, by rewrite
     withheld: dict[str, str] = field(default_factory=dict)  # why a rewrite was never tried
     unpaid: set[str] = field(default_factory=set)  # declined somewhere by the estimate alone
+    too_new: set[str] = field(default_factory=set)  # declined somewhere for the runtime it needs
     own: frozenset[Op] = frozenset()  # the ops that the model came with
     freed: set[Origin] = field(default_factory=set)  # rewritten only because they were refused
     guards: list[str] = field(default_factory=list)  # inputs that now refuse other sizes

@@ -17,6 +17,7 @@ from unseam.compare.in_float import is_hybrid, is_rounded
 from unseam.execute import LiteRT
 from unseam.ir import Model, Op, Origin
 from unseam.ir.copying import copy_model
+from unseam.ir.runtime_versions import Version
 from unseam.ir.source_layers import source_layer
 from unseam.ir.undelegated import can_keep_on_cpu, keep_on_cpu
 from unseam.optimise.driver import apply_rewrites
@@ -27,6 +28,7 @@ from unseam.optimise.regions import Form, worth_freeing
 from unseam.optimise.request import Request
 from unseam.optimise.result import Healed
 from unseam.optimise.rewritten import RewriteBug, Rewritten, Site
+from unseam.optimise.runtime_need import runtime_at_hand
 from unseam.partition import Outcome, Plan, mirror
 from unseam.partition.summary import Reason, op_refs, reasons
 from unseam.rewrites import all_rewrites, rewrites_naming
@@ -103,6 +105,7 @@ class Search:
         self.dropped = dict.fromkeys(request.skip, "you left it out")  # why, by rewrite
         self.backed_out: list[str] = []  # for the user
         self.was_cut_short = False  # by the time limit
+        self.too_new: set[str] = set()  # rewrites that wanted a newer runtime
         self._lost: dict[Hashable, dict[Hashable, str]] = {}  # for each set of rewrites
         self._too_large: set[str] = set()
         self._splits: dict[tuple[int, int], Candidate] = {}
@@ -114,7 +117,14 @@ class Search:
     @property
     def context(self) -> Context:
         request = self.request
-        return Context(request.targets, self.litert, request.allow, request.shapes, request.fleet)
+        return Context(
+            request.targets, self.litert, request.allow, request.shapes, request.fleet, self._runtime
+        )
+
+    @cached_property
+    def _runtime(self) -> Version | None:
+        request = self.request
+        return None if request.for_session else runtime_at_hand(self.original, request.targets)
 
     def best(self) -> Candidate:
         everything = self.attempt()
@@ -260,6 +270,7 @@ class Search:
             self.drop(bug.name, f"it has a bug that this model brings out ({bug})")
             return self.attempt(choice)
         rewritten.withheld |= withheld
+        self.too_new |= rewritten.too_new
         self.was_cut_short |= time.monotonic() > self.request.until
         return self._candidate(rewritten, choice)
 

@@ -70,7 +70,7 @@ def rewritten_for(model: Model, backend: str) -> Model:
     from unseam.optimise.request import Request  # loading every rewrite takes a moment
     from unseam.optimise.search import Search
 
-    request = Request([plan.target], fleet=_HERE, whole=True)
+    request = Request([plan.target], fleet=_HERE, whole=True, for_session=True)
     with _lock:
         return Search(model, request, _helpers()[0]).best().model
 

@@ -7,7 +7,7 @@ from functools import cache
 from unseam.cost import Core, Kernel, op_costs, op_nanoseconds
 from unseam.ir import Op
 from unseam.profiles.catalogue import default_profile
-from unseam.profiles.profile import Profile
+from unseam.profiles.profile import Profile, family
 from unseam.profiles.work import accelerator_work, cpu_work
 
 CPU_SHARE = 0.25
@@ -27,7 +27,7 @@ class Fleet:
 
     def own_profile(self, target: str) -> Profile | None:
         device = self.device
-        if device and (target == "xnnpack" or device.accelerator(target)):
+        if device and (family(target) == "xnnpack" or device.accelerator(target)):
             return device
         return default_profile(target)
 

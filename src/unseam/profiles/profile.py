@@ -12,7 +12,7 @@ from unseam.profiles.work import Work
 
 # Wide enough for any chip, and narrow enough that no estimate overflows or vanishes.
 SMALLEST, LARGEST = 1e-6, 1e12
-_API_LEVEL = re.compile(r"-\d+$")
+_VARIANT = re.compile(r"(?:-\d+)?(?:@[\d.]+)?$")  # an API level, and a release
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,4 +85,4 @@ class Profile:
 
 @cache
 def family(target: str) -> str:
-    return _API_LEVEL.sub("", target.lower())
+    return _VARIANT.sub("", target.lower())

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from unseam.execute import LiteRT
 from unseam.ir import Buffer, Builder, Graph, Model, Op, Shape, Tensor, opset
+from unseam.ir.runtime_versions import Version
 from unseam.profiles.fleet import Fleet
 from unseam.targets import Finding, Target
 
@@ -75,6 +76,7 @@ class Context:
     allow: frozenset[str] = frozenset()
     shapes: Mapping[str, Shape] = field(default_factory=dict)  # by input name
     fleet: Fleet = field(default_factory=Fleet)
+    runtime: Version | None = None  # only the cure of a fault may bring in a newer op
     shared_buffers: frozenset[Buffer] = frozenset()  # held by several tensors, in any graphs
     left_behind: LeftBehind = field(default_factory=dict)
     callees: frozenset[Graph] = frozenset()  # the graphs that ops call

@@ -3,11 +3,13 @@
 import difflib
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cache
 from importlib import import_module
 from pathlib import Path
 
 from unseam.errors import UnseamError
+from unseam.targets.releases import release_named
 from unseam.targets.rule import RULES, Rule
 from unseam.targets.target import Target
 
@@ -32,9 +34,14 @@ _imported = cache(import_module)
 
 
 class _BuiltIn(Mapping[str, Target]):
-    """A target's rules are imported when it is first asked for, so that others cost nothing."""
+    """A target's rules are imported when it is first asked for, so that others cost nothing.
+
+    A name can add a release of the runtime, as in `gpu@2.1`. Those are not listed.
+    """
 
     def __getitem__(self, name: str) -> Target:
+        if "@" in name:
+            return _with_release(name)
         module, _, attribute = _HOMES[name].partition(":")
         target: Target = getattr(_imported(f"unseam.targets.{module}"), attribute)
         return target
@@ -49,9 +56,22 @@ class _BuiltIn(Mapping[str, Target]):
 TARGETS: Mapping[str, Target] = _BuiltIn()
 
 
+@cache
+def _with_release(name: str) -> Target:
+    stem, _, number = name.partition("@")
+    target = TARGETS[stem]
+    if target.least_runtime is None:
+        raise UnseamError(f"{stem} does not depend on a release of LiteRT; leave out @{number}.")
+    release = release_named(number)
+    if release.ops < target.least_runtime:
+        raise UnseamError(f"{release.title} does not have {stem}, which came with LiteRT 2.1.")
+    return replace(target.in_release(release), name=name)
+
+
 def about(name: str) -> str:
     """A built-in target's page: the docstring of its module."""
-    return (import_module(f"unseam.targets.{_HOMES[name].partition(':')[0]}").__doc__ or "").strip()
+    module = _HOMES[name.partition("@")[0]].partition(":")[0]
+    return (import_module(f"unseam.targets.{module}").__doc__ or "").strip()
 
 
 def distinct_names() -> list[str]:
@@ -63,7 +83,7 @@ def get_target(given: str | os.PathLike[str]) -> Target:
     """A built-in target, an installed package's, or the one that a file declares."""
     name = os.fspath(given)
     word = name.strip().lower() if isinstance(given, str) else None
-    if word in _HOMES:
+    if word and word.partition("@")[0] in _HOMES and not word.endswith(".toml"):
         return TARGETS[word]
     from unseam.targets.declared import loading, plugins  # most runs need neither
 

@@ -4,9 +4,11 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from unseam.ir import DType, Op, Tensor
+from unseam.ir.runtime_versions import runtime_for, version_text
 from unseam.ir.undelegated import is_kept_on_cpu
 from unseam.ir.values import stored_source
 from unseam.targets.prepare import is_constant, reasons_unsized
+from unseam.targets.releases import Release
 from unseam.targets.rule import Check, Effect, Example, rule
 
 STOCK_CUSTOM_OPS = frozenset(
@@ -151,6 +153,28 @@ def op_version(op: Op, *, newest: int) -> Iterator[str]:
     """
     if op.version > newest:
         yield f"version {op.version}, limit {newest}"
+
+
+@rule(
+    "VER002",
+    "op newer than the runtime",
+    Effect.FAILS,
+    example=Example(
+        "xnnpack@2.14",
+        "FULLY_CONNECTED(f32[1, 4], const(f32[2, 4]), const(f32[2]))",
+        "FULLY_CONNECTED(f32[1, 4], const(i8[2, 4]([0.1, 0.2], axis=0)), const(f32[2]))",
+    ),
+)
+def newer_than_runtime(op: Op, *, release: Release) -> Iterator[str]:
+    """The release that the target names has no kernel for this version of the op.
+
+    It says "Didn't find op for builtin opcode", and does not load the model.
+    """
+    if (needed := runtime_for(op)) > release.ops:
+        yield (
+            f"version {op.version} of the op came with TensorFlow Lite {version_text(needed)},"
+            f" after {release.title}"
+        )
 
 
 @rule(

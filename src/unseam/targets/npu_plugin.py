@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from unseam.ir import Op
 from unseam.targets import common
 from unseam.targets.compiled import DISPATCH_OP, Compiled
+from unseam.targets.releases import FIRST_COMPILED_MODEL
 from unseam.targets.rule import Check, Effect, Example, rule
 from unseam.targets.target import Target
 
@@ -80,6 +81,7 @@ def plugin_target(
         ],
         max_partitions=None,
         on_cpu=False,
+        least_runtime=FIRST_COMPILED_MODEL.ops,
         tool=name.replace("-", "_"),
         in_file_order=True,
         compiled=Compiled(DISPATCH_OP, maker),

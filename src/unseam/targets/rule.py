@@ -10,6 +10,7 @@ from importlib import import_module
 from typing import Any, NamedTuple, TypeAlias
 
 from unseam.ir import opset
+from unseam.targets.releases import Release, release_named
 
 RuleFunction: TypeAlias = Callable[..., Iterable[str]]
 
@@ -61,6 +62,11 @@ class Rule:
     example: Example
     function: RuleFunction
     own_types: str | Iterable[str] | None = None  # if the target in whose package it lies has it
+    since: Release | None = None
+    until: Release | None = None  # the first that is free of it
+
+    def holds_in(self, release: Release) -> bool:
+        return (self.since or release) <= release and not (self.until and self.until <= release)
 
     @property
     def page(self) -> str:
@@ -108,6 +114,8 @@ def rule(
     effect: Effect = Effect.REFUSED,
     *,
     on: str | Iterable[str] | None = None,
+    since: str | None = None,
+    until: str | None = None,
     example: Example,
 ) -> Callable[[RuleFunction], Rule]:
     """Declare a rule. The function yields one message per violation, and its docstring is its page.
@@ -119,6 +127,9 @@ def rule(
     With `on`, the target in whose package it lies applies it to those op types. A rule that is
     shared, or that takes limits, is listed in each target's table instead.
 
+    `since` and `until` name the first release for which it holds, and the first for which it no
+    longer does.
+
     A code's letters give the kind of cause, and rewrites select by them. Numbers below 100 are
     for rules that any target can use; each target has a hundred of its own.
     """
@@ -126,7 +137,8 @@ def rule(
     def register(function: RuleFunction) -> Rule:
         if code in RULES:
             raise ValueError(f"two rules have the code {code}")
-        RULES[code] = Rule(code, title, effect, example, function, on)
+        releases = (release_named(each) if each else None for each in (since, until))
+        RULES[code] = Rule(code, title, effect, example, function, on, *releases)
         return RULES[code]
 
     return register

@@ -7,8 +7,11 @@ from typing import Literal, NamedTuple
 
 from unseam.ir import DType, Model, Op
 from unseam.ir.open_size import declared_op
+from unseam.ir.runtime_versions import Version
 from unseam.ir.validate import OPERAND_ERRORS
+from unseam.targets.common import newer_than_runtime
 from unseam.targets.compiled import Compiled, compiled_by, foreign
+from unseam.targets.releases import NEWEST, Release
 from unseam.targets.rule import Check, Effect, Finding
 
 MALFORMED = "LOAD001"
@@ -67,6 +70,9 @@ class Target:
     keeps: str = ""  # the policy in words, where it is more than a cap on the largest partitions
     note: str = ""  # what every user of the target should be told
     if_split: str = ""  # and what, if some op is left to the CPU
+    release: Release = NEWEST  # of the runtime, for the rules that hold only in some
+    # Any runtime that has the target loads ops this new. None if no runtime reads their versions.
+    least_runtime: Version | None = ()
     _by_type: dict[str, list[Check]] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -92,9 +98,24 @@ class Target:
     def for_client_of(self, model: Model) -> "Target":
         return self.in_litert_lm() if model.is_for_litert_lm else self
 
+    @cache  # noqa: B019
+    def in_release(self, release: Release) -> "Target":
+        """The same target, for an app that ships this release of the runtime."""
+        return replace(
+            self,
+            upstream=release.title,
+            checks=[*self.checks, newer_than_runtime.on(release=release)],
+            release=release,
+            least_runtime=release.ops,
+        )
+
     def checks_for(self, op_type: str) -> list[Check]:
         if op_type not in self._by_type:
-            self._by_type[op_type] = [check for check in self.checks if check.covers(op_type)]
+            self._by_type[op_type] = [
+                check
+                for check in self.checks
+                if check.covers(op_type) and check.rule.holds_in(self.release)
+            ]
         return self._by_type[op_type]
 
     def lacks(self, op_type: str) -> bool:

@@ -7,10 +7,12 @@ from collections.abc import Iterator
 from unseam.errors import ModelError
 from unseam.ir import Buffer, Graph, Metadata, Model, Op, Origin
 from unseam.ir.graph import ordering_constraints
+from unseam.ir.runtime_versions import runtime_needed
 from unseam.tflite import tensor_descriptions
 
 CONTROL_DEPENDENCIES = "model_control_dependencies"
 _CONTROL_DEPENDENCIES_VERSION = 1
+_VERSION_BYTES = 16
 _GLANCE = 64  # bytes at each end of a buffer
 _STALE = {
     "OfflineMemoryAllocation": "its offsets belong to the old tensors",
@@ -62,22 +64,24 @@ def _encode_control_edges(model: Model) -> Buffer:
     return Buffer(memoryview(b"".join(map(_varint, fields))))
 
 
+def _encode_runtime(model: Model) -> Buffer:
+    text = ".".join(map(str, runtime_needed(model)))
+    return Buffer(memoryview(text.encode().ljust(_VERSION_BYTES, b"\0")))
+
+
 def refresh_metadata(model: Model, original: Model) -> list[str]:
     """Bring the metadata of an edited model up to date. Returns a note for each entry dropped."""
-    stale = dict(_STALE)
-    known = {(op.label, op.version) for op in original.ops()}
-    if any((op.label, op.version) not in known for op in model.ops()):
-        stale["min_runtime_version"] = "the model uses other ops now"
     notes = [
-        f"Dropped the metadata {m.name}: {stale[m.name]}."
+        f"Dropped the metadata {m.name}: {_STALE[m.name]}."
         for m in model.metadata
-        if m.name in stale
+        if m.name in _STALE
     ]
     notes += _describe_further_tensors(model, original)
+    fresh = {CONTROL_DEPENDENCIES: _encode_control_edges, "min_runtime_version": _encode_runtime}
     model.metadata = [
-        Metadata(name, _encode_control_edges(model) if name == CONTROL_DEPENDENCIES else buffer)
+        Metadata(name, fresh[name](model) if name in fresh else buffer)
         for name, buffer in model.metadata
-        if name not in stale
+        if name not in _STALE
     ]
     owners: list[Graph | Op] = [*model.graphs, *model.ops()]
     for owner in owners:

@@ -24,6 +24,7 @@ TARGET = Target(
     max_partitions=None,
     on_cpu=False,
     is_delegate=True,
+    least_runtime=(2, 2, 0),
     choose=partial(keep_float16_if_whole, least=2),
     keeps="every partition of 2 ops or more",
 )

@@ -27,6 +27,7 @@ BLANK = Target(
     ],
     max_partitions=None,
     on_cpu=False,
+    least_runtime=None,
 )
 """What a file extends by default: no op, and what LiteRT itself asks of a model."""
 

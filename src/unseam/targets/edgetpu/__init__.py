@@ -28,6 +28,7 @@ TARGET = Target(
     checks=[*CHECKS, *own_checks(__name__)],
     max_partitions=1,
     on_cpu=False,
+    least_runtime=(2, 5, 0),  # what Coral's last library was built with
     choose=_keep_first,
     keeps="the first partition",
     integers=(DType.INT8, DType.UINT8),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from unseam.ir import Op
+from unseam.ir import DType, Op
 from unseam.ir.opset import RESIZES, names
 from unseam.ir.runtime_versions import runtime_for, version_text
 from unseam.ir.values import real_value
@@ -130,8 +130,8 @@ def left_open(op: Op) -> Iterator[str]:
         if x.shape != op.output.shape and not _is_small_doubling(op):
             yield "whether a resize is mapped depends on its sizes"
     elif op.type == "TILE":
-        if not x.size == x.shape[-1] == op.output.shape[-1]:
-            yield "only a TILE that spreads one pixel over an image is known to be mapped"
+        if not (x.dtype is DType.UINT8 and x.size == x.shape[-1] == op.output.shape[-1]):
+            yield "only a TILE that spreads one uint8 pixel over an image is known to be mapped"
     elif op.type == "BATCH_MATMUL":
         yield "it is not listed, but is sometimes mapped"
     elif op.type == "FULLY_CONNECTED":

@@ -27,6 +27,7 @@ def _chip(name: str, title: str, checks: Sequence[Check]) -> Target:
         max_partitions=None,
         on_cpu=False,
         tool="vela",
+        least_runtime=None,  # TFLite Micro has one kernel for all versions of an op
         compiled=Compiled("ethos-u"),
         integers=(DType.INT8, DType.INT16),
         on_chip=OnChip(2**21, "activations"),  # our judgement: each chip's maker chooses

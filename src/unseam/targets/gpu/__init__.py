@@ -8,6 +8,7 @@ hazards below, and have others.
 
 from unseam.targets.gpu.table import CHECKS
 from unseam.targets.policies import keep_float16_if_whole
+from unseam.targets.releases import FIRST_COMPILED_MODEL
 from unseam.targets.rule import own_checks
 from unseam.targets.target import Target
 
@@ -22,5 +23,6 @@ TARGET = Target(
     is_delegate=True,
     engine="gpu",
     choose=keep_float16_if_whole,
+    least_runtime=FIRST_COMPILED_MODEL.ops,
     if_split="A split model does not load on the GPU alone: the app must ask for the CPU too.",
 )

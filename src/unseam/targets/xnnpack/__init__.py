@@ -20,4 +20,5 @@ TARGET = Target(
     is_delegate=True,
     engine="xnnpack",
     choose=choose,
+    least_runtime=(2, 3, 0),
 )
