@@ -15,7 +15,7 @@ every_rule = pytest.mark.parametrize(
     [
         pytest.param(rule, id=code, marks=[pytest.mark.gpu] * (engine == "gpu"))
         for code, rule in all_rules().items()
-        if rule.example.target in TARGETS and (engine := TARGETS[rule.example.target].engine)
+        if rule.example.target in list(TARGETS) and (engine := TARGETS[rule.example.target].engine)
     ],
 )
 

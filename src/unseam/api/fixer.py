@@ -101,7 +101,9 @@ class Fixer:
             notes.append("Not quantised: the model already computes in integers.")
         if fixed is not task.as_read:
             notes += task.losses + finish(fixed, task.as_read, self.output)
-        notes += runtime_notes(original, fixed, request.targets, search.too_new - best.counts.keys())
+        notes += runtime_notes(
+            original, fixed, request.targets, search.too_new - best.counts.keys()
+        )
         notes += dict.fromkeys(plan.advice for plan in best.plans if plan.advice)
         if sizes:
             notes.append(_buckets_note(fixed, sizes))

@@ -118,7 +118,12 @@ class Search:
     def context(self) -> Context:
         request = self.request
         return Context(
-            request.targets, self.litert, request.allow, request.shapes, request.fleet, self._runtime
+            request.targets,
+            self.litert,
+            request.allow,
+            request.shapes,
+            request.fleet,
+            self._runtime,
         )
 
     @cached_property

@@ -95,7 +95,7 @@ class Variants:
         profile = self.request.profile
         fleet = Fleet(profile) if profile else Fleet(core=this_core())
         # Whole at any price: the planner then weighs it against the model as it was.
-        request = FixRequest([rules], fleet=fleet, whole=True)
+        request = FixRequest([rules], fleet=fleet, whole=True, for_session=True)
         search = Search(base.model, request, self.litert, self.progress)
         own = self.request.samples.items() if base is self.given else ()
         samples = {self.original.entry_graphs[entry]: each for entry, each in own}

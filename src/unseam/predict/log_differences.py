@@ -45,7 +45,9 @@ def loading(said: Delegation, plan: Plan, ran: bool) -> Iterator[str]:
         yield "predicted that the model loads, but the delegate failed"
     elif ran and not said.failure and plan.outcome is Outcome.FAILS:
         yield "predicted that the model does not load, but it ran"
-    if said.fallback and not (plan.target.name.startswith(ON_OPENGL) or plan.outcome is Outcome.FAILS):
+    if said.fallback and not (
+        plan.target.name.startswith(ON_OPENGL) or plan.outcome is Outcome.FAILS
+    ):
         yield f"it ran on OpenGL, whose prediction is that of -t {ON_OPENGL}"
 
 
