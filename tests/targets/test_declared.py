@@ -125,7 +125,11 @@ def test_every_plain_field_of_a_target_can_be_set(declare):
     expected |= {"note": "o", "keeps": "up to 3 of the partitions of 2 ops or more"}
     assert {name: found[name] for name in expected} == expected
     unset = {field.name for field in dataclasses.fields(Target) if field.init} - expected.keys()
-    assert unset == {"checks", "choose", "engine", "is_delegate", "tool", "source"}
+    assert unset == {"checks", "choose", "engine", "is_delegate", "tool", "source"} | {
+        "if_split",
+        "release",
+        "least_runtime",
+    }
 
 
 def test_a_file_extends_one_beside_it(declare):

@@ -134,7 +134,7 @@ def test_stale_metadata_is_dropped_with_a_note(name):
     assert {owner.debugMetadataIndex for owner in [graph, *graph.operators]} == {-1}
 
 
-@pytest.mark.parametrize(("added", "version"), [("SQUARE", b"1.13.1"), ("GELU", b"2.9.0")])
+@pytest.mark.parametrize(("added", "version"), [("SQUARE", b"1.13.0"), ("GELU", b"2.9.0")])
 def test_the_least_runtime_version_is_worked_out_again(added, version):
     file = three_ops()
     file.metadata("min_runtime_version", b"1.5.0")

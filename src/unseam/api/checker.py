@@ -97,7 +97,7 @@ class _Checker:
             from unseam.predict.device_log import log_report
 
             log = log_report(self.settings.log, model, plans, refs)
-        told = dict.fromkeys(note for p in plans for note in (p.target.note, p.advice) if note)
+        told = dict.fromkeys(target.note for target in self.targets if target.note)
         notes = [*_notes(model), *told, *costs.notes]
         notes += ["To see what is fixable in a model of this size, give --try-fixes."] * untried
         return ModelReport(label(model), len(model.source or b""), by_target, flex, notes, log)

@@ -181,7 +181,7 @@ class GraphDriver:
                 before = before.without(self.conceded)
             self.settle(added, readers, before, depth + 1, frees or self.is_safer(before))
             if enabling:
-                return self.require_old_enough(rewrite, added)
+                return self.require_old_enough(rewrite, added, before)
             frees |= self.graph.op_count < count  # a simpler form leaves fewer islands
             if not self.pays(before, frees):
                 for reader in readers:
@@ -195,7 +195,7 @@ class GraphDriver:
                     if only_slower:
                         self.result.unpaid.add(rewrite.name)
                     raise NotApplicable(self.why_not(added))
-            self.require_old_enough(rewrite, added)
+            self.require_old_enough(rewrite, added, before)
         except NotApplicable as reason:
             if situation:
                 self.limits.lost[situation] = str(reason)
@@ -208,10 +208,10 @@ class GraphDriver:
         finally:
             self.conceded = conceded
 
-    def require_old_enough(self, rewrite: Rewrite, added: list[Op]) -> None:
+    def require_old_enough(self, rewrite: Rewrite, added: list[Op], before: Score) -> None:
         """A faster file is of no use to an app whose runtime no longer loads it."""
         newest = max((op for op in added if op.graph), key=runtime_for, default=None)
-        limit = None if self.is_curing else self.context.runtime
+        limit = None if self.is_curing or self.is_safer(before) else self.context.runtime
         if newest and limit is not None and runtime_for(newest) > limit:
             self.result.too_new.add(rewrite.name)
             needed = version_text(runtime_for(newest))

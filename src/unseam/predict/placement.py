@@ -32,6 +32,7 @@ def diagnose(
         **vars(summarise(plan)),
         upstream=target.upstream,
         evidence=target.evidence,
+        advice=plan.advice,
         reasons=reasons(
             plan, refs, is_fixable, reach.declined if reach else lambda op, finding: {}
         ),

@@ -132,6 +132,7 @@ class TargetReport(Summary):
     on_chip: OnChipReport | None = None
     quantize_to: Annotated[tuple[str, ...], "the target's types, for a float model"] = ()
     source: Annotated[str | None, "the file or entry point of a declared target"] = None
+    advice: Annotated[str, "what the app must do for this placement to work"] = ""
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ def _blocks(path: str, name: str, report: TargetReport, verbose: bool) -> list[l
         heading,
         tally_lines(report),
         list(reason_lines(report.reasons, verbose)),
-        list(_seams(report.seams, name, verbose)),
+        [*_seams(report.seams, name, verbose), *[f"  {report.advice}"] * bool(report.advice)],
         list(on_chip_lines(report.on_chip)),
         list(estimate_lines(report.estimate, name)),
         list(live_lines(report.live)) if report.live else [],

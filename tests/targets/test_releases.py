@@ -1,0 +1,83 @@
+"""Targets that name a release of the runtime, and the runtime that a fixed file needs."""
+
+import pytest
+
+import unseam
+from tests.graphs import saved
+from tests.targets.judging import finding_codes
+from unseam.errors import UnseamError
+from unseam.ir.runtime_versions import runtime_needed
+from unseam.ir.text import parse
+from unseam.partition import mirror
+from unseam.targets import get_target
+from unseam.targets.releases import release_named
+from unseam.tflite import read_model
+
+
+def test_litert_comes_after_tensorflow_lite():
+    names = ["2.14", "2.14.1", "2.20", "2.1", "2.1.4", "2.1.6", "2.4"]
+    assert sorted(set(names), key=release_named) == names
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("gpu@2.14", "TensorFlow Lite 2.14 does not have gpu"),
+        ("xnnpack@2.9", "the release '2.9' is not known"),
+        ("xnnpack@", "is not known"),
+        ("ethos-u55@2.1", "does not depend on a release"),
+        ("cpu@2.1", "there is no target"),
+    ],
+)
+def test_a_release_that_cannot_be_meant(name, message):
+    with pytest.raises(UnseamError, match=message):
+        get_target(name)
+
+
+def test_a_report_names_the_release(tmp_path):
+    (report,) = unseam.check(saved(tmp_path, "RELU(f32[4])"), "gpu@2.1,XNNPACK@2.14").models
+    named = {name: (each.upstream, each.outcome) for name, each in report.targets.items()}
+    assert named == {
+        "gpu@2.1": ("LiteRT 2.1", "whole"),
+        "xnnpack@2.14": ("TensorFlow Lite 2.14", "whole"),
+    }
+    assert report.targets["gpu@2.1"].estimate.device == "pixel-4"
+
+
+@pytest.mark.parametrize(("release", "codes"), [("2.16", "VER002"), ("2.17", ""), ("2.1", "")])
+def test_an_op_is_too_new_only_before_its_release(release, codes):
+    model = parse("FULLY_CONNECTED(f32[1, 4], const(i8[2, 4]([0.1, 0.2], axis=0)), const(f32[2]))")
+    assert finding_codes(mirror(model, get_target(f"xnnpack@{release}"))) == codes
+
+
+def fixed(folder, graph, targets):
+    result = unseam.fix(saved(folder, graph), targets, verify="none")
+    return runtime_needed(read_model(folder / result.outputs[0])), " ".join(result.notes)
+
+
+# One GELU would be faster, but that came with 2.9.
+OLD = """
+x = f32[1, 4, 4, 8]
+inner = MUL(ADD(x, MUL(POW(x, 3.0), 0.044715)), 0.7978846)
+MUL(MUL(x, 0.5), ADD(TANH(inner), 1.0))
+"""
+
+
+def test_speed_is_no_reason_to_need_a_newer_runtime(tmp_path):
+    needed, notes = fixed(tmp_path, OLD, "xnnpack")
+    assert needed <= runtime_needed(parse(OLD))
+    assert "these were left out" in notes
+
+
+@pytest.mark.parametrize("targets", ["xnnpack@2.14", "xnnpack,gpu"])
+def test_a_target_that_is_newer_anyway_allows_it(tmp_path, targets):
+    needed, notes = fixed(tmp_path, OLD, targets)
+    assert needed == (2, 9, 0)
+    assert f"up from 1.14. {targets.split(',')[-1]} needs that anyway" in notes
+
+
+def test_a_model_that_would_not_load_may_need_more_and_says_so(tmp_path):
+    graph = "CUSTOM(f32[2, 4], f32[2, 4], code='FlexAtan2', out=f32[2, 4])"
+    needed, notes = fixed(tmp_path, graph, "xnnpack")
+    assert needed == (2, 10, 0)
+    assert "For ATAN2, the file needs TensorFlow Lite 2.10. Check that" in notes
