@@ -3,7 +3,7 @@
 Run this from the repository's root, in an environment of its own:
 
     python3 -m venv ../export-venv && . ../export-venv/bin/activate
-    pip install torch==2.13.0 litert-torch==0.10.0 psutil scikit-image
+    pip install torch==2.13.0 litert-torch==0.10.0 scikit-image
     pip install -e .
     eval "$(scripts/software-gpu.sh)"  # only on a machine without a GPU
     python scripts/pretrained.py ../pretrained
@@ -30,7 +30,7 @@ from pathlib import Path
 
 import numpy as np
 from peak_memory import PeakMemory
-from pretrained_models import MODELS, Pretrained, Task, load_pictures
+from pretrained_models import MODELS, Pretrained, Task
 
 from unseam import UnseamError
 from unseam.compare.error import worst_error
@@ -40,6 +40,7 @@ from unseam.execute import Engine, LiteRT, Run, Sample
 from unseam.ir import Array, Model
 from unseam.tflite import read_model
 
+NAMES = ("dinov2-small", "vit-base-patch16-224", "all-MiniLM-L6-v2")
 FILE_SIZES_ALLOWED = 4
 ENGINES: dict[str, tuple[Engine, ...]] = {"all": ("xnnpack", "gpu"), "cpu": ("xnnpack",)}
 """The engines on which `fix` runs a whole model, by the value of `--verify`."""
@@ -161,18 +162,14 @@ def _python(*arguments: str | Path) -> Cost:
     return Cost(time.perf_counter() - start, peak.bytes)
 
 
-def measure(model: Pretrained, folder: Path, inputs: dict[str, Array]) -> Result:
-    path, fixed, samples_path = (
-        folder / f"{model.name}.{suffix}" for suffix in ("tflite", "fixed.tflite", "npz")
-    )
-    if not path.exists():
-        _python(Path(__file__).with_name("pretrained_export.py"), model.hub_id, path)
+def measure(model: Pretrained, folder: Path) -> Result:
+    path = model.converted(folder)
+    fixed = path.with_suffix(".fixed.tflite")
     fix: list[str | Path] = ["-m", "unseam", "fix", path, "-t", "gpu", "-o", fixed]
     # The default goes last, so that its file is the one judged.
     costs = {verify: _python(*fix, "--verify", verify) for verify in ("cpu", "all")}
-    np.savez(samples_path, allow_pickle=False, **inputs)
     original = read_model(path)
-    samples = load_samples(samples_path, original)
+    samples = load_samples(path.with_suffix(".npz"), original)
     before, after = Trial(original, samples), Trial(read_model(fixed), samples)
     return Result(model, path.stat().st_size, before, after, costs)
 
@@ -189,22 +186,15 @@ def main() -> int:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("folder", type=Path, help="where the converted and fixed models go")
-    parser.add_argument("--pictures", type=Path, help="a folder of pictures, or an .npy file")
-    names = [model.name for model in MODELS]
-    parser.add_argument("--only", nargs="+", choices=names, default=names, help="these models")
+    parser.add_argument("--only", nargs="+", choices=NAMES, default=NAMES, help="these models")
     arguments = parser.parse_args()
-    try:
-        pictures = load_pictures(arguments.pictures)
-        arguments.folder.mkdir(parents=True, exist_ok=True)
-    except (OSError, EOFError, ValueError) as error:
-        parser.error(str(error))
     with LiteRT() as litert:
         if (gpu := litert.gpu) is None:
             parser.error("LiteRT's GPU accelerator finds no driver; see scripts/software-gpu.sh")
     results, faults = [], []
-    for model in (model for model in MODELS if model.name in arguments.only):
+    for model in (MODELS[name] for name in arguments.only):
         try:
-            results.append(measure(model, arguments.folder, model.inputs(pictures)))
+            results.append(measure(model, arguments.folder))
             faults += [f"{model.name}: {fault}" for fault in results[-1].faults()]
         except (subprocess.CalledProcessError, OSError, UnseamError) as error:
             faults.append(f"{model.name}: {error}")

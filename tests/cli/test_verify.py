@@ -93,13 +93,29 @@ def test_bits_that_change_from_run_to_run(unseam_json, tmp_path, monkeypatch):
     assert "from run to run" in data["failures"][0]
 
 
-def test_float16_overflow_warns_and_can_gate(unseam, tmp_path):
-    model = saved(tmp_path, "MUL(SUM(f32[1, 128, 128, 4], [1, 2, 3]), 0.5)")
-    np.save("ones.npy", np.ones((1, 128, 128, 4)))
-    said = "float16 would overflow at #0 SUM (simulated)."
-    assert f"Warning: {said}" in unseam("verify", model, "--inputs", "ones.npy").stdout
-    gated = unseam("verify", model, "--data", "ones.npy", "--require-float16", status=1)
-    assert f"Failed: {said}" in gated.stdout
+def test_a_float16_overflow_fails_with_no_driver(unseam, tmp_path):
+    norm = "x = f32[1, 2, 8]; MUL(x, RSQRT(ADD(MEAN(SQUARE(x), [2], keep_dims=True), 1e-3)))"
+    model, samples = saved(tmp_path, norm), ("--samples", "large.npy")
+    np.save("large.npy", np.random.default_rng(0).normal(size=(3, 2, 8)) * 300)
+    failed = unseam("verify", model, *samples, status=1).stdout
+    assert "#0 SQUARE overflows" in failed and "measured on XNNPACK" in failed
+    in_float32 = "--precision", "float32"
+    assert (
+        "Warning: float16 would overflow" in unseam("verify", model, *samples, *in_float32).stdout
+    )
+    unseam("verify", model, *samples, *in_float32, "--require-float16", status=1)
+    unseam("fix", model, "-o", "cured.tflite", "--verify", "cpu")
+    assert "overflow at" not in unseam("verify", model, "cured.tflite", *samples).stdout
+    unseam("verify", "cured.tflite", model, *samples, status=1)
+    unseam("verify", model, saved(tmp_path, norm, "copy.tflite"), *samples)  # it is no worse
+
+
+def test_a_layer_norm_that_the_gpu_does_in_float32_raises_no_alarm(unseam, tmp_path):
+    norm = """x = f32[1, 2, 8]; d = SUB(x, MEAN(x, [2], keep_dims=True))
+MUL(d, RSQRT(ADD(MEAN(SQUARE(d), [2], keep_dims=True), 1e-5)))"""
+    np.save("large.npy", np.random.default_rng(0).normal(size=(3, 2, 8)) * 3000)
+    said = unseam("verify", saved(tmp_path, norm), "--samples", "large.npy").stdout
+    assert "measured on XNNPACK" in said and "no overflow" in said
 
 
 def test_where_two_models_part(unseam_json, tmp_path):

@@ -29,13 +29,16 @@ def simulated(litert, text, value):
         ("NEG(ABS(f32[4]))", 70000, [(0, "input", 70000)]),
         ("MUL(f32[4], 100000.0)", 0.001, [(0, "constant", 100000)]),
         ("SOFTMAX(ADD(f32[1, 2], [0.0, -1e9]), beta=1.0)", 1, []),
-        ("SOFTMAX(ADD(f32[1, 2], [-3e38, -3e38]), beta=1.0)", 1, []),
+        ("SOFTMAX(ADD(f32[1, 2], [-3e38, -3e38]), beta=1.0)", 1, [(0, "constant", 3e38)]),
+        ("SOFTMAX(MUL(ADD(f32[1, 2], [0.0, -1e999]), 0.5), beta=1.0)", 1, []),
+        ("SOFTMAX(ADD(f32[1, 2], MUL(f32[1, 2], -1e9)), beta=1.0)", 0, [(0, "constant", 1e9)]),
         ("SQUARE(SQRT(SQUARE(f32[4])))", 300, [(0, "output", 90000), (2, "output", 90000)]),
     ],
 )
 def test_overflow_is_named_where_it_starts(litert, text, value, expected):
     found = simulated(litert, text, value).overflows
-    assert [(each.op.index, each.where, round(each.peak)) for each in found] == expected
+    assert [(each.op.index, each.where) for each in found] == [each[:2] for each in expected]
+    assert [each.peak for each in found] == pytest.approx([each[2] for each in expected])
 
 
 def test_drift_is_that_of_float16(litert):

@@ -9,6 +9,7 @@ from tests.rewrites.harness import (
     fixed,
 )
 from unseam.ir.text import format_graph, parse
+from unseam.optimise.extents import measure_extents
 from unseam.rewrites import all_rewrites
 from unseam.rewrites.rewrite import OPT_INS, Exactness
 from unseam.targets import TARGETS, all_rules
@@ -28,7 +29,8 @@ EXAMPLES = [
 @pytest.mark.parametrize(("rewrite", "example"), EXAMPLES)
 def test_example_becomes_whole_and_right(litert, rewrite, example):
     original, allow = parse(example.graph), [rewrite.opt_in] if rewrite.opt_in else []
-    result = fixed(litert, original, example.target, allow)
+    extents = measure_extents(original, litert, {}, {}) if rewrite.whole_model else {}
+    result = fixed(litert, original, example.target, allow, extents=extents)
     assert rewrite in result.applied, (result.declined, format_graph(result.model.graphs[0]))
     same_function = rewrite.exactness is not Exactness.APPROXIMATE
     target = TARGETS[example.target]

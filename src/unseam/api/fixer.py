@@ -77,7 +77,7 @@ class Fixer:
             self.recipe(original, request) if self.recipe and is_float_model(original) else None
         )
         base = with_buckets(original, sizes, litert) if sizes else original
-        search = Search(base, request, litert, self.progress)
+        search = Search(base, replace(request, samples=task.samples), litert, self.progress)
         choose = tuner if self.tune else Search.best
         verifier = Verifier(original, search, limits, depth, task.samples, choose)
         quantiser = Quantiser(verifier, recipe) if recipe else None
@@ -124,7 +124,7 @@ class Fixer:
             verified.warnings,
             quantization,
             reproducer=reproducer,
-            speed=account.speeds(Workload(original), kept, best, request.fleet),
+            speed=account.speeds(Workload(original), kept, best, search),
             next_step=next_step(verified, hints),
             state=account.explicit_state(original, fixed),
         )

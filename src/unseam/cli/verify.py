@@ -155,7 +155,7 @@ def verify(
     """Compare MODEL on two back ends, or OTHER with MODEL, on stock LiteRT.
 
     If the answers differ, find the first op that goes wrong, tell rounding from a fault, and write
-    a small model that reproduces it. Also say whether runs repeat to the bit, and simulate float16.
+    a small model that reproduces it. Also say whether runs repeat to the bit, and try float16.
     """
     from unseam.api import verify as workflow
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from unseam.diagnose.float16 import HARMFUL_DRIFT
 from unseam.diagnose.result import SignatureResult
-from unseam.partition.summary import OpRef
 
 
 @dataclass(frozen=True)
@@ -19,16 +18,16 @@ class Conclusions:
         if result.why_not_run is not None:
             yield f"Not verified on {self.backend}: {result.why_not_run}."
         elif result.fault:
-            yield f"{_named(result.fault.op)} is the first op to go wrong."
+            yield f"{result.fault.op} is the first op to go wrong."
         elif result.error is not None and result.error > result.limit:
             yield f"The outputs are off by {result.error:.2g}; the limit is {result.limit:.2g}."
         elif result.verdict == "not_tested" and not (result.judged_before or self.is_one_file):
             yield "Nothing was tested, as no output varied. Give real inputs with --samples."
-        elif (half := result.measured_float16) and (half.ruined_on or half.failure):
-            what = (
-                f"gives NaN or infinity on {half.ruined_on}" if half.ruined_on else "does not run"
+        elif harm := result.harm_in_float16:
+            yield (
+                f"In float16, a GPU's default, {harm}. Run `unseam fix -t gpu`; or if the app"
+                " computes in float32, give --precision float32."
             )
-            yield f"In float16, the GPU's default, it {what}. Run `unseam fix`, or force float32."
         for metric in result.metrics:
             if not metric.passed:
                 bound = f"at {'most' if metric.name == 'flips' else 'least'} {metric.limit:.6g}"
@@ -49,7 +48,7 @@ class Conclusions:
                 f"{', '.join(still[:4])} never varied, so was not tested"
                 f"{ahead * bool(result.judged_before)}."
             )
-        if not self.require_float16:
+        if not (self.require_float16 or result.harm_in_float16):
             yield from _float16(result)
         if not self.require_repeatable:
             yield from self._repeats(result)
@@ -66,10 +65,6 @@ def _float16(result: SignatureResult) -> Iterator[str]:
         # A GPU may keep a running sum in float32.
         verb = "could" if all(each.where == "accumulator" for each in found.overflows) else "would"
         others = f" and {more} more" if more else ""
-        yield f"float16 {verb} overflow at {_named(first.op)}{others} (simulated)."
+        yield f"float16 {verb} overflow at {first.op}{others} (simulated)."
     elif found and found.error > HARMFUL_DRIFT:
         yield f"float16 would move the outputs by {found.error:.2g} (simulated)."
-
-
-def _named(op: OpRef) -> str:
-    return f"#{f'{op.subgraph}:' * bool(op.subgraph)}{op.index} {op.type}"

@@ -16,7 +16,7 @@ from unseam.diagnose.differences import ModelDiagnosis
 from unseam.diagnose.measures import Measures
 from unseam.diagnose.reproducer import Destination
 from unseam.diagnose.request import Task
-from unseam.diagnose.result import OutputError, SignatureResult
+from unseam.diagnose.result import Float16, MeasuredFloat16, OutputError, SignatureResult
 from unseam.diagnose.search import COARSE_DRIFT
 from unseam.diagnose.trace import Untraceable, brief, worst_that_fit
 from unseam.execute import Run
@@ -24,6 +24,7 @@ from unseam.execute.protocol import Placed
 from unseam.execute.runner import Runner
 from unseam.ir import Op
 from unseam.ir.graph import called_graphs
+from unseam.ir.patterns import is_real
 
 
 @dataclass
@@ -61,13 +62,9 @@ class Examiner:
             else:
                 result.metrics = Measures(answers, self.task, labels).measured()
                 self._compare(result, answers, data, delegated)
-                if self.engine.name == "gpu" and self.in_float16:
-                    self.progress("Running in float16", 0, 1)
-                    result.measured_float16 = float16.measure(
-                        answers, data, self.engine.on("gpu16")
-                    )
-        if self.look_inside:
-            self._simulate_float16(result, pair, data)
+                self._try_float16(result, answers, data)
+                return result
+        result.float16 = self._simulated(pair, data)
         return result
 
     def _compare(
@@ -128,11 +125,37 @@ class Examiner:
             return self.reference
         return self.engine.on("builtin" if self.engine.name == "xnnpack" else "xnnpack")
 
-    def _simulate_float16(self, result: SignatureResult, pair: Pair, data: Dataset) -> None:
+    def _try_float16(self, result: SignatureResult, answers: Answers, data: Dataset) -> None:
+        """Two models on the CPU are only being compared, so a harm that both have is let pass."""
+        pair, on_cpu = answers.pair, self.engine.is_stock_cpu
+        result.float16 = self._simulated(pair, data)
+        if self.in_float16 and (self.engine.name == "gpu" or (on_cpu and self.look_inside)):
+            result.measured_float16 = self._measured(answers, data, pair)
+            result.harm_in_float16 = float16.harm(result.measured_float16, result.float16)
+        if result.harm_in_float16 and on_cpu and pair.tested.model is not pair.reference.model:
+            first = Pair(pair.reference, pair.reference)
+            if float16.harm(self._measured(answers, data, first), self._simulated(first, data)):
+                result.harm_in_float16 = None
+
+    def _measured(self, answers: Answers, data: Dataset, pair: Pair) -> MeasuredFloat16 | None:
+        on_cpu = self.engine.is_stock_cpu
+        if on_cpu and not any(is_real(y) for op in pair.tested.graph.ops for y in op.outputs):
+            return None
+        self.progress("Running in float16", 0, 1)
+        found = float16.measure(answers, data, self.engine, pair)
+        if on_cpu and found.failure:
+            self.not_checked.append("Real float16 arithmetic, which XNNPACK refuses here.")
+            return None
+        return found
+
+    def _simulated(self, pair: Pair, data: Dataset) -> Float16 | None:
+        if not self.look_inside:
+            return None
         self.progress("Simulating float16", 0, 1)
         usual = (data[n] for n in range(len(data)) if n not in data.extremes)
         samples = float16.largest(map(pair.for_tested, usual))
         try:
-            result.float16 = float16.simulate(pair.tested, samples, self.engine.on("xnnpack"))
+            return float16.simulate(pair.tested, samples, self.engine.on("xnnpack"))
         except Untraceable as reason:
             self.not_checked.append(f"float16, which needs inner tensors ({reason}).")
+            return None

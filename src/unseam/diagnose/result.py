@@ -98,12 +98,13 @@ class Float16:
 
 @dataclass(frozen=True)
 class MeasuredFloat16:
-    """The GPU at its default precision, against the reference."""
+    """Real float16 arithmetic, against the reference."""
 
     samples: int
     error: Annotated[float | None, "the worst where both are finite, over the largest output"]
     ruined_on: Annotated[str | None, "a sample whose finite answer became NaN or infinite"]
     failure: Annotated[str | None, "why it did not run"] = None
+    engine: Annotated[str, "gpu16, gpu16-buffers or xnnpack16; the worst that was run"] = "gpu16"
 
 
 @dataclass
@@ -126,6 +127,7 @@ class SignatureResult:
     float16: Float16 | None = None
     measured_float16: MeasuredFloat16 | None = None
     model: Annotated[str | None, "its name, if it is in a container"] = None
+    harm_in_float16: Annotated[str | None, "an overflow or a NaN that fails the model"] = None
 
 
 @dataclass

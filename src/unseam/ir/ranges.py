@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,6 +13,22 @@ from unseam.ir.tensor import Tensor
 from unseam.ir.values import extremes, real_range
 
 Interval: TypeAlias = tuple[float, float]
+
+
+class Extent(NamedTuple):
+    """The values that a tensor was seen to take, which proves nothing about other inputs."""
+
+    low: float
+    high: float
+    is_sampled: bool = False  # whether the user's samples were among the inputs
+
+    @property
+    def peak(self) -> float:
+        return max(-self.low, self.high)
+
+    def times(self, factor: float) -> "Extent":
+        return self._replace(low=self.low * factor, high=self.high * factor)
+
 
 ACTIVATION_RANGES: dict[str, Interval] = {
     "NONE": (-math.inf, math.inf),

@@ -1,8 +1,10 @@
 """A verified fix in the terms of its result: placement, speed and the changes made."""
 
+import time
+
 from unseam.ir import Model
 from unseam.optimise.result import Change, ExplicitState, Speed, TargetChange
-from unseam.optimise.search import Candidate
+from unseam.optimise.search import Candidate, Search
 from unseam.optimise.verifier import Verified
 from unseam.partition import Outcome, Plan
 from unseam.partition.latency import Workload
@@ -18,20 +20,32 @@ def placements(before: list[Plan], best: Candidate) -> dict[str, TargetChange]:
     }
 
 
-def speeds(workload: Workload, before: list[Plan], best: Candidate, fleet: Fleet) -> list[Speed]:
+def speeds(workload: Workload, before: list[Plan], best: Candidate, search: Search) -> list[Speed]:
     """On each accelerator whose speed is known, and on the CPU that they all fall back to."""
-    found, fixed = [], Workload(best.model)
-    for old, new in zip(before, best.plans, strict=True):
-        if _is_priced(new.target, fleet):
-            profile = fleet.profile(new.target.name)
-            times = [
-                None if plan.outcome is Outcome.FAILS else work.latency(plan, profile).typical
-                for work, plan in ((workload, old), (fixed, new))
-            ]
-            found.append(Speed(new.target.name, profile.name, *times))
+    fleet = search.request.fleet
+    old = _times(workload, before, fleet)
+    new = bare = _times(Workload(best.model), best.plans, fleet)
+    guards = [each.name for each in best.rewritten.applied if each.is_guard]
+    if guards and not best.healed and time.monotonic() < search.request.until:
+        unguarded = search.attempt(best.choice.without(guards))
+        if [p.outcome for p in unguarded.plans] == [p.outcome for p in best.plans]:
+            bare = _times(Workload(unguarded.model), unguarded.plans, fleet)
+    return [
+        Speed(*key, old[key], ms, None if bare is new else max((ms or 0) - (bare[key] or 0), 0.0))
+        for key, ms in new.items()
+    ]
+
+
+def _times(work: Workload, plans: list[Plan], fleet: Fleet) -> dict[tuple[str, str], float | None]:
+    """By what it runs on, and the device."""
+    found: dict[tuple[str, str], float | None] = {}
+    for plan in (each for each in plans if _is_priced(each.target, fleet)):
+        profile, loads = fleet.profile(plan.target.name), plan.outcome is not Outcome.FAILS
+        found[plan.target.name, profile.name] = (
+            work.latency(plan, profile).typical if loads else None
+        )
     profile = fleet.device or fleet.profile("xnnpack")
-    on_cpu = (profile.cpu.milliseconds(work.on_cpu) for work in (workload, fixed))
-    return [*found, Speed("cpu", profile.name, *on_cpu)]
+    return found | {("cpu", profile.name): profile.cpu.milliseconds(work.on_cpu)}
 
 
 def _is_priced(target: Target, fleet: Fleet) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from unseam.ir import Buffer, Graph, Model, Op
-from unseam.ir.copying import copy_model
+from unseam.ir.copying import Copier
 from unseam.ir.loops import indexed_by_counter
 from unseam.ir.runnable import require_few_calls
 from unseam.ir.steps import before_steps
@@ -33,7 +33,12 @@ def apply_rewrites(
     Some hazards arise only beside a seam; `endangered` gives the placement that shows them.
     """
     require_few_calls(original.entry_graphs)
-    result, limits = Rewritten(copy_model(original)), limits or Limits()
+    copier = Copier()
+    result, limits = Rewritten(copier.model(original)), limits or Limits()
+    extents = {
+        twin: context.extents[t] for t, twin in copier.tensors.items() if t in context.extents
+    }
+    context = replace(context, extents=extents)
     needing = [r for r in rewrites if r.opt_in and r.opt_in not in context.allow]
     result.withheld = {r.name: f"{NEEDS_OPT_IN} {r.opt_in}" for r in needing}
     allowed = [r for r in rewrites if r.name not in result.withheld]

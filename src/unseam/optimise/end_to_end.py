@@ -17,7 +17,7 @@ from unseam.optimise.findings import Findings
 from unseam.optimise.search import Candidate, Search
 from unseam.partition import Outcome, mirror
 from unseam.rewrites.rewrite import Exactness
-from unseam.targets import TARGETS, Effect
+from unseam.targets import TARGETS, Effect, Target
 
 _TITLES: dict[Engine, str] = {
     "xnnpack": "XNNPACK against LiteRT's own kernels",
@@ -146,6 +146,10 @@ class EndToEnd:
         why = no_driver if self.use_gpu else "only the CPU was asked for"
         findings.not_checked.append(f"Placement and answers on the real GPU delegate: {why}.")
         return engines
+
+    def cannot_run_in_float16(self, target: Target) -> bool:
+        runs = target.engine == "gpu" and self.use_gpu and self.search.litert.gpu
+        return target.uses_float16 and not runs
 
     def _has_target(self, engine: Engine) -> bool:
         return any(target.engine == engine for target in self.search.request.targets)

@@ -8,7 +8,8 @@ from typing import Literal, TypeAlias, get_args
 
 from unseam.arguments.sources import Words, words
 from unseam.errors import UnseamError
-from unseam.ir import Shape
+from unseam.execute import Sample
+from unseam.ir import Graph, Shape
 from unseam.profiles.fleet import Fleet
 from unseam.rewrites import all_rewrites
 from unseam.rewrites.rewrite import OPT_INS
@@ -30,6 +31,7 @@ class Request:
     max_partitions: int | None = None
     max_growth: float = DEFAULT_MAX_GROWTH
     fleet: Fleet = field(default_factory=Fleet)
+    samples: Mapping[Graph, Sequence[Sample]] | None = None  # None: the model is not to be run
     whole: bool = False  # at any cost in time
     for_session: bool = False  # Unseam's own runtime will run it, so any op is old enough
     until: float = math.inf  # on the monotonic clock; after it, only faults are cured

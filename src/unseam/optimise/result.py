@@ -52,7 +52,10 @@ class Healed:
     ops: list[str]
     layer: str
     target: str
-    fault: Annotated[str, "wrong, float16 or crashes as measured; or else the code of a rule"]
+    fault: Annotated[
+        str,
+        "wrong, float16, crashes (measured), overflow (simulated), or a rule's code",
+    ]
     rewrite: Annotated[str | None, "that cured it; None if the ops now stay on the CPU"]
     sample: Annotated[str | None, "on which the whole model was furthest off"] = None
 
@@ -85,6 +88,7 @@ class Speed:
     device: str
     before_ms: Annotated[float | None, "None if the model does not load"]
     after_ms: float | None
+    guards_ms: Annotated[float | None, "the part of it that guards against float16"] = None
 
 
 @dataclass(frozen=True)

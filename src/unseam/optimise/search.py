@@ -15,12 +15,14 @@ from typing import NamedTuple
 from unseam.arguments.progress import Progress
 from unseam.compare.in_float import is_hybrid, is_rounded
 from unseam.execute import LiteRT
-from unseam.ir import Model, Op, Origin
+from unseam.ir import Model, Op, Origin, Tensor
 from unseam.ir.copying import copy_model
+from unseam.ir.ranges import Extent
 from unseam.ir.runtime_versions import Version
 from unseam.ir.source_layers import source_layer
 from unseam.ir.undelegated import can_keep_on_cpu, keep_on_cpu
 from unseam.optimise.driver import apply_rewrites
+from unseam.optimise.extents import measure_extents
 from unseam.optimise.graph_driver import Limits
 from unseam.optimise.growth import Growth, GrowthLimit
 from unseam.optimise.merit import Merit, Prices, is_split, risks
@@ -112,7 +114,9 @@ class Search:
 
     def allowing(self, more: Iterable[str], until: float = math.inf) -> "Search":
         request = replace(self.request, allow=self.request.allow.union(more), until=until)
-        return Search(self.original, request, self.litert, self.progress)
+        other = Search(self.original, request, self.litert, self.progress)
+        other.extents = self.extents
+        return other
 
     @property
     def context(self) -> Context:
@@ -124,12 +128,21 @@ class Search:
             request.shapes,
             request.fleet,
             self._runtime,
+            extents=self.extents,
         )
 
     @cached_property
     def _runtime(self) -> Version | None:
         request = self.request
         return None if request.for_session else runtime_at_hand(self.original, request.targets)
+
+    @cached_property
+    def extents(self) -> dict[Tensor, Extent]:
+        request = self.request
+        if request.samples is None or not any(each.uses_float16 for each in request.targets):
+            return {}
+        self.progress("Measuring ranges", 0, 1)
+        return measure_extents(self.original, self.litert, request.samples, request.shapes)
 
     def best(self) -> Candidate:
         everything = self.attempt()
@@ -336,7 +349,8 @@ class Search:
             sum(t.is_dynamic for t in inputs) if "static-shapes" in request.allow else 0,
             sum(self._is_too_slow(p, times[p.target].least) for p in plans if rewritten.freed),
             sum(map(is_split, plans)),
-            sum(map(risks, plans)),
+            # No rule sees a tensor that was measured to be too large, so its cure counts instead.
+            sum(map(risks, plans)) - any(each.is_guard for each, _ in rewritten.model_changes),
             round(sum(each.typical for each in times.values()), 9),
         )
         return Candidate(rewritten, choice, plans, prices, merit)

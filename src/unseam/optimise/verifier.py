@@ -13,6 +13,7 @@ from unseam.ir import Graph, Model
 from unseam.optimise.end_to_end import EndToEnd
 from unseam.optimise.findings import Findings
 from unseam.optimise.heal import Healer
+from unseam.optimise.overflow import without_overflow
 from unseam.optimise.patch_check import Checked, check_patch
 from unseam.optimise.resizing import Resizing
 from unseam.optimise.result import Verification
@@ -97,9 +98,11 @@ class Verifier:
             for name in names:
                 self.search.drop(name, f"with it, {first.complaint}")
             return self._best()
-        final = healed or candidate
-        findings = self._end_to_end.on_cpu(final) + self._end_to_end.on_targets(final)
-        findings += self._end_to_end.cpu_rounding(final)
+        final, ends = healed or candidate, self._end_to_end
+        unrun = [plan for plan in final.plans if ends.cannot_run_in_float16(plan.target)]
+        final, complaints = without_overflow(self.search, final, ends.entries, unrun)
+        findings = ends.on_cpu(final) + ends.on_targets(final) + Findings(complaints=complaints)
+        findings += ends.cpu_rounding(final)
         return self._verified(final, patches, findings, len(final.rewritten.patches))
 
     @cached_property

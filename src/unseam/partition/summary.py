@@ -30,6 +30,9 @@ class OpRef:
     index: int
     type: str
 
+    def __str__(self) -> str:
+        return f"#{f'{self.subgraph}:' * bool(self.subgraph)}{self.index} {self.type}"
+
 
 @dataclass
 class Reason:

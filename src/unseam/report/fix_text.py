@@ -12,7 +12,12 @@ from unseam.report.reasons_text import opt_in_lines, reason_lines, verdict
 from unseam.report.state_text import state_lines
 from unseam.report.wording import counted, printable, size, two_digits
 
-_FAULTS = {"wrong": "measured wrong", "float16": "measured wrong in float16", "crashes": "fails"}
+_FAULTS = {
+    "wrong": "measured wrong",
+    "float16": "measured wrong in float16",
+    "crashes": "fails",
+    "overflow": "too large for float16 (simulated)",
+}
 
 
 def fix_text(result: FixResult, verbose: bool = False) -> str:
@@ -87,7 +92,9 @@ def healing_lines(result: FixResult) -> Iterator[str]:
     told = Counter(map(_healed_words, result.verification.healed))
     yield from (f"{count} x {printable(words)}" for words, count in told.items())
     drawn = result.verification.inputs == "drawn"
-    if drawn and any(h.fault == "float16" and not h.rewrite for h in result.verification.healed):
+    if drawn and any(
+        h.fault in ("float16", "overflow") and not h.rewrite for h in result.verification.healed
+    ):
         yield "If the app never has such inputs, give real ones with --samples."
     if result.reproducer:
         yield f"A small model that shows the fault is in {printable(result.reproducer)}."
@@ -130,6 +137,8 @@ def figures(result: FixResult) -> Iterator[tuple[str, str]]:
         where = "the CPU alone" if speed.on == "cpu" else printable(speed.on)
         basis = f"estimated for {printable(speed.device)}"
         yield "" if number else "Speed", f"{now} on {where}, was {was} ({basis})"
+        if speed.guards_ms and speed.after_ms and speed.on != "cpu":
+            yield "", f"{speed.guards_ms / speed.after_ms:.0%} of that guards against float16"
     before, after = result.size_before, result.size_after
     yield "Size", f"{size(after.file_bytes)}, was {size(before.file_bytes)}"
     if after.peak_tensor_bytes is not None:

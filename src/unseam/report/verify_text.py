@@ -8,6 +8,11 @@ from unseam.diagnose.result import Fault, Float16, Metric, OpError, SignatureRes
 from unseam.execute.protocol import Placed
 from unseam.report.wording import command_word, counted, op_list, op_name, printable
 
+_HALF_ENGINES = {
+    "gpu16": "on the GPU",
+    "gpu16-buffers": "on the GPU, with buffer storage",
+    "xnnpack16": "on XNNPACK",
+}
 VERDICTS = {
     "identical": "the same bits",
     "close": "within the limit",
@@ -67,7 +72,8 @@ def _signature(found: SignatureResult, result: VerifyResult, verbose: bool) -> I
         yield _line("repeated", _REPEATS[found.repeatable])
     if (half := found.measured_float16) and half.error is not None:
         ruined = f"; NaN OR INFINITY on {printable(half.ruined_on)}" if half.ruined_on else ""
-        yield _line("float16", f"measured: the outputs move by {half.error:.2g}{ruined}")
+        where = _HALF_ENGINES[half.engine]
+        yield _line("float16", f"measured {where}: the outputs move by {half.error:.2g}{ruined}")
     if found.float16:
         yield from _float16(found.float16, verbose)
 

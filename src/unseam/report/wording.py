@@ -55,8 +55,7 @@ def placement(summary: Summary) -> str:
 
 
 def op_name(op: OpRef) -> str:
-    number = f"#{op.subgraph}:{op.index}" if op.subgraph else f"#{op.index}"
-    return f"{number} {printable(op.type, 60)}"
+    return str(OpRef(op.subgraph, op.index, printable(op.type, 60)))
 
 
 def op_list(ops: Sequence[OpRef], limit: int | None) -> str:

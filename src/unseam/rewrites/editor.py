@@ -68,7 +68,7 @@ class Editor:
             else:
                 forwarded.append((old, new))
         added = [_substituted(new, inherited) for new in built]
-        _name_tensors(added, results, op, label)
+        name_after(op, added, label, results)
         successor = op.next
         self._remove(op)
         for new_op in added:
@@ -177,7 +177,7 @@ def _substituted(op: Op, mapping: dict[Tensor, Tensor]) -> Op:
     return op.copy((mapping.get(t, t) for t in op.inputs), (mapping.get(t, t) for t in op.outputs))
 
 
-def _name_tensors(added: list[Op], results: Sequence[Tensor], op: Op, label: str) -> None:
+def name_after(op: Op, added: list[Op], label: str, results: Sequence[Tensor] = ()) -> None:
     """New tensors are named after the output, so that they still point to the source layer."""
     layer = op.output.name.partition(_NAME_MARK)[0] if op.outputs else ""
     tensors = [*(tensor for new in added for tensor in new.inputs + new.outputs), *results]

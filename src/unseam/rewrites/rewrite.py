@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from unseam.execute import LiteRT
 from unseam.ir import Buffer, Builder, Graph, Model, Op, Shape, Tensor, opset
+from unseam.ir.ranges import Extent
 from unseam.ir.runtime_versions import Version
 from unseam.profiles.fleet import Fleet
 from unseam.targets import Finding, Target
@@ -81,6 +82,7 @@ class Context:
     left_behind: LeftBehind = field(default_factory=dict)
     callees: frozenset[Graph] = frozenset()  # the graphs that ops call
     before_steps: set[Tensor] = field(default_factory=set)  # whose last bit counts; see `ir.steps`
+    extents: dict[Tensor, Extent] = field(default_factory=dict)  # measured, if float16 matters
     growth: dict[object, int] = field(default_factory=dict)  # bytes, by the op that was folded
 
     @property
@@ -135,6 +137,11 @@ class Rewrite:
     @property
     def summary(self) -> str:
         return " ".join(self.page.split("\n\n")[0].split())
+
+    @property
+    def is_guard(self) -> bool:
+        """Whether it is there to cure what float16 breaks."""
+        return bool(self.clears) and self.clears[0].startswith(("HALF", "HAZ190"))
 
     def exactness_on(self, op: Op) -> Exactness:
         return Exactness.EXACT if self.exact_if and self.exact_if(op) else self.exactness

@@ -13,6 +13,7 @@ from unseam.lowering.norms import centred, normalised
 from unseam.lowering.terms import Term
 from unseam.rewrites.any_batch import DYNAMIC
 from unseam.rewrites.float16 import rows
+from unseam.rewrites.float16.exponents import MARGIN
 from unseam.rewrites.float16.normalisations import (
     Norm,
     Placed,
@@ -25,6 +26,7 @@ from unseam.rewrites.float16.normalisations import (
 from unseam.rewrites.lowering.any_size import keeps_open_axes
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
 from unseam.targets.float16.norms import (
+    MEASURED_MARK,
     OP_TYPES,
     Epsilon,
     Squares,
@@ -37,6 +39,9 @@ CODE = "HALF006"
 _ONE_PASS = "HAZ192"
 
 HEADROOM = 16  # the largest element of a scaled row, so that small ones keep their squares
+_WIDE_HEADROOM = 128
+_MOST_MEAN = 8  # in deviations, for a variance that is taken in one pass
+_LEAST_ROOT_SEEN = 4 * math.sqrt(HALF.least_normal)
 _LEAST_ROOT = 2.0**-12  # of the least number that float16 holds
 
 _LAYER_NORM = """
@@ -65,29 +70,39 @@ _L2_NORM = "x = f32[4, 16]; DIV(x, MAXIMUM(SQRT(SUM(MUL(x, x), [1], keep_dims=Tr
 def rescale_norm(op: Op, b: Builder, context: Context) -> Tensor:
     """Write a layer, RMS, group, instance or L2 norm so that it is right for any float16 input.
 
-        x * RSQRT(MEAN(x * x) + e)  ->  u * RSQRT(MEAN(u * u) + SQUARE(sqrt(e) / m))
+        x * RSQRT(MEAN(x * x) + e)  ->  u * RSQRT(MEAN(u * u) + e / (m * m)),  where u = x / m
 
-    Here `u = x / m`, and `m` is a sixteenth of the row's largest magnitude, but at least `sqrt(e)`.
+    Here `m` follows the row's largest magnitude, down to a floor at which the epsilon still fits.
     The norm does not depend on `m`, so no answer changes. A norm that subtracts the mean does so on
     `x / 2`, where that cannot overflow. The GPU accelerator has a float32 kernel for such a norm
     along the last axis, and there it is written in the form that this kernel takes.
+
+    With `--samples`, `m` is a constant, or is left out, if the rows could then be 16 times as large
+    as the largest that was measured, and a quarter of the smallest.
     """
     require(context.may_use_float16, "no target is an accelerator")
     codes = CODE, _ONE_PASS
     roots = (root for root in roots_before(op) if any(context.finds(root, c) for c in codes))
-    norm = need(
-        next(filter(None, (norm_ending_at(op, root) for root in roots)), None),
-        "it does not end a norm",
-    )
+    ends = ((root, norm) for root in roots if (norm := norm_ending_at(op, root)))
+    root, norm = need(next(ends, None), "it does not end a norm")
     squares = norm.squares
     merged = _has_kernel(norm, context)
     x, axes = viewed(b, squares.x, squares, op.output, last_axis=merged)
-    x, unit = _centred(b, x, axes) if norm.centred else (x, 1.0)
+    after = [Epsilon(kind, value / math.sqrt(squares.factor)) for kind, value in norm.epsilons]
+    measured = _measured_unit(norm, root, merged, context)
+    if measured:
+        x, unit = times(b, x, measured), measured
+    else:
+        x, unit = _centred(b, x, axes) if norm.centred else (x, 1.0)
     if merged:
         y = _layer_norm(b, x, squares.epsilons[0].value * unit**2)
+    elif measured:
+        x = centred(Term(b, x), axes).tensor if norm.centred else x
+        y = _normalised(b, _as_they_are(b, x, axes, unit, squares.epsilons, after))
     else:
-        after = [Epsilon(kind, value / math.sqrt(squares.factor)) for kind, value in norm.epsilons]
         y = _normalised(b, scaled(b, x, axes, unit, squares.epsilons, after))
+    for each in filter(root_power, b.ops) if measured else ():
+        each.output.name = f"{root.output.name}{MEASURED_MARK}"
     gain = norm.gain._replace(number=norm.gain.number / math.sqrt(squares.factor))
     y = _product(b, gain, op.output, b.reshape(y, op.output.shape))
     for offset in norm.offsets:
@@ -130,7 +145,8 @@ def rescale_length(op: Op, b: Builder, context: Context) -> Tensor:
         y = b.op("MUL", times(b, row.length(b), factor), row.scale)
     else:
         y = b.op("DIV", times(b, b.op("RSQRT", row.mean_square), 1 / factor), row.scale)
-        if row.faint:
+        least = max((math.sqrt(value) * unit for _, value in squares.epsilons), default=1.0)
+        if least < HALF.least_normal:  # one over it may not fit
             y = b.op("SELECT_V2", b.op("EQUAL", y, math.inf), HALF.largest, y)
     return as_shape_of(b, y, op.output)
 
@@ -165,14 +181,63 @@ def scaled(
     largest = max((size for _, size in under + after), default=0.0)
     require(largest <= HALF.largest, "its epsilon does not fit float16")
     peak = b.op("REDUCE_MAX", b.op("ABS", x), axes, keep_dims=True)
-    scale = b.op("MAXIMUM", times(b, peak, 1 / HEADROOM), max(largest, HALF.least_normal))
+    floor = None if after else _floor_for_a_fixed_epsilon(x, axes, largest)
+    shrunk = times(b, peak, 1 / (_WIDE_HEADROOM if floor else HEADROOM))
+    scale = b.op("MAXIMUM", shrunk, floor or max(largest, HALF.least_normal))
     values = b.op("DIV", x, scale)
     mean_square = b.op("MEAN", b.op("SQUARE", values), axes, keep_dims=True)
-
     for kind, size in under:
-        mean_square = b.op(kind, mean_square, b.op("SQUARE", b.op("DIV", size, scale)))
+        epsilon = (size / floor) ** 2 if floor else b.op("SQUARE", b.op("DIV", size, scale))
+        mean_square = b.op(kind, mean_square, epsilon)
     epsilons = [(kind, b.op("DIV", size, scale)) for kind, size in after]
-    return Scaled(values, scale, mean_square, epsilons, 0 < largest < HALF.least_normal)
+    is_faint = not floor and 0 < largest < HALF.least_normal
+    return Scaled(values, scale, mean_square, epsilons, is_faint)
+
+
+def _floor_for_a_fixed_epsilon(x: Tensor, axes: list[int], root_of_epsilon: float) -> float | None:
+    """A least scale with which the epsilon need not follow the scale, which saves two ops.
+
+    At that scale the epsilon is exact. Above it, a row of n has a mean square of 128 ** 2 / n or
+    more, so an epsilon of up to 1 / 4n moves the root by less than a sum of n terms may round.
+    """
+    count = math.prod(rows.sizes(x)[axis] for axis in axes)
+    epsilon = min(2.0**-10, 1 / (4 * count), (root_of_epsilon / HALF.least_normal) ** 2)
+    floor = root_of_epsilon / math.sqrt(epsilon) if epsilon >= HALF.least_normal else None
+    return floor if floor and floor <= HALF.largest / _WIDE_HEADROOM else None
+
+
+def _measured_unit(norm: Norm, root: Op, merged: bool, context: Context) -> float | None:
+    """A factor with which the user's samples show the plain norm to be safe, by a wide margin."""
+    squares = norm.squares
+    x, total = (context.extents.get(each) for each in (squares.x, root.inputs[0]))
+    if not (x and total and x.is_sampled and 0 < x.peak * MARGIN <= HALF.largest and total.low > 0):
+        return None
+    least = math.sqrt(total.low / squares.factor)
+    if merged:
+        mean = context.extents.get(squares.centre, x) if squares.centre else x
+        return 1.0 if mean.peak <= _MOST_MEAN * least else None
+    most = math.sqrt(HALF.largest) / (MARGIN * x.peak * (1 + norm.centred))
+    units = (each for each in (1.0, 2.0 ** math.floor(math.log2(most))) if each <= most)
+    return next((u for u in units if least * u >= _LEAST_ROOT_SEEN and u <= HALF.largest), None)
+
+
+def _as_they_are(
+    b: Builder,
+    x: Tensor,
+    axes: list[int],
+    unit: float,
+    under_root: Sequence[Epsilon],
+    after_root: Sequence[Epsilon],
+) -> Scaled:
+    """No sample rules out a row of zeros, so its epsilon is looked after all the same."""
+    under = [(kind, value * unit**2) for kind, value in under_root]
+    after = [(kind, value * unit) for kind, value in after_root]
+    mean_square = b.op("MEAN", b.op("SQUARE", x), axes, keep_dims=True)
+    for kind, size in under:
+        mean_square = b.op(kind, mean_square, size)
+    is_faint = 0 < max((size for _, size in under + after), default=0.0) < HALF.least_normal
+    epsilons = [(kind, b.constant(size)) for kind, size in after]
+    return Scaled(x, b.constant(1.0), mean_square, epsilons, is_faint)
 
 
 def _normalised(b: Builder, row: Scaled) -> Tensor:

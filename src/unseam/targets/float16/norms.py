@@ -12,6 +12,8 @@ from unseam.targets.rule import Effect, Example, rule
 
 OP_TYPES = opset.names("POW RSQRT SQRT")
 REPEATS = ("BROADCAST_TO", "TILE")
+MEASURED_MARK = "/unseam:range measured"
+"""In the name of a root whose squares were found to fit float16, on the user's own samples."""
 
 _REACH = 6
 _NORM = "x = {}; MUL(x, RSQRT(ADD(MEAN(SQUARE(x), [2], keep_dims=True), 1e-5)))"
@@ -168,6 +170,10 @@ def _has_unscaled_squares(root: Op | None) -> bool:
     return not all(_is_rescaled(squares.x) for squares in _all_squares_under(root))
 
 
+def is_measured(root: Op) -> bool:
+    return MEASURED_MARK in root.output.name
+
+
 def _is_rescaled(x: Tensor) -> bool:
     """Whether it has been divided by its own largest element, or something near that."""
     division = adjusted(x).inner.producer
@@ -194,5 +200,5 @@ def unscaled_squares(op: Op, *, in_float32: Callable[[Op], bool] | None) -> Iter
     squares of small values vanish, as does an epsilon of 1e-12, so that a row of zeros gives NaN.
     Divide each row by its largest element first.
     """
-    if _has_unscaled_squares(op) and not (in_float32 and in_float32(op)):
+    if _has_unscaled_squares(op) and not (is_measured(op) or (in_float32 and in_float32(op))):
         yield "the squares under it overflow float16 past 256, and vanish near zero"

@@ -92,7 +92,11 @@ def one_pass_variance(op: Op) -> Iterator[str]:
     In float32 too, that loses the variance of a row whose mean is a thousand times its deviation.
     Take the mean away first.
     """
-    if _is_in_merged_norm(op) and (squares := norms.squares_under(op)):
+    if (
+        _is_in_merged_norm(op)
+        and not norms.is_measured(op)
+        and (squares := norms.squares_under(op))
+    ):
         difference = made_by(squares.x, "SUB")
         if not (difference and made_by(difference.inputs[1], "MEAN")):
             yield "the merged layer norm loses a small variance beside a large mean"
