@@ -10,7 +10,6 @@ from unseam.ir.copying import extract
 from unseam.ir.text import parse
 from unseam.optimise.patch import propose
 from unseam.rewrites.approximate.arctangent import atan2_as_polynomial
-from unseam.rewrites.lowering.fourier import fourier_as_products
 from unseam.rewrites.lowering.gather_nd import gather_nd_by_axis, gather_nd_flat
 from unseam.rewrites.lowering.run_time_slices import reverse_sequence_as_gather
 from unseam.rewrites.lowering.space_to_batch import space_to_batch_as_dilation
@@ -92,17 +91,6 @@ def test_a_padded_convolution_between_block_moves_is_not_a_dilation(litert):
     result = fixed(litert, original, "gpu")
     assert space_to_batch_as_dilation not in result.applied
     assert_whole_and_right(litert, original, result.model, "gpu")
-
-
-@pytest.mark.parametrize("part", ["REAL", "IMAG", "COMPLEX_ABS"])
-@pytest.mark.parametrize(
-    ("rows", "columns", "height", "width"),
-    [(1, 400, 1, 512), (1, 9, 1, 8), (3, 5, 4, 8), (5, 4, 2, 4)],
-)
-def test_fourier_transform_pads_and_crops(litert, part, rows, columns, height, width):
-    shape = [3, height, width // 2 + 1]
-    spectrum = f"RFFT2D(f32[3, {rows}, {columns}], [{height}, {width}], out=c64{shape})"
-    forced(litert, fourier_as_products, f"{part}({spectrum}, out=f32{shape})")
 
 
 def test_computed_sequence_lengths(litert):

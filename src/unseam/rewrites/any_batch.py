@@ -36,14 +36,36 @@ def at_any_size(op: Op, build: Callable[[Op, Builder], Built]) -> Built:
     except (SizeIsOpen, AttributeError, TypeError):  # the last two, for what only an int can do
         raise NotApplicable(DYNAMIC) from None
     b, real = Builder(), dict(zip(symbolic.inputs, op.inputs, strict=True))
-    for new in ops:
-        require(not _holds_open_size(list(new.options.values())), DYNAMIC)
-        real |= {tensor: declared_tensor(tensor.like(tensor.shape)) for tensor in new.outputs}
-        b.add(new.copy((real.get(t, t) for t in new.inputs), map(real.__getitem__, new.outputs)))
+    _add_as_declared(b, ops, real)
     for result, old in zip(results, op.outputs, strict=True):
         if result.producer in ops:
             real[result].shape = old.shape  # what a file declares there is only a placeholder
     return b.ops, [real.get(result, result) for result in results]
+
+
+def with_open_size(
+    b: Builder, alike: Sequence[Tensor], build: Callable[[Builder, Sequence[Tensor]], list[Tensor]]
+) -> list[Tensor]:
+    """What `build` makes of tensors that are all of one shape, which may have an open dimension."""
+    if not alike[0].is_dynamic:
+        return build(b, alike)
+    require((alike[0].signature or ()).count(-1) == 1, DYNAMIC)
+    shape, draft = _unrelated(alike[0]), _OpenBuilder()
+    real = {tensor.like(shape): tensor for tensor in alike}
+    try:
+        results = build(draft, list(real))
+    except SizeIsOpen:
+        raise NotApplicable(DYNAMIC) from None
+    _add_as_declared(b, draft.ops, real)
+    return [real[result] for result in results]
+
+
+def _add_as_declared(b: Builder, ops: Sequence[Op], real: dict[Tensor, Tensor]) -> None:
+    """`real` gains the tensor, as a file would hold it, for each one that the ops write."""
+    for new in ops:
+        require(not _holds_open_size(list(new.options.values())), DYNAMIC)
+        real |= {tensor: declared_tensor(tensor.like(tensor.shape)) for tensor in new.outputs}
+        b.add(new.copy((real.get(t, t) for t in new.inputs), map(real.__getitem__, new.outputs)))
 
 
 def _traced(tensors: Sequence[Tensor]) -> dict[Tensor, Shape]:

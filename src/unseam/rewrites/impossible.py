@@ -30,7 +30,7 @@ _REASONS = {
     " name, but LiteRT has no kernel for it, so it has no meaning to keep.",
     "DENSIFY": "It only unpacks stored weights, so it is folded and needs no rewrite of its own.",
     "RFFT2D": "Its output is complex, which no accelerator has; it is rewritten together with the"
-    " REAL, IMAG or COMPLEX_ABS that reads it.",
+    " op that makes real numbers of that.",
     "BITWISE_XOR": "It could be done one bit at a time with shifts and remainders, but that would"
     " take 32 times the memory, and that rewrite has not been written.",
     """BITCAST CAST EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL LOGICAL_AND LOGICAL_NOT LOGICAL_OR

@@ -29,7 +29,6 @@ declare("TOPK_V2", "data count", "SELECTIONS", _top_k, gives=DType.INT32)
 declare("CUMSUM", "data axis", shape=data_shape)
 declare("LOCAL_RESPONSE_NORMALIZATION LOG_SOFTMAX SOFTMAX", shape=data_shape)
 declare("L2_NORMALIZATION", shape=data_shape, options="L2NormOptions")
-declare("RFFT2D", "data | length")
 declare("SEGMENT_SUM", "data indices")
 declare(
     "UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_MIN UNSORTED_SEGMENT_PROD UNSORTED_SEGMENT_SUM",

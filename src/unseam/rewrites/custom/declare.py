@@ -29,14 +29,19 @@ def custom_rewrite(
     clears: str = "",
     examples: Sequence[Example],
     together: Callable[[Op], Sequence[Op]] | None = None,
+    settings: int = 0,
 ) -> Callable[[OpFunction], Rewrite]:
-    """For the custom ops named in `on`, on float32 inputs of static shape."""
+    """For the custom ops named in `on`, on inputs of static shape.
+
+    They must be float32, but for the last `settings` of them.
+    """
 
     def declare(lower: OpFunction) -> Rewrite:
         @functools.wraps(lower)
         def function(op: Op, b: Builder, context: Context) -> list[Tensor]:
             require_static(op)
-            require(all(t.dtype is DType.FLOAT32 for t in op.tensors), "its data is not float32")
+            data = op.inputs[: len(op.inputs) - settings] + op.outputs
+            require(all(t.dtype is DType.FLOAT32 for t in data), "its data is not float32")
             draft = Builder()
             returned = lower(op, draft, context)
             results = [returned] if isinstance(returned, Tensor) else returned

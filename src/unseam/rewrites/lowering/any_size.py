@@ -52,18 +52,23 @@ def keeps_open_axes(cure: OpFunction) -> OpFunction:
     @wraps(cure)
     def opened(op: Op, b: Builder, context: Context) -> Tensor | Sequence[Tensor]:
         results = cure(op, b, context)
-        for new in b.ops:
-            if any(x.is_dynamic for x in new.inputs) and not new.output.signature:
-                _open(new)
+        mark_open_axes(b.ops)
         return results
 
     return opened
 
 
+def mark_open_axes(ops: Sequence[Op]) -> None:
+    """Pass the dynamic dimensions of new ops' operands on to their results."""
+    for new in ops:
+        if any(x.is_dynamic for x in new.inputs) and not new.output.signature:
+            _open(new)
+
+
 def _open(op: Op) -> None:
     y = op.output
     reduces = op.type in opset.REDUCTIONS and op.options["keep_dims"]
-    require(reduces or op.type in opset.ELEMENTWISE or op.type == "SOFTMAX", DYNAMIC)
+    require(reduces or op.type in opset.ELEMENTWISE | {"SOFTMAX", "ZEROS_LIKE"}, DYNAMIC)
     reduced = {axis % y.rank for axis in op["axis"].ints() or ()} if reduces else set()
     declared = [padded_to_rank(x.signature, y.rank) for x in op.inputs if x.signature]
     y.signature = tuple(

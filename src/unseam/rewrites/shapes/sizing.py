@@ -1,6 +1,7 @@
 """The shapes that an op really gives for inputs of known shape."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from unseam.compare.inputs import draw_inputs
 from unseam.execute import LiteRT
@@ -8,6 +9,7 @@ from unseam.ir import ABSENT, Op, Shape, Tensor, opset
 from unseam.ir.copying import extract
 from unseam.ir.graph import has_side_effect
 from unseam.ir.shapes import CannotInfer, is_sized, output_shapes, with_dim
+from unseam.ir.signals import custom_shape
 from unseam.ir.validate import OPERAND_ERRORS
 from unseam.targets.prepare import SIZED_BY_VALUES
 
@@ -23,7 +25,11 @@ class Misfit(Exception):
 
 def real_shapes(op: Op, litert: LiteRT) -> list[Shape] | None:
     """None if they depend on values, or on a kernel that LiteRT does not have."""
-    if op.type == "CUSTOM" or op.subgraphs or not all(map(is_sized, op.inputs)):
+    if op.subgraphs or not all(map(is_sized, op.inputs)):
+        return None
+    if op.type == "CUSTOM":
+        with suppress(*OPERAND_ERRORS):
+            return [custom_shape(op)] if len(op.outputs) == 1 else None
         return None
     try:
         shapes = output_shapes(op)

@@ -11,6 +11,7 @@ from unseam.targets.float16 import (
     masks,
     norms,
     scores,
+    spectra,
     sums,
 )
 from unseam.targets.rule import Check, own_checks
@@ -33,6 +34,7 @@ def checks(
         guards.faint_guard.on(guards.OP_TYPES),
         norms.unscaled_squares.on(norms.OP_TYPES, in_float32=in_float32),
         exponentials.unbounded_exponential.on("EXP"),
+        spectra.wide_spectrum.on(spectra.OP_TYPES),
         sums.overflowing_sum.on("SUM"),
         scores.late_scale.on("DIV MUL"),
         integers.rounded_integers.on("CAST"),

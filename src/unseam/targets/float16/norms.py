@@ -167,14 +167,14 @@ def is_part_of_norm(op: Op) -> bool:
 
 
 def _has_unscaled_squares(root: Op | None) -> bool:
-    return not all(_is_rescaled(squares.x) for squares in _all_squares_under(root))
+    return not all(is_rescaled(squares.x) for squares in _all_squares_under(root))
 
 
 def is_measured(root: Op) -> bool:
     return MEASURED_MARK in root.output.name
 
 
-def _is_rescaled(x: Tensor) -> bool:
+def is_rescaled(x: Tensor) -> bool:
     """Whether it has been divided by its own largest element, or something near that."""
     division = adjusted(x).inner.producer
     if division is None or division.type != "DIV":

@@ -1,0 +1,7 @@
+"""Ops that make or read complex numbers."""
+
+from unseam.ir.dtypes import DType
+from unseam.ir.ops import declare
+from unseam.ir.signals import transform_shape
+
+declare("RFFT2D", "data | length", shape=transform_shape, gives=DType.COMPLEX64)

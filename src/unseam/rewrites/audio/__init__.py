@@ -1,0 +1,1 @@
+"""Complex numbers, Fourier transforms and the front ends of audio models."""
