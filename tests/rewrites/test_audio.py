@@ -152,6 +152,23 @@ def test_builtin_transform_pads_and_crops(litert, part, rows, columns, height, w
     forced(litert, fourier_as_products, f"{part}({spectrum}, out=f32{shape})")
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize(("rows", "length"), [(1, 8), (1, 512), (4, 4)])
+def test_phase_of_a_negative_mean_stays_minus_pi(litert, rows, length):
+    out = f"f32[{rows}, {length // 2 + 1}]"
+    text = f"""
+        z = RFFT2D(f32[{rows}, {length}], [{rows}, {length}])
+        ATAN2(IMAG(z, out={out}), REAL(z, out={out}))
+    """
+    model = rewritten(litert, text, "gpu").model
+    assert litert.observe(model, "gpu").outcome == "whole"
+    sample = [x - 3 for x in drawn(model)]
+    (expected,) = answers(litert, parse(text), sample)
+    assert expected[0, 0] == np.float32(-np.pi)
+    for engine in ("xnnpack", "gpu"):
+        np.testing.assert_allclose(answers(litert, model, sample, engine)[0], expected, atol=1e-3)
+
+
 def test_a_long_transform_stores_little(litert):
     model = rewritten(litert, "CAST(RFFT2D(f32[2, 1, 2048], [1, 2048]), out_data_type=f32)", "gpu")
     assert "RFFT2D" not in op_types(model.model)

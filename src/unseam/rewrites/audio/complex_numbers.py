@@ -10,6 +10,7 @@ from unseam.lowering.complex_numbers import Complex
 from unseam.rewrites.any_batch import DYNAMIC
 from unseam.rewrites.audio.pairs import FLEX_OPS, Pairs, has_real_form, is_complex
 from unseam.rewrites.flex.assembly import assemble
+from unseam.rewrites.fusion.regrouping import leads_to_pole
 from unseam.rewrites.rewrite import Context, Exactness, Example, require, rewrite
 
 _MOST_OPS = 64  # that a patch's pattern can be deep
@@ -60,7 +61,8 @@ def _in_reals(op: Op, b: Builder, context: Context) -> list[Tensor]:
     require(_gains(op), "its input is given as complex numbers")
     require(_gives_reals(op) or _stays_complex(op), "it is rewritten with the ops that read it")
     draft = Builder()
-    pairs = Pairs(draft, context)
+    is_imaginary = op.label in ("IMAG", "FlexImag") and leads_to_pole(op.output, context)
+    pairs = Pairs(draft, context, signed_zeros=is_imaginary or op.label == "FlexAngle")
     for each in _reached(op, _makers):
         pairs.add(each)
     z = pairs.of(op.output)

@@ -65,8 +65,8 @@ def has_real_form(op: Op) -> bool:
 class Pairs:
     """Builds the real forms of ops, which must come in the order in which they run."""
 
-    def __init__(self, b: Builder, context: Context) -> None:
-        self.b, self.context = b, context
+    def __init__(self, b: Builder, context: Context, signed_zeros: bool) -> None:
+        self.b, self.context, self.signed_zeros = b, context, signed_zeros
         self.known: dict[Tensor, Complex] = {}
 
     def of(self, x: Tensor) -> Complex:
@@ -168,7 +168,12 @@ class Pairs:
             require_modest(fourier.largest_matrix(length))
         parts = [part.tensor for part in z.parts]
         results = with_open_size(self.b, parts, partial(_transformed, op.label, lengths))
-        return Complex(*(Term(self.b, result) for result in results))
+        z = Complex(*(Term(self.b, result) for result in results))
+        if self.signed_zeros and not op.is_flex:
+            # Where LiteRT's result is real its imaginary part is -0, so that its angle can be -pi.
+            z = Complex(z.real, (0 - z.imaginary()) * -1)  # XNNPACK's NEG gives 0
+            mark_open_axes(self.b.ops[-2:])
+        return z
 
 
 def _transformed(

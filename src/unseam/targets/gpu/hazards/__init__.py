@@ -43,6 +43,7 @@ CHECKS = [
     movement.unloaded_constant.on(BINARY | SELECTS | names("PACK STRIDED_SLICE")),
     movement.regrouped_bits.on("BITCAST"),
     movement.unread_part.on(SPLITS),
+    movement.rejoined_parts.on(SPLITS),
     movement.lone_concatenation.on("CONCATENATION"),
     movement.ignored_option.on("CUMSUM", exclusive=False, reverse=False),
     movement.ignored_option.on("TRANSPOSE_CONV", fused_activation_function="NONE"),

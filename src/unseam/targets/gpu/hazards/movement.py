@@ -4,10 +4,12 @@ import struct
 from collections.abc import Container, Iterator
 
 from unseam.ir import DType, Op
+from unseam.ir.shapes import with_new_dim
 from unseam.targets.gpu import merging, view
 from unseam.targets.gpu.kinds import BINARY
 from unseam.targets.rule import Effect, Example, rule
 
+_HALVES = "a, b = SPLIT(1, f32[1, 6, 2, 4], num_splits=2); CONCATENATION({}, axis=1)"
 _PARTS = "a, b = SPLIT(1, i8[1, 2, 4, 4](0.1), num_splits=2); return {}"
 
 
@@ -319,3 +321,33 @@ def unread_part(op: Op) -> Iterator[str]:
     outputs = op.graph.outputs if op.graph else op.outputs
     if any(view.is_emulated(y) and not y.consumers and y not in outputs for y in op.outputs):
         yield "a part that nothing reads crashes the process"
+
+
+@rule(
+    "HAZ160",
+    "parts of a split joined another way",
+    Effect.HAZARD,
+    example=Example("gpu", _HALVES.format("a, b"), _HALVES.format("b, a")),
+)
+def rejoined_parts(op: Op) -> Iterator[str]:
+    """The GPU takes a split whose parts are only joined again for a copy.
+
+    That is wrong if one is left out, or they are joined in another order or along another axis, as
+    when the halves of a spectrum change places. Sometimes it does not load instead. Take the parts
+    with SLICE.
+    """
+    joins = {reader for part in op.outputs for reader in part.consumers}
+    if len(joins) != 1 or (join := joins.pop()).type not in ("CONCATENATION", "PACK"):
+        return
+    parts, held = set(join.inputs), view.bhwc(op.output.shape)
+    if not (1 < len(parts) == len(join.inputs) and parts <= set(op.outputs)):
+        return
+    # A reshape that the delegate puts between the two keeps them apart.
+    if op.type == "UNPACK" and held != view.part_shape(op):
+        return
+    if join.type == "PACK" and held != view.bhwc(
+        with_new_dim(op.output.shape, join.options["axis"], 1)
+    ):
+        return
+    if join.inputs != op.outputs or view.bhwc(join.output.shape) != view.bhwc(op.data.shape):
+        yield "its parts are joined into something other than its input"
