@@ -251,7 +251,8 @@ LOGARITHMS = {
     "bands first": f"""{_BY_CONVOLUTION}
 bands = BATCH_MATMUL({_FILTERS.tolist()}, TRANSPOSE(MUL(power, 0.25), [0, 1, 3, 2]))
 LOG(ADD(TRANSPOSE(bands, [0, 1, 3, 2]), 1e-6))""",
-    "guard as bias": f"{_BY_TRANSFORM}LOG(FULLY_CONNECTED(size, {_FILTERS.tolist()}, {[1e-3] * 7}))",
+    "guard as bias": f"""{_BY_TRANSFORM}
+LOG(FULLY_CONNECTED(size, {_FILTERS.tolist()}, {[1e-3] * 7}))""",
     "power of magnitudes": f"""{_BY_TRANSFORM}
 LOG(ADD(FULLY_CONNECTED(SQUARE(size), {_FILTERS.tolist()}, None), 1e-12))""",
     "mfcc": cepstrum(),

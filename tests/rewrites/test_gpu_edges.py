@@ -29,6 +29,11 @@ CASES = {
         "HAZ130", [[41, 82, 100]], BOTH),
     f"x = {X}; SUM(EXP(SUB(x, REDUCE_MAX(x, [3], keep_dims=True))), [3])": (
         "HAZ130", [[-300, -301, -302]], BOTH),
+    f"SUM(RESHAPE(RESHAPE({RATIO}, [24]), [1, 2, 2, 6]), [3])": ("HAZ130", [ORDINARY], BOTH),
+    "BATCH_MATMUL(RESHAPE(DIV(1.0, f32[1, 6, 3]), [6, 3]), f32[3, 8])": (
+        "HAZ130", [ORDINARY] * 2, BOTH),
+    f"a, b = SPLIT(1, TANH({X}), num_splits=2); CONCATENATION(a, b, axis=3)": (
+        "HAZ160", [ORDINARY], BOTH),
     f"SUM(DIV({X}, TANH({X})), [3])": ("HAZ130", [ORDINARY, ORDINARY], BOTH),
     f"SUM(LEAKY_RELU({RATIO}, alpha=0.1), [3])": ("HAZ130", [ORDINARY], BOTH),
     f"SUM(MAX_POOL_2D({RATIO}, filter_height=2, filter_width=2), [3])": (

@@ -100,7 +100,8 @@ def mfcc(op: Op, b: Builder, context: Context) -> Tensor:
     # The level that all bands share belongs to the first coefficient, and would cancel in the rest.
     level = logarithms.reduced("REDUCE_MAX", [2])
     coefficients = _layer(logarithms - level, np.cos(angles) * math.sqrt(2 / bands))
-    return (coefficients + level * (np.eye(1, kept)[0] * math.sqrt(2 * bands))).tensor
+    shares: Array = np.eye(1, kept)[0] * math.sqrt(2 * bands)
+    return (coefficients + level * shares).tensor
 
 
 def _mel_filters(frequencies: Array, low: int, high: int, bands: int) -> Array:

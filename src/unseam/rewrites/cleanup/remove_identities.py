@@ -10,19 +10,24 @@ from unseam.rewrites.fusion.regrouping import leads_to_pole
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
 from unseam.rewrites.shapes.fixed_size import has_fixed_size
 
-_NEUTRAL = {"ADD": 0, "SUB": 0, "MUL": 1, "DIV": 1, "LOGICAL_AND": 1, "LOGICAL_OR": 0}
+_NEUTRAL = {
+    "ADD": 0, "SUB": 0, "MUL": 1, "DIV": 1, "POW": 1, "LOGICAL_AND": 1, "LOGICAL_OR": 0,
+    "MAXIMUM": -math.inf, "MINIMUM": math.inf,
+}  # fmt: skip
 # These change nothing if the result is as large as the input.
 _BY_OPERANDS = opset.names("CAST CONCATENATION MIRROR_PAD PACK PAD PADV2 QUANTIZE SPLIT TILE")
 _BY_SIZE = opset.names(
-    """BROADCAST_TO MEAN REDUCE_MAX REDUCE_MIN RESIZE_NEAREST_NEIGHBOR SLICE SPLIT_V STRIDED_SLICE
-    SUM UNPACK"""
+    """BROADCAST_TO MEAN REDUCE_ALL REDUCE_ANY REDUCE_MAX REDUCE_MIN REDUCE_PROD
+    RESIZE_NEAREST_NEIGHBOR SLICE SPLIT_V STRIDED_SLICE SUM UNPACK"""
 )
+_AXIAL = opset.names("CUMSUM REVERSE_V2")
+_POOLS = opset.names("AVERAGE_POOL_2D MAX_POOL_2D")
 
 
 @rewrite(
     "remove-identities",
     Exactness.EXACT,
-    on={*_NEUTRAL, *opset.SELECTS, *_BY_OPERANDS, *_BY_SIZE, "RELU", "RELU6"},
+    on={*_NEUTRAL, "RELU", "RELU6"} | opset.SELECTS | _BY_OPERANDS | _BY_SIZE | _AXIAL | _POOLS,
     order=2,
     examples=[
         Example("gpu", "TANH(ADD(f32[1, 2, 3, 4], const(f32[4], 0)))"),
@@ -33,7 +38,7 @@ _BY_SIZE = opset.names(
 def remove_identities(op: Op, b: Builder, context: Context) -> Tensor:
     """Remove an op that changes no element, or leave a reshape in its place.
 
-        x + 0,  x * 1,  a slice of everything,  a mask that hides nothing  ->  x
+        x + 0,  x * 1,  MAXIMUM(x, -inf),  a sum of one term,  a slice of everything  ->  x
 
     An op that does nothing only at the declared size stays if an app could resize its input. Where
     a target refuses it, a RESHAPE takes its place, so that another size is refused.
@@ -61,7 +66,9 @@ def _depends_on_size(op: Op, x: Tensor) -> bool:
         return any(span is not None for span in strided_spans(op)[0])
     if op.type == "SLICE":
         return set(op["size"].ints() or ()) != {-1}
-    return op.type in _BY_SIZE
+    if op.type in _POOLS:
+        return bool(op.options["stride_h"] * op.options["stride_w"] > 1)
+    return op.type in _BY_SIZE | _AXIAL
 
 
 def _unchanged_operand(op: Op) -> Tensor | None:
@@ -70,7 +77,8 @@ def _unchanged_operand(op: Op) -> Tensor | None:
         left, right = op.inputs
         if _is_all(right, _NEUTRAL[op.type]):
             return left
-        return right if op.type not in ("SUB", "DIV") and _is_all(left, _NEUTRAL[op.type]) else None
+        commutes = op.type not in ("DIV", "POW", "SUB")
+        return right if commutes and _is_all(left, _NEUTRAL[op.type]) else None
     if op.type in opset.SELECTS:
         condition, if_true, if_false = op.inputs
         return if_true if _is_all(condition, 1) else if_false if _is_all(condition, 0) else None
@@ -79,11 +87,16 @@ def _unchanged_operand(op: Op) -> Tensor | None:
         return x if within(value_range(x), ACTIVATION_RANGES[op.type]) else None
     if any(tensor.value is None for tensor in op.inputs if tensor is not x):
         return None  # the declared shape says nothing of axes or sizes that come at run time
+    if op.type in _AXIAL:
+        is_unit = x.rank and all(x.shape[axis] == 1 for axis in op["axis"].ints() or ())
+        return x if is_unit and not op.options.get("exclusive") else None
+    if op.type in _POOLS:
+        return x if op.options["filter_height"] == op.options["filter_width"] == 1 else None
     if op.type == "STRIDED_SLICE":
         return x if all(span.step > 0 for span in strided_slicing(op).ranges) else None
     return None if op.type == "RESIZE_NEAREST_NEIGHBOR" and x.shape != op.output.shape else x
 
 
-def _is_all(tensor: Tensor, number: int) -> bool:
+def _is_all(tensor: Tensor, number: float) -> bool:
     value = real_value(tensor)
     return value is not None and bool(np.all(value == number))

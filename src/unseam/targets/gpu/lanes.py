@@ -11,11 +11,11 @@ from itertools import islice
 
 import numpy as np
 
-from unseam.ir import Array, DType, Op, Tensor, opset
+from unseam.ir import Array, DType, Op, Shape, Tensor, opset
 from unseam.ir.floats import HALF
 from unseam.ir.opset import PADS, RESIZES, SELECTS, SLICES
 from unseam.ir.ranges import ACTIVATION_RANGES, value_range
-from unseam.targets.gpu import merging, view
+from unseam.targets.gpu import view
 from unseam.targets.gpu.kinds import BINARY, POOLS, RELUS, SUPPORTED, UNARY
 
 _REACH = 64  # tensors; keeps the cost independent of the graph's size
@@ -78,6 +78,14 @@ def may_not_be_finite(tensor: Tensor) -> bool:
     return not np.isfinite(known[tensor]).all()
 
 
+def held_as(tensor: Tensor, layout: Shape) -> list[Tensor]:
+    """What stands for the tensor once it is reshaped to `layout`: reshapes that cancel go."""
+    chain = [tensor]
+    while (op := chain[-1].producer) and op.type == "RESHAPE":
+        chain.append(op.inputs[0])
+    return [each for each in chain if view.bhwc(each.shape) == layout]
+
+
 def _channels(tensor: Tensor) -> int:
     """A computed vector is held as a batch."""
     return tensor.shape[-1] if tensor.rank > (0 if view.is_stored(tensor) else 1) else 1
@@ -92,8 +100,10 @@ def _carried(output: Tensor) -> list[Tensor]:
         operands = [x for x in op.inputs if _channels(x) == _channels(output)]
     elif op.type == "BATCH_MATMUL":
         operands = [] if op.options["adj_y"] else [op["right"]]
-    elif op.type in SLICES or op.type == "DEPTHWISE_CONV_2D" or merging.is_identity(op):
+    elif op.type in SLICES or op.type == "DEPTHWISE_CONV_2D":
         operands = [op.inputs[0]]
+    elif op.type == "RESHAPE":
+        operands = held_as(op.inputs[0], view.bhwc(output.shape))
     elif _keeps_groups(op, output):
         operands = list(op.inputs) if op.type == "CONCATENATION" else [op.data]
     else:

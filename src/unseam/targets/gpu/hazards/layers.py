@@ -1,5 +1,6 @@
 """Convolutions, matrix products and lookups that come out wrong."""
 
+import math
 from collections.abc import Iterator
 
 from unseam.ir import DType, Op, Tensor, opset
@@ -210,7 +211,14 @@ def poisoned_operands(op: Op) -> list[Tensor]:
     else:
         combined = op.data, op.weights
     ragged = (x for x in combined if x.rank > 1 and x.shape[-1] % 4 and x.dtype.is_float)
-    return list(filter(lanes.may_not_be_finite, ragged))
+    return [x for x in ragged if any(map(lanes.may_not_be_finite, _as_read(op, x)))]
+
+
+def _as_read(op: Op, x: Tensor) -> list[Tensor]:
+    """The delegate reshapes the matrices of a product of computed tensors, to stack them."""
+    if op.type != "BATCH_MATMUL" or not view.is_computed(op["right"]):
+        return [x]
+    return [x, *lanes.held_as(x, (1, math.prod(x.shape[:-2]), *x.shape[-2:]))]
 
 
 @rule(

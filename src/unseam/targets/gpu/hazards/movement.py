@@ -9,7 +9,7 @@ from unseam.targets.gpu import merging, view
 from unseam.targets.gpu.kinds import BINARY
 from unseam.targets.rule import Effect, Example, rule
 
-_HALVES = "a, b = SPLIT(1, f32[1, 6, 2, 4], num_splits=2); CONCATENATION({}, axis=1)"
+_HALVES = "a, b = SPLIT(1, TANH(f32[1, 6, 7, 12]), num_splits=2); CONCATENATION({}, axis=1)"
 _PARTS = "a, b = SPLIT(1, i8[1, 2, 4, 4](0.1), num_splits=2); return {}"
 
 
