@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import unseam
 from conformance.cases import GENERATORS, generate
 from tests.rewrites.harness import assert_whole_and_right, fixed, op_types
 from unseam.errors import UnseamError
@@ -13,6 +14,7 @@ from unseam.ir.folding import fold
 from unseam.ir.text import parse
 from unseam.rewrites.shapes.buckets import padding_waste, with_buckets
 from unseam.rewrites.shapes.sizing import real_shapes
+from unseam.tflite import write_model
 from unseam.tflite.metadata import drop_unused
 from unseam.tflite.writer import to_bytes
 
@@ -185,3 +187,16 @@ def test_padding_waste():
     # Of the sizes 1 or 2 by 2 or 3, none holds 2 by 3, and 1 by 2 goes in the bucket of 3.
     assert padding_waste([{"x": (1, 3)}, {"x": (2, 2)}]) == pytest.approx((1 / 3, 1 / 9))
     assert padding_waste(lengths[:1]) == (0, 0)
+
+
+def test_a_placeholder_that_is_too_small_leads_to_a_size_that_works(litert, tmp_path):
+    text = """
+        x: f32[-1, 1, -1, 1] = EXPAND_DIMS(f32[-1, -1, 1], 1)
+        CONV_2D(x, const(f32[4, 1, 12, 1]), const(f32[4]), padding='VALID', out=f32[-1, 1, -1, 4])
+    """
+    with pytest.raises(UnseamError, match="it can take --shape 1,16,1,"):
+        fixed(litert, text, "gpu", ["static-shapes"])
+    write_model(parse(text), source := tmp_path / "model.tflite")
+    result = unseam.fix(source, targets=["gpu"], verify="cpu")
+    assert "--allow static-shapes --shape 1,16,1 " in result.next_step
+    assert result.opt_ins[-1].reaches["gpu"].outcome == "whole"

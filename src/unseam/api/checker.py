@@ -29,6 +29,7 @@ from unseam.predict.result import FlexReport, ModelReport, TargetReport, TrialRe
 from unseam.profiles import Profile
 from unseam.profiles.fleet import Fleet
 from unseam.rewrites import rewrites_naming
+from unseam.rewrites.shapes.pinning import beyond_placeholders, shape_advice
 from unseam.targets import Target
 
 if TYPE_CHECKING:
@@ -99,8 +100,20 @@ class _Checker:
             log = log_report(self.settings.log, model, plans, refs)
         told = dict.fromkeys(target.note for target in self.targets if target.note)
         notes = [*_notes(model), *told, *costs.notes]
+        notes += self._placeholder_notes(model)
         notes += ["To see what is fixable in a model of this size, give --try-fixes."] * untried
         return ModelReport(label(model), len(model.source or b""), by_target, flex, notes, log)
+
+    def _placeholder_notes(self, model: Model) -> list[str]:
+        if not (self.settings.live or self.settings.try_fixes) or not is_quick_to_try(model):
+            return []
+        found = (beyond_placeholders(graph, self.litert) for graph in model.entry_graphs)
+        return [
+            "The model does not run at the sizes in the file, so resize it before a delegate"
+            f" loads it, or pin it with `fix --allow static-shapes`. {shape_advice(shapes)}"
+            for shapes in found
+            if shapes
+        ]
 
     def _reach(self, model: Model, plan: Plan) -> Reach | None:
         settings = self.settings

@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 from unseam.errors import UnseamError
 from unseam.ir import Model, Shape, Tensor
+from unseam.ir.shapes import with_bare_size
 from unseam.ir.validate import MAX_ELEMENTS
 
 UNNAMED = ""
@@ -83,19 +84,7 @@ def resolve_buckets(
     buckets = []
     for spec in given:
         if isinstance(spec, int):
-            spec = _with_size(dynamic, usual, spec)
+            spec = with_bare_size(dynamic, usual, spec)
         named = spec if isinstance(spec, Mapping) else {UNNAMED: spec}
         buckets.append(usual | resolve_shapes(model, named))
     return buckets
-
-
-def _with_size(dynamic: list[Tensor], usual: Mapping[str, Shape], size: int) -> dict[str, Shape]:
-    """A bare size is for every dynamic dimension but the batch, unless there is no other."""
-    first_axis = int(any(-1 in (tensor.signature or ())[1:] for tensor in dynamic))
-    return {
-        tensor.name: tuple(
-            size if declared < 0 and axis >= first_axis else usual[tensor.name][axis]
-            for axis, declared in enumerate(tensor.signature or ())
-        )
-        for tensor in dynamic
-    }

@@ -23,6 +23,8 @@ from unseam.runtime.execution_plan import ExecutionPlan
 from unseam.runtime.ports import Inputs, Interface
 from unseam.textfile.toml import nearest_hint
 
+PLACEHOLDERS = "Its dynamic inputs are at the sizes in the file; --shape sets others."
+
 
 @dataclass(frozen=True)
 class Feed:
@@ -97,7 +99,7 @@ def read_case(source: OneModel, feed: Feed) -> BenchCase:
         notes.append(f"This is its first entry point; --signature chooses among {others}.")
     case = BenchCase(name, model, graph, signature, samples, notes, bundle)
     if case.is_dynamic and not shapes and feed.inputs is None:
-        notes.append("Its dynamic inputs are at the sizes in the file; --shape sets others.")
+        notes.append(PLACEHOLDERS)
     return case
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from unseam.benchmark import intervals, machine
 from unseam.benchmark.breakdown import Parts
+from unseam.benchmark.case import PLACEHOLDERS
 from unseam.benchmark.configs import Config
 from unseam.benchmark.delegation import (
     Delegation,
@@ -56,7 +57,8 @@ def start_cold(harness: Harness, config: Config, warnings: list[str]) -> Record 
             absence = None if harness.runner else _absence_of_gpu(warnings)
             failure = absence or _cause(RuntimeError(reply.failure), reply.log) or failure
         how = "" if config.backend == BUNDLE else f" on {config.backend}"
-        return f"{config.case.name} does not run{how}: {failure.rstrip('.')}."
+        advice = f" {PLACEHOLDERS}" * (PLACEHOLDERS in config.case.notes)
+        return f"{config.case.name} does not run{how}: {failure.rstrip('.')}.{advice}"
     cold, seen = ColdStart(*reply.value[0]), Seen(**reply.value[1])
     if launch.engine.startswith("delegate:") and launch.use_xnnpack:
         # The Interpreter does not say which delegate a node is, so XNNPACK has to stay out.

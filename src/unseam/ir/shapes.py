@@ -1,7 +1,7 @@
 """The arithmetic of shapes, and the outputs of ops whose inputs are static."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -46,6 +46,20 @@ def with_dim(shape: Sequence[int], axis: int, *sizes: int) -> Shape:
 def with_new_dim(shape: Sequence[int], axis: int, size: int) -> Shape:
     axis %= len(shape) + 1
     return (*shape[:axis], size, *shape[axis:])
+
+
+def with_bare_size(
+    dynamic: list[Tensor], usual: Mapping[str, Shape], size: int
+) -> dict[str, Shape]:
+    """A bare size is for every dynamic dimension but the batch, unless there is no other."""
+    first_axis = int(any(-1 in (tensor.signature or ())[1:] for tensor in dynamic))
+    return {
+        tensor.name: tuple(
+            size if declared < 0 and axis >= first_axis else usual[tensor.name][axis]
+            for axis, declared in enumerate(tensor.signature or ())
+        )
+        for tensor in dynamic
+    }
 
 
 def padded_to_rank(shape: Sequence[int], rank: int) -> Shape:

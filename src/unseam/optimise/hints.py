@@ -3,13 +3,16 @@
 import math
 import time
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from functools import partial
 
 from unseam.errors import UnseamError
+from unseam.ir import Shape
 from unseam.optimise.result import OptInHint
 from unseam.optimise.search import Candidate, Search
 from unseam.partition.summary import summarise
 from unseam.rewrites import all_rewrites
+from unseam.rewrites.shapes.pinning import beyond_placeholders, shape_flags
 
 _STATE = {"stateless", "explicit-state"}
 
@@ -19,7 +22,8 @@ def opt_in_hints(
 ) -> list[OptInHint]:
     """Each word that helps by itself, and all of them if that helps more. The best comes last."""
     words = [word for word in _relevant(search, best) if word not in barred]
-    reached = partial(_reached, search, until)
+    shapes = _shapes_to_pin(search) if "static-shapes" in words else {}
+    reached = partial(_reached, search, until, shapes)
     together = reached(words) if words else None
     if together and _rank(together) >= _rank(best):
         return []
@@ -31,16 +35,35 @@ def opt_in_hints(
     if together and all(_rank(together) < _rank(other) for other in helpful.values()):
         helpful[tuple(words)] = together
     return [
-        OptInHint(list(allow), {plan.target.name: summarise(plan) for plan in found.plans})
+        OptInHint(
+            list(allow),
+            {plan.target.name: summarise(plan) for plan in found.plans},
+            {name: list(shape) for name, shape in shapes.items() if "static-shapes" in allow},
+        )
         for allow, found in sorted(helpful.items(), key=lambda each: _rank(each[1]), reverse=True)
     ]
 
 
-def _reached(search: Search, until: float, words: Iterable[str]) -> Candidate | None:
+def flags_for(hint: OptInHint) -> str:
+    shapes = f" {shape_flags(hint.shapes)} (or the size that the app uses)" * bool(hint.shapes)
+    return f"--allow {','.join(hint.allow)}{shapes}"
+
+
+def _shapes_to_pin(search: Search) -> dict[str, Shape]:
+    graphs = () if search.request.shapes else search.original.entry_graphs
+    found = (beyond_placeholders(graph, search.litert) for graph in graphs)
+    return {name: shape for shapes in found for name, shape in shapes.items()}
+
+
+def _reached(
+    search: Search, until: float, shapes: dict[str, Shape], words: Iterable[str]
+) -> Candidate | None:
     wider = search.allowing(words, until)
+    if shapes:
+        wider.request = replace(wider.request, shapes=shapes)
     try:
         found = None if time.monotonic() > until else wider.safe(wider.best())
-    except UnseamError:  # as when a declared shape is only a placeholder, and too small to pin
+    except UnseamError:  # as when no shape is found that the model can take
         return None
     return None if wider.was_cut_short else found
 

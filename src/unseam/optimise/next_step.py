@@ -1,5 +1,6 @@
 """The one thing that the user should do after `fix`."""
 
+from unseam.optimise.hints import flags_for
 from unseam.optimise.merit import is_split
 from unseam.optimise.result import OptInHint
 from unseam.optimise.verifier import Verified
@@ -15,9 +16,7 @@ def next_step(verified: Verified, hints: list[OptInHint]) -> str:
     if best.growth_needed:
         return best.growth_needed.advice
     if hints:
-        return (
-            f"if the app allows it, fix the model again with --allow {','.join(hints[-1].allow)}."
-        )
+        return f"if the app allows it, fix the model again with {flags_for(hints[-1])}."
     if best.kept_split and not best.healed:
         return "keep it split, which is estimated to be faster; --require-whole makes it whole."
     measured = {each.engine for each in verified.verification.measurements}
@@ -36,7 +35,7 @@ def _after_rejection(verified: Verified, hints: list[OptInHint]) -> str:
     if trial is None:
         return "do not ship it."
     if trial.verdict is None and loading:
-        return f"fix the model again with --allow {','.join(loading[-1].allow)}."
+        return f"fix the model again with {flags_for(loading[-1])}."
     if trial.verdict is None:
         return "run the model without this delegate; `unseam check --live` may say what it refuses."
     if trial.engine == "gpu16":

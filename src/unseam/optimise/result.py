@@ -74,10 +74,11 @@ class Verification:
 
 @dataclass(frozen=True)
 class OptInHint:
-    """What more `--allow` would reach, by target."""
+    """What more `--allow` would reach, by target; at `shapes`, if the file's cannot be pinned."""
 
     allow: list[str]
     reaches: dict[str, Summary]
+    shapes: dict[str, list[int]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from click import style
 
+from unseam.optimise.hints import flags_for
 from unseam.optimise.result import OptInHint
 from unseam.optimise.rewritten import NEEDS_OPT_IN
 from unseam.partition.summary import Reason, Summary
 from unseam.report.wording import counted, layer_list, op_list, placement, printable
+from unseam.rewrites.any_batch import DYNAMIC
 from unseam.targets.target import NO_KERNEL
 
 EFFECTS = {
@@ -37,7 +39,8 @@ def fixability(reasons: Sequence[Reason]) -> str:
         return "fixable" if len(fixable) == 1 else "partly fixable"
     if None in fixable:
         return ""
-    is_withheld = any(NEEDS_OPT_IN in why for each in reasons for why in each.rewrites.values())
+    whys = (why for each in reasons for why in each.rewrites.values())
+    is_withheld = any(NEEDS_OPT_IN in why or why == DYNAMIC for why in whys)
     return "not fixable by default" if is_withheld else "not fixable"
 
 
@@ -67,4 +70,4 @@ def reason_lines(reasons: Sequence[Reason], verbose: bool, marked: bool = True) 
 def opt_in_lines(hints: Sequence[OptInHint]) -> Iterator[str]:
     for hint in hints:
         reached = "; ".join(f"{name}: {placement(each)}" for name, each in hint.reaches.items())
-        yield f"With --allow {','.join(hint.allow)} it would reach {reached}."
+        yield f"With {printable(flags_for(hint), 300)} it would reach {reached}."

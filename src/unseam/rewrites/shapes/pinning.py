@@ -1,26 +1,71 @@
 """A copy of a graph, and of those that it calls, for inputs of given shapes."""
 
+import math
+import shlex
 from collections.abc import Mapping, Sequence
 
 from unseam.errors import UnseamError
 from unseam.execute import LiteRT
 from unseam.ir import Builder, Graph, Op, Shape, Signature, Tensor
-from unseam.ir.shapes import is_sized
+from unseam.ir.shapes import is_sized, with_bare_size
 from unseam.rewrites.editor import Editor
 from unseam.rewrites.shapes.sizing import Misfit, resized
 from unseam.rewrites.shapes.specialise import Specialiser
 
+_MOST_DOUBLINGS, _MOST_ELEMENTS = 18, 2**22
+
 
 def pinned_graph(graph: Graph, shapes: Mapping[str, Shape], litert: LiteRT) -> Graph:
     """An input that `shapes` does not name keeps the shape that the file declares."""
-    inputs = [resized(t, tuple(shapes.get(t.name, t.shape))) for t in graph.inputs]
+    inputs = _sized_inputs(graph, shapes)
     try:
         return _specialised(graph, inputs, litert)
     except Misfit as misfit:
         given = ", ".join(f"{tensor.name}={list(tensor.shape)}" for tensor in inputs)
-        raise UnseamError(
-            f"the model cannot take {given}: {misfit}. Give another shape with --shape."
-        ) from None
+        working = _working_shapes(graph, litert)
+        advice = shape_advice(working) if working else "Give another shape with --shape."
+        raise UnseamError(f"the model cannot take {given}: {misfit}. {advice}") from None
+
+
+def beyond_placeholders(graph: Graph, litert: LiteRT) -> dict[str, Shape]:
+    """Shapes that the graph can take, if it cannot take those that the file declares."""
+    is_open = any(x.is_dynamic for x in graph.inputs)
+    return _working_shapes(graph, litert) if is_open and not _takes(graph, {}, litert) else {}
+
+
+def shape_flags(shapes: Mapping[str, Sequence[int]]) -> str:
+    words = (
+        f"{name}=" * (len(shapes) > 1) + ",".join(map(str, shape)) for name, shape in shapes.items()
+    )
+    return " ".join(f"--shape {shlex.quote(word)}" for word in words)
+
+
+def shape_advice(working: Mapping[str, Sequence[int]]) -> str:
+    return f"Give the size that the app uses; it can take {shape_flags(working)}, for one."
+
+
+def _working_shapes(graph: Graph, litert: LiteRT) -> dict[str, Shape]:
+    """The first that work as the open sizes double, as for a sound of at least one window."""
+    dynamic = [x for x in graph.inputs if x.is_dynamic]
+    for power in range(_MOST_DOUBLINGS if dynamic else 0):
+        shapes = with_bare_size(dynamic, {x.name: x.shape for x in dynamic}, 2**power)
+        if sum(map(math.prod, shapes.values())) > _MOST_ELEMENTS:
+            break
+        if _takes(graph, shapes, litert):
+            return shapes
+    return {}
+
+
+def _takes(graph: Graph, shapes: Mapping[str, Shape], litert: LiteRT) -> bool:
+    try:
+        _specialised(graph, _sized_inputs(graph, shapes), litert)
+    except Misfit:
+        return False
+    return True
+
+
+def _sized_inputs(graph: Graph, shapes: Mapping[str, Shape]) -> list[Tensor]:
+    return [resized(t, tuple(shapes.get(t.name, t.shape))) for t in graph.inputs]
 
 
 def signature_for(graph: Graph, old: Signature) -> Signature:
