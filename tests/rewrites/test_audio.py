@@ -3,12 +3,14 @@
 import numpy as np
 import pytest
 
+import unseam
 from tests.rewrites.harness import context, forced, op_types
 from unseam.ir.text import format_graph, parse
 from unseam.ir.validate import validate
 from unseam.optimise.driver import apply_rewrites
 from unseam.rewrites import all_rewrites
 from unseam.rewrites.audio.complex_numbers import fourier_as_products
+from unseam.tflite import write_model
 
 fft = np.fft
 
@@ -276,6 +278,13 @@ def test_logarithms_of_loud_and_quiet_sound_in_float16(litert, name):
     for engine, limit in (("xnnpack", 1e-3), ("gpu16", 0.2 if name == "mfcc" else 0.06)):
         actual = litert.run(model, samples, engine).outputs
         np.testing.assert_allclose(actual, expected, 1e-3 * (engine == "gpu16"), limit)
+
+
+def test_loud_samples_do_not_hide_the_spectrum(tmp_path):
+    write_model(parse(LOGARITHMS["decibels"]), source := tmp_path / "model.tflite")
+    np.save(samples := tmp_path / "loud.npy", sound((1, 1, 1000, 1), 32768))
+    result = unseam.fix(source, targets=["gpu"], samples=samples, verify="cpu")
+    assert "rescale-spectrum" in [change.rewrite for change in result.changes]
 
 
 @pytest.mark.gpu

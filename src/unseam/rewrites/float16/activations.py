@@ -150,8 +150,12 @@ class _Scaler:
             inputs, natural = op.inputs_with(weights=weights), wanted
         elif wanted > natural and (factors := [at for at in found if found[at] >= 1]):
             at = min(factors, key=lambda at: _cost(op, op.inputs[at]))
-            chosen[at] += (more := math.ceil((wanted - natural) / found[at]))
-            natural += round(more * found[at])
+            # A square stays one, for the rewrites that look for it.
+            alike = [each for each in found if op.inputs[each] is op.inputs[at]]
+            power = sum(found[each] for each in alike)
+            more = math.ceil((wanted - natural) / power)
+            chosen |= {each: chosen[each] + more for each in alike}
+            natural += round(more * power)
         for at, exponent in chosen.items():
             inputs[at] = self.at(op.inputs[at], exponent)
         if op.type in opset.PRODUCTS and op.bias:
