@@ -21,19 +21,29 @@ _ENGINES = {name: target.engine for name, target in TARGETS.items() if target.en
 @click.option("--values", is_flag=True, help="Also compare outputs with the CPU kernels'.")
 @click.option("--show", type=click.IntRange(0), default=10, help="Cases to print in full.")
 @click.option("--no-cache", is_flag=True, help="Put every case to LiteRT afresh.")
+@click.option("--runner", metavar="COMMAND", help="A Python with another release of the runtime.")
 def main(
-    target: str, count: int | None, seed: int, ops: str, values: bool, show: int, no_cache: bool
+    target: str,
+    count: int | None,
+    seed: int,
+    ops: str,
+    values: bool,
+    show: int,
+    no_cache: bool,
+    runner: str | None,
 ) -> None:
     """Compare TARGET's rules with the real delegate. Exits 1 if under 99% of graphs agree."""
     op_types = list(dict.fromkeys(ops.upper().replace(",", " ").split()))
     if unknown := [op_type for op_type in op_types if op_type not in GENERATORS]:
         raise click.UsageError(f"there is no generator for {', '.join(unknown)}.")
     count = count or 40 * len(op_types) or 2000
-    with LiteRT(_TIME_LIMIT) as litert:
+    with LiteRT(_TIME_LIMIT, runner) as litert:
         if not litert.available(_ENGINES[target]):
             raise click.UsageError(f"the {target} delegate does not work on this machine.")
         judge = Judge(litert, None if no_cache else CACHE)
-        results = list(trials(judge, TARGETS[target], count, seed, op_types, values))
+        results = list(
+            trials(judge, litert.own_release(TARGETS[target]), count, seed, op_types, values)
+        )
     click.echo(f"{target}, seed {seed}; redrew {judge.discarded} graphs that the CPU cannot run")
     click.echo("\n".join(agreement_report(results, show)))
     if values:

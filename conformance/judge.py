@@ -29,7 +29,9 @@ class Judge:
 
     def __init__(self, litert: LiteRT, cache: Path | None = CACHE) -> None:
         self._litert = litert
-        self._folder = cache and cache / version("ai-edge-litert")
+        self._folder = cache and cache / (
+            litert.host.version if litert.has_runner else version("ai-edge-litert")
+        )
         self.discarded = 0
 
     def runnable(self, op_type: str, first_seed: int = 0) -> Iterator[Case]:
@@ -43,6 +45,8 @@ class Judge:
                 continue
             self.discarded += 1
             if seed - last_good > _MOST_DISCARDS_IN_A_ROW:
+                if self._litert.has_runner:  # the op is newer than its runtime
+                    return
                 raise RuntimeError(f"the CPU runs no {op_type} case: {failure}\n{case.text}")
 
     def cpu_failure(self, case: Case) -> str | None:

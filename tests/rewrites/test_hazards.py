@@ -28,7 +28,7 @@ OPT_INS = {"HAZ154": ["io"]}
 FAULTS = [
     pytest.param(rule, id=code, marks=[pytest.mark.gpu] * (rule.example.target == "gpu"))
     for code, rule in all_rules().items()
-    if rule.effect is Effect.HAZARD and code not in {*INCURABLE, *CPU_IS_WRONG}
+    if rule.effect is Effect.HAZARD and not rule.until and code not in {*INCURABLE, *CPU_IS_WRONG}
 ]
 
 

@@ -1,15 +1,24 @@
 """Targets that name a release of the runtime, and the runtime that a fixed file needs."""
 
+from contextlib import ExitStack
+from functools import cache
+
 import pytest
 
 import unseam
 from tests.graphs import saved
-from tests.targets.judging import finding_codes
+from tests.rewrites.harness import assert_whole_and_right
+from tests.targets.judging import confirmed, finding_codes, is_right
+from tests.tools import PYTHONS
 from unseam.errors import UnseamError
+from unseam.execute import LiteRT
 from unseam.ir.runtime_versions import runtime_needed
 from unseam.ir.text import parse
+from unseam.optimise.driver import apply_rewrites
 from unseam.partition import mirror
-from unseam.targets import get_target
+from unseam.rewrites import all_rewrites
+from unseam.rewrites.rewrite import Context
+from unseam.targets import all_rules, get_target
 from unseam.targets.releases import release_named
 from unseam.tflite import read_model
 
@@ -44,10 +53,56 @@ def test_a_report_names_the_release(tmp_path):
     assert report.targets["gpu@2.1"].estimate.device == "pixel-4"
 
 
-@pytest.mark.parametrize(("release", "codes"), [("2.16", "VER002"), ("2.17", ""), ("2.1", "")])
+@pytest.mark.parametrize(
+    ("release", "codes"), [("2.16", "VER002 VER201"), ("2.17", "VER201"), ("2.1", "")]
+)
 def test_an_op_is_too_new_only_before_its_release(release, codes):
     model = parse("FULLY_CONNECTED(f32[1, 4], const(i8[2, 4]([0.1, 0.2], axis=0)), const(f32[2]))")
     assert finding_codes(mirror(model, get_target(f"xnnpack@{release}"))) == codes
+
+
+@pytest.fixture(scope="module")
+def old():
+    """A runner for each engine, started when it is first needed."""
+    with ExitStack() as stack:
+        yield cache(lambda engine: stack.enter_context(LiteRT(runner=PYTHONS[RUNNERS[engine]])))
+
+
+RUNNERS = {"gpu": "old_gpu", "xnnpack": "old_runtime"}
+
+
+def marks(engine):
+    return [getattr(pytest.mark, RUNNERS[engine]), *[pytest.mark.gpu] * (engine == "gpu")]
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        pytest.param(rule, id=code, marks=marks(rule.example.target.partition("@")[0]))
+        for code, rule in all_rules().items()
+        if rule.example.target.partition("@")[0] in RUNNERS and "@" in rule.example.target
+    ],
+)
+def test_a_rule_of_an_old_release_holds_there_and_not_now(rule, old, litert):
+    target = get_target(rule.example.target).in_float32()
+    then, now = old(target.engine), get_target(target.engine).in_float32()
+    accepted, refused = parse(rule.example.accepted), parse(rule.example.refused)
+    assert finding_codes(confirmed(accepted, target, then)) == ""
+    assert is_right(accepted, target, then)
+    assert confirmed(refused, target, then).struck(rule.effect)
+    assert rule.code not in finding_codes(confirmed(refused, now, litert))
+    if rule.effect.needs_delegation:
+        assert (is_right(refused, target, then), is_right(refused, now, litert)) == (False, True)
+        cured = apply_rewrites(refused, all_rewrites(), Context([target], litert)).model
+        assert_whole_and_right(then, refused, cured, target.engine)
+
+
+@pytest.mark.old_runtime
+def test_a_runner_stands_for_its_release(tmp_path):
+    path, runner = saved(tmp_path, "ADD(i8[4](0.1), i8[4](0.1))"), PYTHONS["old_runtime"]
+    report = unseam.check(path, "xnnpack", live=True, runner=runner).models[0].targets["xnnpack"]
+    assert (report.upstream, report.outcome) == ("TensorFlow Lite 2.14", "none")
+    assert report.live.disagreements == ()
 
 
 def fixed(folder, graph, targets):
@@ -69,7 +124,7 @@ def test_speed_is_no_reason_to_need_a_newer_runtime(tmp_path):
     assert "these were left out" in notes
 
 
-@pytest.mark.parametrize("targets", ["xnnpack@2.14", "xnnpack,gpu"])
+@pytest.mark.parametrize("targets", ["xnnpack@2.4", "xnnpack,gpu"])
 def test_a_target_that_is_newer_anyway_allows_it(tmp_path, targets):
     needed, notes = fixed(tmp_path, OLD, targets)
     assert needed == (2, 9, 0)

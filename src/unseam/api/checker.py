@@ -61,7 +61,8 @@ def open_checker(
 ) -> Iterator[Callable[[OneModel], ModelReport]]:
     """`targets` are those of the settings, for a caller that has them already."""
     with LiteRT(runner=settings.runner) as litert, rare_collections():
-        yield _Checker(settings, targets or resolve_targets(settings.targets), litert, progress)
+        chosen = map(litert.own_release, targets or resolve_targets(settings.targets))
+        yield _Checker(settings, list(chosen), litert, progress)
 
 
 @dataclass(frozen=True)

@@ -120,6 +120,7 @@ def fix(
         return Recipe.of(original, own, calibration or samples, activations, tool_python)
 
     with LiteRT(runner=runner) as litert, rare_collections():
+        request = replace(request, targets=list(map(litert.own_release, chosen)))
         if tune:
             fleet = Fleet(request.fleet.device, this_core(litert.host.architecture))
             request = replace(request, fleet=fleet)

@@ -124,7 +124,7 @@ class Fixer:
             verified.warnings,
             quantization,
             reproducer=reproducer,
-            speed=account.speeds(Workload(original), kept, best, search),
+            speed=account.speeds(Workload(original, targets=request.targets), kept, best, search),
             next_step=next_step(verified, hints),
             state=account.explicit_state(original, fixed),
         )

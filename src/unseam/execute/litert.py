@@ -22,6 +22,8 @@ from unseam.execute.timer import Pace, medians_ms, quickest_ms
 from unseam.ir import Buffer, Graph, Model, Shape
 from unseam.ir.copying import copy_model, entry_alone
 from unseam.ir.text import parse
+from unseam.targets import Target
+from unseam.targets.releases import known_release
 from unseam.tflite.writer import stream
 
 DEFAULT_TIME_LIMIT = 600.0
@@ -60,6 +62,14 @@ class LiteRT:
     @property
     def host(self) -> Host:
         return self._child.host
+
+    def own_release(self, target: Target) -> Target:
+        """A runner stands for the app's runtime, for each delegate whose release was not named."""
+        release = known_release(self.host.version) if self.has_runner else None
+        is_open = target.is_delegate and target.least_runtime is not None and "@" not in target.name
+        if release and is_open and release.ops >= (target.least_runtime or ()):
+            return target.in_release(release)
+        return target
 
     @contextmanager
     def until(self, deadline: float) -> Iterator[None]:

@@ -93,7 +93,7 @@ class Runner:
             return Placed("none", 0, total), []
         placed = Placed(seen.outcome, total - sum(split.on_cpu for split in seen.splits), total)
         # The log gives counts alone. Where the rules reach the same, they say which ops.
-        predicted = mirror(model, TARGETS["gpu"]).graphs[graph].delegated
+        predicted = mirror(model, self.litert.own_release(TARGETS["gpu"])).graphs[graph].delegated
         counts = len(predicted), graph.op_count - len(predicted)
         agrees = any((split.on_gpu, split.on_cpu) == counts for split in seen.splits)
         return placed, [op for op in graph.ops if op in predicted or not agrees]
@@ -101,8 +101,9 @@ class Runner:
 
 def stock(engine: Engine, litert: LiteRT) -> Runner:
     if engine in ON_GPU:
-        return Runner(engine, litert.gpu or "no GPU", TARGETS["gpu"], litert)
-    return Runner(engine, "CPU", TARGETS.get(engine), litert)
+        return Runner(engine, litert.gpu or "no GPU", litert.own_release(TARGETS["gpu"]), litert)
+    target = TARGETS.get(engine)
+    return Runner(engine, "CPU", target and litert.own_release(target), litert)
 
 
 def graph_alone(graph: Graph) -> Model:

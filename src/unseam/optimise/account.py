@@ -22,14 +22,14 @@ def placements(before: list[Plan], best: Candidate) -> dict[str, TargetChange]:
 
 def speeds(workload: Workload, before: list[Plan], best: Candidate, search: Search) -> list[Speed]:
     """On each accelerator whose speed is known, and on the CPU that they all fall back to."""
-    fleet = search.request.fleet
+    fleet, targets = search.request.fleet, search.request.targets
     old = _times(workload, before, fleet)
-    new = bare = _times(Workload(best.model), best.plans, fleet)
+    new = bare = _times(Workload(best.model, targets=targets), best.plans, fleet)
     guards = [each.name for each in best.rewritten.applied if each.is_guard]
     if guards and not best.healed and time.monotonic() < search.request.until:
         unguarded = search.attempt(best.choice.without(guards))
         if [p.outcome for p in unguarded.plans] == [p.outcome for p in best.plans]:
-            bare = _times(Workload(unguarded.model), unguarded.plans, fleet)
+            bare = _times(Workload(unguarded.model, targets=targets), unguarded.plans, fleet)
     return [
         Speed(*key, old[key], ms, None if bare is new else max((ms or 0) - (bare[key] or 0), 0.0))
         for key, ms in new.items()

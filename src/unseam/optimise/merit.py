@@ -1,5 +1,6 @@
 """How good a whole model is for the targets: its faults, its placement and its estimated time."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from unseam.partition import Outcome, Plan
 from unseam.partition.latency import Latency, Workload
 from unseam.profiles.fleet import CPU_SHARE, Fleet
 from unseam.rewrites.score import is_at_risk
+from unseam.targets import Target
 
 
 class Merit(NamedTuple):
@@ -30,6 +32,7 @@ class Prices:
 
     model: Model
     fleet: Fleet
+    targets: Sequence[Target] = ()
 
     def of(self, plan: Plan) -> Latency:
         """With seams, and with the share of the fleet that falls back to the CPU."""
@@ -47,7 +50,7 @@ class Prices:
 
     @cached_property
     def workload(self) -> Workload:
-        return Workload(self.model, self.model.entry_graphs)
+        return Workload(self.model, self.model.entry_graphs, self.targets)
 
     @cached_property
     def on_cpu(self) -> float:

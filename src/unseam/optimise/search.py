@@ -339,7 +339,7 @@ class Search:
 
     def _candidate(self, rewritten: Rewritten, choice: Choice) -> Candidate:
         model, request = rewritten.model, self.request
-        plans, prices = self._plans(model), Prices(model, request.fleet)
+        plans, prices = self._plans(model), Prices(model, request.fleet, request.targets)
         times = {plan.target: prices.of(plan) for plan in plans}
         inputs = [tensor for graph in model.entry_graphs for tensor in graph.inputs]
         merit = Merit(

@@ -16,7 +16,8 @@ from unseam.partition.on_chip import is_activation, memory_use, on_chip_memory
 from unseam.partition.plan import GraphPlan, Plan
 from unseam.profiles import Profile, Work
 from unseam.profiles.work import accelerator_work, cpu_work, total
-from unseam.targets import TARGETS
+from unseam.targets import Target
+from unseam.targets.catalogue import xnnpack_beside
 
 _MOST_RUNS = 1e12  # so that nested loops cannot overflow
 
@@ -39,8 +40,10 @@ class Latency(NamedTuple):
 class Workload:
     """What one call of each of `entries` runs, whatever the device. By default, of the first."""
 
-    def __init__(self, model: Model, entries: Sequence[Graph] = ()) -> None:
-        self.model = model
+    def __init__(
+        self, model: Model, entries: Sequence[Graph] = (), targets: Sequence[Target] = ()
+    ) -> None:
+        self.model, self._xnnpack = model, xnnpack_beside(targets)
         self.loops_of_unknown_length: list[Op] = []
         self.runs = self._count_runs(entries or model.graphs[:1])
         self._cpu_work, self._accelerator_work = cache(cpu_work), cache(accelerator_work)
@@ -56,7 +59,7 @@ class Workload:
 
     @cached_property
     def kernels(self) -> dict[Op, Kernel]:
-        taken = self.delegated(mirror(self.model, TARGETS["xnnpack"]))
+        taken = self.delegated(mirror(self.model, self._xnnpack))
         return {op: _kernel(op in taken) for graph in self.runs for op in graph.ops}
 
     def delegated(self, plan: Plan) -> set[Op]:

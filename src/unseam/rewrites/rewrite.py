@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from unseam.execute import LiteRT
@@ -12,6 +13,7 @@ from unseam.ir.ranges import Extent
 from unseam.ir.runtime_versions import Version
 from unseam.profiles.fleet import Fleet
 from unseam.targets import Finding, Target
+from unseam.targets.catalogue import xnnpack_beside
 
 T = TypeVar("T")
 
@@ -84,6 +86,10 @@ class Context:
     before_steps: set[Tensor] = field(default_factory=set)  # whose last bit counts; see `ir.steps`
     extents: dict[Tensor, Extent] = field(default_factory=dict)  # measured, if float16 matters
     growth: dict[object, int] = field(default_factory=dict)  # bytes, by the op that was folded
+
+    @cached_property
+    def xnnpack(self) -> Target:
+        return xnnpack_beside(self.targets)
 
     @property
     def may_use_float16(self) -> bool:

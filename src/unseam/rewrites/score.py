@@ -13,7 +13,7 @@ from unseam.ir.undelegated import is_kept_on_cpu
 from unseam.ir.values import is_weight_unpacking
 from unseam.profiles.fleet import CPU_SHARE
 from unseam.rewrites.rewrite import Context
-from unseam.targets import TARGETS, Effect, Finding, Target
+from unseam.targets import Effect, Finding, Target
 
 # Rewrites wrap an op in these to change its rank or type. They are refused until the neighbours
 # have been rewritten too, and then cancel; so they must weigh far less than the op that they free.
@@ -108,7 +108,7 @@ def judge(op: Op, context: Context) -> Verdict:
         risks += is_at_risk(findings)
         on_cpu += CPU_SHARE + refused
         on_chips += 0 if refused else context.fleet.accelerator_time(op, target.name)
-    kernel = Kernel.BUILTIN if _is_refused(TARGETS["xnnpack"].findings(op)) else Kernel.XNNPACK
+    kernel = Kernel.BUILTIN if _is_refused(context.xnnpack.findings(op)) else Kernel.XNNPACK
     times = [round(on_chips + on_cpu * each) for each in context.fleet.cpu_times(op, kernel)]
     score = Score(faults, tuple(refusals), risks, tuple(times))
     if op.type in _CALLS and everything and not is_kept_on_cpu(op):

@@ -2,14 +2,14 @@
 
 import difflib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 from importlib import import_module
 from pathlib import Path
 
 from unseam.errors import UnseamError
-from unseam.targets.releases import release_named
+from unseam.targets.releases import NEWEST, release_named
 from unseam.targets.rule import RULES, Rule
 from unseam.targets.target import Target
 
@@ -66,6 +66,12 @@ def _with_release(name: str) -> Target:
     if release.ops < target.least_runtime:
         raise UnseamError(f"{release.title} does not have {stem}, which came with LiteRT 2.1.")
     return replace(target.in_release(release), name=name)
+
+
+def xnnpack_beside(targets: Iterable[Target]) -> Target:
+    """What runs on the CPU in an app with these targets: XNNPACK, of the oldest release named."""
+    oldest = min((target.release for target in targets), default=NEWEST)
+    return TARGETS["xnnpack"] if oldest == NEWEST else TARGETS["xnnpack"].in_release(oldest)
 
 
 def about(name: str) -> str:

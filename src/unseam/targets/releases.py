@@ -1,6 +1,7 @@
 """The runtime's releases, on one line of time: TensorFlow Lite 2.14 to 2.20, then LiteRT 2.1 on."""
 
 import re
+from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
@@ -39,9 +40,16 @@ def release_named(text: str) -> Release:
     if not match or int(match[1]) not in (*_TENSORFLOW_LITE, *_LITERT):
         raise UnseamError(
             f"the release {text!r} is not known. Those that are: {KNOWN}."
-            " For LiteRT 1.x or 2.0, name 2.17."
+            " For LiteRT 1.x or 2.0, name 2.16."
         )
     return Release(int(match[1]) in _LITERT, parse_version(text))
+
+
+def known_release(version: str) -> Release | None:
+    """For the version of an installed package, such as `2.14.0` or `2.1.4.dev1`."""
+    with suppress(UnseamError):
+        return release_named(".".join(version.split(".")[:3]))
+    return None
 
 
 NEWEST = release_named("2.4")

@@ -7,7 +7,7 @@ from unseam.rewrites.rewrite import Context, Exactness, Example, require, rewrit
     "adjoints-as-transposes",
     Exactness.ROUNDING,
     on="BATCH_MATMUL",
-    clears="HAZ401",
+    clears="HAZ184 LOAD180 HAZ401",
     examples=[Example("gpu-classic", "BATCH_MATMUL(f32[1, 4, 4], f32[1, 4, 4], adj_y=True)")],
 )
 def adjoints_as_transposes(op: Op, b: Builder, context: Context) -> Tensor:

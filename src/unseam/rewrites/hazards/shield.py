@@ -6,10 +6,12 @@ import numpy as np
 
 from unseam.ir import Builder, DType, Op, Tensor, opset
 from unseam.ir.patterns import unshaped
-from unseam.ir.values import real_value
+from unseam.ir.values import real_value, stored_source
+from unseam.rewrites.lowering.any_size import any_size
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
 from unseam.targets.gpu import merging, view
 from unseam.targets.gpu.hazards.fusions import LEAST_MERGED, largest_merged_weight
+from unseam.targets.gpu.linking import ELEMENTWISE
 from unseam.targets.target import EVERYTHING
 
 
@@ -108,3 +110,26 @@ def _shielded(b: Builder, x: Tensor) -> Tensor:
 def _is_shield(op: Op) -> bool:
     zero = real_value(op["right"]) if op.type == "SUB" else None
     return zero is not None and not zero.any()
+
+
+@rewrite(
+    "second-reader",
+    Exactness.EXACT,
+    on=ELEMENTWISE,
+    clears="HAZ181",
+    dynamic=True,
+    order=70,
+    examples=[Example("gpu@2.1", "y = TANH(f32[1, 4, 2, 4]); return y, LOGISTIC(y)")],
+)
+@any_size
+def second_reader(op: Op, b: Builder, context: Context) -> Tensor:
+    """Read a computed operand twice, so that the kernel which makes it must write it out.
+
+    f(x)  ->  f(MAXIMUM(x, SUB(x, 0)))
+    """
+    made = [x for x in dict.fromkeys(op.inputs) if x.producer and not stored_source(x)]
+    require(made, "no op computes its operands")
+    require(all(x.dtype is DType.FLOAT32 for x in made), "they are not float32")
+    require(not _is_shield(op), "it would only repeat itself")
+    again = {x: b.op("MAXIMUM", x, _shielded(b, x)) for x in made}
+    return b.again(op, *(again.get(x, x) for x in op.inputs))

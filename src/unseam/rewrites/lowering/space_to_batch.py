@@ -151,7 +151,7 @@ def batch_blocks_as_transpose(op: Op, b: Builder, context: Context) -> Tensor:
     "depth-blocks-as-transpose",
     Exactness.EXACT,
     on="DEPTH_TO_SPACE SPACE_TO_DEPTH",
-    clears="OP TYPE ATTR VER",
+    clears="OP TYPE ATTR VER HAZ182",
     order=55,
     examples=[
         Example("gpu", "DEPTH_TO_SPACE(i32[1, 2, 3, 8], block_size=2)"),

@@ -7,7 +7,7 @@ from unseam.ir import Op, Tensor, opset
 from unseam.targets.gpu import merging, view
 from unseam.targets.gpu.kinds import BINARY, RELUS, UNARY
 
-_ELEMENTWISE = UNARY | BINARY | RELUS | opset.names("CAST HARD_SWISH PRELU")
+ELEMENTWISE = UNARY | BINARY | RELUS | opset.names("CAST HARD_SWISH PRELU")
 _REACH = 32  # how many ops back to look for an operand that is not ready
 
 
@@ -16,7 +16,7 @@ def appended(host: Op, delegated: Container[Op]) -> Iterator[Op]:
     tensor = host.output
     while not merging.leaves_gpu(tensor, delegated):
         reader = merging.sole_reader(tensor, delegated)
-        if reader is None or not _can_append(reader, tensor, host):
+        if reader is None or not can_append(reader, tensor, host):
             return
         yield reader
         tensor = reader.output
@@ -29,8 +29,8 @@ def source(tensor: Tensor) -> Tensor:
     return tensor
 
 
-def _can_append(reader: Op, tensor: Tensor, host: Op) -> bool:
-    if reader.type not in _ELEMENTWISE or reader.output.size != tensor.size:
+def can_append(reader: Op, tensor: Tensor, host: Op) -> bool:
+    if reader.type not in ELEMENTWISE or reader.output.size != tensor.size:
         return False
     computed = list(dict.fromkeys(map(source, filter(view.is_computed, reader.inputs))))
     if len(computed) == 1:

@@ -17,7 +17,7 @@ DEQUANTIZE(ADD(a, b, out={0}[1, 8](0.03)))
 """
 
 
-def _lines_up(shape: Shape, places: tuple[int, ...], output_rank: int) -> bool:
+def lines_up(shape: Shape, places: tuple[int, ...], output_rank: int) -> bool:
     """Whether each long axis is held where the output holds the axis that it broadcasts to."""
     wanted = view.places(output_rank)
     axes = zip(shape[::-1], places[::-1], wanted[::-1], strict=False)
@@ -45,7 +45,7 @@ def misaligned_constant(op: Op) -> Iterator[str]:
     for tensor in view.inputs(op):
         to_the_right = tensor is constant and view.reads_as_float(constant)
         places = tuple(range(4)) if to_the_right else view.places(tensor.rank)
-        if not _lines_up(tensor.shape, places, rank):
+        if not lines_up(tensor.shape, places, rank):
             kind = "a constant" if tensor is constant else "an input"
             yield f"{kind} of rank {tensor.rank} is misaligned with an output of rank {rank}"
             return
@@ -179,7 +179,7 @@ def misaligned_condition(op: Op) -> Iterator[str]:
     Give the condition the output's rank.
     """
     condition, rank = op["condition"], op.output.rank
-    if not _lines_up(condition.shape, view.places(condition.rank), rank):
+    if not lines_up(condition.shape, view.places(condition.rank), rank):
         yield f"a condition of rank {condition.rank} is misaligned with an output of rank {rank}"
 
 
