@@ -4,6 +4,8 @@ import math
 import random
 from collections.abc import Callable, Iterator
 
+from unseam.ir.suppression import POST_PROCESS
+
 Shape = list[int]
 
 _CHANNELS = (1, 2, 3, 4, 8, 12, 16, 24, 32, 64, 100, 256)
@@ -75,6 +77,25 @@ class _Case(random.Random):
         rest = [n for axis, n in enumerate(shape) if axis != axes[0]]
         operands = {"ARG_MAX": f"{axes[0]}, output_type=i32, out=i32{rest}", "CUMSUM": axes[0]}
         return f"{self.tensor(shape)}, {operands.get(self.op, axes)}"
+
+    def choice_of_boxes(self) -> str:
+        """Every box is above the threshold, or else nearly none is."""
+        boxes, classes, kept = (
+            self.choice((200, 1000, 3000)),
+            self.choice((2, 9, 40)),
+            self.choice((5, 10, 50)),
+        )
+        if self.op == "TOPK_V2":
+            return f"f32[{self.choice((1, 3))}, {boxes}], {self.choice((1, kept, boxes))}"
+        if self.op != "CUSTOM":
+            return f"f32[{boxes}, 4], f32[{boxes}], {kept}, 0.6, -9.0, out=[i32[{kept}], i32[()]]"
+        options = {"max_detections": kept, "max_classes_per_detection": 1, "num_classes": classes}
+        options |= dict.fromkeys(["y_scale", "x_scale", "h_scale", "w_scale"], 5)
+        limits = {"nms_score_threshold": self.choice((0.0, 9.0)), "nms_iou_threshold": 0.6}
+        anchors = [[self.random(), self.random(), 0.1, 0.1] for _ in range(boxes)]
+        operands = f"f32[1, {boxes}, 4], f32[1, {boxes}, {classes + 1}], {anchors}"
+        results = f"out=[{'f32[()], ' * 4}]"
+        return f"{operands}, code={POST_PROCESS!r}, options={options | limits}, {results}"
 
     def pool(self) -> str:
         window = self.choice((2, 3, 3, 5))
@@ -253,6 +274,7 @@ _FAMILIES: list[tuple[Callable[[_Case], str], int, str, str]] = [
     (_Case.reduction, 40, "f32 i8", "MEAN SUM REDUCE_MAX"),
     (_Case.reduction, 20, "f32", "ARG_MAX CUMSUM REDUCE_PROD"),
     (_Case.reduction, 20, "bool", "REDUCE_ANY"),
+    (_Case.choice_of_boxes, 14, "f32", "TOPK_V2 NON_MAX_SUPPRESSION_V4 CUSTOM"),
     (_Case.pool, 16, "f32 i8 u8", "AVERAGE_POOL_2D MAX_POOL_2D"),
     (_Case.move, 50, "f32 i8", "TRANSPOSE SELECT_V2"),
     (_Case.move, 24, "f32 i8", "SLICE STRIDED_SLICE CONCATENATION GATHER"),

@@ -36,7 +36,7 @@ def follow_advice(path, target, folder, verify="none"):
     if promised:
         assert result.outputs
         after = unseam.check(output, target).models[0].targets[target]
-        assert Summary(*(getattr(after, each.name) for each in fields(Summary))) == report.reach
+        assert Summary(**{f.name: getattr(after, f.name) for f in fields(Summary)}) == report.reach
         kept = {reason.code for reason in report.reasons if not reason.fixable}
         gone = {reason.code for reason in report.reasons if reason.fixable} - kept
         if not kept:

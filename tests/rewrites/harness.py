@@ -61,7 +61,10 @@ def op_types(model):
 def assert_whole_and_right(litert, original, model, engine, same_function=True, whole=True):
     """The real delegate takes all of `model`, and answers as the CPU does for `original`."""
     observation = litert.observe(model, engine)
-    placed = observation.outcome == "whole" if whole else observation.partitions == 1
+    is_one_part = observation.partitions == 1 or [bool(s.on_gpu) for s in observation.splits] == [
+        True
+    ]
+    placed = observation.outcome == "whole" if whole else is_one_part
     assert placed, f"{observation}\n{format_graph(model.graphs[0])}"
     assert_right(litert, original, model, engine, same_function)
 

@@ -15,9 +15,9 @@ from unseam.compare.pairing import Pair, converted
 from unseam.compare.twins import last_shared, same_outline, twins_by_name
 from unseam.ir import Array, Graph, Model, Op, Tensor, opset, same_quantization
 from unseam.ir.floats import HALF
+from unseam.ir.suppression import suppresses
 
-_CHOOSERS = opset.names("ARG_MAX ARG_MIN NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5 TOPK_V2")
-_CUSTOM_CHOOSERS = {"MaxPoolingWithArgmax2D", "TFLite_Detection_PostProcess"}
+_CHOOSERS = opset.names("ARG_MAX ARG_MIN TOPK_V2") | {"MaxPoolingWithArgmax2D"}
 _MOST_STEPS_BACK = 12
 _MOST_SAMPLES_INSIDE = 256
 
@@ -85,7 +85,7 @@ class Comparison:
         """Rounding can change a winner. So the reference chooses from the tested side's scores,
         and then both its own scores and all that follows the choices must agree."""
         graph = self.pair.reference.graph
-        ops = [op for op in graph.ops if op.type in _CHOOSERS or op.label in _CUSTOM_CHOOSERS]
+        ops = [op for op in graph.ops if op.label in _CHOOSERS or suppresses(op)]
         scores = [x for x in last_shared(ops, self._twins) if x.dtype.is_float or x.quantization]
         if not scores or (seen := self._tested_values(scores, self.judge.samples)) is None:
             return None

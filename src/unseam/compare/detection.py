@@ -7,11 +7,11 @@ import numpy as np
 
 from unseam.ir import Array, Graph
 from unseam.ir.custom_options import named_options
+from unseam.ir.suppression import POST_PROCESS, is_post_process
 
 _OVERLAPS = np.linspace(0.5, 0.95, 10)
 _RECALLS = np.linspace(0, 1, 101)
 _MOST_PER_CLASS = 100  # in one picture
-_POST_PROCESS = "TFLite_Detection_PostProcess"
 _ROW = 6  # left, top, right, bottom, score, class
 
 
@@ -38,7 +38,7 @@ def clear_unwritten(graph: Graph, answer: list[Array]) -> list[Array]:
     answer = list(answer)
     for place, tensor in enumerate(graph.outputs):
         op = tensor.producer
-        if op and op.label == _POST_PROCESS and op.outputs[-1] in graph.outputs:
+        if op and op.label == POST_PROCESS and op.outputs[-1] in graph.outputs:
             options, count = named_options(op), answer[graph.outputs.index(op.outputs[-1])]
             each = (
                 1 if options.get("use_regular_nms") else options.get("max_classes_per_detection", 1)
@@ -104,7 +104,7 @@ def _overlaps(boxes: Array, objects: Array, crowd: Array) -> Array:
 def detection_outputs(graph: Graph) -> list[int] | None:
     """The positions of boxes, classes, scores and count; or of the one output that has rows."""
     for op in graph.ops:
-        if op.label == _POST_PROCESS and set(op.outputs) <= set(graph.outputs):
+        if is_post_process(op) and set(op.outputs) <= set(graph.outputs):
             return [graph.outputs.index(tensor) for tensor in op.outputs]
     shapes = [tensor.shape for tensor in graph.outputs]
     if len(shapes) == 1 and len(shapes[0]) in (2, 3) and shapes[0][-1] == _ROW:

@@ -5,6 +5,7 @@ Some are vectorised and some step through coordinates, so the rate depends mostl
 
 import math
 
+from unseam.cost import choices
 from unseam.cost.arm import Amounts, Kind, Work
 from unseam.cost.runs import loops
 from unseam.cost.work import NS_PER_BYTE, RECURRENT, by_op, multiply_adds, traffic, whole_tiles
@@ -65,6 +66,8 @@ _TILE = 8  # rows and channels, in the matrix library
 def work(op: Op) -> Work:
     if op.type in _SHAPE_ONLY or not op.outputs:
         return Work(_CALL, Kind("SHAPE", DType.FLOAT32), [(1,)])
+    if choosing := choices.work(op):
+        return choosing
     data = op.inputs[0] if op.type == "QUANTIZE" or op.type in opset.COMPARISONS else op.output
     quantised = data.dtype.is_integer and data.quantization is not None
     amounts: Amounts

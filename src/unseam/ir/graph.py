@@ -294,9 +294,9 @@ class Model:
         return any(tensor.is_variable or tensor.dtype is DType.RESOURCE for tensor in tensors)
 
     def live_graphs(self) -> list[Graph]:
-        """The graphs that can run, in the model's order."""
-        live = set(called_graphs(self.entry_graphs))
-        return [graph for graph in self.graphs if graph in live]
+        """The graphs that can run, in the model's order; then any that a rewrite has brought in."""
+        live = dict.fromkeys(called_graphs(self.entry_graphs))
+        return list(dict.fromkeys(graph for graph in self.graphs if graph in live) | live)
 
     def callees(self) -> frozenset[Graph]:
         """The graphs that an op calls, and so may run any number of times in one call."""

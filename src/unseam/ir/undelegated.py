@@ -4,13 +4,15 @@ LiteRT offers no delegate a subgraph whose name starts with `VALIDATION:`. So th
 and an IF whose condition is always true calls it.
 """
 
+from collections.abc import Sequence
+
 from unseam.ir.builder import Builder
 from unseam.ir.copying import extract, free_tensors
-from unseam.ir.graph import Graph, Model, Op
+from unseam.ir.graph import Graph, Model, Op, called_graphs
+from unseam.ir.tensor import Tensor
 from unseam.ir.values import is_weight_unpacking
 
 _PREFIX = "VALIDATION:"
-_NAME = f"{_PREFIX}unseam keeps this on the CPU"
 
 
 def is_undelegated(graph: Graph) -> bool:
@@ -35,6 +37,22 @@ def can_keep_on_cpu(op: Op) -> bool:
     return plain and bool(op.outputs and free_tensors([op])) and not is_kept_on_cpu(op)
 
 
+def call_on_cpu(
+    b: Builder,
+    ops: Sequence[Op],
+    results: Sequence[Tensor],
+    what: str = "",
+    out: Sequence[Tensor] | None = None,
+) -> list[Tensor]:
+    """Add one op that runs `ops` on LiteRT's own kernels, and gives their `results`."""
+    arguments = free_tensors(ops, results)
+    body, *callees = extract(ops, results, arguments).graphs
+    for each in (body, *callees):
+        each.name, each.edited = f"{_PREFIX}unseam keeps this on the CPU {what}".rstrip(), True
+    branches = {"then_subgraph_index": body, "else_subgraph_index": body}
+    return b.multi("IF", True, *arguments, out=out or [each.like() for each in results], **branches)
+
+
 def keep_on_cpu(model: Model, op: Op) -> None:
     """Weights are unpacked beside their reader: that kernel writes its result only at the first
     call, and an IF's results do not last until the next."""
@@ -45,16 +63,11 @@ def keep_on_cpu(model: Model, op: Op) -> None:
             keep_on_cpu(model, reader)
         return
     graph, unpacking = op.graph, _unpacking_for(op)
-    arguments = free_tensors([*unpacking, op])
-    body, *callees = extract([*unpacking, op], op.outputs, arguments).graphs
-    for each in (body, *callees):
-        each.name, each.edited = _NAME, True
-    model.graphs += [body, *callees]
     successor, builder = op.next, Builder()
     graph.remove(op)
-    branches = {"then_subgraph_index": body, "else_subgraph_index": body}
-    builder.multi("IF", builder.constant(True), *arguments, out=op.outputs, **branches)
+    call_on_cpu(builder, [*unpacking, op], op.outputs, out=op.outputs)
     (call,) = builder.ops
+    model.graphs += called_graphs(call.subgraphs[:1])
     call.origins, call.inputs[0].name = op.origins, f"{op.output.name}/on the CPU"
     graph.insert(call, successor)
     for maker in reversed(unpacking):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from unseam.ir import Model, Op
 from unseam.partition import Outcome, Plan
 from unseam.partition.latency import Latency, Workload
+from unseam.partition.measures import is_whole_but_for_suppression
 from unseam.profiles.fleet import CPU_SHARE, Fleet
 from unseam.rewrites.score import is_at_risk
 from unseam.targets import Target
@@ -71,7 +72,9 @@ class Prices:
 
 
 def is_split(plan: Plan) -> bool:
-    return not plan.target.on_cpu and plan.outcome is not Outcome.WHOLE
+    """A tail of suppression is no split: the CPU does that best, and the results go there anyway."""
+    is_done = plan.outcome is Outcome.WHOLE or is_whole_but_for_suppression(plan)
+    return not (plan.target.on_cpu or is_done)
 
 
 def risks(plan: Plan) -> int:

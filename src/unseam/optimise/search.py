@@ -259,7 +259,7 @@ class Search:
             patch.rewrite.name
             for patch in best.rewritten.patches
             if patch.exactness is not Exactness.EXACT
-            if any(is_hybrid(op) or any(map(is_rounded, op.tensors)) for op in patch.before)
+            if any(is_hybrid(op) or any(map(is_rounded, op.outputs)) for op in patch.before)
         }
         kept = best
         for name in sorted(moving):

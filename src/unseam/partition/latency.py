@@ -9,6 +9,7 @@ from unseam.cost import Kernel
 from unseam.ir import Graph, Model, Op, Tensor
 from unseam.ir.graph import called_graphs
 from unseam.ir.loops import BRANCHES, LOOPS, trip_count
+from unseam.ir.undelegated import is_undelegated
 from unseam.ir.values import is_weight_unpacking
 from unseam.partition.measures import converted_bytes
 from unseam.partition.mirror import mirror
@@ -64,8 +65,9 @@ class Workload:
 
     def delegated(self, plan: Plan) -> set[Op]:
         """A subgraph without a plan is the body of an op that the delegate takes whole."""
-        placed = plan.graphs
-        return {op for g in self.runs for op in (placed[g].delegated if g in placed else g.ops)}
+        placed, offered = plan.graphs, [g for g in self.runs if not is_undelegated(g)]
+        taken = {op for g in offered if g not in placed for op in g.ops}
+        return taken.union(*(each.delegated for g, each in placed.items() if g in self.runs))
 
     def latency(self, plan: Plan, profile: Profile) -> Latency:
         """Unless the target runs on the CPU, the profile must have an accelerator for it."""

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 
 from unseam.cost import operations
-from unseam.ir import DType, Op, Tensor
+from unseam.cost.work import multiply_adds
+from unseam.ir import DType, Op, Tensor, opset
 from unseam.ir.graph import called_graphs
+from unseam.ir.suppression import suppresses
 from unseam.ir.values import is_weight_unpacking
 from unseam.partition.plan import GraphPlan, Outcome, Plan
 from unseam.targets import Target
@@ -66,6 +68,29 @@ def _conversions(tensor: Tensor, to_delegate: bool, target: Target) -> list[str]
     if tensor.shape[-1:] != (4,):
         kinds.append("layout")
     return kinds
+
+
+def is_whole_but_for_suppression(plan: Plan) -> bool:
+    """Whether the CPU only ends the model by choosing among boxes, as it does best.
+
+    It may also cut out and convert what the suppression reads, and tidy what that gives.
+    """
+    if plan.outcome is not Outcome.PARTIAL:
+        return False
+    first, *others = plan.graphs.values()
+    if len(first.partitions) != 1 or any(len(g.delegated) < g.graph.op_count for g in others):
+        return False
+    left = [op for op in first.graph.ops if op not in first.delegated]
+    tail: set[Op | None] = set()
+    for op in left:
+        if suppresses(op) or (any(x.producer in tail for x in op.inputs) and not multiply_adds(op)):
+            tail.add(op)
+    for op in reversed(left):
+        readers = [reader for y in op.outputs for reader in y.consumers]
+        if op.type in opset.SELECTIONS | opset.CONVERSIONS and readers and tail.issuperset(readers):
+            tail.add(op)
+    after = (reader for op in left for y in op.outputs for reader in y.consumers)
+    return tail.issuperset(left) and first.delegated.isdisjoint(after)
 
 
 def compute_share(plan: Plan) -> float:

@@ -7,7 +7,7 @@ from typing import Annotated
 from unseam.ir import Model, Op
 from unseam.ir.source_layers import source_layer
 from unseam.partition import Outcome, Plan
-from unseam.partition.measures import compute_share
+from unseam.partition.measures import compute_share, is_whole_but_for_suppression
 from unseam.targets import Effect, Finding
 from unseam.targets.rule import RULES
 
@@ -22,6 +22,13 @@ class Summary:
     total_ops: int
     compute_share: Annotated[float, "from 0 to 1"]
     hazards: Annotated[int, "delegated ops that are known to come out wrong"]
+    whole_but_for_suppression: Annotated[bool, "of boxes, which ends the model on the CPU"] = field(
+        default=False, kw_only=True
+    )
+
+    @property
+    def is_done(self) -> bool:
+        return self.outcome == "whole" or self.whole_but_for_suppression
 
 
 @dataclass
@@ -57,6 +64,7 @@ def summarise(plan: Plan) -> Summary:
         sum(graph.graph.op_count for graph in graphs),
         compute_share(plan),
         len(plan.hazards),
+        whole_but_for_suppression=is_whole_but_for_suppression(plan),
     )
 
 

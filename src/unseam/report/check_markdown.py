@@ -41,7 +41,7 @@ def _within(items: Iterable[str], room: int, noun: str) -> list[str]:
 
 
 def _is_clean(report: TargetReport) -> bool:
-    return report.outcome == "whole" and not report.hazards
+    return report.is_done and not report.hazards
 
 
 def _gravity(model: ModelReport) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from click import style
 
 from unseam.api.fix_result import FixResult
-from unseam.optimise.result import Change, Healed, Measurement, Verification
+from unseam.optimise.result import Change, Healed, Measurement, TargetChange, Verification
 from unseam.report.quantisation_text import quantisation_lines
 from unseam.report.reasons_text import opt_in_lines, reason_lines, verdict
 from unseam.report.state_text import state_lines
@@ -28,7 +28,7 @@ def fix_text(result: FixResult, verbose: bool = False) -> str:
         ]
         for own in result.models or [result]
         for name, target in own.targets.items()
-        if target.left
+        if target.left and (verbose or not _is_only_the_tail(target))
     ]
     healing = [f"  {line}" for line in healing_lines(result)]
     blocks = [
@@ -48,6 +48,10 @@ def fix_text(result: FixResult, verbose: bool = False) -> str:
         [printable(note) for note in result.notes],
     ]
     return "\n\n".join("\n".join(block) for block in blocks if block)
+
+
+def _is_only_the_tail(target: TargetChange) -> bool:
+    return target.after.is_done and all(reason.effect == "refused" for reason in target.left)
 
 
 def _placements(result: FixResult) -> Iterator[str]:

@@ -25,7 +25,7 @@ _INDENT = " " * 13
 
 def colour(summary: Summary) -> str:
     faulty = summary.outcome == "fails" or summary.hazards
-    return "red" if faulty else "green" if summary.outcome == "whole" else "yellow"
+    return "red" if faulty else "green" if summary.is_done else "yellow"
 
 
 def verdict(summary: Summary) -> str:

@@ -46,6 +46,8 @@ def placement(summary: Summary) -> str:
         return "the model does not load"
     if summary.outcome == "whole":
         text = f"whole, all {counted(summary.total_ops, 'op')} delegated"
+    elif summary.whole_but_for_suppression:
+        text = f"whole up to the suppression of boxes, {summary.delegated_ops:,} ops delegated"
     else:
         text = (
             f"{counted(summary.partitions, 'partition')}, {summary.delegated_ops:,} of"

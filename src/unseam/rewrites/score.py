@@ -109,7 +109,10 @@ def judge(op: Op, context: Context) -> Verdict:
         on_cpu += CPU_SHARE + refused
         on_chips += 0 if refused else context.fleet.accelerator_time(op, target.name)
     kernel = Kernel.BUILTIN if _is_refused(context.xnnpack.findings(op)) else Kernel.XNNPACK
-    times = [round(on_chips + on_cpu * each) for each in context.fleet.cpu_times(op, kernel)]
+    cpu_times = context.fleet.cpu_times(op, kernel)
+    for inner in op.subgraphs[0].ops if is_kept_on_cpu(op) else ():
+        cpu_times = _added(cpu_times, context.fleet.cpu_times(inner, Kernel.BUILTIN), 1)
+    times = [round(on_chips + on_cpu * each) for each in cpu_times]
     score = Score(faults, tuple(refusals), risks, tuple(times))
     if op.type in _CALLS and everything and not is_kept_on_cpu(op):
         score = score.plus(_called(op, context))

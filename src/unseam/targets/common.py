@@ -5,6 +5,7 @@ from typing import Any
 
 from unseam.ir import DType, Op, Tensor
 from unseam.ir.runtime_versions import runtime_for, version_text
+from unseam.ir.suppression import POST_PROCESS, suppresses
 from unseam.ir.undelegated import is_kept_on_cpu
 from unseam.ir.values import stored_source
 from unseam.targets.prepare import is_constant, reasons_unsized
@@ -17,7 +18,7 @@ STOCK_CUSTOM_OPS = frozenset(
         "AudioSpectrogram",
         "Mfcc",
         "NumericVerify",
-        "TFLite_Detection_PostProcess",
+        POST_PROCESS,
     }
 )
 """The custom ops for which LiteRT ships a CPU kernel."""
@@ -69,7 +70,9 @@ def unsupported_op(op: Op, *, supported: Collection[str]) -> Iterator[str]:
     Most such ops can be written with ops that the delegate has. The op's own page, such as
     `unseam explain WHERE`, names its rewrites or says why it has none.
     """
-    if is_kept_on_cpu(op):
+    if is_kept_on_cpu(op) and suppresses(op):
+        yield "it suppresses overlapping boxes, which the CPU does"
+    elif is_kept_on_cpu(op):
         kinds = ", ".join(inner.label for inner in op.subgraphs[0].ops)
         yield f"it keeps {kinds} on the CPU on purpose, where the answer is right"
     elif op.type not in supported and op.type != "CUSTOM":

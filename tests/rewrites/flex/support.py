@@ -1,4 +1,4 @@
-"""Lowering the one custom op of a model, and running what comes out."""
+"""Lowering the last op of a model, and running what comes out."""
 
 import numpy as np
 
@@ -11,9 +11,10 @@ from unseam.rewrites import all_rewrites
 def lowered(litert, model):
     """Just what the op's own rewrite builds, on the model's inputs."""
     graph = model.graphs[0]
-    (op,) = graph.ops
+    *others, op = graph.ops
     (rewrite,) = (r for r in all_rewrites() if r.custom_ops is not None and r.knows(op))
-    return extract(*propose(rewrite, op, context(litert, "xnnpack")), graph.inputs)
+    built, results = propose(rewrite, op, context(litert, "xnnpack"))
+    return extract([*others, *built], results, graph.inputs)
 
 
 def outputs(run):
