@@ -72,7 +72,7 @@ class Prices:
 
 
 def is_split(plan: Plan) -> bool:
-    """A tail of suppression is no split: the CPU does that best, and the results go there anyway."""
+    """A tail of suppression is no split: the CPU does it best, and the results go there."""
     is_done = plan.outcome is Outcome.WHOLE or is_whole_but_for_suppression(plan)
     return not (plan.target.on_cpu or is_done)
 
