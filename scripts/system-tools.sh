@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the programs that some tests need, unless they are there: a Chromium for the HTML report,
-# and OpenSSH for --runner. For Debian.
+# OpenSSH for --runner, and the libraries that MediaPipe links. For Debian.
 set -euo pipefail
 
 has() {
@@ -15,6 +15,9 @@ wanted=()
 has chromium-headless-shell chromium chromium-browser google-chrome chrome ||
     wanted+=(chromium-headless-shell fonts-dejavu-core)
 has sshd /usr/sbin/sshd || wanted+=(openssh-server)
+for library in libegl1 libgles2; do
+    dpkg -s "$library" &>/dev/null || wanted+=("$library")
+done
 
 as_root=()
 [[ $EUID -eq 0 ]] || as_root=(sudo)

@@ -14,6 +14,7 @@ declare -A pins=(
     [vela]="ethos-u-vela==5.2.0"
     [quantizer]="ai-edge-quantizer==0.10.0"
     [model_explorer]="ai-edge-model-explorer==0.1.34"
+    [mediapipe]="mediapipe==1.5.0"
     [old_runtime]="tflite-runtime==2.14.0 numpy<2"
     [old_gpu]="--no-deps ai-edge-litert==2.1.4 numpy"
     [tensorflow]="tensorflow==2.22.1 --editable .[test]"

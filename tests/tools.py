@@ -22,6 +22,7 @@ PYTHONS = {
     "vela": _python("vela", "ethosu"),
     "quantizer": _python("quantizer", "ai_edge_quantizer"),
     "model_explorer": _python("model_explorer", "model_explorer"),
+    "mediapipe": _python("mediapipe", "mediapipe"),
     "qualcomm": _python("qualcomm"),
     "intel_npu": _python("intel_npu"),
     "old_runtime": _python("old_runtime"),

@@ -9,6 +9,7 @@ from unseam.benchmark import machine, measure
 from unseam.benchmark.breakdown import time_parts
 from unseam.benchmark.case import BenchCase, Feed, read_case
 from unseam.benchmark.configs import MOST_CONFIGS, Choices, choose_configs
+from unseam.benchmark.generation import token_rates
 from unseam.benchmark.harness import Harness
 from unseam.benchmark.measure import Record
 from unseam.benchmark.result import BenchResult, Sweep
@@ -62,6 +63,9 @@ def bench(
     and ops. `sweep` is true, or lists partition caps. `load` is a number of busy processes, beside
     which everything is timed again. `trace` is a JSON file for Perfetto. `runner` is a command
     that starts another Python with LiteRT or tflite-runtime, on which the files are timed.
+
+    Unless a `signature` is named, a model that generates also gets its time to the first token, and
+    its tokens a second.
     """
     if max_seconds is None:
         asked = [_PATIENT_SECONDS] * bool(runs or warmup_runs != Pace.warmup_runs)
@@ -84,13 +88,16 @@ def bench(
     report = progress or (lambda stage, done, total: None)
 
     warnings, started = list[str](), list[Record | str]()
+    report("Generating", 0, 1)
+    rates, races = token_rates(harness, cases if signature is None else [], choices, warnings)
     for config in configs:
         report("Starting cold", len(started), len(configs))
         started.append(measure.start_cold(harness, config, warnings))
-    measure.require_each_file(configs, started)
+    measure.require_each_file(configs, started, {each.model for each in rates})
     warnings += [each for each in started if isinstance(each, str)]
     records = [each for each in started if isinstance(each, Record)]
     rivals = [[each for each in records if each.config in group] for group in chosen]
+    rivals = list(filter(None, rivals))
     for done, together in enumerate(rivals):
         report("Timing", done, len(rivals))
         measure.run_steady(harness, together)
@@ -124,11 +131,13 @@ def bench(
         measurements=[measure.measurement(record, runs) for record in records],
         comparisons=[
             measure.comparison(own[0], each) for own in rivals for each in own[1:] if compare
-        ],
+        ]
+        + races * compare,
         sweeps=sweeps,
         warnings=warnings,
         trace=None if trace is None else str(trace),
         host=host,
+        generation=rates,
     )
 
 

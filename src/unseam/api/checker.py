@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 
 from unseam.arguments.progress import Progress
 from unseam.arguments.shapes import resolve_shapes
-from unseam.arguments.sources import label, load, resolve_targets, source_label
-from unseam.display import OneModel
+from unseam.arguments.sources import container_at, label, load, resolve_targets, source_label
+from unseam.display import Member, OneModel
 from unseam.errors import UnseamError
 from unseam.execute import LiteRT
+from unseam.execute.litert_lm import LiteRTLM, client_for
 from unseam.execute.remote import RunnerCommand
 from unseam.ir import Model, Op
 from unseam.ir.collector import rare_collections
@@ -74,13 +75,18 @@ class _Checker:
 
     def __call__(self, source: OneModel) -> ModelReport:
         try:
-            return self._report(load(source))
+            return self._report(load(source), self._client(source))
         except UnseamError as error:
             if not self.settings.keep_going:
                 raise
             return ModelReport(source_label(source), 0, {}, None, [], error=str(error))
 
-    def _report(self, model: Model) -> ModelReport:
+    def _client(self, source: OneModel) -> LiteRTLM | None:
+        if not isinstance(source, Member):
+            return None
+        return client_for(source.file, container_at(source.file), source.name, self.litert)
+
+    def _report(self, model: Model, client: LiteRTLM | None) -> ModelReport:
         refs, by_target, log = op_refs(model), {}, None
         costs = Costs(model, self.settings.device, self.settings.max_partitions)
         targets = [target.for_client_of(model) for target in self.targets]
@@ -89,7 +95,9 @@ class _Checker:
         for plan in plans:
             reach = self._reach(model, plan)
             static = diagnose(model, plan, refs, costs.chip(plan.target), reach)
-            report = self._with_trials(costs.added_to(static, plan, reach), model, plan, reach)
+            report = self._with_trials(
+                costs.added_to(static, plan, reach), model, plan, reach, client
+            )
             by_target[plan.target.name] = report
             flex, untried = (
                 flex or _flex(model, refs, reach),
@@ -102,6 +110,8 @@ class _Checker:
         told = dict.fromkeys(target.note for target in self.targets if target.note)
         notes = [*_notes(model), *told, *costs.notes]
         notes += self._placeholder_notes(model)
+        if client and any(p.target.engine == "gpu" and p.outcome == "partial" for p in plans):
+            notes.append("LiteRT-LM loads no model that the GPU takes only in part.")
         notes += ["To see what is fixable in a model of this size, give --try-fixes."] * untried
         return ModelReport(label(model), len(model.source or b""), by_target, flex, notes, log)
 
@@ -133,7 +143,12 @@ class _Checker:
         return Reach(Search(model, request, self.litert, self.progress))
 
     def _with_trials(
-        self, report: TargetReport, model: Model, plan: Plan, reach: Reach | None
+        self,
+        report: TargetReport,
+        model: Model,
+        plan: Plan,
+        reach: Reach | None,
+        client: LiteRTLM | None,
     ) -> TargetReport:
         settings, target, cap = self.settings, plan.target, self.settings.max_partitions
         if reach and settings.try_fixes:
@@ -143,7 +158,9 @@ class _Checker:
         if settings.live:
             # The Python API has no say in the delegate's cap, so the comparison uses the default.
             usual = plan if cap is None else mirror(model, target)
-            report = replace(report, live=ask(model, usual, self.litert, settings.tool_python))
+            report = replace(
+                report, live=ask(model, usual, self.litert, settings.tool_python, client)
+            )
         return report
 
 

@@ -1,6 +1,6 @@
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -27,9 +27,11 @@ from unseam.arguments.sources import (
 )
 from unseam.compare.judge import Tolerance
 from unseam.compare.samples import samples_by_graph
+from unseam.diagnose.generation import checked_prompts
 from unseam.display import made_from
 from unseam.errors import UnseamError
 from unseam.execute import LiteRT
+from unseam.execute.litert_lm import DECODER, client_for
 from unseam.execute.remote import RunnerCommand
 from unseam.gates.request import Gates
 from unseam.ir import Model
@@ -66,6 +68,7 @@ def fix(
     only: Words = (),
     skip: Words = (),
     samples: StrPath | None = None,
+    prompts: str | Iterable[str] = (),
     quantize: bool = False,
     calibration: StrPath | None = None,
     activations: str = "int8",
@@ -103,6 +106,7 @@ def fix(
     read = [samples, calibration, device, *(target.source for target in chosen)]
     paths = destinations(source, output, cut, read)
     tasks = _tasks(originals, words(signatures), shapes or {}, samples, drop_unknown_fields)
+    texts = checked_prompts(prompts, [task.original for task in tasks])
     request = Request(
         chosen,
         allowed,
@@ -126,15 +130,13 @@ def fix(
             request = replace(request, fleet=fleet)
         fixer = Fixer(
             request, buckets, recipe if quantize else None, Tolerance(tolerance, tolerance_steps),
-            verify, cut, tune, paths[0], container is not None, litert, progress,
+            verify, cut, tune, paths[0], container is not None, texts, litert, progress,
         )  # fmt: skip
-        fixed = [
-            fixer(task, (deadline - time.monotonic()) / (len(tasks) - done))
-            for done, task in enumerate(tasks)
-        ]
+        named = dict(zip(container.names if container else [""], tasks, strict=True))
+        fixed = _each_fixed(fixer, named, source, container, deadline)
     result = _written(fixed, container, paths)
     if gates and result.outputs:
-        measured = [each.result.verification.measurements for each in fixed]
+        measured = [each.result.verification.measurements for each in fixed.values()]
         result = replace(result, gates=measured_gates(result.outputs[0], chosen, gates, measured))
     models = each_model([source, *result.outputs[:1]])
     return made_from(result, models, [target.source or target.name for target in chosen])
@@ -169,23 +171,42 @@ def _tasks(
     ]
 
 
-def _written(fixed: list[Fixed], container: Container | None, paths: list[Path]) -> FixResult:
-    passed = all(each.result.verification.passed for each in fixed)
+def _each_fixed(
+    fixer: Fixer,
+    tasks: dict[str, Task],
+    source: Path | bytes,
+    container: Container | None,
+    deadline: float,
+) -> dict[str, Fixed]:
+    """The language model comes last, so that LiteRT-LM tests it with the others as they will be."""
+    fixed: dict[str, Fixed] = {}
+    for name in sorted(tasks, key=DECODER.__eq__):
+        client = client_for(source, container, name, fixer.litert)
+        seconds = (deadline - time.monotonic()) / (len(tasks) - len(fixed))
+        fixed[name] = fixer(tasks[name], seconds, client and client.with_models(_changed(fixed)))
+    return {name: fixed[name] for name in tasks}
+
+
+def _changed(fixed: dict[str, Fixed]) -> dict[str, Model]:
+    return {name: each.model for name, each in fixed.items() if each.result.changed}
+
+
+def _written(fixed: dict[str, Fixed], container: Container | None, paths: list[Path]) -> FixResult:
+    passed = all(each.result.verification.passed for each in fixed.values())
     if not passed:
         paths = [unused_path(paths[0].with_stem(f"{paths[0].stem}.rejected"))]
     if container:
-        named = dict(zip(container.names, fixed, strict=True))
         with atomic_write(paths[0]) as file:
-            sizes = container.write({name: each.model for name, each in named.items()}, file)
+            sizes = container.write(_changed(fixed), file)
         results = {
             name: _sized(each.result, sizes.get(name, each.result.size_before.file_bytes) * passed)
-            for name, each in named.items()
+            for name, each in fixed.items()
         }
         result = of_container(container.label, results)
         before = replace(result.size_before, file_bytes=len(container.data))
         result = replace(result, size_before=before)
     else:
-        ((model, parts, result),) = fixed
+        ((model, parts, result),) = fixed.values()
         paths = paths[: 1 + len(parts)]
         for part, path in zip([model, *parts], paths, strict=False):
             write_model(part, path)

@@ -66,6 +66,7 @@ def of_container(label: str, results: dict[str, FixResult]) -> FixResult:
         named({name: each.backed_out for name, each in checks.items()}),
         [healed for each in checks.values() for healed in each.healed],
         next((each.host for each in checks.values()), None),
+        [generated for each in checks.values() for generated in each.generation],
     )
     # That of a rejected model, or else of one that the user could still do something for.
     urgent = min(every, key=lambda r: (r.verification.passed, r.next_step.startswith("time it")))

@@ -10,14 +10,19 @@ from unseam.api.fix_result import FixResult
 from unseam.arguments.progress import Progress
 from unseam.arguments.shapes import BucketSpec, resolve_buckets
 from unseam.arguments.sources import label
+from unseam.compare.generator import generator_of
 from unseam.compare.judge import Tolerance
 from unseam.compare.samples import REPRODUCER_MARK
 from unseam.cost.footprint import peak_tensor_bytes
+from unseam.diagnose.generation import Generation
 from unseam.diagnose.reproducer import Destination, self_contained
 from unseam.execute import LiteRT, Sample
+from unseam.execute.litert_lm import LiteRTLM
+from unseam.execute.runner import stock
 from unseam.ir import Graph, Model, Shape
 from unseam.optimise import account
 from unseam.optimise.files import finish
+from unseam.optimise.generating import Generating
 from unseam.optimise.hints import opt_in_hints
 from unseam.optimise.next_step import next_step
 from unseam.optimise.parts import head_and_tail
@@ -63,27 +68,38 @@ class Fixer:
     tune: bool
     output: Path
     is_in_container: bool
+    prompts: Sequence[str]
     litert: LiteRT
     progress: Progress | None
 
-    def __call__(self, task: Task, seconds: float) -> Fixed:
+    def __call__(self, task: Task, seconds: float, client: LiteRTLM | None) -> Fixed:
+        """`client` has the file's other models as they are to be written."""
         original, litert, limits, depth = task.original, self.litert, self.limits, self.depth
         started, tuner = time.monotonic(), Tuner()
         until = started + seconds * _SHARE_FOR_SEARCH
         targets = [target.for_client_of(original) for target in self.request.targets]
         request = replace(self.request, targets=targets, shapes=task.shapes, until=until)
+        if client and any(target.engine == "gpu" for target in request.targets):
+            request = replace(request, whole=True)  # LiteRT-LM loads no split model there
         sizes = resolve_buckets(original, self.buckets, task.shapes, request.allow)
         recipe = (
             self.recipe(original, request) if self.recipe and is_float_model(original) else None
         )
         base = with_buckets(original, sizes, litert) if sizes else original
+        generating = self._generating(original, task, client)
+        if generating:
+            steps = {graph: generating.generation.probes(graph) for graph in original.entry_graphs}
+            request = replace(request, steps=steps)
         search = Search(base, replace(request, samples=task.samples), litert, self.progress)
         choose = tuner if self.tune else Search.best
-        verifier = Verifier(original, search, limits, depth, task.samples, choose)
+        verifier = Verifier(original, search, limits, depth, task.samples, choose, generating)
         quantiser = Quantiser(verifier, recipe) if recipe else None
         if quantiser:
             search = Search(quantiser.model, replace(request, shapes={}), litert, self.progress)
-            verifier = Verifier(quantiser.model, search, limits, depth, quantiser.samples, choose)
+            generating = self._generating(quantiser.model, task, None)
+            verifier = Verifier(
+                quantiser.model, search, limits, depth, quantiser.samples, choose, generating
+            )
         with litert.until(started + seconds):
             verified = verifier.run()
             best, notes = verified.candidate, task.notes + tuner.notes + verified.notes
@@ -129,6 +145,16 @@ class Fixer:
             state=account.explicit_state(original, fixed),
         )
         return Fixed(fixed, parts, result)
+
+    def _generating(self, model: Model, task: Task, client: LiteRTLM | None) -> Generating | None:
+        if (generator := generator_of(model)) is None:
+            return None
+        heard = task.samples.get(generator.encoder.graph, []) if generator.encoder else []
+        generation = Generation(
+            generator, stock("xnnpack", self.litert), self.prompts,
+            client and replace(client, models={}), self.limits, next(iter(heard), None),
+        )  # fmt: skip
+        return Generating(generation, client, task.as_read)
 
 
 def _buckets_note(model: Model, sizes: list[dict[str, Shape]]) -> str:

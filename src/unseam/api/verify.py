@@ -1,9 +1,9 @@
 """`verify`, from arguments to result."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import NamedTuple, get_args
+from typing import get_args
 
 from unseam.arguments.progress import Progress
 from unseam.arguments.sharing import shared_shapes, where_it_fits
@@ -11,30 +11,27 @@ from unseam.arguments.sources import (
     ModelSource,
     StrPath,
     Words,
-    load,
-    models_in,
     one_source,
     source_label,
 )
 from unseam.compare.dataset import Dataset
 from unseam.compare.judge import Tolerance
-from unseam.compare.labels import Labels, load_labels
+from unseam.compare.labels import load_labels
 from unseam.compare.pairing import Pair, Side, pairs
 from unseam.compare.pictures import Preparation, Resize, takes_pixels
 from unseam.diagnose import request
-from unseam.diagnose.answers import NoReference
 from unseam.diagnose.conclusions import Conclusions
+from unseam.diagnose.couples import Couple, Examination, Examined, File, couples_of
 from unseam.diagnose.examiner import Examiner
+from unseam.diagnose.generation import checked_prompts
 from unseam.diagnose.measures import why_unmeasured
 from unseam.diagnose.reproducer import Destination
 from unseam.diagnose.result import SignatureResult, VerifyResult
 from unseam.diagnose.sampling import Sampling
-from unseam.display import Member
 from unseam.errors import UnseamError
 from unseam.execute import LiteRT
 from unseam.execute.remote import RunnerCommand
 from unseam.execute.runner import open_runner
-from unseam.ir import Model
 from unseam.optimise.request import AppPrecision, is_default_precision
 
 _LOST_STATE = (
@@ -50,6 +47,7 @@ def verify(
     *,
     against: str | None = None,
     samples: StrPath | None = None,
+    prompts: str | Iterable[str] = (),
     labels: StrPath | None = None,
     label_offset: int = 0,
     value_range: str | Sequence[float] | None = None,
@@ -81,6 +79,8 @@ def verify(
     by default to `NAME.repro.tflite` in the current folder, and nowhere if it is False. `runner` is
     a command that starts another Python with LiteRT or tflite-runtime, on which both sides run.
 
+    A model that generates is tested on real sequences, from `prompts` or built-in ones.
+
     A wrong answer is a result whose `passed` is false. Bad input raises `UnseamError`.
     """
     task = request.Task(
@@ -95,8 +95,9 @@ def verify(
     _refuse_contradictions(samples, labels, max_drop, resize, outputs_only and require_float16)
     in_float16 = is_default_precision(precision)
     first_file, second_file = one_source(model), one_source(model if other is None else other)
-    firsts = _loaded(first_file)
-    couples, lost = _coupled(firsts, firsts if other is None else _loaded(second_file))
+    first = File.read(first_file)
+    couples = couples_of(first, first if other is None else File.read(second_file))
+    texts = checked_prompts(prompts, [couple.first for couple in couples])
     found = {couple: pairs(couple.first, couple.second, is_any_two=True) for couple in couples}
     wanted = _chosen([pair for own in found.values() for pair in own], signature, metric_output)
     chosen = {c: kept for c, own in found.items() if (kept := [p for p in own if p in wanted])}
@@ -130,28 +131,31 @@ def verify(
         examiner = Examiner(
             engine, reference, limits, task, destination, not outputs_only, tell, in_float16
         )
-        examined = {c: _examined(examiner, chosen[c], samplings[c], given, known) for c in chosen}
-    results = [each for own, _ in examined.values() for each in own]
-    if not results:
-        raise next(reason for _, skipped in examined.values() for reason in skipped.values())
+        examine = Examination(examiner, given, known, texts)
+        examined = {each: examine(each, chosen[each], samplings[each]) for each in chosen}
+    results = [each for own in examined.values() for each in own.signatures]
+    generated = [each for own in examined.values() for each in own.generated]
+    if not (results or generated):
+        raise next(reason for own in examined.values() for reason in own.skipped.values())
     _refuse_unmeasured(task, results)
     result = VerifyResult(
         source_label(first_file), None if other is None else source_label(second_file), engine.name,
-        reference.name, engine.device, False, results, host=litert.host,
+        reference.name, engine.device, False, results, host=litert.host, generation=generated,
     )  # fmt: skip
-    for couple, (own, skipped) in examined.items():
+    for couple, own in examined.items():
         is_one_file = couple.first.source == couple.second.source and engine.is_stock_cpu
         conclusions = Conclusions(engine.name, require_float16, require_repeatable, is_one_file)
-        where = f"{couple.name}: " * (len(firsts) > 1)
-        for each in own:
-            each.model = couple.name or None
+        where = f"{couple.names[0]}: " * (len(first.models) > 1)
         _conclude(result, own, conclusions, where)
         if not reset_state and couple.first.has_state and not couple.second.has_state:
             is_explicit = any(pair.further for pair in chosen[couple])
             result.warnings += [where + _LOST_STATE] * (bool(result.failures) and not is_explicit)
         if signature is None:
             _note_unpaired(result, couple, chosen[couple], where)
-        result.warnings += [f"{where}{key} was not tested: {why}" for key, why in skipped.items()]
+        result.warnings += [
+            f"{where}{key} was not tested: {why}" for key, why in own.skipped.items()
+        ]
+    lost = [name for name in first.models if all(name != each.names[0] for each in couples)]
     result.failures += [f"The second file has no model {name}." for name in lost]
     if value_range is None and any(_range_is_a_guess(*each) for each in given.items()):
         result.warnings.append("Pictures were scaled to 0 to 1; if that is wrong, give --range.")
@@ -162,57 +166,6 @@ def verify(
     ]
     result.passed = not result.failures
     return result
-
-
-class _Couple(NamedTuple):
-    name: str  # in the first file, if that is a container
-    first: Model
-    second: Model
-
-
-def _loaded(source: Path | bytes) -> dict[str, Model]:
-    models = {
-        each.name if isinstance(each, Member) else "": load(each) for each in models_in(source)
-    }
-    for model in models.values():
-        model.unknown_fields = []  # pieces are written, and nobody keeps them as the model
-    return models
-
-
-def _coupled(
-    firsts: dict[str, Model], seconds: dict[str, Model]
-) -> tuple[list[_Couple], list[str]]:
-    """By their names, unless each file has one model; and the names that the second file lacks."""
-    if len(firsts) == len(seconds) == 1:
-        return [_Couple(*next(iter(firsts.items())), *seconds.values())], []
-    couples = [_Couple(name, firsts[name], seconds[name]) for name in firsts if name in seconds]
-    if not couples:
-        names = (", ".join(filter(None, each)) or "one model" for each in (firsts, seconds))
-        raise UnseamError(
-            "the files cannot be compared: the first has {}, and the second {}.".format(*names)
-        )
-    return couples, [name for name in firsts if name not in seconds]
-
-
-def _examined(
-    examiner: Examiner,
-    chosen: list[Pair],
-    sampling: Sampling,
-    given: Mapping[Pair, Dataset],
-    known: Mapping[Pair, Labels],
-) -> tuple[list[SignatureResult], dict[str | None, NoReference]]:
-    """The results, and why each signature without one was skipped."""
-    results, skipped, reference = [], {}, examiner.reference
-    on_cpu = examiner.engine.is_stock_cpu and reference.is_stock_cpu
-    for pair in chosen:
-        data = given.get(pair) or sampling.drawn(pair, reference, on_cpu)
-        try:
-            results.append(examiner.result(pair, data, pair not in given, known.get(pair)))
-        except NoReference as reason:
-            if pair in given:
-                raise
-            skipped[pair.tested.key] = reason
-    return results, skipped
 
 
 def _refuse_contradictions(
@@ -261,16 +214,15 @@ def _refuse_unmeasured(task: request.Task, results: list[SignatureResult]) -> No
             raise UnseamError("--max-drop has nothing to compare: the labels hold no object.")
 
 
-def _conclude(
-    result: VerifyResult, own: list[SignatureResult], conclusions: Conclusions, model: str
-) -> None:
-    for each in own:
-        where = model + f"{each.signature}: " * (len(own) > 1)
+def _conclude(result: VerifyResult, own: Examined, conclusions: Conclusions, model: str) -> None:
+    result.failures += [text for each in own.generated for text in conclusions.of_sequences(each)]
+    for each in own.signatures:
+        where = model + f"{each.signature}: " * (len(own.signatures) > 1)
         result.failures += [where + text for text in conclusions.failures(each)]
         result.warnings += [where + text for text in conclusions.warnings(each)]
 
 
-def _note_unpaired(result: VerifyResult, couple: _Couple, paired: list[Pair], where: str) -> None:
+def _note_unpaired(result: VerifyResult, couple: Couple, paired: list[Pair], where: str) -> None:
     """The signatures of each model that the other does not have."""
     used = {side.graph for pair in paired for side in (pair.reference, pair.tested)}
     lost, new = (

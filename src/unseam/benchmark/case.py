@@ -50,6 +50,7 @@ class BenchCase:
     samples: list[Sample]  # all of one shape
     notes: list[str]
     bundle: tuple[Path | bytes, ExecutionPlan] | None = None
+    source: OneModel | None = None
 
     @property
     def entry(self) -> int:
@@ -97,7 +98,7 @@ def read_case(source: OneModel, feed: Feed) -> BenchCase:
     if len(model.entry_graphs) > 1 and feed.signature is None:
         others = ", ".join(each.key for each in model.signatures if each.graph is not graph)
         notes.append(f"This is its first entry point; --signature chooses among {others}.")
-    case = BenchCase(name, model, graph, signature, samples, notes, bundle)
+    case = BenchCase(name, model, graph, signature, samples, notes, bundle, source)
     if case.is_dynamic and not shapes and feed.inputs is None:
         notes.append(PLACEHOLDERS)
     return case

@@ -79,9 +79,11 @@ def _absence_of_gpu(warnings: list[str]) -> str | None:
     return None
 
 
-def require_each_file(configs: Sequence[Config], started: Sequence[Record | str]) -> None:
+def require_each_file(
+    configs: Sequence[Config], started: Sequence[Record | str], generating: set[str]
+) -> None:
     """One back end's failure is a finding. A file that runs in no way is bad input."""
-    running = {each.config.case.name for each in started if isinstance(each, Record)}
+    running = generating | {each.config.case.name for each in started if isinstance(each, Record)}
     for config, outcome in reversed(list(zip(configs, started, strict=True))):
         if isinstance(outcome, str) and config.case.name not in running:
             raise UnseamError(outcome)

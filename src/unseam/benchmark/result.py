@@ -114,6 +114,21 @@ class Sweep:
 
 
 @dataclass(frozen=True)
+class TokenRate:
+    """Of a model that generates. Figures are medians."""
+
+    model: str
+    runtime: Annotated[str, "LiteRT-LM, or LiteRT, which copies the cache in and out at each call"]
+    backend: str
+    is_software: bool
+    threads: int
+    prompt_tokens: int
+    rounds: int
+    first_token_ms: float
+    tokens_per_second: Annotated[float, "in decoding"]
+
+
+@dataclass(frozen=True)
 class BenchResult(Displayable):
     machine: str
     litert_version: str
@@ -125,3 +140,4 @@ class BenchResult(Displayable):
     warnings: list[str] = field(default_factory=list)
     trace: str | None = None
     host: Host | None = None
+    generation: list[TokenRate] = field(default_factory=list)

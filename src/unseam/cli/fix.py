@@ -73,6 +73,7 @@ from unseam.report.fix_text import fix_text
     help="How much the file may grow, if by more than 8 MiB.",
 )
 @click.option("--samples", metavar="PATH", help="Verify on your inputs: .npy, .npz or a folder.")
+@options.prompt
 @click.option("--quantize", is_flag=True, help="Turn a float model into an integer one first.")
 @click.option(
     "--calibration",

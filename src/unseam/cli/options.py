@@ -48,6 +48,14 @@ runner = click.option(
 allow = click.option(
     "--allow", multiple=True, metavar="A,B", help=f"Opt in to more: {', '.join(OPT_INS)}."
 )
+prompt = click.option(
+    "--prompt",
+    "prompts",
+    multiple=True,
+    metavar="TEXT",
+    help="Test a language model on this, as it is, with no chat template; repeat it for more."
+    " Without a tokenizer, give token numbers.  [default: built in]",
+)
 shape = click.option(
     "--shape",
     "shapes",

@@ -61,6 +61,7 @@ raw heads are not decoded.
     metavar="PATH",
     help="Your inputs: .npy, .npz, or a folder of arrays or pictures.  [default: drawn]",
 )
+@options.prompt
 @click.option(
     "--labels",
     metavar="PATH",

@@ -49,6 +49,7 @@ class InFloat:
 
     def __init__(self, graph: Graph, widen: bool = True) -> None:
         self.graph, self.widen, self.b = graph, widen, Builder()
+        self.floats: dict[Tensor, Tensor] = {}  # of stored weights; builders may share it
         self.exact = before_steps(Model(called_graphs([graph])))
         self._real: dict[Tensor, Tensor] = {}
 
@@ -114,7 +115,9 @@ class InFloat:
 
     def _widened(self, x: Tensor) -> Tensor:
         if x not in self._real and x.quantization and x.dtype.is_integer:
-            self._real[x] = self.weights(x, Tensor.constant(np.asarray(real_value(x), np.float32)))
+            if x not in self.floats:
+                self.floats[x] = Tensor.constant(np.asarray(real_value(x), np.float32))
+            self._real[x] = self.weights(x, self.floats[x])
         return self._real.get(x, x)
 
     def _stored(self, x: Tensor) -> Tensor:

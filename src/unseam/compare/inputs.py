@@ -56,7 +56,7 @@ def draw_inputs(
     require_drawable(sizes)
     rng, kind = np.random.default_rng(seed), kind or list(Kind)[seed % 3]
     return [
-        _draw(x, shape, rng, kind, (bounds or {}).get(x))
+        draw_input(x, shape, rng, kind, (bounds or {}).get(x))
         for x, shape in zip(graph.inputs, sizes, strict=True)
     ]
 
@@ -90,7 +90,7 @@ def zeros(tensor: Tensor) -> Array:
     return quantize(real, tensor.dtype, tensor.quantization) if tensor.quantization else real
 
 
-def _draw(
+def draw_input(
     tensor: Tensor,
     shape: Shape,
     rng: np.random.Generator,

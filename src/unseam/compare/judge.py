@@ -28,6 +28,7 @@ Evaluate: TypeAlias = Callable[[Model, list[Sample]], list[Sample] | None]
 _COPIES = 8
 _CAPS = (1e18, 1e38, 3.4e38)  # the square of the first still fits
 _MOST_ADDED_NOISE = 0.1  # of an output, for what quantising a float model may cost
+_WORTH_COLLECTING = 64 * 2**20  # bytes of weights in float, which dead graphs would keep
 _MOST_SAMPLES = 64  # on which noise is found, unless the graph keeps state
 
 
@@ -99,6 +100,7 @@ class Judge:
     sources: Sources = Sources.NONE
     _truths: dict[object, tuple[list[Sample], bool]] = field(default_factory=dict, init=False)
     _unrunnable: set[object] = field(default_factory=set, init=False)
+    _floats: dict[Tensor, Tensor] = field(default_factory=dict, init=False)  # while noise is found
     copies: dict[object, list[list[Sample]]] = field(default_factory=dict)  # whatever is expected
 
     def verdict(
@@ -154,6 +156,16 @@ class Judge:
             for copy in noise.copies
         ]
 
+    def rounded_otherwise(self, place: int, precision: Precision) -> list[tuple[Array, Array]]:
+        """For one large output: its expected values, each beside others that are as right."""
+        chosen = tuple(range(len(self.samples)))
+        noise, y = self._find_noise(precision, chosen, 2), self.graph.outputs[place]
+        return [
+            (real(expected[place], y), answer[place])
+            for copy in (noise.copies if noise else ())
+            for expected, answer in zip(self.expected, copy, strict=True)
+        ]
+
     @cached_property
     def is_coarse(self) -> bool:
         return rounds_coarsely(self.graph)
@@ -169,6 +181,19 @@ class Judge:
     def _find_noise(
         self, precision: Precision, chosen: tuple[int, ...], count: int = _COPIES
     ) -> "_Noise | None":
+        try:
+            return self._noise(precision, chosen, count)
+        finally:
+            is_large = sum(each.nbytes for each in self._floats.values()) > _WORTH_COLLECTING
+            self._floats.clear()
+            if is_large:
+                gc.collect()
+
+    def _answers(self, variant: InFloat, samples: list[Sample]) -> list[Sample] | None:
+        variant.floats = self._floats
+        return self.cpu(variant.model(), samples)
+
+    def _noise(self, precision: Precision, chosen: tuple[int, ...], count: int) -> "_Noise | None":
         samples = [self.samples[number] for number in chosen]
         if chosen not in self._truths:
             self._truths[chosen] = self._truth(chosen, samples)
@@ -179,7 +204,7 @@ class Judge:
                 disturbed = Disturbed(
                     self.graph, precision, len(copies), self.sources, widen=widen, shaped=shaped
                 )
-                answers = self.cpu(disturbed.model(), samples)
+                answers = self._answers(disturbed, samples)
                 del disturbed
                 gc.collect(0)  # a graph is a cycle, and this one's noise is as large as its tensors
                 if answers is None:
@@ -194,10 +219,10 @@ class Judge:
         truth = [list(map(real, each, self.graph.outputs)) for each in own]
         widen = self.is_coarse or bool(self.sources)
         if widen:
-            in_float = self.cpu(InFloat(self.graph).model(), samples)
+            in_float = self._answers(InFloat(self.graph), samples)
             widen, truth = in_float is not None, in_float or truth
         if any(map(can_overflow, self.graph.ops)) and truth:
-            capped = (self.cpu(Capped(self.graph, widen, cap).model(), samples) for cap in _CAPS)
+            capped = (self._answers(Capped(self.graph, widen, cap), samples) for cap in _CAPS)
             for low, high in pairwise(filter(None, capped)):
                 sides = zip(truth, low, high, strict=True)
                 truth = [list(map(_unless_overflowed, *each)) for each in sides]

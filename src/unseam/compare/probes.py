@@ -28,6 +28,7 @@ class Probe(NamedTuple):
     sample: Sample
     kind: Kind | None = None  # of drawn values
     is_given: bool = False
+    is_generated: bool = False  # a step of a real sequence
 
     @property
     def is_extreme(self) -> bool:

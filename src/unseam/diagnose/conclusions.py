@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from unseam.diagnose.float16 import HARMFUL_DRIFT
-from unseam.diagnose.result import SignatureResult
+from unseam.diagnose.result import Generated, SignatureResult
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,13 @@ class Conclusions:
             yield from self._repeats(result)
             if result.repeatable is None and result.why_not_run is None:
                 yield "A second run failed, so the bits could not be compared."
+
+    def of_sequences(self, result: Generated) -> Iterator[str]:
+        if result.why_not_run is not None:
+            yield f"Not verified {result.where}: {result.why_not_run}."
+        elif not result.passed:
+            figures = f"{result.error:.2g}; the limit is {result.limit:.2g}"
+            yield f"Sequences {result.where} are off by {figures}."
 
     def warnings(self, result: SignatureResult) -> Iterator[str]:
         if still := [output.name for output in result.outputs if not output.varies]:

@@ -36,6 +36,7 @@ from unseam.ir.source_layers import source_layer
 from unseam.ir.undelegated import can_keep_on_cpu, keep_on_cpu
 from unseam.ir.values import is_weight_unpacking
 from unseam.partition.summary import op_refs
+from unseam.targets.gpu.composites import is_fused
 from unseam.targets.gpu.merging import is_inside_normalisation
 from unseam.targets.target import EVERYTHING
 
@@ -95,12 +96,14 @@ def in_float32_on_a_gpu(side: Side) -> set[Op]:
 
 
 def _as_on_a_gpu(side: Side) -> Side:
-    if not in_float32_on_a_gpu(side):
+    """XNNPACK would take a fused norm apart, and overflow where the GPU's kernel does not."""
+    if not (in_float32_on_a_gpu(side) or any(map(is_fused, side.graph.ops))):
         return side
     model = copy_model(side.model)
     copy = Side(model, model.graphs[side.model.graphs.index(side.graph)])
     exact = in_float32_on_a_gpu(copy)
     last = {reader for op in exact for reader in op.output.consumers}
+    last |= set(filter(is_fused, copy.graph.ops))
     for op in filter(can_keep_on_cpu, [op for op in copy.graph.ops if op in exact or op in last]):
         keep_on_cpu(model, op)
     return copy

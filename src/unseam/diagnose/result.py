@@ -9,7 +9,8 @@ from typing import Annotated, Literal, TypeAlias
 
 from unseam.display import Displayable
 from unseam.execute.host import Host
-from unseam.execute.protocol import Placed
+from unseam.execute.protocol import Placed, Run
+from unseam.execute.stand_in import NO_STAND_IN
 from unseam.partition.summary import OpRef
 
 Verdict: TypeAlias = Literal[
@@ -110,7 +111,7 @@ class MeasuredFloat16:
 @dataclass
 class SignatureResult:
     signature: str | None
-    inputs: Literal["drawn", "yours"]
+    inputs: Literal["drawn", "yours", "generated"]
     samples: int
     verdict: Verdict
     placed: Placed
@@ -128,6 +129,56 @@ class SignatureResult:
     measured_float16: MeasuredFloat16 | None = None
     model: Annotated[str | None, "its name, if it is in a container"] = None
     harm_in_float16: Annotated[str | None, "an overflow or a NaN that fails the model"] = None
+    backend: Annotated[str | None, "xnnpack, where LiteRT-LM has judged the GPU"] = None
+
+
+@dataclass
+class Continuation:
+    """What each side chooses after a prompt. Without a tokenizer, texts are token numbers."""
+
+    prompt: str
+    expected: str
+    actual: str
+    first_divergence: Annotated[int | None, "how many tokens the two share; None if all"]
+    margin: Annotated[float | None, "there, the log of the reference's odds for its own token"]
+
+
+@dataclass
+class Generated:
+    """Sequences with the cache fed back, against the original on the CPU.
+
+    `error` is the largest change of a log-probability, over the largest logit.
+    """
+
+    runtime: Annotated[str, "LiteRT or LiteRT-LM"]
+    engine: str
+    precision: str
+    length: Annotated[int, "of the longest sequence"]
+    tokens: Annotated[int, "chosen by both sides after the same history"] = 0
+    agreement: Annotated[float, "the share of them that are the same"] = 0.0
+    divergence: Annotated[float | None, "mean KL, in nats; None without finite logits"] = None
+    error: float = 0.0
+    limit: float = 0.0
+    continuations: list[Continuation] = field(default_factory=list)
+    why_not_run: str | None = None
+
+    @property
+    def passed(self) -> bool:
+        return self.why_not_run is None and self.error <= self.limit
+
+    @property
+    def is_untestable(self) -> bool:
+        """For a reason that is this machine's, and not the model's."""
+        return Run(failure=self.why_not_run).timed_out or NO_STAND_IN in (self.why_not_run or "")
+
+    @property
+    def has_text(self) -> bool:
+        return self.runtime != "LiteRT"
+
+    @property
+    def where(self) -> str:
+        device = f"the GPU in {self.precision}" if self.engine == "gpu" else self.engine
+        return f"in {self.runtime} on {device}"
 
 
 @dataclass
@@ -145,3 +196,4 @@ class VerifyResult(Displayable):
     warnings: list[str] = field(default_factory=list)
     not_checked: list[str] = field(default_factory=list)
     host: Host | None = None
+    generation: list[Generated] = field(default_factory=list)

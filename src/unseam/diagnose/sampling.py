@@ -1,6 +1,6 @@
 """The samples on which two models are compared."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -42,9 +42,9 @@ class Sampling:
             raise refusals[0]
         return found
 
-    def drawn(self, pair: Pair, reference: Runner, on_cpu: bool) -> Dataset:
-        """An accelerator is not asked for values in the thousands."""
-        probes = probes_for(pair, reference, self.shapes, only=bool(self.shapes))
+    def drawn(self, pair: Pair, reference: Runner, on_cpu: bool, steps: list[Probe]) -> Dataset:
+        """An accelerator is not asked for values in the thousands. `steps` are a generator's."""
+        probes = probes_for(pair, reference, self.shapes, only=bool(self.shapes), steps=steps)
         probes = [probe for probe in probes if on_cpu or probe.kind is not Kind.MIXED] or probes
         data = Dataset.of([probe.sample for probe in probes], [probe.name for probe in probes])
         return replace(data, extremes={n for n, probe in enumerate(probes) if probe.is_extreme})
@@ -58,10 +58,16 @@ def probes_for(
     reference: Runner,
     shapes: Mapping[str, Shape],
     only: bool = False,
-    given: Iterable[Sample] = (),
+    given: Sequence[Sample] = (),
+    steps: list[Probe] | None = None,
 ) -> list[Probe]:
-    """Of drawn ones, those that `reference` runs. With `only`, no sizes but `shapes` are tried."""
+    """Of drawn ones, those that `reference` runs. With `only`, no sizes but `shapes` are tried.
+
+    `steps` of real sequences take the place of drawn ones.
+    """
     side, pinned = pair.reference, _pinned(pair)
+    if steps and not (given or pinned):
+        return steps
     probes = samples_to_test(side.graph, given, {**shapes, **pinned}, only or bool(pinned))
     if probes[0].is_given:
         return probes

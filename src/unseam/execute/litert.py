@@ -3,18 +3,18 @@
 import itertools
 import math
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, BinaryIO, Self
 
 from unseam.compare.detection import clear_unwritten
 from unseam.compare.inputs import Sample, zeros
 from unseam.errors import UnseamError
-from unseam.execute import gpu_in_c, gpu_log, jobs, stock, tensorflow, tensorflow_engine
+from unseam.execute import gpu_in_c, gpu_log, jobs, sequences, stock, tensorflow, tensorflow_engine
 from unseam.execute.host import Host
-from unseam.execute.process import ChildProcess
+from unseam.execute.process import ChildProcess, Reply
 from unseam.execute.protocol import IN_FLOAT16, ON_GPU, Declared, Engine, Entry, Observation, Run
 from unseam.execute.remote import RunnerCommand
 from unseam.execute.stand_in import untestable, with_stand_ins
@@ -71,6 +71,10 @@ class LiteRT:
             return target.in_release(release)
         return target
 
+    @property
+    def deadline(self) -> float:
+        return self._child.deadline
+
     @contextmanager
     def until(self, deadline: float) -> Iterator[None]:
         """Past this time on the monotonic clock, every call raises `OutOfTime`."""
@@ -90,7 +94,7 @@ class LiteRT:
         """
         graph = graph or model.graphs[0]
         # A runner that the user names is the build that counts, unless the model is LiteRT-LM's.
-        if engine in ON_GPU and (model.is_for_litert_lm or not self.has_runner):
+        if self._needs_stand_ins(model, engine):
             if why := untestable(model):
                 return Run(failure=why, observation=Observation("fails", why))
             place, model = model.entry_graphs.index(graph), with_stand_ins(model)
@@ -107,6 +111,56 @@ class LiteRT:
             load = _stock_load(path, model, graph, engine)
             reply = self._child.call(jobs.run, load, *with_state(graph, samples))
         answers = [clear_unwritten(graph, answer) for answer in reply.value or ()]
+        return self._outcome(reply, engine, answers)
+
+    def generate(
+        self,
+        model: Model,
+        engine: Engine,
+        wired: Sequence[tuple[Graph, int | None, list[tuple[int, int]], int | None]],
+        *arguments: object,
+    ) -> Reply:
+        """The job `sequences.run`, for graphs with the rest of their `Wiring`."""
+
+        def job(loads: list[jobs.Load]) -> Reply:
+            wirings = [sequences.Wiring(load, *w[1:]) for load, w in zip(loads, wired, strict=True)]
+            return self._child.call(sequences.run, wirings, *arguments)
+
+        return self._on_entries([(model, graph) for graph, *_ in wired], engine, job)
+
+    def time_entries(
+        self, calls: Sequence[tuple[Model, Graph, Sample]], engine: Engine, timer: object
+    ) -> Reply:
+        def job(loads: list[jobs.Load]) -> Reply:
+            return self._child.call(jobs.time, loads, [sample for *_, sample in calls], timer)
+
+        return self._on_entries([(model, graph) for model, graph, _ in calls], engine, job)
+
+    def _on_entries(
+        self,
+        entries: Sequence[tuple[Model, Graph]],
+        engine: Engine,
+        job: Callable[[list[jobs.Load]], Reply],
+    ) -> Reply:
+        """Each is loaded alone, since an engine packs the weights of every graph that it loads."""
+        with ExitStack() as stack:
+            loads = []
+            for model, graph in entries:
+                alone = entry_alone(model, graph)
+                alone.in_litertlm = model.is_for_litert_lm
+                if self._needs_stand_ins(alone, engine):
+                    if why := untestable(alone):
+                        return Reply(None, why, "")
+                    alone = with_stand_ins(alone)
+                path = stack.enter_context(self.as_file(alone))
+                loads.append(_stock_load(path, alone, alone.graphs[0], engine))
+            reply = job(loads)
+        return reply._replace(failure=self._outcome(reply, engine, []).failure)
+
+    def _needs_stand_ins(self, model: Model, engine: Engine) -> bool:
+        return engine in ON_GPU and (model.is_for_litert_lm or not self.has_runner)
+
+    def _outcome(self, reply: Reply, engine: Engine, answers: list[Sample]) -> Run:
         if engine not in ON_GPU:
             return Run(answers, reply.failure)
         self._adapter = self._adapter or gpu_log.adapter(reply.log)
@@ -234,11 +288,16 @@ class LiteRT:
         if model.path and not model.edited:
             yield str(model.path)
             return
-        path = Path(self._scratch.name) / f"{next(self._file_numbers)}.tflite"
+        with self.scratch_file(".tflite", partial(stream, model)) as path:
+            yield path
+
+    @contextmanager
+    def scratch_file(self, suffix: str, write: Callable[[BinaryIO], object]) -> Iterator[str]:
+        path = Path(self._scratch.name) / f"{next(self._file_numbers)}{suffix}"
         try:
             try:
                 with path.open("wb") as file:
-                    stream(model, file)
+                    write(file)
             except OSError as error:
                 raise UnseamError(f"cannot write to {path.parent}: {error.strerror}.") from None
             yield str(path)

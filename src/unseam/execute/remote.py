@@ -20,8 +20,8 @@ SENT = [
     *(
         f"execute.{name}"
         for name in (
-            "bench_jobs", "child", "gpu_in_c", "host", "jobs", "nodes", "protocol", "stock",
-            "tensor_buffers", "timer", "wire",
+            "bench_jobs", "child", "gpu_in_c", "host", "jobs", "nodes", "protocol", "sequences",
+            "stock", "tensor_buffers", "timer", "wire",
         )
     ),
 ]  # fmt: skip

@@ -159,6 +159,10 @@ def medians_ms(calls: Sequence[Timed], pace: Pace) -> list[float]:
     return [each.median_ms for each in interleave(calls, pace)]
 
 
+def medians_by_round(calls: Sequence[Timed], pace: Pace) -> list[list[float]]:
+    return [[float(np.median(block)) for block in each.blocks] for each in interleave(calls, pace)]
+
+
 def quickest_ms(calls: Sequence[Timed], seconds_each: float) -> list[float]:
     """Each one's median in its quickest spell. They take turns, so no slow time covers them all.
 

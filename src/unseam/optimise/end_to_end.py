@@ -14,6 +14,7 @@ from unseam.execute.stand_in import NO_STAND_IN
 from unseam.ir import Graph, Model, opset
 from unseam.optimise.entries import Entry, reference_entries
 from unseam.optimise.findings import Findings
+from unseam.optimise.generating import Generating
 from unseam.optimise.search import Candidate, Search
 from unseam.partition import Outcome, mirror
 from unseam.rewrites.rewrite import Exactness
@@ -40,6 +41,7 @@ class EndToEnd:
     tolerance: Tolerance
     samples: Mapping[Graph, list[Sample]]
     use_gpu: bool
+    generating: Generating | None = None
     _own: dict[tuple[int, Model], Entry] = field(default_factory=dict)
 
     @cached_property
@@ -68,6 +70,7 @@ class EndToEnd:
         return reference_entries(
             self.original, self.search.original, cpu, self.tolerance, request.shapes,
             "static-shapes" in request.allow, self.samples,
+            self.generating.generation.probes if self.generating else None,
         )  # fmt: skip
 
     def on_cpu(self, candidate: Candidate) -> Findings:
@@ -86,6 +89,8 @@ class EndToEnd:
                     "The whole model against the original, which stock LiteRT does not run"
                     f" ({brief(entry.expected.failure or '')})."
                 )
+        if self.generating and findings.passed:
+            findings += self.generating.on_cpu(model, not _is_approximate(candidate))
         return findings
 
     def cpu_rounding(self, candidate: Candidate) -> Findings:
@@ -108,7 +113,20 @@ class EndToEnd:
     def on_targets(self, candidate: Candidate) -> Findings:
         """Whether each real delegate runs it rightly. It stops at the first that does not."""
         findings = Findings()
-        for engine in self._engines(findings):
+        engines = self._engines(findings)
+        if self.generating is None:
+            return self._on_engines(candidate, engines, findings)
+
+        def on_steps(engines: list[Engine]) -> Findings:
+            return self._on_engines(candidate, engines, Findings())
+
+        has_limit = not _is_approximate(candidate)
+        return findings + self.generating.on_targets(candidate.model, engines, has_limit, on_steps)
+
+    def _on_engines(
+        self, candidate: Candidate, engines: list[Engine], findings: Findings
+    ) -> Findings:
+        for engine in engines:
             for done, entry in enumerate(self.entries):
                 self.search.progress("Running on the delegate", done, len(self.entries))
                 if engine != entry.cpu.name or entry.expected.failure:

@@ -1,6 +1,6 @@
 """The original's entry points, each with its inputs and its answers, to hold other models to."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -54,6 +54,10 @@ class Entry:
     def is_given(self) -> bool:
         return self.probes[0].is_given
 
+    @property
+    def is_generated(self) -> bool:
+        return self.probes[0].is_generated
+
     @cached_property
     def samples(self) -> list[Sample]:
         return [probe.sample for probe in self.probes]
@@ -84,7 +88,7 @@ class Entry:
         pair = self.pair(model)
         probes = [probe._replace(sample=pair.for_tested(probe.sample)) for probe in self.probes]
         entry = replace(self, reference=pair.tested, probes=probes)
-        if self.is_given or not self.expected.failure:
+        if self.is_given or self.is_generated or not self.expected.failure:
             return entry
         return replace(entry, probes=probes_for(Pair(pair.tested, pair.tested), self.cpu, {}))
 
@@ -191,6 +195,7 @@ def reference_entries(
     shapes: Mapping[str, Shape],
     pins: bool,
     given: Mapping[Graph, list[Sample]],
+    steps: Callable[[Graph], list[Probe]] | None = None,
 ) -> list[Entry]:
     """One for each signature of `base`, which is the original or its buckets.
 
@@ -204,7 +209,8 @@ def reference_entries(
             for x, twin in zip(graph.inputs, pair.inputs, strict=True)
             if x.is_dynamic
         }
-        probes = probes_for(pair, cpu, sizes if pins else shapes, pins, given.get(graph, ()))
+        own, real = given.get(graph, ()), steps(graph) if steps else None
+        probes = probes_for(pair, cpu, sizes if pins else shapes, pins, own, real)
         entries.append(Entry(pair.reference, pair.tested.key, probes, cpu, tolerance))
     if given and not any(entry.is_given for entry in entries):
         first = [list(value.shape) for value in next(iter(given.values()))[0]]

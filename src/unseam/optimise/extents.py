@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from unseam.compare.instrument import assembled, inner_tensors
-from unseam.compare.probes import LEAST_CALLS, draw_probes
+from unseam.compare.probes import LEAST_CALLS, Probe, draw_probes
 from unseam.execute import LiteRT, Sample
 from unseam.ir import Builder, DType, Graph, Model, Shape, Tensor
 from unseam.ir.ranges import Extent
@@ -16,11 +16,15 @@ def measure_extents(
     litert: LiteRT,
     samples: Mapping[Graph, Sequence[Sample]],
     shapes: Mapping[str, Shape],
+    steps: Mapping[Graph, list[Probe]],
 ) -> dict[Tensor, Extent]:
-    """Of each entry graph that runs: on the user's samples, and on ordinary drawn inputs too."""
+    """Of each entry graph that runs: on the user's samples, and on ordinary drawn inputs too.
+
+    `steps` of real sequences take the place of drawn ones.
+    """
     found: dict[Tensor, Extent] = {}
     for graph in model.entry_graphs:
-        probes = draw_probes(graph, LEAST_CALLS, shapes, pinned=True)
+        probes = steps.get(graph) or draw_probes(graph, LEAST_CALLS, shapes, pinned=True)
         drawn, given = [p.sample for p in probes if not p.is_extreme], samples.get(graph, ())
         seen = extents_on(graph, litert, [*given, *drawn]) or extents_on(graph, litert, given)
         found |= {tensor: each._replace(is_sampled=bool(given)) for tensor, each in seen.items()}

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from unseam.diagnose.result import Generated
 from unseam.diagnose.trace import brief
 from unseam.execute.protocol import ON_GPU
 from unseam.optimise.entries import Trial
@@ -17,6 +18,7 @@ class Findings:
     failed: list[Trial] = field(default_factory=list)
     complaints: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    generated: list[Generated] = field(default_factory=list)
 
     def __add__(self, other: "Findings") -> "Findings":
         return Findings(
@@ -58,7 +60,7 @@ class Findings:
                 seen.outcome if seen else None,
                 verdict.judged_before,
                 "float16" if trial.engine == "gpu16" else "float32",
-                "yours" if entry.is_given else "drawn",
+                "yours" if entry.is_given else "generated" if entry.is_generated else "drawn",
             )
         )
         if has_limit and not verdict.passed:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeAlias, get_args
 
 from unseam.arguments.sources import Words, words
+from unseam.compare.probes import Probe
 from unseam.errors import UnseamError
 from unseam.execute import Sample
 from unseam.ir import Graph, Shape
@@ -32,6 +33,7 @@ class Request:
     max_growth: float = DEFAULT_MAX_GROWTH
     fleet: Fleet = field(default_factory=Fleet)
     samples: Mapping[Graph, Sequence[Sample]] | None = None  # None: the model is not to be run
+    steps: Mapping[Graph, list[Probe]] = field(default_factory=dict)  # of a model that generates
     whole: bool = False  # at any cost in time
     for_session: bool = False  # Unseam's own runtime will run it, so any op is old enough
     until: float = math.inf  # on the monotonic clock; after it, only faults are cured

@@ -67,7 +67,8 @@ class Resizing:
             x.is_dynamic for entry in self.entries for x in entry.reference.graph.inputs
         ):
             return []
-        return [_Sizes(entry) for entry in self.entries if not entry.expected.failure]
+        # No drawn input of another size is a step of a sequence.
+        return [_Sizes(e) for e in self.entries if not (e.is_generated or e.expected.failure)]
 
 
 def _outcomes(sizes: _Sizes, candidate: Candidate) -> tuple[list[Entry], list[Entry]]:

@@ -142,7 +142,9 @@ class Search:
         if request.samples is None or not any(each.uses_float16 for each in request.targets):
             return {}
         self.progress("Measuring ranges", 0, 1)
-        return measure_extents(self.original, self.litert, request.samples, request.shapes)
+        return measure_extents(
+            self.original, self.litert, request.samples, request.shapes, request.steps
+        )
 
     def best(self) -> Candidate:
         everything = self.attempt()

@@ -29,6 +29,8 @@ def with_signatures(model: Model, keys: Collection[str]) -> tuple[Model, list[st
     if entries[0] is not copy.graphs[0]:
         first = next(each.key for each in copy.signatures if each.graph is entries[0])
         notes.append(f"An app that names no signature now gets {first}.")
+    if model.in_litertlm and _called_by_litert_lm(copy) != _called_by_litert_lm(model):
+        raise UnseamError("LiteRT-LM needs decode and a prefill; name both in --signature.")
     copy.graphs = called_graphs(entries)
     for graph in copy.graphs:
         graph.edited = True
@@ -37,6 +39,10 @@ def with_signatures(model: Model, keys: Collection[str]) -> tuple[Model, list[st
     ):
         notes.append(f"Without {', '.join(writers)}, variables start from the values in the file.")
     return copy, notes
+
+
+def _called_by_litert_lm(model: Model) -> set[str]:
+    return {w for w in ("prefill", "decode") for s in model.signatures if s.key.startswith(w)}
 
 
 def _assigns(graph: Graph) -> bool:

@@ -12,6 +12,7 @@ from unseam.execute import Sample
 from unseam.ir import Graph, Model
 from unseam.optimise.end_to_end import EndToEnd
 from unseam.optimise.findings import Findings
+from unseam.optimise.generating import Generating
 from unseam.optimise.heal import Healer
 from unseam.optimise.overflow import without_overflow
 from unseam.optimise.patch_check import Checked, check_patch
@@ -53,6 +54,7 @@ class Verifier:
     depth: Depth = "all"
     samples: Mapping[Graph, list[Sample]] = field(default_factory=dict)
     choose: Callable[[Search], Candidate] = Search.best
+    generating: Generating | None = None
     strikes: Counter[str] = field(default_factory=Counter)
     checked: dict[Hashable, Checked] = field(default_factory=dict)  # by the patch's fingerprint
 
@@ -108,7 +110,12 @@ class Verifier:
     @cached_property
     def _end_to_end(self) -> EndToEnd:
         return EndToEnd(
-            self.original, self.search, self.tolerance, self.samples, self.depth == "all"
+            self.original,
+            self.search,
+            self.tolerance,
+            self.samples,
+            self.depth == "all",
+            self.generating,
         )
 
     @cached_property
@@ -165,7 +172,7 @@ class Verifier:
     def _healed(self, candidate: Candidate, findings: Findings) -> Candidate | None:
         """Right on every target, or None. What a rule says cannot load is beyond healing."""
         for done in range(_HEALING_ROUNDS):
-            if findings.passed or candidate.merit.failures:
+            if not findings.failed or candidate.merit.failures:
                 break
             self.search.progress("Healing", done, _HEALING_ROUNDS)
             if (healed := self.healer.healed(candidate, findings.failed[0])) is None:
@@ -214,6 +221,7 @@ class Verifier:
             self.search.backed_out,
             candidate.healed,
             self.search.litert.host,
+            findings.generated,
         )
         warnings = [f"Verification failed: {findings.complaint}."] * (not findings.passed)
         warnings += findings.warnings

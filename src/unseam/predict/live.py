@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from unseam.execute import LiteRT
+from unseam.compare.generator import generator_of
+from unseam.execute import LiteRT, litert_lm, litert_lm_jobs
+from unseam.execute.litert_lm import LiteRTLM
 from unseam.execute.stand_in import NO_STAND_IN
 from unseam.execute.vendors import ToolVerdict, ask_tool
 from unseam.ir import Model
@@ -14,7 +16,14 @@ from unseam.predict.result import LiveReport
 _MOST_OPS_NAMED = 10
 
 
-def ask(model: Model, plan: Plan, litert: LiteRT, tool_python: Path | None) -> LiveReport:
+def ask(
+    model: Model,
+    plan: Plan,
+    litert: LiteRT,
+    tool_python: Path | None,
+    client: LiteRTLM | None = None,
+) -> LiveReport:
+    """`client` is the runtime that apps use for this model, if that is not LiteRT itself."""
     target = plan.target
     if target.tool:
         with litert.as_file(model) as path:
@@ -26,12 +35,27 @@ def ask(model: Model, plan: Plan, litert: LiteRT, tool_python: Path | None) -> L
     if not litert.available(target.engine):
         where = f"on {litert.host}" if litert.has_runner else "here"
         return LiveReport(None, unavailable=f"the {target.name} delegate does not run {where}")
+    if client and target.engine == "gpu" and litert_lm.is_installed():
+        return _in_client(plan, client, model)
     seen = litert.observe(model, target.engine)
     if (seen.failure or "").startswith(NO_STAND_IN):
         return LiveReport(None, unavailable=seen.failure)
     device = litert.gpu if target.engine == "gpu" else None
     found = tuple(disagreements(plan, seen))
     return LiveReport(seen.outcome, device, seen.failure, found, host=litert.host)
+
+
+def _in_client(plan: Plan, client: LiteRTLM, model: Model) -> LiveReport:
+    """It loads a model whole, or not at all."""
+    generator = generator_of(model)
+    capacity = generator.capacity if generator else None
+    failure = client.call(litert_lm_jobs.load, "gpu16", capacity).failure
+    found = []
+    if bool(failure) == (plan.outcome is Outcome.WHOLE):
+        actual = f"it fails: {failure}" if failure else "it is whole"
+        found.append(f"predicted the outcome {plan.outcome}, but {actual}")
+    device = f"{client.litert.gpu}, in {litert_lm.TITLE}"
+    return LiveReport("fails" if failure else "whole", device, failure, tuple(found))
 
 
 def _report(plan: Plan, verdict: ToolVerdict) -> LiveReport:

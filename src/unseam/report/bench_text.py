@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from unseam.benchmark.result import BenchResult, Latency, Measurement, Sweep, SweepPoint
+from unseam.benchmark.result import BenchResult, Latency, Measurement, Sweep, SweepPoint, TokenRate
 from unseam.report.wording import command_word, counted, printable, size
 
 _OPS_SHOWN = 10
@@ -17,13 +17,15 @@ def bench_text(result: BenchResult, verbose: bool) -> str:
     sections = [
         list(_heading(result)),
         [f"Warning: {warning}" for warning in result.warnings],
-        list(_cold(measurements)),
-        list(_latencies("Steady state, ms", [(m.label, m.latency) for m in measurements])),
+        list(rate_lines(result.generation)),
     ]
+    if measurements:
+        steady = [(each.label, each.latency) for each in measurements]
+        sections += [list(_cold(measurements)), list(_latencies("Steady state, ms", steady))]
     if loaded := [(m.label, m.under_load) for m in measurements if m.under_load]:
         busy = counted(result.competing_load, "busy process", "busy processes")
         sections.append(list(_latencies(f"Beside {busy}, ms", loaded)))
-    sections.append(list(_remarks(measurements)))
+    sections.append(list(_remarks(measurements)) if measurements else [])
     for each in measurements:
         sections += [list(_partitions(each, verbose)), list(_ops(each, verbose))]
     sections += [list(_sweep(sweep)) for sweep in result.sweeps]
@@ -34,7 +36,9 @@ def bench_text(result: BenchResult, verbose: bool) -> str:
 
 
 def _heading(result: BenchResult) -> Iterator[str]:
-    counts = sorted({each.threads for each in result.measurements})
+    counts = sorted(
+        {m.threads for m in result.measurements} | {g.threads for g in result.generation}
+    )
     threads = " or ".join(counted(count, "thread") for count in counts)
     pinned = f", pinned to {','.join(map(str, result.cores))}" if result.cores else ""
     runtime = result.host.runtime if result.host else "LiteRT"
@@ -43,6 +47,15 @@ def _heading(result: BenchResult) -> Iterator[str]:
         shapes = ", ".join(f"{name} {shape}" for name, shape in each.input_shapes.items())
         signature = f" ({each.signature})" if each.signature else ""
         yield f"{each.model}{signature}: {printable(shapes, 200) or 'no input'}"
+
+
+def rate_lines(rates: Sequence[TokenRate]) -> Iterator[str]:
+    for each in rates:
+        where = f"in {each.runtime} on {each.backend}" + ", imitated by the CPU" * each.is_software
+        yield (
+            f"{each.model} {where}: first token after {_ms(each.first_token_ms)} ms, for a prompt"
+            f" of {each.prompt_tokens:,}; then {_ms(each.tokens_per_second)} tokens a second"
+        )
 
 
 def _cold(measurements: Sequence[Measurement]) -> Iterator[str]:

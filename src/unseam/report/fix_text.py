@@ -7,6 +7,7 @@ from click import style
 
 from unseam.api.fix_result import FixResult
 from unseam.optimise.result import Change, Healed, Measurement, TargetChange, Verification
+from unseam.report.generation_text import generation_lines
 from unseam.report.quantisation_text import quantisation_lines
 from unseam.report.reasons_text import opt_in_lines, reason_lines, verdict
 from unseam.report.state_text import state_lines
@@ -18,6 +19,7 @@ _FAULTS = {
     "crashes": "fails",
     "overflow": "too large for float16 (simulated)",
 }
+_INPUTS = {"yours": "your samples", "drawn": "drawn inputs", "generated": "real sequences"}
 
 
 def fix_text(result: FixResult, verbose: bool = False) -> str:
@@ -43,6 +45,7 @@ def fix_text(result: FixResult, verbose: bool = False) -> str:
         list(quantisation_lines(result.quantization)) if result.quantization else [],
         list(_changes(result.changes)) if result.changes or not result.quantization else [],
         list(_verification(result.verification)),
+        list(generation_lines(result.verification.generation, verbose)),
         ["Healed:"] * bool(result.verification.healed) + healing,
         *left,
         [printable(note) for note in result.notes],
@@ -75,9 +78,9 @@ def _changes(changes: list[Change]) -> Iterator[str]:
 
 def _verification(verification: Verification) -> Iterator[str]:
     if verification.patches_checked or verification.measurements:
-        mixed = len({each.inputs for each in verification.measurements}) > 1
-        source = "your samples" if verification.inputs == "yours" else "drawn inputs"
-        source += " where they fit" * mixed
+        kinds = {each.inputs for each in verification.measurements}
+        source = _INPUTS["generated" if kinds == {"generated"} else verification.inputs]
+        source += " where they fit" * (len(kinds) > 1)
         yield printable(f"Measured on {verification.host or 'stock LiteRT'}, with {source}:")
     if count := verification.patches_checked:
         yield f"  {counted(count, 'patch', 'patches')}, each against the ops that it replaced"
@@ -113,7 +116,7 @@ def _healed_words(healed: Healed) -> str:
 
 def _measurement(measured: Measurement, name_signature: bool) -> str:
     limit = "approximate, so no limit" if measured.limit is None else f"limit {measured.limit:.2g}"
-    source = "your samples" if measured.inputs == "yours" else "drawn inputs"
+    source = _INPUTS[measured.inputs]
     context = [
         f"signature {measured.signature} on {source}" if name_signature else None,
         f"judged before {measured.judged_before}" if measured.judged_before else None,

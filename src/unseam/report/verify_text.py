@@ -6,6 +6,7 @@ from click import style
 
 from unseam.diagnose.result import Fault, Float16, Metric, OpError, SignatureResult, VerifyResult
 from unseam.execute.protocol import Placed
+from unseam.report.generation_text import generation_lines
 from unseam.report.wording import command_word, counted, op_list, op_name, printable
 
 _HALF_ENGINES = {
@@ -36,6 +37,7 @@ def verify_text(result: VerifyResult, verbose: bool = False) -> str:
             blocks.append(list(_depth("Error by depth", each.depth)))
             drift = each.float16.drift if each.float16 else []
             blocks.append(list(_depth("Drift in float16 (simulated)", drift)))
+    blocks.append(list(generation_lines(result.generation, verbose)))
     if result.not_checked:
         blocks.append(["Not checked:", *(f"  {printable(line)}" for line in result.not_checked)])
     blocks.append(
@@ -57,7 +59,7 @@ def _signature(found: SignatureResult, result: VerifyResult, verbose: bool) -> I
     if len(result.signatures) > 1:
         yield f"{printable(heading(found))}:"
     yield _line("verdict", VERDICTS[found.verdict])
-    yield _line("ran", placed_words(found.placed, result.backend))
+    yield _line("ran", placed_words(found.placed, found.backend or result.backend))
     yield _line("inputs", f"{counted(found.samples, 'sample')}, {found.inputs}")
     if found.error is not None:
         ahead = f", judged before {found.judged_before}" if found.judged_before else ""

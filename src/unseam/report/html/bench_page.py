@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import PurePath
 
 from unseam.benchmark.result import BenchResult, ColdStart, Latency
+from unseam.report.bench_text import rate_lines
 from unseam.report.html.document import render
 from unseam.report.html.plots import Linear, Logarithmic
 
@@ -13,12 +14,14 @@ _WIDEST_LINEAR = 25  # the slowest over the fastest; past it, a linear axis woul
 
 def bench_page(result: BenchResult) -> str:
     paths = [each.model for each in result.measurements] + [each.model for each in result.sweeps]
+    paths += [each.model for each in result.generation]
     return render(
         "bench.html",
         result=result,
         names=[PurePath(path).name for path in dict.fromkeys(paths)],
         time_axis=time_axis,
         dots=dots,
+        generation=list(rate_lines(result.generation)),
         start_ms=start_ms,
     )
 

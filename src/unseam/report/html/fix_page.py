@@ -12,6 +12,7 @@ from unseam.errors import UnseamError
 from unseam.optimise.result import TargetChange
 from unseam.partition.summary import Summary
 from unseam.report.fix_text import figures, file_lines, healing_lines
+from unseam.report.generation_text import generation_lines
 from unseam.report.html.document import render
 from unseam.report.html.panels import Panel, Panels
 from unseam.report.quantisation_text import quantisation_lines
@@ -51,6 +52,7 @@ def fix_page(result: FixResult) -> str:
             *(f"{name} {line}.".strip() for name, line in figures(result)),
             f"Next: {result.next_step}",
         ],
+        generation=list(generation_lines(result.verification.generation, verbose=True)),
         healing=list(healing_lines(result)),
         opt_ins=list(opt_in_lines(result.opt_ins)),
         quantisation=list(quantisation_lines(result.quantization)) if result.quantization else [],

@@ -8,6 +8,7 @@ from pathlib import PurePath
 from unseam.diagnose.result import OpError, VerifyResult
 from unseam.partition.summary import OpRef
 from unseam.report import verify_text
+from unseam.report.generation_text import generation_lines
 from unseam.report.html.document import render
 from unseam.report.html.plots import Linear, Logarithmic
 
@@ -33,6 +34,7 @@ def verify_page(result: VerifyResult) -> str:
         result=result,
         name=lambda path: PurePath(path).name,
         text=verify_text,
+        generation=list(generation_lines(result.generation, verbose=True)),
         depth_plot=depth_plot,
     )
 

@@ -79,14 +79,14 @@ class Container:
         return model
 
     def write(self, models: Mapping[str, Model], file: BinaryIO) -> dict[str, int]:
-        """To a new, seekable file, with each edited one of `models` put in. Gives their sizes."""
+        """To a new, seekable file, with `models` in place of its own. Gives their sizes."""
         replaced = {}
         for name, model in models.items():
-            if model.edited and self._models[name][0] is self:
+            if self._models[name][0] is self:
                 replaced[name] = spooled(partial(stream, model))
         sizes = {name: len(data) for name, data in replaced.items()}
         for outer, inner in self._inner.items():
-            own = {n: m for n in inner.names if (m := models.get(f"{outer}/{n}")) and m.edited}
+            own = {n: m for n in inner.names if (m := models.get(f"{outer}/{n}"))}
             if own:
                 replaced[outer], inside = inner._rewritten(own)
                 sizes |= {f"{outer}/{name}": size for name, size in inside.items()}
