@@ -15,6 +15,8 @@ from unseam.execute import LiteRT
 from unseam.ir.runtime_versions import runtime_needed
 from unseam.ir.text import parse
 from unseam.optimise.driver import apply_rewrites
+from unseam.optimise.request import Request
+from unseam.optimise.search import WORTH_OTHER_ANSWERS, Search
 from unseam.partition import mirror
 from unseam.rewrites import all_rewrites
 from unseam.rewrites.rewrite import Context
@@ -124,11 +126,14 @@ def test_speed_is_no_reason_to_need_a_newer_runtime(tmp_path):
     assert "these were left out" in notes
 
 
-@pytest.mark.parametrize("targets", ["xnnpack@2.4", "xnnpack,gpu"])
-def test_a_target_that_is_newer_anyway_allows_it(tmp_path, targets):
+@pytest.mark.parametrize(
+    ("targets", "why"),
+    [("xnnpack@2.4", "LiteRT 2.4 has that"), ("xnnpack,gpu", "gpu needs that anyway")],
+)
+def test_a_target_that_is_newer_anyway_allows_it(tmp_path, targets, why):
     needed, notes = fixed(tmp_path, OLD, targets)
     assert needed == (2, 9, 0)
-    assert f"up from 1.14. {targets.split(',')[-1]} needs that anyway" in notes
+    assert f"up from 1.14. {why}" in notes
 
 
 def test_a_model_that_would_not_load_may_need_more_and_says_so(tmp_path):
@@ -136,3 +141,14 @@ def test_a_model_that_would_not_load_may_need_more_and_says_so(tmp_path):
     needed, notes = fixed(tmp_path, graph, "xnnpack")
     assert needed == (2, 10, 0)
     assert "For ATAN2, the file needs TensorFlow Lite 2.10. Check that" in notes
+
+
+def test_no_estimate_for_untimed_kernels_moves_a_quantised_model_s_answers(litert):
+    model = parse(
+        "CONV_2D(i8[1, 48, 48, 8](0.01), const(i8[48, 1, 1, 8](0.001)),"
+        " const(i32[48](0.00001)), out=i8[1, 48, 48, 48](0.02))"
+    )
+    search = Search(model, Request([get_target("xnnpack@2.14")]), litert)
+    estimated = search.unchanged.merit.milliseconds / search.attempt().merit.milliseconds
+    assert estimated > WORTH_OTHER_ANSWERS
+    assert search.best().model is model

@@ -24,11 +24,12 @@ def runtime_notes(
     if after > before:
         op = max(fixed.ops(), key=runtime_for)
         was = f", up from {version_text(before)}" if before else ""
-        advice = (
-            "Check that the app's runtime is that new."
-            if after > at_hand
-            else f"{ours.name} needs that anyway."
-        )
+        if after > at_hand:
+            advice = "Check that the app's runtime is that new."
+        elif ours.least_runtime == ours.release.ops:
+            advice = f"{ours.release.title} has that."
+        else:
+            advice = f"{ours.name} needs that anyway."
         yield f"For {op.label}, the file needs TensorFlow Lite {version_text(after)}{was}. {advice}"
     if held_back:
         yield (

@@ -264,10 +264,11 @@ class Search:
             if any(is_hybrid(op) or any(map(is_rounded, op.outputs)) for op in patch.before)
         }
         kept = best
+        is_priced = self.context.xnnpack.release.is_litert  # no older kernels were ever timed
         for name in sorted(moving):
             plain = self.attempt(kept.choice.without([name])) if name in kept.counts else kept
             is_missed = plain.merit.milliseconds > WORTH_OTHER_ANSWERS * kept.merit.milliseconds
-            if not is_missed and plain.merit[:-1] <= kept.merit[:-1]:
+            if not (is_missed and is_priced) and plain.merit[:-1] <= kept.merit[:-1]:
                 kept = plain
         for name in moving & kept.choice.skip:
             kept.rewritten.withheld[name] = "it would move a quantised model's answers, for little"
