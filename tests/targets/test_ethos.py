@@ -9,12 +9,15 @@ import pytest
 import unseam
 from conformance import vendors
 from tests import corpus
+from tests.graphs import saved
 from tests.rewrites.harness import fixed
 from tests.targets.judging import finding_codes
 from tests.tools import PYTHONS
 from unseam.execute.vendors import ask_tool, ask_tool_about
 from unseam.ir.text import parse
 from unseam.partition import Outcome, mirror
+from unseam.report.check_text import check_text
+from unseam.report.fix_text import fix_text
 from unseam.rewrites import all_rewrites
 from unseam.targets import TARGETS, Effect, all_rules
 from unseam.tflite import read_model, write_model
@@ -122,3 +125,23 @@ def test_after_fix_vela_takes_the_int8_models_whole_but_for_movenet(chip, tmp_pa
     assert all(
         vendors.Trial("", "", *pair).agrees for pair in zip(plans, before + after, strict=True)
     )
+
+
+@pytest.mark.vela
+def test_vela_s_own_figures_before_and_after(tmp_path):
+    path = saved(
+        tmp_path, "MEAN(ADD(i8[2, 4, 4, 8](0.1), i8[2, 4, 4, 8](0.1)), [3], keep_dims=True)"
+    )
+    result = unseam.fix(path, "ethos-u55", tool_python=PYTHONS["vela"])
+    before, after = (
+        result.targets["ethos-u55"].cost_before,
+        result.targets["ethos-u55"].cost_after,
+    )
+    assert (before.cpu_ops, after.cpu_ops) == (1, 0)
+    assert after.cycles > before.cycles > 0
+    assert after.sram_bytes >= 2 * 256
+    assert f"after   {after.cycles:,} cycles" in fix_text(result)
+    checked = unseam.check(path, "ethos-u55", live=True, tool_python=PYTHONS["vela"])
+    live = checked.models[0].targets["ethos-u55"].live
+    assert (live.cost, live.cost_after_fix) == (before, after)
+    assert "without 1 op on the CPU" in check_text(checked)

@@ -12,11 +12,13 @@ from unseam.benchmark.configs import MOST_CONFIGS, Choices, choose_configs
 from unseam.benchmark.generation import token_rates
 from unseam.benchmark.harness import Harness
 from unseam.benchmark.measure import Record
+from unseam.benchmark.on_phone import PhoneBench
 from unseam.benchmark.result import BenchResult, Sweep
 from unseam.benchmark.runners import BUNDLE
 from unseam.benchmark.sweep import USUAL_CAPS, sweep_caps
 from unseam.display import Member, OneModel
 from unseam.errors import UnseamError
+from unseam.execute.android import Adb, Phone
 from unseam.execute.cache import Cache
 from unseam.execute.engines import get_backend
 from unseam.execute.remote import RunnerCommand
@@ -53,6 +55,8 @@ def bench(
     load: int = 0,
     trace: StrPath | None = None,
     runner: RunnerCommand | None = None,
+    adb: str | bool | None = None,
+    benchmark_model: StrPath | None = None,
     progress: Progress | None = None,
 ) -> BenchResult:
     """Time models on stock LiteRT, those in containers too, and bundles on Unseam's runtime.
@@ -62,7 +66,8 @@ def bench(
     `runs` calls for at least `min_seconds`, but stops at `max_seconds`. `profile` times partitions
     and ops. `sweep` is true, or lists partition caps. `load` is a number of busy processes, beside
     which everything is timed again. `trace` is a JSON file for Perfetto. `runner` is a command
-    that starts another Python with LiteRT or tflite-runtime, on which the files are timed.
+    that starts another Python with LiteRT or tflite-runtime, on which the files are timed. `adb`
+    is true or a serial number, to time them on a phone with the tool at `benchmark_model`.
 
     Unless a `signature` is named, a model that generates also gets its time to the first token, and
     its tokens a second.
@@ -75,17 +80,31 @@ def bench(
     harness = Harness(pace, machine.checked_cores(cores, here=runner is None), runner)
     caps = list(USUAL_CAPS if sweep is True else sweep or ())
     _check_counts(load, [*caps, max_partitions or 0])
-    choices = _choices(backends, use_xnnpack, threads, options or {}, max_partitions)
+    phone = Adb.of(adb, benchmark_model)
+    choices = _choices(
+        () if phone else backends, use_xnnpack, threads, options or {}, max_partitions
+    )
     feed = Feed(signature, inputs, shapes or {}, ranges or {})
     groups = _groups(models, feed, trace)
     cases = [case for group in groups for case in group]
+    report = progress or (lambda stage, done, total: None)
+    if phone:
+        given = {"--inputs": inputs, "--trace": trace, "--cores": cores, "--runner": runner}
+        asked_for = {flag: value is not None for flag, value in given.items()}
+        _refuse_on_a_phone(
+            cases, asked_for | {"profiling": profile, "--load": load, "a sweep": caps}
+        )
+        names = sources.words(backends) or ["xnnpack" if use_xnnpack else "builtin"]
+        precision = choices.options.get("precision")
+        with Phone(*phone) as attached:
+            timer = PhoneBench(attached, feed, pace, threads or 1, precision, max_partitions)
+            return timer(groups, names, compare, report)
     if runner is not None:
         extras = {"profiling": profile, "--trace": trace, "--load": load}
         _refuse_on_a_runner(cases, choices, {**extras, "a partition cap": caps or max_partitions})
     host = harness.host()
     chosen = choose_configs(groups, choices, compare)
     configs = [config for group in chosen for config in group]
-    report = progress or (lambda stage, done, total: None)
 
     warnings, started = list[str](), list[Record | str]()
     report("Generating", 0, 1)
@@ -148,6 +167,12 @@ def _refuse_on_a_runner(
     others += ["a bundle" for case in cases if case.bundle]
     for what in [*others, *filter(asked.get, asked)]:
         raise UnseamError(f"{what} does not work with --runner, which has only stock LiteRT.")
+
+
+def _refuse_on_a_phone(cases: Sequence[BenchCase], extras: Mapping[str, object]) -> None:
+    extras = {**extras, "a bundle": any(case.bundle for case in cases)}
+    if asked := [name for name, value in extras.items() if value]:
+        raise UnseamError(f"{asked[0]} does not work with --adb, which times whole .tflite files.")
 
 
 def _runs_as_asked(record: Record) -> bool:
@@ -227,9 +252,9 @@ def _sweeps(
     return [each for each in found if each]
 
 
-def not_whole(result: BenchResult, backends: Words) -> list[str]:
+def not_whole(result: BenchResult, backends: Words, on_phone: bool = False) -> list[str]:
     """What falls short of running wholly on the back ends asked for, by default on XNNPACK."""
-    wanted = named_backends(backends) or ["xnnpack"]
+    wanted = (sources.words if on_phone else named_backends)(backends) or ["xnnpack"]
     outcomes = {(each.model, each.backend): each.outcome for each in result.measurements}
     short = []
     for model in dict.fromkeys(each.model for each in result.measurements):

@@ -47,6 +47,8 @@ def check(
     log: StrPath | None = None,
     gates: Gates | None = None,
     runner: RunnerCommand | None = None,
+    adb: str | bool | None = None,
+    benchmark_model: StrPath | None = None,
     jobs: int = 1,
     progress: Progress | None = None,
 ) -> CheckResult:
@@ -55,7 +57,8 @@ def check(
     `max_partitions` overrides a target's cap, and 0 lifts it. `try_fixes` also reports what `fix`
     would reach with `allow` and `shapes`. `live` also asks the real delegate. That, and folding
     constants, start LiteRT in a child process, or in the Python that the command `runner` starts.
-    `tool_python` is the interpreter that has a vendor's compiler.
+    `tool_python` is the interpreter that has a vendor's compiler. With `adb`, which is true or a
+    serial number, `live` asks a phone, on which it runs the tool at `benchmark_model`.
     `device` is the name or path of the profile that speed is estimated for.
 
     `log` is a device's log to compare with. The default targets are those that it is about, or
@@ -70,6 +73,13 @@ def check(
         raise UnseamError(f"--jobs is {jobs}; give 0, for one on each core, or more.")
     if runner is not None and not live:
         raise UnseamError("--runner needs --live; the prediction itself runs no model.")
+    phone = None
+    if adb is not None or benchmark_model is not None:
+        from unseam.execute.android import Adb  # it reads logs; see below
+
+        phone = Adb.of(adb, benchmark_model)
+    if phone and (runner is not None or not live):
+        raise UnseamError("--adb needs --live, and excludes --runner.")
     runs, usual = None, list(DEFAULT_TARGETS)
     if log is not None:
         from unseam.logs import read_log  # its patterns take time to compile
@@ -91,6 +101,7 @@ def check(
         log=runs,
         keep_going=len(sources) > 1,
         runner=runner,
+        phone=phone,
     )
 
     def count(done: int) -> None:
@@ -100,5 +111,7 @@ def check(
     with open_checker(settings, chosen, progress if len(sources) == 1 else None) as check_one:
         in_worker = partial(open_checker, settings)
         usual_jobs = usable_cores() if runner is None else 1  # a board has few cores
-        reports = share_out(sources, check_one, in_worker, jobs or usual_jobs, count)
+        reports = share_out(
+            sources, check_one, in_worker, 1 if phone else jobs or usual_jobs, count
+        )
     return made_from(CheckResult(reports, judge(reports) if judge else None), sources)

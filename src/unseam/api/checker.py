@@ -1,7 +1,7 @@
 """Checking one model, in this process or in a worker."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,9 +24,9 @@ from unseam.partition import Plan, mirror
 from unseam.partition.select_ops import select_ops
 from unseam.partition.summary import OpRef, op_refs, summarise
 from unseam.predict.devices import Costs
-from unseam.predict.live import ask
+from unseam.predict.live import ask, compiled
 from unseam.predict.placement import diagnose
-from unseam.predict.result import FlexReport, ModelReport, TargetReport, TrialReport
+from unseam.predict.result import FlexReport, LiveReport, ModelReport, TargetReport, TrialReport
 from unseam.profiles import Profile
 from unseam.profiles.fleet import Fleet
 from unseam.rewrites import rewrites_naming
@@ -34,6 +34,7 @@ from unseam.rewrites.shapes.pinning import beyond_placeholders, shape_advice
 from unseam.targets import Target
 
 if TYPE_CHECKING:
+    from unseam.execute.android import Adb, Phone
     from unseam.logs import Run
 
 _FLEX = "FLEX001"
@@ -54,6 +55,7 @@ class Settings:
     log: "Sequence[Run] | None"
     keep_going: bool  # a model that cannot be checked gives a report, and does not raise
     runner: RunnerCommand | None = None
+    phone: "Adb | None" = None
 
 
 @contextmanager
@@ -61,9 +63,14 @@ def open_checker(
     settings: Settings, targets: Sequence[Target] = (), progress: Progress | None = None
 ) -> Iterator[Callable[[OneModel], ModelReport]]:
     """`targets` are those of the settings, for a caller that has them already."""
-    with LiteRT(runner=settings.runner) as litert, rare_collections():
+    with LiteRT(runner=settings.runner) as litert, rare_collections(), ExitStack() as stack:
+        phone = None
+        if settings.phone:
+            from unseam.execute.android import Phone
+
+            phone = stack.enter_context(Phone(*settings.phone))
         chosen = map(litert.own_release, targets or resolve_targets(settings.targets))
-        yield _Checker(settings, list(chosen), litert, progress)
+        yield _Checker(settings, list(chosen), litert, progress, phone)
 
 
 @dataclass(frozen=True)
@@ -72,6 +79,7 @@ class _Checker:
     targets: Sequence[Target]
     litert: LiteRT
     progress: Progress | None
+    phone: "Phone | None"
 
     def __call__(self, source: OneModel) -> ModelReport:
         try:
@@ -158,10 +166,22 @@ class _Checker:
         if settings.live:
             # The Python API has no say in the delegate's cap, so the comparison uses the default.
             usual = plan if cap is None else mirror(model, target)
-            report = replace(
-                report, live=ask(model, usual, self.litert, settings.tool_python, client)
-            )
+            report = replace(report, live=self._live(model, usual, reach, client))
         return report
+
+    def _live(
+        self, model: Model, plan: Plan, reach: Reach | None, client: LiteRTLM | None
+    ) -> LiveReport:
+        if self.phone and plan.target.tool != "vela":
+            from unseam.predict.on_phone import ask_phone
+
+            return ask_phone(self.phone, model, plan)
+        python = self.settings.tool_python
+        live = ask(model, plan, self.litert, python, client)
+        if live.cost and reach and reach.best.model is not model:
+            after = compiled(reach.best.model, plan.target, self.litert, python)
+            return replace(live, cost_after_fix=after.cost)
+        return live
 
 
 def _flex(model: Model, refs: Mapping[Op, OpRef], reach: Reach | None) -> FlexReport | None:

@@ -131,6 +131,7 @@ def fix(
         fixer = Fixer(
             request, buckets, recipe if quantize else None, Tolerance(tolerance, tolerance_steps),
             verify, cut, tune, paths[0], container is not None, texts, litert, progress,
+            Path(tool_python) if tool_python else None,
         )  # fmt: skip
         named = dict(zip(container.names if container else [""], tasks, strict=True))
         fixed = _each_fixed(fixer, named, source, container, deadline)

@@ -36,6 +36,7 @@ from unseam.optimise.verifier import Depth, Verified, Verifier
 from unseam.partition import mirror
 from unseam.partition.latency import Workload
 from unseam.partition.quantisation_need import is_float_model
+from unseam.predict.live import compiled
 from unseam.rewrites.shapes.buckets import padding_waste, with_buckets
 from unseam.tflite.containers import SUFFIXES
 
@@ -71,6 +72,7 @@ class Fixer:
     prompts: Sequence[str]
     litert: LiteRT
     progress: Progress | None
+    tool_python: Path | None
 
     def __call__(self, task: Task, seconds: float, client: LiteRTLM | None) -> Fixed:
         """`client` has the file's other models as they are to be written."""
@@ -144,7 +146,21 @@ class Fixer:
             next_step=next_step(verified, hints),
             state=account.explicit_state(original, fixed),
         )
-        return Fixed(fixed, parts, result)
+        return Fixed(fixed, parts, self._with_costs(result, original, fixed))
+
+    def _with_costs(self, result: FixResult, original: Model, fixed: Model) -> FixResult:
+        """What Vela makes of each model, if it is there and the user has not asked for no tests."""
+        changes, warnings = dict(result.targets), list(result.warnings)
+        for target in self.request.targets if self.depth != "none" else ():
+            if target.tool == "vela":
+                old = new = compiled(original, target, self.litert, self.tool_python)
+                if not (old.unavailable or fixed is original):
+                    new = compiled(fixed, target, self.litert, self.tool_python)
+                change = changes[target.name]
+                changes[target.name] = replace(change, cost_before=old.cost, cost_after=new.cost)
+                if new.failure:
+                    warnings.append(f"Vela fails on the result, for {target.name}: {new.failure}")
+        return replace(result, targets=changes, warnings=warnings)
 
     def _generating(self, model: Model, task: Task, client: LiteRTLM | None) -> Generating | None:
         if (generator := generator_of(model)) is None:

@@ -99,6 +99,7 @@ from unseam.report.wording import printable
 @click.option("--trace", metavar="FILE", help="Write a timeline for ui.perfetto.dev.")
 @click.option("--require_full_delegation", is_flag=True, help="Exit with 1 unless it takes all.")
 @options.runner
+@options.phone
 @options.formats("text", "json", "html")
 @click.option(
     "-o", "--output", type=click.Path(path_type=Path), metavar="FILE", help="Write the report here."
@@ -141,7 +142,8 @@ def bench(
     if output or output_format != "text":
         for warning in result.warnings:
             click.echo(f"unseam: warning: {printable(warning)}", err=True)
-    if require_full_delegation and (short := workflow.not_whole(result, arguments["backends"])):
+    wanted = arguments["backends"], arguments["adb"] is not None
+    if require_full_delegation and (short := workflow.not_whole(result, *wanted)):
         click.echo(f"unseam: not wholly delegated: {printable(', '.join(short))}.", err=True)
         raise SystemExit(GATE_FAILED)
 
@@ -161,7 +163,7 @@ def _engines(flags: dict[str, Any]) -> dict[str, Any]:
     if flags["gpu_precision"] in ("fp16", "fp32"):
         settings["precision"] = flags["gpu_precision"]
     passed = {name: flags[name] for name in ("use_xnnpack", "compare", "profile", "trace", "load")}
-    passed["runner"] = flags["runner"]
+    passed |= {name: flags[name] for name in ("runner", "adb", "benchmark_model")}
     return {"backends": backends, "options": settings, **passed}
 
 

@@ -14,8 +14,8 @@ _NO_BINDING = "LiteRT for Python cannot set it"
 _BY_BACK_END = "an NPU's libraries are looked for in `ai_edge_litert/vendors`"
 
 _NOT_HERE = {
-    "use_nnapi": "NNAPI is Android's; `unseam check -t nnapi` predicts what it takes",
-    "use_hexagon": "Hexagon needs a phone; `unseam check -t hexagon` predicts what it takes",
+    "use_nnapi": "NNAPI is Android's; give --adb and --on nnapi, or `unseam check -t nnapi`",
+    "use_hexagon": "it needs a phone; give --adb and --on hexagon, or `unseam check -t hexagon`",
     "use_coreml": "LiteRT for Python has no Core ML delegate; `unseam check -t coreml` predicts it",
     "use_ynnpack": "LiteRT's Python interpreter cannot select it",
     "allow_fp16": "LiteRT's Python interpreter cannot set it; a GPU uses float16 by default",

@@ -76,6 +76,7 @@ _FORMATS: dict[str, Callable[[CheckResult, _View], str | bytes]] = {
 @options.shape
 @click.option("--live", is_flag=True, help="Also ask the real delegate, where it runs.")
 @options.runner
+@options.phone
 @click.option(
     "--tool-python",
     metavar="PYTHON",

@@ -91,7 +91,7 @@ from unseam.report.fix_text import fix_text
     "--tool-python",
     metavar="PYTHON",
     envvar="UNSEAM_TOOL_PYTHON",
-    help="The interpreter of the environment that has ai-edge-quantizer.",
+    help="The interpreter of the environment that has ai-edge-quantizer, or Vela.",
 )
 @options.precision
 @options.runner

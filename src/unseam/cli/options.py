@@ -45,6 +45,18 @@ runner = click.option(
     help="Run models in the Python that this starts, such as old/bin/python or 'ssh board python3'."
     " It needs only NumPy, and LiteRT or tflite-runtime.",
 )
+
+
+def phone(command: _Command) -> _Command:
+    adb = click.option(
+        "--adb", is_flag=False, flag_value="", metavar="[SERIAL]", help="Run on an Android phone."
+    )
+    tool = click.option(
+        "--benchmark-model", metavar="FILE", help="LiteRT's benchmark_model for Android, for --adb."
+    )
+    return adb(tool(command))
+
+
 allow = click.option(
     "--allow", multiple=True, metavar="A,B", help=f"Opt in to more: {', '.join(OPT_INS)}."
 )

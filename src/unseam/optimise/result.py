@@ -5,6 +5,7 @@ from typing import Annotated
 
 from unseam.diagnose.result import Generated
 from unseam.execute.host import Host
+from unseam.execute.vendors import ToolCost
 from unseam.partition.summary import Reason, Summary
 
 
@@ -23,6 +24,8 @@ class TargetChange:
     before: Summary
     after: Summary
     left: Annotated[list[Reason], "op numbers are those of the fixed model"]
+    cost_before: Annotated[ToolCost | None, "by Vela, where it is installed"] = None
+    cost_after: ToolCost | None = None
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from unseam.ir import Model
 from unseam.partition import Outcome, Placement, Plan
 from unseam.predict.observed import disagreements
 from unseam.predict.result import LiveReport
+from unseam.targets import Target
 
 _MOST_OPS_NAMED = 10
 
@@ -26,8 +27,7 @@ def ask(
     """`client` is the runtime that apps use for this model, if that is not LiteRT itself."""
     target = plan.target
     if target.tool:
-        with litert.as_file(model) as path:
-            return _report(plan, ask_tool(target.tool, Path(path), target.name, tool_python))
+        return _report(plan, compiled(model, target, litert, tool_python))
     if target.engine is None:
         return LiveReport(
             None, unavailable=f"{target.name} has no judge that runs without a device"
@@ -58,6 +58,12 @@ def _in_client(plan: Plan, client: LiteRTLM, model: Model) -> LiveReport:
     return LiveReport("fails" if failure else "whole", device, failure, tuple(found))
 
 
+def compiled(model: Model, target: Target, litert: LiteRT, python: Path | None) -> ToolVerdict:
+    assert target.tool
+    with litert.as_file(model) as path:
+        return ask_tool(target.tool, Path(path), target.name.partition("@")[0], python)
+
+
 def _report(plan: Plan, verdict: ToolVerdict) -> LiveReport:
     if verdict.unavailable:
         return LiveReport(None, unavailable=verdict.unavailable)
@@ -67,7 +73,7 @@ def _report(plan: Plan, verdict: ToolVerdict) -> LiveReport:
         split = Outcome.PARTIAL if verdict.partitions else Outcome.NONE
         outcome = split if verdict.left else Outcome.WHOLE
     found = tuple(tool_disagreements(plan, verdict))
-    return LiveReport(outcome.value, verdict.version, verdict.failure, found)
+    return LiveReport(outcome.value, verdict.version, verdict.failure, found, cost=verdict.cost)
 
 
 def tool_disagreements(plan: Plan, verdict: ToolVerdict) -> Iterator[str]:

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from unseam.execute.host import Host
+from unseam.execute.vendors import ToolCost
 from unseam.optimise.result import OptInHint
 from unseam.partition.summary import OpRef, Reason, Summary
-from unseam.predict.log_result import LogReport
+from unseam.predict.log_result import LoggedRefusal, LogReport
 
 
 @dataclass
@@ -56,6 +57,10 @@ class LiveReport:
     disagreements: tuple[str, ...] = ()
     unavailable: str | None = None
     host: Annotated[Host | None, "None for a vendor's compiler"] = None
+    refusals: Annotated[tuple[LoggedRefusal, ...], "on a phone"] = ()
+    inference_ms: Annotated[float | None, "on a phone, over a few calls"] = None
+    cost: ToolCost | None = None
+    cost_after_fix: ToolCost | None = None
 
 
 @dataclass(frozen=True)

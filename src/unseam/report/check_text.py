@@ -8,11 +8,19 @@ from click import style
 from unseam.api.check import CheckResult
 from unseam.arguments.sources import file_of
 from unseam.predict.result import FlexReport, LiveReport, SeamReport, TargetReport, TrialReport
-from unseam.report.estimate_text import estimate_lines, on_chip_lines
+from unseam.report.estimate_text import estimate_lines, on_chip_lines, tool_cost_lines
 from unseam.report.log_text import log_blocks
 from unseam.report.quantisation_text import needs_quantising_blocks
 from unseam.report.reasons_text import fixability, opt_in_lines, reason_lines, verdict
-from unseam.report.wording import command_word, counted, op_list, op_name, printable, size
+from unseam.report.wording import (
+    command_word,
+    counted,
+    op_list,
+    op_name,
+    printable,
+    size,
+    two_digits,
+)
 
 _MOST_SEAMS = 4
 
@@ -95,6 +103,12 @@ def live_lines(live: LiveReport) -> Iterator[str]:
         yield from (f"  {printable(line)}" for line in live.disagreements)
     else:
         yield f"{delegate} agrees" + (f": {printable(live.failure, 300)}" if live.failure else ".")
+    for refusal in live.refusals:
+        yield f"  It refused {op_list(refusal.ops, 4)}: {printable(refusal.reason, 300)}"
+    if live.inference_ms:
+        yield f"  A call took {two_digits(live.inference_ms)} ms (measured)."
+    if live.cost:
+        yield from tool_cost_lines({"now": live.cost, "after `fix`": live.cost_after_fix})
 
 
 def trial_lines(trial: TrialReport, verbose: bool) -> Iterator[str]:

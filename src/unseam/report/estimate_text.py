@@ -1,9 +1,10 @@
 """Estimated speed and on-chip memory, for a terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from click import style
 
+from unseam.execute.vendors import ToolCost
 from unseam.predict.result import EstimateReport, GainReport, OnChipReport
 from unseam.report.wording import counted, printable, size, some, two_digits
 
@@ -85,3 +86,14 @@ def on_chip_lines(memory: OnChipReport | None) -> Iterator[str]:
         time = f", about {two_digits(memory.estimated_ms)} ms" if memory.estimated_ms else ""
         traffic = f"{size(memory.traffic_bytes)} a call{time}"
         yield f"  Traffic off the chip{what}: {traffic} (estimated)."
+
+
+def tool_cost_lines(costs: Mapping[str, ToolCost | None]) -> Iterator[str]:
+    known = {when: cost for when, cost in costs.items() if cost}
+    for system in dict.fromkeys(cost.system for cost in known.values()):
+        yield f"Vela's own estimate, for {printable(system)}:"
+    for when, cost in known.items():
+        left = f", without {counted(cost.cpu_ops, 'op')} on the CPU" * bool(cost.cpu_ops)
+        time = f"{cost.cycles:,} cycles ({two_digits(cost.ms)} ms){left}"
+        memory = f"{size(cost.sram_bytes)} of SRAM, {size(cost.other_memory_bytes)} elsewhere"
+        yield f"  {when:<{max(map(len, known))}}  {time}; {memory}"

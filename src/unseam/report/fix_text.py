@@ -7,6 +7,7 @@ from click import style
 
 from unseam.api.fix_result import FixResult
 from unseam.optimise.result import Change, Healed, Measurement, TargetChange, Verification
+from unseam.report.estimate_text import tool_cost_lines
 from unseam.report.generation_text import generation_lines
 from unseam.report.quantisation_text import quantisation_lines
 from unseam.report.reasons_text import opt_in_lines, reason_lines, verdict
@@ -37,6 +38,10 @@ def fix_text(result: FixResult, verbose: bool = False) -> str:
         [*_placements(result), *file_lines(result)],
         [style(printable(warning), fg="red", bold=True) for warning in result.warnings],
         [f"{name:<7}{line}" for name, line in figures(result)],
+        *(
+            list(tool_cost_lines({"before": each.cost_before, "after": each.cost_after}))
+            for each in result.targets.values()
+        ),
         [
             *opt_in_lines(result.opt_ins if verbose else result.opt_ins[-1:]),
             f"Next: {result.next_step}",

@@ -10,6 +10,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
+from typing import Annotated
+
+
+@dataclass(frozen=True)
+class ToolCost:
+    """A compiler's own estimate for one call. It does not time the ops that it leaves."""
+
+    system: Annotated[str, "the chip and memory that it assumed"]
+    cycles: int
+    ms: float
+    sram_bytes: int
+    other_memory_bytes: Annotated[int, "flash and DRAM"]
+    cpu_ops: int
 
 
 @dataclass(frozen=True)
@@ -22,6 +35,7 @@ class ToolVerdict:
     version: str | None = None
     failure: str | None = None  # it ran, and rejected the model or crashed
     unavailable: str | None = None  # it is not there; says how to get it
+    cost: ToolCost | None = None
 
 
 def ask_tool(tool: str, path: Path, target: str, python: Path | None = None) -> ToolVerdict:

@@ -3,17 +3,20 @@
 The verdict is read from the model that Vela writes: what is not an Ethos-U op there is on the CPU.
 """
 
+import csv
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from unseam.execute.guard import run_tool
-from unseam.execute.vendors import ToolVerdict
+from unseam.execute.vendors import ToolCost, ToolVerdict
 from unseam.ir import Graph, Op
 from unseam.tflite import read_bytes, read_model, write_model
 
 _CHIPS = {"ethos-u55": "ethos-u55-128", "ethos-u85": "ethos-u85-256"}
+_MEMORIES = ("sram", "dram", "on_chip_flash", "off_chip_flash")
 _NPU_OP = "ethos-u"
 _WORKER = Path(__file__).with_name("vela_worker.py")
 _REFUSAL = re.compile(r"\(supported operators\) operator: \w+, ofm: '(.*)'\nReason: (.*)")
@@ -77,7 +80,24 @@ def _verdict(graph: Graph, folder: Path, crash: str | None) -> ToolVerdict:
     said = dict(_REFUSAL.findall(log))
     named = ((index, tensor.name) for index in left for tensor in graph.ops[index].outputs)
     reasons = {index: said[name] for index, name in named if name in said}
-    return ToolVerdict(left, len(compiled) - len(on_cpu), reasons, version)
+    return ToolVerdict(
+        left, len(compiled) - len(on_cpu), reasons, version, cost=_cost(folder, len(left))
+    )
+
+
+def _cost(folder: Path, cpu_ops: int) -> ToolCost | None:
+    """From Vela's summary, whose sizes are in KiB."""
+    with suppress(StopIteration, KeyError, ValueError):  # a Vela that writes another summary
+        row = next(
+            csv.DictReader(next(folder.glob("model_summary_*.csv")).read_text().splitlines())
+        )
+        sram, *others = (round(float(row[f"{each}_memory_used"]) * 1024) for each in _MEMORIES)
+        system = f"{row['accelerator_configuration']}, {row['system_config']}, {row['memory_mode']}"
+        cycles = round(float(row["cycles_total"]))
+        return ToolCost(
+            system, cycles, 1000 * cycles / float(row["core_clock"]), sram, sum(others), cpu_ops
+        )
+    return None
 
 
 def _keys(op: Op) -> Iterator[tuple[str, ...]]:
