@@ -34,6 +34,8 @@ def test_a_language_model_keeps_its_fused_norms_and_its_table(tmp_path):
     path = written(tmp_path, ["prefill_4", "decode"])
     report = unseam.check(path, "gpu", live=True).models[0].targets["gpu"]
     assert (report.outcome, report.live.outcome, report.reasons) == ("whole", "whole", [])
+    on_cpu = unseam.check(path, "xnnpack").models[0].targets["xnnpack"]
+    assert "OP201" not in {reason.code for reason in on_cpu.reasons}
     result = unseam.fix(path, ["gpu", "xnnpack"])
     assert result.verification.passed
     assert {m.outcome for m in result.verification.measurements if m.engine == "gpu"} == {"whole"}

@@ -21,6 +21,7 @@ from unseam.optimise.hints import opt_in_hints
 from unseam.optimise.request import Request
 from unseam.optimise.search import Search
 from unseam.partition import Plan, mirror
+from unseam.partition.quantisation_need import unusable_quantisation
 from unseam.partition.select_ops import select_ops
 from unseam.partition.summary import OpRef, op_refs, summarise
 from unseam.predict.devices import Costs
@@ -99,7 +100,7 @@ class _Checker:
         costs = Costs(model, self.settings.device, self.settings.max_partitions)
         targets = [target.for_client_of(model) for target in self.targets]
         plans = [mirror(model, target, self.settings.max_partitions) for target in targets]
-        flex, untried = None, False
+        flex, untried, unusable = None, False, []
         for plan in plans:
             reach = self._reach(model, plan)
             static = diagnose(model, plan, refs, costs.chip(plan.target), reach)
@@ -107,6 +108,8 @@ class _Checker:
                 costs.added_to(static, plan, reach), model, plan, reach, client
             )
             by_target[plan.target.name] = report
+            if advice := _about_quantisation(plan, reach):
+                unusable.append(advice)
             flex, untried = (
                 flex or _flex(model, refs, reach),
                 untried or bool(report.reasons and not reach),
@@ -116,7 +119,7 @@ class _Checker:
 
             log = log_report(self.settings.log, model, plans, refs)
         told = dict.fromkeys(target.note for target in self.targets if target.note)
-        notes = [*_notes(model), *told, *costs.notes]
+        notes = [*unusable, *_notes(model), *told, *costs.notes]
         notes += self._placeholder_notes(model)
         if client and any(p.target.engine == "gpu" and p.outcome == "partial" for p in plans):
             notes.append("LiteRT-LM loads no model that the GPU takes only in part.")
@@ -191,6 +194,15 @@ def _flex(model: Model, refs: Mapping[Op, OpRef], reach: Reach | None) -> FlexRe
 
     found = select_ops(model, has_builtin_form)
     return FlexReport(*([refs[op] for op in ops] for ops in found)) if any(found) else None
+
+
+def _about_quantisation(plan: Plan, reach: Reach | None) -> str | None:
+    """What keeps the layers from the target, even after `fix`."""
+    if reach and reach.best.growth_needed:
+        growth = reach.best.growth_needed
+        return f"`fix` needs --max-growth {growth.factor:g} {growth.gain}."
+    sentence = unusable_quantisation(reach.plan if reach else plan)
+    return sentence and sentence[0].upper() + sentence[1:]
 
 
 def _notes(model: Model) -> list[str]:

@@ -67,6 +67,7 @@ class Work(NamedTuple):
     x86_nanoseconds: float
     kind: Kind | None = None
     amounts: Sequence[Amounts] = ()  # for each Arm core, or one for all
+    waiting: float = 0  # further nanoseconds on every core, for memory; no instruction shows them
 
 
 def nanoseconds(work: Work, kernel: str) -> list[int]:

@@ -40,7 +40,8 @@ def op_costs(op: Op, kernel: Kernel) -> tuple[int, ...]:
         work = CPU_MODELS[kernel](op)
     except OPERAND_ERRORS:
         return _NEXT_TO_NOTHING  # the IR holds invalid ops too, and those never run
-    return round(work.x86_nanoseconds), *arm.nanoseconds(work, kernel)
+    busy = round(work.x86_nanoseconds), *arm.nanoseconds(work, kernel)
+    return tuple(each + round(work.waiting) for each in busy) if work.waiting else busy
 
 
 def op_nanoseconds(op: Op, kernel: Kernel, core: Core = Core.X86) -> int:

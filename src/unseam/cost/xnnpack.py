@@ -9,6 +9,7 @@ from unseam.cost.products import FLOAT_STEP, product
 from unseam.cost.runs import loops
 from unseam.cost.work import NS_PER_BYTE, by_op, multiply_adds
 from unseam.ir import DType, Op, Tensor, opset
+from unseam.ir.values import stored_source
 
 _CALL = 50  # 25 in a graph so small that its ops stay in the first-level cache
 _FUSED = 5  # not 0, so that a shorter graph wins a tie
@@ -31,6 +32,7 @@ _ELEMENTS = by_op(
 )
 
 _CACHE_BYTES, _NS_PER_UNCACHED_BYTE = 2**23, 0.065
+_OWN_CACHE_BYTES = 2**20  # of one core
 
 _WINDOWED = opset.names("CONV_2D DEPTHWISE_CONV_2D")
 _PRODUCTS = _WINDOWED | opset.names("BATCH_MATMUL FULLY_CONNECTED TRANSPOSE_CONV")
@@ -45,7 +47,8 @@ def work(op: Op) -> Work:
         arithmetic = product(op)
         bound = max(arithmetic.x86_nanoseconds, _streaming(op.inputs[1]))
         data = sum(t.nbytes for t in op.tensors if t is not op.inputs[1])
-        return arithmetic._replace(x86_nanoseconds=_CALL + bound + data * NS_PER_BYTE / 2)
+        busy = _CALL + bound + data * NS_PER_BYTE / 2
+        return arithmetic._replace(x86_nanoseconds=busy, waiting=_repacking(op))
     path, counts = loops(op)
     kind = Kind(op.type, op.data.dtype, path) if op.inputs else None
     if _is_between_conversions(op):  # the three become one look-up table, as TANH is
@@ -71,6 +74,13 @@ def _streaming(weights: Tensor) -> float:
     readers = len(weights.consumers)
     uncached = readers > 1 and readers * weights.nbytes > _CACHE_BYTES
     return weights.nbytes * _NS_PER_UNCACHED_BYTE * uncached
+
+
+def _repacking(op: Op) -> float:
+    """A computed right side is copied whole before it is read, so a large copy leaves the cache."""
+    right = op.inputs[1]
+    spills = op.type == "BATCH_MATMUL" and right.nbytes > _OWN_CACHE_BYTES
+    return right.nbytes * _NS_PER_UNCACHED_BYTE * (spills and not stored_source(right))
 
 
 def _sole_reader(tensor: Tensor) -> Op | None:

@@ -4,6 +4,7 @@ from unseam.optimise.hints import flags_for
 from unseam.optimise.merit import is_split
 from unseam.optimise.result import OptInHint
 from unseam.optimise.verifier import Verified
+from unseam.partition.quantisation_need import unusable_quantisation
 
 
 def next_step(verified: Verified, hints: list[OptInHint]) -> str:
@@ -15,6 +16,8 @@ def next_step(verified: Verified, hints: list[OptInHint]) -> str:
     best = verified.candidate
     if best.growth_needed:
         return best.growth_needed.advice
+    if unusable := next(filter(None, map(unusable_quantisation, best.plans)), None):
+        return unusable
     if hints:
         return f"if the app allows it, fix the model again with {flags_for(hints[-1])}."
     if best.kept_split and not best.healed:

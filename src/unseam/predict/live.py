@@ -9,10 +9,10 @@ from unseam.execute.litert_lm import LiteRTLM
 from unseam.execute.stand_in import NO_STAND_IN
 from unseam.execute.vendors import ToolVerdict, ask_tool
 from unseam.ir import Model
-from unseam.partition import Outcome, Placement, Plan
+from unseam.partition import Outcome, Placement, Plan, mirror
 from unseam.predict.observed import disagreements
 from unseam.predict.result import LiveReport
-from unseam.targets import Target
+from unseam.targets import Target, get_target
 
 _MOST_OPS_NAMED = 10
 
@@ -37,6 +37,8 @@ def ask(
         return LiveReport(None, unavailable=f"the {target.name} delegate does not run {where}")
     if client and target.engine == "gpu" and litert_lm.is_installed():
         return _in_client(plan, client, model)
+    if target.engine == "xnnpack" and model.is_for_litert_lm:  # the Interpreter inlines nothing
+        plan = mirror(model, get_target(target.name))
     seen = litert.observe(model, target.engine)
     if (seen.failure or "").startswith(NO_STAND_IN):
         return LiveReport(None, unavailable=seen.failure)

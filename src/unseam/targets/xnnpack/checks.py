@@ -31,7 +31,7 @@ _OPS = [
     common.unresolved_custom_op.on("CUSTOM", registered=common.STOCK_CUSTOM_OPS | custom.KNOWN),
     common.flex_op.on("CUSTOM"),
     common.unresolved_flex_op.on("CUSTOM"),
-    custom.unknown_composite.on("STABLEHLO_COMPOSITE"),
+    custom.unknown_composite.on("STABLEHLO_COMPOSITE", in_litert_lm=False),
     custom.known_custom.on("CUSTOM STABLEHLO_COMPOSITE"),
     custom.no_fallback.on("CUSTOM"),
     attention.head_layout.on("CUSTOM STABLEHLO_COMPOSITE"),

@@ -6,6 +6,7 @@ from collections.abc import Container, Iterator
 from unseam.ir import DType, Op, Tensor
 from unseam.targets.rule import Effect, Example, rule
 from unseam.targets.xnnpack.attention import ATTENTION, example, is_attention
+from unseam.targets.xnnpack.kernels import SUPPORTED
 from unseam.targets.xnnpack.options import transposed_window_problems
 from unseam.targets.xnnpack.weights import is_known_at_load
 
@@ -30,13 +31,15 @@ def _upsampling(bias: str) -> str:
     "composite not supported",
     example=Example("xnnpack", example(), example(name="odml.other")),
 )
-def unknown_composite(op: Op) -> Iterator[str]:
+def unknown_composite(op: Op, *, in_litert_lm: bool) -> Iterator[str]:
     """The only composite that XNNPACK runs as one op is scaled dot-product attention.
 
     Any other is a call to its decomposition. XNNPACK can take the ops in there, but the call still
-    splits the calling graph. Inlining the decomposition removes the split.
+    splits the calling graph. Inlining the decomposition removes the split. LiteRT-LM does that by
+    itself, as it loads the model.
     """
-    if not is_attention(op):
+    inside = (each.type for body in op.subgraphs for each in body.ops)
+    if not (is_attention(op) or (in_litert_lm and SUPPORTED.issuperset(inside))):
         yield f"the delegate has no kernel for {op.options['name']}"
 
 

@@ -70,7 +70,10 @@ def long_sum(op: Op) -> Iterator[str]:
     x, axes = op.inputs[0], summed_axes(op) if is_real(op.inputs[0]) else None
     if not axes or x.rank <= axes[0] or x.shape[axes[0]] <= LONGEST_SUM:
         return
-    is_weighted = any(map(view.is_stored, op.inputs)) or made_by(x, "SOFTMAX")
+    attending = op.inputs if op.options.get("adj_y") else [x]
+    is_weighted = any(map(view.is_stored, op.inputs)) or any(
+        made_by(each, "SOFTMAX") for each in attending
+    )
     if op.type == "CUMSUM" or (is_real(op.inputs[1]) and not is_weighted):
         yield f"a total of {x.shape[axes[0]]:,} terms loses the later ones in float16"
 
