@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import unseam
-from tests.rewrites.harness import context, forced, op_types
+from tests.rewrites.harness import assert_answers_kept, context, forced, op_types
 from unseam.ir.text import format_graph, parse
 from unseam.ir.validate import validate
 from unseam.optimise.driver import apply_rewrites
@@ -171,6 +171,11 @@ def test_phase_of_a_negative_mean_stays_minus_pi(litert, rows, length):
         np.testing.assert_allclose(answers(litert, model, sample, engine)[0], expected, atol=1e-3)
 
 
+def test_a_cast_to_wider_complex_numbers_keeps_both_parts(litert):
+    text = "CAST(RFFT2D(f32[1, 8], [1, 8]), out_data_type=c128)"
+    assert op_types(rewritten(litert, text, "gpu").model) == ["RFFT2D", "CAST"]
+
+
 def test_a_long_transform_stores_little(litert):
     model = rewritten(litert, "CAST(RFFT2D(f32[2, 1, 2048], [1, 2048]), out_data_type=f32)", "gpu")
     assert "RFFT2D" not in op_types(model.model)
@@ -308,3 +313,19 @@ def test_roots_of_powers_in_float16(litert, root):
             answers(litert, model, sample, "gpu16"),
         )
         assert np.all(np.abs(actual - expected) <= 0.02 * expected.max(axis=-1, keepdims=True))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("text", "x"),
+    [
+        ("LOG(ADD(SQUARE(f32[1, 4]), 1e-10))", [0, -1e-4, 0.5, 3e4]),
+        (
+            "x = MAXIMUM(f32[1, 4], 1e-8); LOG(SELECT_V2(LESS_EQUAL(x, 0.0), 1e-5, x))",
+            [0, -1, 0.5, 9],
+        ),
+    ],
+    ids=["power", "two guards"],
+)
+def test_decibels_of_silence_in_float16(litert, text, x):
+    assert_answers_kept(litert, text, [[x]], on=("xnnpack", "gpu16"))

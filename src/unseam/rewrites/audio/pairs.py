@@ -57,6 +57,8 @@ def is_complex(tensor: Tensor) -> bool:
 def has_real_form(op: Op) -> bool:
     if op.label not in _KNOWN or not any(map(is_complex, op.tensors)):
         return False
+    if any(tensor.dtype is DType.COMPLEX128 for tensor in op.tensors):
+        return False
     if op.type == "BITCAST":
         return op.data.dtype is DType.FLOAT32
     return op.activation == "NONE" and not any(tensor.quantization for tensor in op.tensors)

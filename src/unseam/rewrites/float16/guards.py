@@ -2,9 +2,10 @@ import math
 
 import numpy as np
 
-from unseam.ir import Builder, Op, Tensor
+from unseam.ir import Builder, Op, Tensor, opset
 from unseam.ir.floats import HALF
-from unseam.ir.patterns import readers
+from unseam.ir.patterns import made_by, readers
+from unseam.ir.ranges import value_range
 from unseam.lowering.functions import unless_zero
 from unseam.rewrites.lowering.any_size import keeps_open_axes
 from unseam.rewrites.rewrite import Context, Exactness, Example, need, require, rewrite
@@ -70,7 +71,17 @@ def restore_guard(op: Op, b: Builder, context: Context) -> Tensor:
 
 def _rebuilt(b: Builder, guard: Guard) -> Tensor:
     """The cure is right only behind the guard, so the guard's ops belong to the patch."""
-    x = guard.ops[0].inputs[0] if guard.ops else guard.operand
+    x = guard.ops[0].inputs[0] if guard.ops else _past_idle_test(guard.operand)
     for op in guard.ops:
         (x,) = b.add(op.copy([x, *op.inputs[1:]], [op.output.like()]))
     return x
+
+
+def _past_idle_test(x: Tensor) -> Tensor:
+    """A second guard, for values that the first rules out, would act in float16 alone."""
+    select = x.producer if x.producer and x.producer.type in opset.SELECTS else None
+    test = select and made_by(select["condition"], "LESS", "LESS_EQUAL")
+    if not (select and test and select["if_false"].shape == x.shape):
+        return x
+    is_idle = value_range(test["left"])[0] > value_range(test["right"])[1]
+    return select["if_false"] if is_idle else x

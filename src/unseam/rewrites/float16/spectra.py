@@ -46,6 +46,7 @@ _BANDS = "FULLY_CONNECTED(power, const(f32[4, 9], 0.1), None, keep_num_dims=True
     examples=[
         Example("gpu", f"{_POWER}LOG(MAXIMUM({_BANDS}, 1e-10))"),
         Example("gpu", f"{_POWER}POW(power, 0.15)"),
+        Example("gpu", "LOG(ADD(SQUARE(f32[1, 4, 8]), 1e-10))"),
     ],
 )
 @keeps_open_axes
@@ -55,10 +56,10 @@ def rescale_spectrum(op: Op, b: Builder, context: Context) -> Tensor:
         LOG(mel(|T(x)|^2))  ->  LOG(mel(|T(x / s) / t|^2)) + 2 LOG(s) + 2 LOG(t)
         POW(|T(x)|^2, p)    ->  POW(|T(x)|, 2 p)
 
-    `T` is any linear transform with stored weights. `s` follows the loudest sample, so that `T`
-    cannot overflow, and `t` the peak of each frame. The result does not depend on either. A guard
-    against zero is applied to the logarithm. Float16 then holds samples of any size up to 65,504,
-    and bands down to about 80 dB below a frame's peak.
+    `T` is any linear transform with stored weights, or none. `s` follows the loudest sample, so
+    that `T` cannot overflow, and `t` the peak of each frame. The result does not depend on either.
+    A guard against zero is applied to the logarithm. Float16 then holds samples of any size up to
+    65,504, and bands down to about 80 dB below a frame's peak.
     """
     require(context.finds(op, "HALF020"), "no target may hold its operand in float16")
     spectrum = need(spectrum_under(op), "it does not compress a spectrum")
@@ -71,9 +72,8 @@ def rescale_spectrum(op: Op, b: Builder, context: Context) -> Tensor:
 
 
 def _logarithm(b: Builder, spectrum: Spectrum) -> Term:
-    scale, scaled = _scaled_transform(b, spectrum.transform)
+    shift, scaled = _scaled_transform(b, spectrum.transform) if spectrum.transform else (None, {})
     z, steps, filters = _parts(b, spectrum, scaled), spectrum.steps, spectrum.filters
-    shift = scale.op("LOG")
     if filters:
         place = steps.index(filters)
         y, steps = _filtered(z, shift, spectrum.degree, steps[:place], filters), steps[place + 1 :]
@@ -83,7 +83,7 @@ def _logarithm(b: Builder, spectrum: Spectrum) -> Term:
 
 
 def _scaled_transform(b: Builder, transform: Transform) -> tuple[Term, dict[Tensor, Tensor]]:
-    """What the signal is divided by, and what each tensor of the transform then becomes."""
+    """The logarithm of what the signal is divided by, and what each tensor then becomes."""
     x, ratio = Term(b, transform.signal), transform.gain / _LARGEST_PART
     peak = abs(x).reduced("REDUCE_MAX", range(x.tensor.rank))
     scale = (peak * ratio).clipped(_LEAST_SCALE, min(ratio, 1) * HALF.largest)
@@ -91,7 +91,7 @@ def _scaled_transform(b: Builder, transform: Transform) -> tuple[Term, dict[Tens
     for op in transform.ops:
         again = op.copy((scaled.get(t, t) for t in op.inputs), (t.like() for t in op.outputs))
         scaled.update(zip(op.outputs, b.add(again), strict=True))
-    return scale, scaled
+    return scale.op("LOG"), scaled
 
 
 def _parts(b: Builder, spectrum: Spectrum, scaled: dict[Tensor, Tensor]) -> Complex:
@@ -99,9 +99,11 @@ def _parts(b: Builder, spectrum: Spectrum, scaled: dict[Tensor, Tensor]) -> Comp
     return Complex(*(part.reshaped(*spectrum.sizes.shape) for part in parts))
 
 
-def _filtered(z: Complex, shift: Term, degree: float, before: Sequence[Op], filters: Op) -> Term:
+def _filtered(
+    z: Complex, shift: Term | None, degree: float, before: Sequence[Op], filters: Op
+) -> Term:
     """The logarithm of each band, where the true parts are `exp(shift)` times `z`."""
-    b, layer, factor = shift.builder, need(layer_of(filters), "its filters are not stored"), 0.0
+    b, layer, factor = z.real.builder, need(layer_of(filters), "its filters are not stored"), 0.0
     for step in before:
         if step.type in MOVES:
             z = Complex(*(_again(step, part) for part in z.parts))
@@ -128,12 +130,14 @@ def _filtered(z: Complex, shift: Term, degree: float, before: Sequence[Op], filt
     else:
         keep = out.rank == sizes.tensor.rank and out.shape[:-1] == sizes.tensor.shape[:-1]
         bands = b.op("FULLY_CONNECTED", sizes.tensor, weights, None, keep_num_dims=keep, out=out)
-    y = _shifted(Term(b, bands).op("LOG") + offsets, shift * degree)
+    y = _shifted(Term(b, bands).op("LOG") + offsets, shift and shift * degree)
     return _log_added(y, np.log(layer.bias)) if layer.bias.any() else y
 
 
-def _shifted(y: Term, shift: Term) -> Term:
+def _shifted(y: Term, shift: Term | None) -> Term:
     """`shift` is one number, or one for each frame."""
+    if shift is None:
+        return y
     b, x, rank = y.builder, shift.tensor, y.tensor.rank
     if x.rank != rank:
         rows = (1,) * (rank - 2) + (-1, 1) if x.is_dynamic or x.size > 1 else (1,) * rank

@@ -38,7 +38,7 @@ class Transform(NamedTuple):
 
 
 class Spectrum(NamedTuple):
-    transform: Transform
+    transform: Transform | None
     parts: list[Tensor]  # real and imaginary, or just one
     sizes: Tensor  # their magnitudes, to the power `degree`
     degree: float
@@ -55,12 +55,14 @@ def layer_of(op: Op) -> Layer | None:
     is_left = op.type == "BATCH_MATMUL" and stored_source(op.inputs[0]) is not None
     data, stored = op.inputs[1::-1] if is_left else op.inputs[:2]
     weights, bias = real_value(stored), real_value(x) if (x := op.optional(2)) else np.zeros(1)
-    if weights is None or bias is None or not weights.size:
+    if weights is None or bias is None or not (weights.size and weights.ndim and data.rank):
         return None
     if op.type != "BATCH_MATMUL":
         return Layer(data, weights.reshape(len(weights), -1), bias)
     is_flipped = op.options["adj_x"] if is_left else not op.options["adj_y"]
     if op.options["adj_y" if is_left else "adj_x"] or math.prod(weights.shape[:-2]) > 1:
+        return None
+    if not 2 <= weights.ndim <= data.rank:
         return None
     weights = weights.reshape(weights.shape[-2:])
     return Layer(data, weights.T if is_flipped else weights, bias, -2 if is_left else -1)
@@ -78,16 +80,15 @@ def spectrum_under(op: Op) -> Spectrum | None:
     """What a logarithm or a root is taken of, if float16 may not hold that."""
     if not is_real(op.output) or (op.type != "LOG" and (power_in(op) or 1) >= 1):
         return None
-    x, steps = op.data, list[Op]()
+    x, steps, found = op.data, list[Op](), None
     while (step := x.producer) and is_real(x) and len(steps) < _MOST_STEPS:
         parts, degree = _parts_of(step)
-        if parts and (transform := _transform_of(parts)):
-            spectrum = Spectrum(transform, parts, x, degree, steps)
-            return spectrum if _has_cure(op, spectrum) and not _fits(spectrum) else None
-        if not (operand := _operand_of(step)):
+        if parts and not stored_source(parts[0]):
+            found = Spectrum(_transform_of(parts), parts, x, degree, steps)
+        if (found and found.transform) or not (operand := _operand_of(step)):
             break
         x, steps = operand, [step, *steps]
-    return None
+    return found if found and _has_cure(op, found) and not _fits(op, found) else None
 
 
 def _parts_of(op: Op) -> tuple[list[Tensor], float]:
@@ -126,16 +127,19 @@ def _operand_of(op: Op) -> Tensor | None:
         return op.inputs[0]
     if op.type != "CONV_2D" and (layer := layer_of(op)):
         is_guard = layer.bias.min() > 0 or not layer.bias.any()
-        return layer.data if layer.weights.min() >= 0 and is_guard else None
+        is_along_axis = layer.data.shape[layer.axis] == layer.weights.shape[1]
+        return layer.data if layer.weights.min() >= 0 and is_guard and is_along_axis else None
     x, number = beside_scalar(op) or (op.output, math.nan)
     fits = number > 0 and x.rank == op.output.rank
     return x if fits and op.type in ("ADD", "MAXIMUM", "MINIMUM", "MUL") else None
 
 
-def _fits(spectrum: Spectrum) -> bool:
-    """Whether nothing is squared, and the signal has been divided by its peak."""
+def _fits(op: Op, spectrum: Spectrum) -> bool:
+    """Whether what could leave the range has been divided by its peak, or is not known to."""
     is_squared = any(power > 1 for power in (spectrum.degree, *_powers(spectrum.steps)))
-    return not is_squared and is_rescaled(spectrum.transform.signal)
+    if spectrum.transform:
+        return not is_squared and is_rescaled(spectrum.transform.signal)
+    return op.type != "LOG" or not is_squared or all(map(is_rescaled, spectrum.parts))
 
 
 def _powers(steps: list[Op]) -> list[float]:
