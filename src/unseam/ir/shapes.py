@@ -142,6 +142,27 @@ def strided_spans(op: Op) -> tuple[list[range | None], Shape]:
     return spans, tuple(result)
 
 
+def taken_ranges(op: Op) -> list[range] | None:
+    """For each axis, what a slice takes, if that is a known run. None for any other op."""
+    x = op.inputs[0]
+    if not is_sized(x) or any(tensor.value is None for tensor in op.inputs[1:]):
+        return None
+    match op.type:
+        case "SLICE":
+            spans = zip(op["begin"].ints() or (), output_shapes(op)[0], strict=True)
+            ranges = [range(begin, begin + size) for begin, size in spans]
+        case "STRIDED_SLICE":
+            ranges = strided_slicing(op).ranges
+        case "GATHER" if op["indices"].size == 1 and not op.options["batch_dims"]:
+            index = (op["indices"].ints() or [])[0]
+            ranges = [range(size) for size in x.shape]
+            ranges[op.options["axis"]] = range(index, index + 1)
+        case _:
+            return None
+    pairs = zip(ranges, x.shape, strict=True)
+    return ranges if all(r.step == 1 and 0 <= r.start <= r.stop <= n for r, n in pairs) else None
+
+
 def data_shape(op: Op) -> Shape:
     return op.data.shape
 

@@ -39,7 +39,8 @@ def cpu_work(op: Op, kernel: Kernel) -> Work:
         return Work(ops=1, builtin_ns=nanoseconds)
     if _multiply_adds(op):
         return _product(op, nanoseconds * REFERENCE_MACS, 0)
-    return Work(bytes=nanoseconds * REFERENCE_BYTES, ops=1)
+    # XNNPACK hands no reshape to its threads.
+    return Work(bytes=nanoseconds * REFERENCE_BYTES, ops=op.type not in opset.RESHAPES)
 
 
 def accelerator_work(op: Op) -> Work:

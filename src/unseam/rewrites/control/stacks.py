@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from unseam.ir import Builder, Op, Shape, Tensor, opset, same_quantization
-from unseam.ir.shapes import is_sized, output_shapes, strided_slicing, with_dim
+from unseam.ir.shapes import is_sized, output_shapes, taken_ranges, with_dim
 
 _MAX_ROWS = 2**16
 
@@ -58,7 +58,7 @@ def restack(op: Op, b: Builder, by_counter: bool) -> Tensor | None:
         return _updated(b, *op.inputs)
     if op.type in opset.RESHAPES:
         return _reshaped(x, output_shapes(op)[0]) if isinstance(x, Stack) else None
-    ranges = _taken_ranges(op)
+    ranges = taken_ranges(op)
     return None if ranges is None else _taken(b, x, ranges, output_shapes(op)[0])
 
 
@@ -127,24 +127,6 @@ def _reshaped(stack: Stack, shape: Shape) -> Tensor | None:
         if size == len(stack.rows) and math.prod(shape[:axis]) == outer:
             return _stack(stack.like(shape), axis, stack.rows)
     return None
-
-
-def _taken_ranges(op: Op) -> list[range] | None:
-    x = op.inputs[0]
-    match op.type:
-        case "SLICE":
-            spans = zip(op["begin"].ints() or (), output_shapes(op)[0], strict=True)
-            ranges = [range(begin, begin + size) for begin, size in spans]
-        case "STRIDED_SLICE":
-            ranges = strided_slicing(op).ranges
-        case "GATHER" if op["indices"].size == 1 and not op.options["batch_dims"]:
-            index = (op["indices"].ints() or [])[0]
-            ranges = [range(size) for size in x.shape]
-            ranges[op.options["axis"]] = range(index, index + 1)
-        case _:
-            return None
-    pairs = zip(ranges, x.shape, strict=True)
-    return ranges if all(r.step == 1 and 0 <= r.start <= r.stop <= n for r, n in pairs) else None
 
 
 def _taken(b: Builder, x: Tensor, ranges: list[range], shape: Shape) -> Tensor | None:
