@@ -77,7 +77,7 @@ def _is_inner(x: Tensor) -> bool:
 
 
 def _terms(op: Op) -> list[Tensor]:
-    pending, terms = list(op.inputs), []
+    pending, terms = list(op.inputs), list[Tensor]()
     while pending:
         require(len(pending) + len(terms) <= _MOST, "it has too many terms")
         x = pending.pop()
