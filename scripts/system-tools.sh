@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the programs that some tests need, unless they are there: a Chromium for the HTML report,
-# OpenSSH for --runner, and the libraries that MediaPipe links. For Debian.
+# OpenSSH for --runner, and OpenGL for MediaPipe and its classic GPU delegate. For Debian.
 set -euo pipefail
 
 has() {
@@ -15,8 +15,8 @@ wanted=()
 has chromium-headless-shell chromium chromium-browser google-chrome chrome ||
     wanted+=(chromium-headless-shell fonts-dejavu-core)
 has sshd /usr/sbin/sshd || wanted+=(openssh-server)
-for library in libegl1 libgles2; do
-    dpkg -s "$library" &>/dev/null || wanted+=("$library")
+for package in binutils libegl1 libegl-mesa0 libgl1-mesa-dri libgles2; do
+    dpkg -s "$package" &>/dev/null || wanted+=("$package")
 done
 
 as_root=()

@@ -21,6 +21,7 @@ declare -A pins=(
 )
 if [[ $(uname -m) == x86_64 ]]; then
     pins[qualcomm]="--no-deps ai-edge-litert==2.2.0 onnxruntime-qnn==2.7.0"
+    pins[classic_gpu]="--no-deps mediapipe==0.10.21"
     pins[intel_npu]="--no-deps ai-edge-litert==2.4.1 openvino==2026.5.0"
 fi
 

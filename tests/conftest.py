@@ -62,8 +62,8 @@ def _absent():
     if not find_spec("tflite_micro"):
         absent["micro"] = "needs TFLite Micro; the test extra installs it on x86-64 Linux", False
     if (sys.platform, platform.machine()) != ("linux", "x86_64"):
-        for marker in absent.keys() & {"qualcomm", "intel_npu"}:
-            absent[marker] = f"needs the {marker} plugin, which is for x86-64 Linux", False
+        for marker in absent.keys() & {"qualcomm", "intel_npu", "classic_gpu"}:
+            absent[marker] = f"needs {marker}, which is for x86-64 Linux", False
     if not CORPUS.is_dir():
         absent["corpus"] = "needs real models, in the folder that UNSEAM_CORPUS names", False
     return absent

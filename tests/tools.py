@@ -25,6 +25,7 @@ PYTHONS = {
     "mediapipe": _python("mediapipe", "mediapipe"),
     "qualcomm": _python("qualcomm"),
     "intel_npu": _python("intel_npu"),
+    "classic_gpu": _python("classic_gpu"),
     "old_runtime": _python("old_runtime"),
     "old_gpu": _python("old_gpu"),
 }

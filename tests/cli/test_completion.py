@@ -27,7 +27,7 @@ def completed(line):
     [
         ("che", ["check"]),
         ("check ", ["<file>"]),
-        ("check m -t gp", ["gpu", "gpu-classic"]),
+        ("check m -t gp", ["gpu", "gpu-classic", "gpu-classic-gl"]),
         ("check m -t gpu,x", ["gpu,xnnpack"]),
         ("check m -t mi", ["mine.toml"]),
         ("check m -t chips/", ["<file>"]),

@@ -12,7 +12,7 @@ from unseam.textfile.toml import nearest_hint, parse_toml, read_toml
 # Each built-in profile, and the targets for which it is the default.
 DEVICES = {
     "pixel-3": (),
-    "pixel-4": ("gpu", "gpu-classic", "hexagon", "nnapi", "xnnpack"),
+    "pixel-4": ("gpu", "gpu-classic", "gpu-classic-gl", "hexagon", "nnapi", "xnnpack"),
     "pixel-5": (),
     "iphone-xs": ("coreml",),
     "snapdragon-8-gen-3": ("qualcomm",),

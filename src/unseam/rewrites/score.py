@@ -18,6 +18,8 @@ from unseam.targets import Effect, Finding, Target
 # Rewrites wrap an op in these to change its rank or type. They are refused until the neighbours
 # have been rewritten too, and then cancel; so they must weigh far less than the op that they free.
 _GLUE = opset.RESHAPES | opset.CONVERSIONS
+# A reshape with one of these is kept on the CPU if it does not cancel, so it is as good as refused.
+_GLUE_FAULTS = ("RANK404", "SIZE451", "HAZ451")
 _OP_WEIGHT = 1000
 _CALLS = LOOPS | BRANCHES | opset.names("STABLEHLO_COMPOSITE")
 _FAULTS = (Effect.HAZARD, Effect.BREAKS, Effect.FAILS)
@@ -94,6 +96,7 @@ def judge(op: Op, context: Context) -> Verdict:
             findings = target.findings(op)
         refused = _is_refused(findings)
         if findings:
+            refused |= op.type == "RESHAPE" and any(each.code in _GLUE_FAULTS for each in findings)
             everything += findings
             acting = target.on_cpu or not refused
             wrong += [each for each in findings if acting or each.effect is Effect.FAILS]

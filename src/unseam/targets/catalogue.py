@@ -17,6 +17,7 @@ from unseam.targets.target import Target
 _HOMES = {
     "gpu": "gpu:TARGET",
     "gpu-classic": "gpu_classic:TARGET",
+    "gpu-classic-gl": "gpu_classic_gl:TARGET",
     "xnnpack": "xnnpack:TARGET",
     "nnapi": "nnapi:NEWEST",
     **{f"nnapi-{level}": f"nnapi:API_{level}" for level in range(27, 32)},

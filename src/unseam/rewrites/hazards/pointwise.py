@@ -61,7 +61,7 @@ def pointwise_groups_as_blocks(op: Op, b: Builder, context: Context) -> Tensor:
     "repeat-before-depthwise",
     Exactness.ROUNDING,
     on="DEPTHWISE_CONV_2D",
-    clears="HAZ121 CONST104",
+    clears="HAZ121 HAZ407 CONST104",
     examples=[
         Example(
             "gpu",

@@ -6,7 +6,7 @@ from unseam.rewrites.rewrite import Context, Exactness, Example, constant_ints, 
     "plain-running-sum",
     Exactness.EXACT,
     on="CUMSUM",
-    clears="HAZ118 HAZ904",
+    clears="HAZ118 HAZ402 HAZ904",
     examples=[Example("gpu", "CUMSUM(f32[1, 2, 5, 4], 2, reverse=True, exclusive=True)")],
 )
 def plain_running_sum(op: Op, b: Builder, context: Context) -> Tensor:
@@ -16,9 +16,10 @@ def plain_running_sum(op: Op, b: Builder, context: Context) -> Tensor:
     CUMSUM(x, exclusive)  ->  CUMSUM(x shifted by one)
     """
     x, reverse = op.data, op.options["reverse"]
-    require(reverse or op.options["exclusive"], "it is forward and inclusive already")
+    (given, *_) = constant_ints(op["axis"], "axis")
+    require(reverse or op.options["exclusive"] or given < 0, "it is forward and inclusive already")
     require(x.size and x.rank <= 4, "it is empty, or of a rank above 4")
-    axis = constant_ints(op["axis"], "axis")[0] % x.rank
+    axis = given % x.rank
     y = b.op("REVERSE_V2", x, [axis]) if reverse else x
     if op.options["exclusive"]:
         shifted = b.pad(y, [(int(each == axis), 0) for each in range(x.rank)])

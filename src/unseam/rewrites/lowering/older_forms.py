@@ -111,7 +111,7 @@ def nearest_as_copies(op: Op, b: Builder, context: Context) -> Tensor:
     "groups-as-convolutions",
     Exactness.ROUNDING,
     on="CONV_2D",
-    clears="VER001 VER701 OP304 HAZ183",
+    clears="VER001 VER701 OP304 HAZ183 ATTR451",
     examples=[
         Example("nnapi", "CONV_2D(f32[1, 4, 4, 6], const(f32[4, 3, 3, 3]), const(f32[4]))"),
         Example(

@@ -43,7 +43,7 @@ def mirror_pad_as_gather(op: Op, b: Builder, context: Context) -> Tensor:
     "pad-as-concatenation",
     Exactness.EXACT,
     on="PAD PADV2",
-    clears="OP CONST TYPE HAZ116 HAZ123 HAZ131",
+    clears="OP CONST TYPE HAZ116 HAZ123 HAZ131 HAZ454",
     order=55,
     examples=[
         Example("gpu", "PADV2(f32[1, 4, 5, 3], [[0, 0], [2, 1], [0, 3], [0, 0]], f32[()])"),

@@ -134,14 +134,14 @@ def run_from_weights(op: Op, delegated: Container[Op]) -> list[Op]:
     Returns the layer and the ops after it up to `op`; nothing if `op` is not taken over.
     """
     run = [op]
-    while _is_affine(op):
+    while is_affine(op):
         producer = _sole_source(op, delegated)
         if producer is None or producer.activation != "NONE":
             break
         if _has_float_weights(producer):
             is_last = producer.type != "FULLY_CONNECTED" or _keeps_rows(producer)
             return [producer, *run] if is_last else []
-        if _scales(op) and _is_affine(producer) and not _scales(producer):
+        if _scales(op) and is_affine(producer) and not _scales(producer):
             break
         op = producer
         run.insert(0, op)
@@ -157,7 +157,7 @@ def later_weights(op: Op, delegated: Container[Op]) -> Op | None:
 def run_to_weights(op: Op, delegated: Container[Op]) -> list[Op]:
     """From `op` to that layer."""
     run = [op]
-    while _is_affine(run[-1]) and len(run) < _LONGEST_RUN:
+    while is_affine(run[-1]) and len(run) < _LONGEST_RUN:
         reader = sole_reader(run[-1].output, delegated)
         if reader is None:
             break
@@ -170,7 +170,7 @@ def run_to_weights(op: Op, delegated: Container[Op]) -> list[Op]:
 
 def _absorbs_earlier_factor(op: Op, reader: Op) -> bool:
     """They take over a MUL before them too, and an ADD if no window reaches beyond the edge."""
-    if not (_is_affine(op) and op.activation == "NONE" and _has_float_weights(reader)):
+    if not (is_affine(op) and op.activation == "NONE" and _has_float_weights(reader)):
         return False
     if _scales(op):
         return True
@@ -224,7 +224,7 @@ def _pads_only_at_end(op: Op, padded: Tensor) -> bool:
     return op.output.rank == 4 and not any((op["paddings"].ints() or [1])[::2])
 
 
-def _is_affine(op: Op) -> bool:
+def is_affine(op: Op) -> bool:
     """Whether the op scales or shifts by one number, or by one for each channel."""
     if op.type not in ("ADD", "MUL"):
         return False
