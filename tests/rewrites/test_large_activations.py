@@ -166,3 +166,56 @@ def test_a_compiler_that_cannot_leave_it_out_gets_no_file(tmp_path):
     assert not result.outputs
     assert "FULLY_CONNECTED" in result.warnings[0] and "--precision float32" in result.warnings[0]
     assert unseam.fix(tmp_path / "m.tflite", "qualcomm", precision="float32").outputs
+
+
+KEYS = dense("x", bias="const(f32[16], 400.0)", seed=3)
+HEADS = "TRANSPOSE(RESHAPE({}, [1, 4, 2, 8]), [0, 2, {}])"
+QUERIES = HEADS.format("x", "1, 3")
+ATTENTION = {
+    "from a layer": f"SOFTMAX(BATCH_MATMUL({QUERIES}, {HEADS.format(KEYS, '3, 1')}))",
+    "scaled and masked": f"s = BATCH_MATMUL({QUERIES}, {HEADS.format(KEYS, '1, 3')}, adj_y=True)\n"
+    "SOFTMAX(ADD(MUL(s, 0.5), const(f32[4], [0.0, -1.0, -1e4, 0.0])))",
+}
+SHIFT_SHOWS = {
+    "capped": f"SOFTMAX(TANH(MUL(BATCH_MATMUL(x, {KEYS}, adj_y=True), 0.001)))",
+    "also an output": f"s = BATCH_MATMUL(x, {KEYS}, adj_y=True); return s, SOFTMAX(s)",
+    "the other axis": f"SOFTMAX(TRANSPOSE(BATCH_MATMUL(x, {KEYS}, adj_y=True), [0, 1, 3, 2]))",
+    "a filler": f"SOFTMAX(SELECT_V2(bool[4], BATCH_MATMUL(x, {KEYS}, adj_y=True), -300.0))",
+}
+
+
+def centred_keys(litert, model):
+    rewrites = [each for each in all_rewrites() if each.name == "centre-keys"]
+    extents = measure_extents(model, litert, {}, {})
+    return apply_rewrites(model, rewrites, context(litert, "gpu", extents=extents)).model
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("text", ATTENTION.values(), ids=ATTENTION)
+def test_keys_with_a_large_offset_are_told_apart(litert, text):
+    original, samples = parse(X + text), [inputs(1), inputs(2)]
+    model, expected = (
+        centred_keys(litert, original),
+        litert.run(original, samples, "builtin").outputs,
+    )
+    assert worst(litert, expected, original, samples, "gpu16") > 0.1
+    assert worst(litert, expected, model, samples, "gpu16") < 0.01
+    assert centred_keys(litert, model) is model
+
+
+def test_keys_that_run_along_the_layers_channels_are_centred_themselves(litert):
+    bias = f"const(f32[16], {[400.0 + n / 4 for n in range(16)]})"
+    text = X + f"SOFTMAX(BATCH_MATMUL(TRANSPOSE(x, [0, 1, 3, 2]), {dense('x', bias=bias)}))"
+    original, samples = parse(text), [inputs(1)]
+    model, expected = (
+        centred_keys(litert, original),
+        litert.run(original, samples, "builtin").outputs,
+    )
+    assert model is not original
+    assert worst(litert, expected, model, samples, "builtin", whole=False) < 1e-3
+
+
+@pytest.mark.parametrize("text", SHIFT_SHOWS.values(), ids=SHIFT_SHOWS)
+def test_keys_stay_where_a_shift_of_the_scores_would_show(litert, text):
+    model = parse(X + text)
+    assert centred_keys(litert, model) is model

@@ -16,7 +16,7 @@ def measure_extents(
     litert: LiteRT,
     samples: Mapping[Graph, Sequence[Sample]],
     shapes: Mapping[str, Shape],
-    steps: Mapping[Graph, list[Probe]],
+    steps: Mapping[Graph, list[Probe]] | None = None,
 ) -> dict[Tensor, Extent]:
     """Of each entry graph that runs: on the user's samples, and on ordinary drawn inputs too.
 
@@ -24,7 +24,7 @@ def measure_extents(
     """
     found: dict[Tensor, Extent] = {}
     for graph in model.entry_graphs:
-        probes = steps.get(graph) or draw_probes(graph, LEAST_CALLS, shapes, pinned=True)
+        probes = (steps or {}).get(graph) or draw_probes(graph, LEAST_CALLS, shapes, pinned=True)
         drawn, given = [p.sample for p in probes if not p.is_extreme], samples.get(graph, ())
         seen = extents_on(graph, litert, [*given, *drawn]) or extents_on(graph, litert, given)
         found |= {tensor: each._replace(is_sampled=bool(given)) for tensor, each in seen.items()}

@@ -40,7 +40,7 @@ _ONE_PASS = "HAZ192"
 
 HEADROOM = 16  # the largest element of a scaled row, so that small ones keep their squares
 _WIDE_HEADROOM = 128
-_MOST_MEAN = 8  # in deviations, for a variance that is taken in one pass
+_MOST_MEAN = 32  # in deviations; a variance that is taken in one pass is lost at a thousand
 _LEAST_ROOT_SEEN = 4 * math.sqrt(HALF.least_normal)
 _LEAST_ROOT = 2.0**-12  # of the least number that float16 holds
 
