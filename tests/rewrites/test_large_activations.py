@@ -1,11 +1,18 @@
 """Tensors that are too large for float16 are held at a smaller scale, and no answer changes."""
 
+import os
+from itertools import chain
+
 import numpy as np
 import pytest
 
 import unseam
+from conformance.differential.graphs import generate
 from tests.rewrites.harness import context, op_types
+from unseam.compare.instrument import inner_tensors
+from unseam.ir.ranges import Extent
 from unseam.ir.text import parse
+from unseam.ir.validate import validate
 from unseam.optimise.driver import apply_rewrites
 from unseam.optimise.extents import measure_extents
 from unseam.rewrites import all_rewrites
@@ -219,3 +226,23 @@ def test_keys_that_run_along_the_layers_channels_are_centred_themselves(litert):
 def test_keys_stay_where_a_shift_of_the_scores_would_show(litert, text):
     model = parse(X + text)
     assert centred_keys(litert, model) is model
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("UNSEAM_CASES", "24"))))
+def test_any_claim_about_sizes_keeps_the_answers(litert, seed):
+    """The scale is right by algebra, whatever was measured."""
+    case, rng = generate(seed), np.random.default_rng(seed)
+    original = case.model()
+    extents = {
+        y: Extent(-peak, peak, bool(seed % 2))
+        for y in inner_tensors(original.graphs[0])
+        for peak in [2.0 ** rng.integers(6, 20)]
+    }
+    model = apply_rewrites(original, SCALING, context(litert, "gpu", extents=extents)).model
+    validate(model)
+    samples = case.samples(original, 2)
+    before, after = (litert.run(each, samples, "builtin") for each in (original, model))
+    assert before.failure or not after.failure
+    for want, got in zip(chain(*before.outputs), chain(*after.outputs), strict=not before.failure):
+        counts = np.abs(want) < 1e30 if want.dtype.kind == "f" else np.ones(want.shape, bool)
+        np.testing.assert_allclose(got[counts], want[counts], 1e-6, 1e-30, err_msg=case.text)

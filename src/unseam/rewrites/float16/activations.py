@@ -116,8 +116,9 @@ class _Scaler:
         return held
 
     def rebuild(self, op: Op) -> None:
-        stream, inputs = self.streams.of(op.output), list(op.inputs)
+        inputs = list(op.inputs)
         if is_additive(op):
+            stream = self.streams.of(op.output)
             natural = self.exponents.setdefault(stream, max(map(self.exponent_of, inputs)))
             inputs = [self.at(x, natural) for x in inputs]
         elif op.type == "SQUARED_DIFFERENCE" and is_real(op.output):
