@@ -15,10 +15,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from arm import ARM_CORES, Emulator
-from corpus import MODELS, manifest_shapes
+from corpus import MODELS, manifest_sample
 
 import unseam
-from unseam.compare.inputs import Kind, draw_inputs
 from unseam.cost import Kernel
 from unseam.tflite import read_model
 
@@ -27,10 +26,7 @@ _MOST = 1.02
 
 def ratios(path: Path, fixed: Path, emulators: Sequence[Emulator]) -> list[float] | None:
     """None if LiteRT cannot run the original."""
-    model = read_model(path)
-    shapes = {name: tuple(shape) for name, shape in manifest_shapes(path, model).items()}
-    sample = draw_inputs(model.graphs[0], 0, shapes=shapes, kind=Kind.POSITIVE)
-    found = []
+    sample, found = manifest_sample(path, read_model(path)), []
     for emulator in emulators:
         before = emulator.count(path.read_bytes(), sample, Kernel.XNNPACK)
         if before is None:

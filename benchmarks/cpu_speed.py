@@ -1,6 +1,6 @@
 """How much faster `unseam fix -t xnnpack` makes models on stock LiteRT, on one CPU thread.
 
-    python benchmarks/cpu_speed.py [FOLDER] [--all] [--seconds S] [--keep DIR]
+    python benchmarks/cpu_speed.py [FOLDER] [--all] [--allow A,B] [--seconds S] [--keep DIR]
 
 Prints a Markdown table. Each ratio comes from one run in which the two sides take turns, so that a
 drifting machine slows both alike. With the `openvino` package installed, a column gives its
@@ -23,18 +23,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import kernel_profile
-from corpus import MODELS, manifest_shapes
+from corpus import MODELS, manifest_sample, manifest_shapes, summary
 from peers import paired_seconds
 
 import unseam
-from unseam.compare.inputs import draw_inputs
+from unseam.compare.inputs import adapted
 from unseam.execute import LiteRT
+from unseam.execute.litert import with_state
 from unseam.execute.stock import Cpu
 from unseam.ir import Array
 from unseam.tflite import read_model
-
-_OPT_INS = "static-shapes"
-_PICTURE_LIKE = 2  # the seed for smooth inputs
 
 
 class Row(NamedTuple):
@@ -81,8 +79,8 @@ def _silence() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
 
 
-def profiler_share(path: Path, seconds: float) -> float:
-    return kernel_profile.product_share(kernel_profile.profile(path, seconds))
+def profiler_share(path: Path, sample: list[Array], seconds: float) -> float:
+    return kernel_profile.product_share(kernel_profile.profile(path, sample, seconds))
 
 
 def openvino_speed_up(path: Path, sample: list[Array], seconds: float) -> float:
@@ -97,17 +95,18 @@ def openvino_speed_up(path: Path, sample: list[Array], seconds: float) -> float:
     return float(statistics.median(a / b for a, b in zip(slow, fast, strict=True)))
 
 
-def measure(path: Path, output: Path, litert: LiteRT, seconds: float) -> Row:
+def measure(path: Path, output: Path, litert: LiteRT, allow: str, seconds: float) -> Row:
     original, start = read_model(path), time.perf_counter()
     result = unseam.fix(
-        path, "xnnpack", output, allow=_OPT_INS, shapes=manifest_shapes(path, original)
+        path, "xnnpack", output, allow=allow, shapes=manifest_shapes(path, original)
     )
     fix_seconds = time.perf_counter() - start
     if not result.verification.passed:
         raise SystemExit(f"{path.name} failed verification")
     fixed = read_model(output)
-    sample = draw_inputs(fixed.graphs[0], _PICTURE_LIKE)
-    times = litert.time([original, fixed], [sample, sample], "xnnpack", seconds)
+    sample, graph = manifest_sample(path, original), fixed.graphs[0]
+    (with_its_state,), _ = with_state(graph, [adapted(sample, graph)])
+    times = litert.time([original, fixed], [sample, with_its_state], "xnnpack", seconds)
     if times is None:
         raise SystemExit(f"LiteRT cannot time {path.name}")
     has_openvino = importlib.util.find_spec("openvino")
@@ -115,7 +114,7 @@ def measure(path: Path, output: Path, litert: LiteRT, seconds: float) -> Row:
         path.stem,
         times[0],
         times[1],
-        _apart(profiler_share, output, seconds / 2),
+        _apart(profiler_share, output, with_its_state, seconds / 2),
         _apart(openvino_speed_up, path, sample, seconds) if has_openvino else None,
         output.stat().st_size / path.stat().st_size,
         fix_seconds,
@@ -126,6 +125,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", nargs="?", type=Path, default=MODELS)
     parser.add_argument("--all", action="store_true", help="also models that XNNPACK takes whole")
+    parser.add_argument("--allow", default="", metavar="A,B")
     parser.add_argument("--seconds", type=float, default=1.0, help="for each timing")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="write the fixed models here")
     arguments = parser.parse_args()
@@ -143,11 +143,10 @@ def main() -> None:
                 print(f"LiteRT cannot load {path.name}", file=sys.stderr)
             elif arguments.all or seen.outcome != "whole" or seen.partitions != 1:
                 output = folder / f"{path.stem}.fixed.tflite"
-                rows.append(measure(path, output, litert, arguments.seconds))
+                rows.append(measure(path, output, litert, arguments.allow, arguments.seconds))
                 print(rows[-1], flush=True)
     if gains := [row.before / row.after for row in rows]:
-        mean, least = statistics.geometric_mean(gains), min(gains)
-        print(f"\nGeometric mean over {len(gains)} models: {mean:.2f}. Least: {least:.2f}.")
+        print(f"\n{summary(gains)}")
 
 
 if __name__ == "__main__":

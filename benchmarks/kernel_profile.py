@@ -8,6 +8,7 @@ names its kernels after fusing and rewriting ops, so they do not match the file 
 
 import argparse
 import ctypes
+import tempfile
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
@@ -17,9 +18,11 @@ from typing import Any
 
 import ai_edge_litert
 import numpy as np
+from corpus import manifest_sample, with_real_shapes
 
-from unseam.compare.inputs import draw_inputs
-from unseam.tflite import read_model
+from unseam.execute import LiteRT
+from unseam.ir import Array
+from unseam.tflite import read_model, write_model
 
 _CPU = 1
 _WRITE = 1
@@ -89,12 +92,14 @@ def _events(profiler: ctypes.c_void_p) -> list[_Event]:
     return [e for e in events if e.kind in _OP_EVENTS and e.tag.decode() not in _CONTAINERS]
 
 
-def _load(path: Path, profiled: bool) -> tuple[ctypes.c_void_p, Callable[[], None]]:
-    """A compiled model, and a function that runs its first signature on drawn inputs."""
+def _load(
+    path: Path, sample: list[Array], profiled: bool
+) -> tuple[ctypes.c_void_p, Callable[[], None]]:
+    """A compiled model, and a function that runs it."""
     described = read_model(path)
-    signature = described.signatures[0] if described.signatures else None
-    graph = signature.graph if signature else described.graphs[0]
-    values = dict(zip(graph.inputs, draw_inputs(graph, 0), strict=True))
+    graph = described.graphs[0]
+    signature = next((each for each in described.signatures if each.graph is graph), None)
+    values = dict(zip(graph.inputs, sample, strict=True))
     order = [tensor for _, tensor in signature.inputs] if signature else graph.inputs
 
     environment = _get("CreateEnvironment", 0, None)
@@ -112,13 +117,22 @@ def _load(path: Path, profiled: bool) -> tuple[ctypes.c_void_p, Callable[[], Non
     return compiled, partial(_call, "RunCompiledModel", *arguments)
 
 
-def profile(path: Path, seconds: float = 0.5) -> list[tuple[str, float]]:
-    """Each kernel of the first signature, in the order run, with its usual time in microseconds.
+def profile(path: Path, sample: list[Array], seconds: float = 0.5) -> list[tuple[str, float]]:
+    """Each kernel of the first subgraph, in the order run, with its usual time in microseconds.
 
     XNNPACK rounds its times down to whole microseconds. What that loses, against a run with no
     profiler, is spread evenly over its kernels; so shares among tiny kernels are rough.
     """
-    (compiled, run), (_, run_plainly) = _load(path, True), _load(path, False)
+    with LiteRT() as litert:
+        first = litert.run(model := read_model(path), [sample], "xnnpack")
+    if first.failure:
+        raise RuntimeError(first.failure)
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        sized = Path(scratch) / path.name
+        model = with_real_shapes(model, sample, first.outputs[0])
+        model.signatures = [each for each in model.signatures if each.graph is model.graphs[0]]
+        write_model(model, sized)
+        (compiled, run), (_, run_plainly) = (_load(sized, sample, each) for each in (True, False))
     profiler = _get("CompiledModelGetProfiler", compiled)
     runs: list[list[tuple[str, float]]] = []
     totals = []
@@ -156,7 +170,8 @@ def main() -> None:
     parser.add_argument("model", type=Path)
     parser.add_argument("--each", action="store_true", help="list each kernel, not totals by kind")
     arguments = parser.parse_args()
-    kernels = profile(arguments.model)
+    path = arguments.model
+    kernels = profile(path, manifest_sample(path, read_model(path)))
     total = sum(spent for _, spent in kernels)
     counts = Counter(name for name, _ in kernels)
     by_kind: dict[str, float] = defaultdict(float)
