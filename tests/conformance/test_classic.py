@@ -2,6 +2,7 @@
 
 import pytest
 
+import unseam
 from conformance.classic import graphs, models
 from conformance.classic.delegate import ClassicGpu, can_judge
 from conformance.harness import REQUIRED_AGREEMENT, agreement
@@ -89,6 +90,15 @@ def test_what_no_rewrite_cures_is_kept_on_the_cpu(gpu, tmp_path):
         outcome = models.fixed(gpu, tmp_path / "attention.tflite", target)
         assert (outcome.is_right, outcome.is_predicted) == (True, True), outcome.words
         assert not outcome.words.startswith("0 of")
+
+
+def test_a_file_that_cannot_load_is_not_written(gpu, tmp_path):
+    lstm = parse(all_rules()["SIZE406"].example.accepted)  # its variables cannot move to the CPU
+    assert gpu.observe(lstm, "gpu").outcome == "fails"
+    write_model(lstm, tmp_path / "lstm.tflite")
+    result = unseam.fix(tmp_path / "lstm.tflite", GL.name)
+    assert (result.outputs, result.verification.passed) == ([], False)
+    assert "accepts LSTM, and then fails" in result.warnings[0]
 
 
 def test_the_rules_agree_on_generated_graphs(gpu):

@@ -19,6 +19,7 @@ from unseam.optimise.patch_check import Checked, check_patch
 from unseam.optimise.resizing import Resizing
 from unseam.optimise.result import Verification
 from unseam.optimise.search import Candidate, Search
+from unseam.targets import Effect
 
 Depth: TypeAlias = Literal["all", "cpu", "none"]
 
@@ -212,6 +213,13 @@ class Verifier:
             if plan.hazards and plan.target.engine not in measured:
                 kinds = ", ".join(dict.fromkeys(op.label for op in plan.hazards))
                 findings.complaints.append(f"{plan.target.name} is known to get {kinds} wrong")
+            elif (
+                (unbuilt := plan.struck(Effect.BREAKS))
+                and plan.target.is_delegate
+                and not plan.target.engine
+            ):
+                kinds = ", ".join(dict.fromkeys(op.label for op in unbuilt))
+                findings.complaints.append(f"{plan.target.name} accepts {kinds}, and then fails")
         verification = Verification(
             findings.passed,
             "yours" if self.samples else "drawn",

@@ -13,6 +13,7 @@ _LSTM = (
     " None, var(f32[{n}, 4]), var(f32[{n}, 4]), None, None, None, None,"
     " fused_activation_function='TANH', out=f32[{n}, 4])"
 )
+_DENSE = "FULLY_CONNECTED(f32[1, 8], const(f32[3, 8]), {})"
 _LAYER = "y = CONV_2D(f32[1, 4, 4, 8], const(f32[8, 1, 1, 8]), const(f32[8]))\nreturn y, {}"
 
 
@@ -109,8 +110,41 @@ def constant_data(op: Op) -> Iterator[str]:
     condition of a selection.
     """
     is_selection = op.type in opset.SELECTS
-    if view.is_stored(op.inputs[0] if is_selection else op.data):
+    if op.type in ("ADD", "ADD_N", "MUL"):
+        if all(map(view.is_stored, op.inputs)):
+            yield "both operands are constant"
+    elif view.is_stored(op.inputs[0] if is_selection else op.data):
         yield f"the {'condition' if is_selection else 'data'} is constant"
+
+
+@rule(
+    "CONST402",
+    "computed bias or grouped weights",
+    Effect.BREAKS,
+    example=Example("gpu-classic", _DENSE.format("const(f32[3])"), _DENSE.format("f32[3]")),
+)
+def computed_bias(op: Op) -> Iterator[str]:
+    """The classic GPU delegate takes a computed bias for the weights. Add it apart.
+
+    A convolution with groups also needs its weights stored as they are used.
+    """
+    if view.is_computed(op.bias):
+        yield "the bias is computed"
+    is_grouped = op.type == "CONV_2D" and op.weights.shape[-1] != op.data.shape[-1]
+    if is_grouped and view.is_computed(op.weights):
+        yield "the weights of its groups are computed"
+
+
+@rule(
+    "RANK406",
+    "transpose of a vector",
+    Effect.BREAKS,
+    example=Example("gpu-classic", "TRANSPOSE(f32[1, 4], [1, 0])", "TRANSPOSE(f32[4], [0])"),
+)
+def transposed_vector(op: Op) -> Iterator[str]:
+    """The classic GPU delegate builds no TRANSPOSE below rank 2. There it does nothing anyway."""
+    if op.data.rank == 1:
+        yield "it has rank 1"
 
 
 @rule(

@@ -59,9 +59,11 @@ _BUILDING = [
         | RELUS
         | SELECTS
         | SLICES
-        | names("CUMSUM GATHER PRELU RELU_0_TO_1 SOFTMAX SPLIT SPLIT_V UNPACK")
+        | names("ADD ADD_N CUMSUM GATHER MUL PRELU RELU_0_TO_1 SOFTMAX SPLIT SPLIT_V UNPACK")
     ),
     building.constant_rank.on(SELECTS | names("CONCATENATION DENSIFY DEQUANTIZE PACK")),
+    building.computed_bias.on(CONVOLUTIONS | names("FULLY_CONNECTED")),
+    building.transposed_vector.on("TRANSPOSE"),
     building.constant_batch.on(_TWO_OPERANDS),
     building.flattening_layer.on("FULLY_CONNECTED"),
     building.slice_bounds.on("STRIDED_SLICE"),
