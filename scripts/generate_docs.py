@@ -95,6 +95,12 @@ LIMITS = {
             "ir.runnable MOST_UNFOLDED_OPS",
             "",
         ),
+        (
+            "Integer weights that the judge widens, as float32",
+            "compare.in_float MOST_WIDENED_BYTES",
+            "GiB",
+        ),
+        ("Tokens of a sequence", "execute.litert_lm MOST_TOKENS", ""),
         ("Configurations in one `bench`", "benchmark.configs MOST_CONFIGS", ""),
         ("Busy processes beside it", "benchmark.machine MOST_LOAD", ""),
         ("Runs that it makes", "execute.timer MOST_RUNS", ""),

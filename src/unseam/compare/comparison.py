@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from unseam.compare.in_float import InFloat, rounds_coarsely
+from unseam.compare.in_float import InFloat, fits_in_float, rounds_coarsely
 from unseam.compare.inputs import Sample
 from unseam.compare.instrument import exposed, fed, inner_tensors
 from unseam.compare.judge import Evaluate, Judge, Tolerance, Verdict
@@ -110,6 +110,8 @@ class Comparison:
         """Two quantised graphs that round in the same places must be the same function."""
         ours, theirs = self.pair.reference.graph, self.pair.tested.graph
         if self.pair.is_one_model or not (self.judge.is_coarse and _round_alike(ours, theirs)):
+            return None
+        if not fits_in_float(ours):
             return None
         first, second = InFloat(ours).model(), InFloat(theirs).model()
         samples = self._few()

@@ -12,6 +12,8 @@ from unseam.ir.graph import called_graphs
 from unseam.ir.steps import before_steps
 from unseam.ir.values import is_weight_unpacking, real_range, real_value
 
+MOST_WIDENED_BYTES = 2**30
+
 _RESCALING = opset.names("ABS CONCATENATION RELU RELU6 RELU_0_TO_1 RELU_N1_TO_1")
 _COMPUTING = (
     (opset.ELEMENTWISE | opset.REDUCTIONS | opset.POOLS | opset.PRODUCTS)
@@ -38,6 +40,12 @@ def rounds_coarsely(graph: Graph) -> bool:
     """Weights that are only stored as integers do not count: they are the same at every call."""
     ops = (op for each in called_graphs([graph]) for op in each.ops if not is_weight_unpacking(op))
     return any(is_hybrid(op) or any(map(is_rounded, op.outputs)) for op in ops)
+
+
+def fits_in_float(graph: Graph) -> bool:
+    """Otherwise its weights stay as they are stored, and its own answers are the best there are."""
+    stored = {x for op in graph.ops if is_hybrid(op) for x in op.inputs if x.quantization}
+    return 4 * sum(x.size for x in stored) <= MOST_WIDENED_BYTES
 
 
 class InFloat:

@@ -17,7 +17,7 @@ import numpy as np
 
 from unseam.compare.bounds import Output, coarse_excess, fine_excess, plain_excess
 from unseam.compare.error import finite_error, is_real, real
-from unseam.compare.in_float import InFloat, is_rounded, rounds_coarsely
+from unseam.compare.in_float import InFloat, fits_in_float, is_rounded, rounds_coarsely
 from unseam.compare.inputs import Sample
 from unseam.compare.noise import CPU, Capped, Disturbed, Precision, Sources, can_overflow
 from unseam.ir import Array, Graph, Model, Tensor, opset
@@ -217,7 +217,7 @@ class Judge:
         """The answers with the least rounding, and whether they were computed in float."""
         own = [self.expected[number] for number in chosen] if self.expected else []
         truth = [list(map(real, each, self.graph.outputs)) for each in own]
-        widen = self.is_coarse or bool(self.sources)
+        widen = (self.is_coarse and fits_in_float(self.graph)) or bool(self.sources)
         if widen:
             in_float = self._answers(InFloat(self.graph), samples)
             widen, truth = in_float is not None, in_float or truth

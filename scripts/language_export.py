@@ -1,0 +1,29 @@
+"""Export a language model with the official exporter: `language_export.py NAME RECIPE OUT`.
+
+It runs in the environment that `pretrained.py` describes, without the package `kernels`.
+"""
+
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from ai_edge_litert import schema_py_generated
+
+# Two of the exporter's modules import this from TensorFlow, which it does not depend on.
+sys.modules.setdefault("tensorflow.lite.python.schema_py_generated", schema_py_generated)
+
+
+def main(name: str, recipe: str, out: str) -> None:
+    from litert_torch.generative.export_hf import export
+
+    with tempfile.TemporaryDirectory(dir=Path(out).parent) as folder:
+        export.export(
+            name, folder, prefill_lengths=[32], cache_length=128, quantization_recipe=recipe
+        )
+        (made,) = Path(folder).rglob("*.litertlm")
+        shutil.move(made, out)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
