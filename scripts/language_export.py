@@ -8,10 +8,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from ai_edge_litert import schema_py_generated
+import ai_edge_litert.schema_py_generated
 
-# Two of the exporter's modules import this from TensorFlow, which it does not depend on.
-sys.modules.setdefault("tensorflow.lite.python.schema_py_generated", schema_py_generated)
+# Two of the exporter's modules take that one from TensorFlow, which it does not depend on.
+sys.modules.setdefault("tensorflow.lite.python", ai_edge_litert)
 
 
 def main(name: str, recipe: str, out: str) -> None:

@@ -1,7 +1,7 @@
 """Running a whole fixed model on stock LiteRT: beside the original, and then on each target."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from unseam.arguments.samples import affordable_calls
@@ -59,6 +59,11 @@ class EndToEnd:
         if not (is_light or self._has_target("xnnpack")):
             engines.reverse()
         first = self._entries_on(engines[0])
+        if self.generating and not is_light:  # decoding tries the same layers, for far less work
+            prefills = [step.side for step in self.generating.generation.generator.prefills]
+            first = [
+                replace(e, cpu=e.cpu.on("xnnpack")) if e.reference in prefills else e for e in first
+            ]
         if any(entry.expected.failure for entry in first):
             sides = zip(first, self._entries_on(engines[1]), strict=True)
             first = [a if b.expected.failure or not a.expected.failure else b for a, b in sides]
