@@ -4,12 +4,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import unseam as api
 from tests.graphs import WHOLE, saved
 from tests.language import CAPACITY, RANK_5, chat_file, language_model, transcriber
 from unseam.execute import litert_lm
+from unseam.ir import DType, Quantization, Tensor
 from unseam.tflite import to_bytes
 
 LATE_FAULT = f"ADD(mask, MUL(RELU(SUB(place, 45.0)), {[0.0, 0.1] * (CAPACITY // 2)}))"
@@ -65,6 +67,16 @@ def test_a_fault_at_the_end_of_the_cache_is_found():
     assert not found.passed and found.continuations[0].first_divergence is None
     (worst,) = (each for each in result.signatures[1].outputs if each.error)
     assert worst.worst_sample == f"position {CAPACITY - 1}"
+
+
+def test_a_quantised_form_is_allowed_its_rounding():
+    original, quantised = language_model(), language_model()
+    for op in (op for op in quantised.ops() if op.type == "FULLY_CONNECTED"):
+        scales = Quantization.affine([1 / 127] * op.weights.shape[0], axis=0)
+        weights = Tensor.constant(np.round(op.weights.value * 127), DType.INT8, scales)
+        op.graph.rewire(op, op.inputs_with(weights=weights), op.outputs)
+    (found,) = api.verify(to_bytes(original), to_bytes(quantised), outputs_only=True).generation
+    assert found.passed and found.error > 1e-3
 
 
 def test_an_encoder_and_its_decoder_run_together():

@@ -66,6 +66,25 @@ def test_prefill_and_single_steps_leave_the_same_sequence(litert):
     assert np.abs(first.cache[0][0, 0]).max(axis=1).all()  # every place has been written
 
 
+@pytest.mark.parametrize("length", [16, -1])
+def test_embeddings_a_mask_of_booleans_and_an_open_cache(litert, length):
+    model = parse(f"""
+        embeddings = f32[1, 1, 8]
+        input_pos = i32[1]
+        mask = bool[1, 1, 1, {length}]
+        past_in = f32[1, 1, {length}, 8]
+        x = RESHAPE(embeddings, [1, 1, 1, 8])
+        at = CONCATENATION([0, 0], input_pos, [0], axis=0)
+        past_out: f32[1, 1, {length}, 8] = DYNAMIC_UPDATE_SLICE(past_in, x, at)
+        weights: f32[1, 1, 1, {length}] = CAST(mask)
+        return past_out, BATCH_MATMUL(weights, past_out, out=f32[1, 1, 1, 8])
+    """)
+    found = generator_of(model)
+    ran = Script(found, [[0]], []).run(model, stock("xnnpack", litert))
+    assert ran.cache[0].shape == (1, 1, found.capacity, 8) and ran.cache[0].all()
+    np.testing.assert_allclose(ran.logits[0][-1], ran.cache[0].sum(axis=(0, 1, 2)), atol=1e-4)
+
+
 def test_a_decoder_is_given_what_its_encoder_heard(litert):
     model = transcriber()
     found, sound = generator_of(model), np.linspace(-1, 1, 48, dtype=np.float32).reshape(1, 6, 8)

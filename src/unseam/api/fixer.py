@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from unseam.compare.samples import REPRODUCER_MARK
 from unseam.cost.footprint import peak_tensor_bytes
 from unseam.diagnose.generation import Generation
 from unseam.diagnose.reproducer import Destination, self_contained
+from unseam.errors import OutOfTime
 from unseam.execute import LiteRT, Sample
 from unseam.execute.litert_lm import LiteRTLM
 from unseam.execute.runner import stock
@@ -41,6 +43,10 @@ from unseam.rewrites.shapes.buckets import padding_waste, with_buckets
 from unseam.tflite.containers import SUFFIXES
 
 _SHARE_FOR_SEARCH = 1 / 3  # of a time limit; verification needs the rest
+_NOT_RECOGNISED = (
+    "The language model's cache was not recognised, so it was tested on drawn inputs, and not in"
+    " LiteRT-LM. Try it in the app."
+)
 
 
 class Task(NamedTuple):
@@ -90,8 +96,11 @@ class Fixer:
         base = with_buckets(original, sizes, litert) if sizes else original
         generating = self._generating(original, task, client)
         if generating:
-            steps = {graph: generating.generation.probes(graph) for graph in original.entry_graphs}
-            request = replace(request, steps=steps)
+            with suppress(OutOfTime), litert.until(until):
+                probes = generating.generation.probes
+                request = replace(request, steps={g: probes(g) for g in original.entry_graphs})
+        elif client:
+            task.notes.append(_NOT_RECOGNISED)
         search = Search(base, replace(request, samples=task.samples), litert, self.progress)
         choose = tuner if self.tune else Search.best
         verifier = Verifier(original, search, limits, depth, task.samples, choose, generating)

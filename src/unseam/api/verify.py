@@ -131,7 +131,8 @@ def verify(
         examiner = Examiner(
             engine, reference, limits, task, destination, not outputs_only, tell, in_float16
         )
-        examine = Examination(examiner, given, known, texts)
+        needs_steps = any((given, task.metrics, task.gates, require_float16, require_repeatable))
+        examine = Examination(examiner, given, known, texts, needs_steps)
         examined = {each: examine(each, chosen[each], samplings[each]) for each in chosen}
     results = [each for own in examined.values() for each in own.signatures]
     generated = [each for own in examined.values() for each in own.generated]

@@ -73,13 +73,7 @@ class Comparison:
 
     @cached_property
     def _quantising_noise(self) -> list[list[Sample]] | None:
-        """Where the second model is a quantised form of the first."""
-        ours, theirs = self.pair.reference.graph, self.pair.tested.graph
-        if not self.pair.is_any_two or _quantised_weights(theirs) <= 2 * _quantised_weights(ours):
-            return None
-        samples = list(map(self.pair.for_tested, self.judge.samples))
-        own = Judge(theirs, samples, [], self.judge.cpu, Sources.WEIGHTS).deviations() or ()
-        return [list(map(self.pair.in_order, copy)) for copy in own]
+        return quantising_noise(self.judge, self.pair)
 
     def _given_the_same_choices(self, found: Verdict, actual: list[Sample]) -> Verdict | None:
         """Rounding can change a winner. So the reference chooses from the tested side's scores,
@@ -170,6 +164,16 @@ class Comparison:
     def _few(self) -> list[Sample]:
         samples = self.judge.samples
         return [samples[n] for n in range(min(len(samples), _MOST_SAMPLES_INSIDE))]
+
+
+def quantising_noise(judge: Judge, pair: Pair) -> list[list[Sample]] | None:
+    """Where the second model is a quantised form of the first."""
+    ours, theirs = pair.reference.graph, pair.tested.graph
+    if not pair.is_any_two or _quantised_weights(theirs) <= 2 * _quantised_weights(ours):
+        return None
+    samples = list(map(pair.for_tested, judge.samples))
+    own = Judge(theirs, samples, [], judge.cpu, Sources.WEIGHTS).deviations() or ()
+    return [list(map(pair.in_order, copy)) for copy in own]
 
 
 def _no_noise(model: Model, samples: list[Sample]) -> None:

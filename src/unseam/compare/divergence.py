@@ -47,6 +47,13 @@ def gaps_between(expected: Array, actual: Array) -> Array:
     return np.where(is_free, 0, np.where(np.isfinite(gaps), gaps, np.inf))
 
 
+def first_difference(ours: list[int], theirs: list[int]) -> int | None:
+    if ours == theirs:
+        return None
+    shared = min(len(ours), len(theirs))
+    return next((n for n in range(shared) if ours[n] != theirs[n]), shared)
+
+
 def mean_divergence(expected: Array, actual: Array) -> float | None:
     """Kullback and Leibler's, in nats, over the rows of two arrays of log-probabilities."""
     with np.errstate(all="ignore"):

@@ -77,12 +77,13 @@ class Examination:
     given: Mapping[Pair, Dataset]
     labels: Mapping[Pair, Labels]
     prompts: Sequence[str]
+    needs_steps: bool  # for the user's samples, metrics or gates
 
     def __call__(self, couple: Couple, chosen: list[Pair], sampling: Sampling) -> Examined:
         found, examiner, is_two = Examined(), self.examiner, couple.first is not couple.second
         generation = self._generation(couple)
         if generation and any(p.reference == generation.generator.decode.side for p in chosen):
-            if self._passes_in_client(couple, generation, found):
+            if self._passes_in_client(couple, generation, found) and not self.needs_steps:
                 # Another build has nothing to add about the GPU, but two models may still differ.
                 cpu = examiner.engine.on("xnnpack")
                 examiner = replace(examiner, engine=cpu, in_float16=False)
@@ -129,7 +130,8 @@ class Examination:
         heard = next(
             (data[0] for p, data in self.given.items() if p.reference == generator.encoder), None
         )
-        return Generation(generator, cpu, self.prompts, client, self.examiner.tolerance, heard)
+        limits = self.examiner.tolerance
+        return Generation(generator, cpu, self.prompts, client, limits, heard, couple.second)
 
 
 def _as_in_an_app(examiner: Examiner) -> Runner:

@@ -9,35 +9,41 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import NamedTuple
 
 import numpy as np
 
+from unseam.compare.comparison import quantising_noise
 from unseam.compare.divergence import (
     allowance_for,
+    first_difference,
     gaps_between,
     log_probabilities,
     mean_divergence,
 )
+from unseam.compare.error import real
 from unseam.compare.generator import Generator, Step, generator_of
 from unseam.compare.inputs import Kind, draw_inputs
 from unseam.compare.judge import Judge, Tolerance
 from unseam.compare.noise import Precision
+from unseam.compare.pairing import pairs
 from unseam.compare.probes import Probe
+from unseam.diagnose.conversation import Conversation
 from unseam.diagnose.result import Continuation, Generated
-from unseam.diagnose.trace import brief
-from unseam.diagnose.transcript import LAST_TOKENS, NEW_TOKENS, NotRun, Script, Transcript
+from unseam.diagnose.transcript import (
+    NotRun,
+    Script,
+    Transcript,
+    require_room,
+)
 from unseam.errors import UnseamError
-from unseam.execute import Sample, litert_lm, litert_lm_jobs
+from unseam.execute import Sample, litert_lm
 from unseam.execute.litert_lm import LiteRTLM
 from unseam.execute.runner import Runner
 from unseam.execute.sequences import CHOSEN
 from unseam.ir import Array, Graph, Model
 
-PROMPTS = ("Here is a riddle:", "Once upon a time, there was")
 _DRAWN_LENGTHS = (3, 7)  # of the prompts that stand in for those, where there is no tokenizer
 _LARGE_CACHE = 64 * 2**20  # bytes; each step's answers hold a copy
-_SURE = math.log(0.9)
 
 
 def checked_prompts(given: str | Iterable[str], models: Iterable[Model]) -> list[str]:
@@ -51,14 +57,6 @@ def checked_prompts(given: str | Iterable[str], models: Iterable[Model]) -> list
     return prompts
 
 
-class _Reference(NamedTuple):
-    """What LiteRT-LM makes of the original, on the CPU. The last prompt nearly fills the cache."""
-
-    prompts: list[tuple[str, list[int]]]
-    asked: list[tuple[str, int]]
-    answers: list[litert_lm_jobs.Generated]
-
-
 @dataclass
 class Generation:
     generator: Generator
@@ -67,6 +65,7 @@ class Generation:
     client: LiteRTLM | None = None  # with the original's file
     tolerance: Tolerance = Tolerance()  # noqa: RUF009
     encoder_input: Sample | None = None
+    other: Model | None = None  # of any two: it may be a quantised form of the original
     not_checked: list[str] = field(default_factory=list)
 
     @property
@@ -78,7 +77,7 @@ class Generation:
         return self._by_client is not None
 
     def probes(self, graph: Graph) -> list[Probe]:
-        """None for a signature that reads no tokens. If the model does not run, an empty cache."""
+        """There are none unless it reads tokens. If the model does not run, an empty cache."""
         generator = self.generator
         step = next((each for each in generator.steps if each.side.graph is graph), None)
         if step is None:
@@ -129,40 +128,16 @@ class Generation:
 
     def on_client(self, tested: LiteRTLM, runner: Runner) -> Generated:
         """`runner` says on which of its engines."""
-        reference, result = self._by_client, self._result(litert_lm.TITLE, runner)
-        assert reference and self.client
-        texts, capacity = [each.text for each in reference.answers], self.generator.capacity
-        reply = tested.call(
-            litert_lm_jobs.generate, runner.engine, capacity, reference.asked, texts
-        )
-        if reply.failure:
-            result.why_not_run = brief(reply.failure)
+        assert self._by_client
+        result = self._result(litert_lm.TITLE, runner)
+        try:
+            gaps, result.tokens, found = self._by_client.with_file(tested, runner.engine)
+        except NotRun as reason:
+            result.why_not_run = str(reason)
             return result
-        both = list(zip(reference.answers, reply.value, strict=True))
-        ours = np.array([score for each in reference.answers for score in each.scores])
-        theirs = np.array([score for each in reply.value for score in each.scores])
-        gaps = gaps_between(ours, theirs) if len(ours) == len(theirs) else np.array([np.inf])
-        firsts = [_first_difference(a.tokens, b.tokens) for a, b in both]
-        for (expected, actual), first in zip(both, firsts, strict=True):
-            # Up to where they part, both had the same history.
-            result.tokens += len(expected.tokens) if first is None else first + 1
-            if first is not None and any(each > _SURE for each in actual.scores[first : first + 1]):
-                gaps = np.append(gaps, np.inf)  # it chose against its own scores
-        result.agreement = 1 - sum(first is not None for first in firsts) / max(result.tokens, 1)
+        apart = sum(each.first_divergence is not None for each in found)
+        result.agreement, result.continuations = 1 - apart / max(result.tokens, 1), found
         self._judge(result, gaps, runner.precision)
-        others = (
-            self._scores_for([actual.text for _, actual in both]) if result.agreement < 1 else None
-        )
-        for number, ((expected, actual), first) in enumerate(zip(both, firsts, strict=True)):
-            margin = (
-                None
-                if first is None or not others
-                else _margin(expected.scores, others[number], first)
-            )
-            prompt = reference.prompts[number][0]
-            result.continuations.append(
-                Continuation(prompt, expected.text, actual.text, first, margin)
-            )
         return result
 
     def _result(self, runtime: str, runner: Runner) -> Generated:
@@ -185,10 +160,20 @@ class Generation:
         result.limit = result.error / excess if 0 < excess < math.inf else allowed.most / largest
 
     def _noise(self, precision: Precision) -> list[tuple[Array, Array]]:
-        judge = self._step_judge
-        return (
-            judge.rounded_otherwise(self.generator.decode.logits or 0, precision) if judge else []
-        )
+        decode, judge = self.generator.decode, self._step_judge
+        if judge is None or decode.logits is None:
+            return []
+        found = judge.rounded_otherwise(decode.logits, precision)
+        logits = [
+            real(each[decode.logits], judge.graph.outputs[decode.logits]) for each in judge.expected
+        ]
+        for pair in pairs(self.model, self.other, is_any_two=True) if self.other else ():
+            for copy in (pair.reference == decode.side and quantising_noise(judge, pair)) or ():
+                moves = (each[decode.logits] for each in copy)
+                found += [
+                    (y, y + move.reshape(y.shape)) for y, move in zip(logits, moves, strict=True)
+                ]
+        return found
 
     @cached_property
     def _step_judge(self) -> Judge | None:
@@ -209,19 +194,11 @@ class Generation:
         span = slice(len(prompt), len(prompt) + history.count(CHOSEN))
         ours, theirs = expected.histories[number][span], own.histories[number][span]
         margin = None
-        if (first := _first_difference(ours, theirs)) is not None:
+        if (first := first_difference(ours, theirs)) is not None:
             row = expected.logits[number][first]
             margin = float(row[ours[first]] - row[theirs[first]])
         words = (" ".join(map(str, each)) for each in (prompt, ours, theirs))
         return Continuation(next(words), next(words), next(words), first, margin)
-
-    def _scores_for(self, texts: list[str]) -> list[list[float]] | None:
-        assert self.client and self._by_client
-        asked = [
-            (prompt, text) for (prompt, _), text in zip(self._by_client.asked, texts, strict=True)
-        ]
-        reply = self.client.call(litert_lm_jobs.score, "xnnpack", self.generator.capacity, asked)
-        return None if reply.failure else list(reply.value)
 
     @cached_property
     def _transcript(self) -> Transcript | None:
@@ -237,7 +214,7 @@ class Generation:
     def _script(self) -> Script:
         generator, encoder = self.generator, self.generator.encoder
         if self._by_client:
-            prompts = [tokens for _, tokens in self._by_client.prompts[:-1]]
+            prompts = self._by_client.prompts
         elif self.prompts:
             prompts = list(map(self._numbers, self.prompts))
         else:
@@ -246,37 +223,24 @@ class Generation:
             prompts = [rng.integers(generator.vocabulary, size=each).tolist() for each in lengths]
         drawn = draw_inputs(encoder.graph, 0, kind=Kind.POSITIVE) if encoder else []
         script = Script(generator, prompts, self.encoder_input or drawn)
-        self._require_room(prompts, script.length)
+        require_room(prompts, script.length)
         if script.length < generator.capacity - generator.decode.length:
             self.not_checked.append(f"Positions past {script.length:,}, of {generator.capacity:,}.")
         return script
 
     @cached_property
-    def _by_client(self) -> _Reference | None:
+    def _by_client(self) -> Conversation | None:
         if self.client is None:
             return None
         if not litert_lm.is_installed():
             self.not_checked.append(f"The file in the app's runtime: {litert_lm.NOT_INSTALLED}.")
             return None
-        capacity = min(self.generator.capacity, litert_lm.MOST_TOKENS)
-        room = max(capacity - LAST_TOKENS - 1, capacity // 2)
-        reply = self.client.call(
-            litert_lm_jobs.prompts, "xnnpack", capacity, list(self.prompts or PROMPTS), room
-        )
-        if not reply.failure:
-            prompts = reply.value
-            if not self.prompts:  # a tiny cache has no room for the built-in ones
-                prompts[:-1] = [each for each in prompts[:-1] if len(each[1]) <= room] or prompts[
-                    -1:
-                ]
-            self._require_room([tokens for _, tokens in prompts], capacity - 1)
-            asked = [(text, min(NEW_TOKENS, capacity - len(tokens))) for text, tokens in prompts]
-            reply = self.client.call(litert_lm_jobs.generate, "xnnpack", capacity, asked, None)
-        if reply.failure:
-            why = f"it does not run the original on the CPU ({brief(reply.failure)})"
+        try:
+            return Conversation.of(self.client, self.generator.capacity, self.prompts)
+        except NotRun as reason:
+            why = f"it does not run the original on the CPU ({reason})"
             self.not_checked.append(f"The file in {litert_lm.TITLE}, as {why}.")
             return None
-        return _Reference(prompts, asked, reply.value)
 
     def _numbers(self, prompt: str) -> list[int]:
         words, count = prompt.replace(",", " ").split(), self.generator.vocabulary
@@ -287,20 +251,3 @@ class Generation:
             f"there is no tokenizer here for --prompt; give token numbers below {count:,}, as in"
             f" '1 42 7'.{why}"
         )
-
-    def _require_room(self, prompts: list[list[int]], most: int) -> None:
-        for tokens in prompts:
-            if not 0 < len(tokens) <= most:
-                raise UnseamError(f"a prompt has {len(tokens):,} tokens; give 1 to {most:,}.")
-
-
-def _first_difference(ours: list[int], theirs: list[int]) -> int | None:
-    shared = min(len(ours), len(theirs))
-    return (
-        None if ours == theirs else next((n for n in range(shared) if ours[n] != theirs[n]), shared)
-    )
-
-
-def _margin(own: list[float], other: list[float], place: int) -> float | None:
-    margin = own[place] - other[place] if place < min(len(own), len(other)) else math.nan
-    return margin if math.isfinite(margin) else None

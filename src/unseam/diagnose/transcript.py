@@ -11,6 +11,7 @@ from unseam.compare.error import real
 from unseam.compare.generator import Generator, Step
 from unseam.compare.pairing import Pair, Side, pairs
 from unseam.diagnose.trace import brief
+from unseam.errors import UnseamError
 from unseam.execute import Sample
 from unseam.execute.litert_lm import MOST_TOKENS
 from unseam.execute.runner import Runner
@@ -24,6 +25,12 @@ _MOST_SINGLE_CALLS = 512  # to fill a cache, where there is no prefill
 
 class NotRun(Exception):
     """A runtime does not run the sequences. The text says why."""
+
+
+def require_room(prompts: list[list[int]], most: int) -> None:
+    for tokens in prompts:
+        if not 0 < len(tokens) <= most:
+            raise UnseamError(f"a prompt has {len(tokens):,} tokens; give 1 to {most:,}.")
 
 
 class Transcript(NamedTuple):

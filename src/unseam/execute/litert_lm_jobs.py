@@ -22,7 +22,7 @@ class Setup(NamedTuple):
     threads: int = 1
 
 
-class Generated(NamedTuple):
+class Answer(NamedTuple):
     """A text that ends early ends with the token that stopped it."""
 
     text: str
@@ -46,7 +46,7 @@ def prompts(setup: Setup, texts: list[str], room: int) -> list[tuple[str, list[i
 
 def generate(
     setup: Setup, asked: list[tuple[str, int]], given: Sequence[str] | None
-) -> list[Generated]:
+) -> list[Answer]:
     """For each prompt and count of tokens. The scores are those of the `given` text, if any."""
     found = []
     with _engine(setup) as engine:
@@ -58,7 +58,7 @@ def generate(
                 (text,) = session.run_decode().texts or [""]
             text = _shortened(engine, text + stop * (len(engine.tokenize(text)) < count), count)
             scored = _scored(engine, prompt, given[number] if given else text)
-            found.append(Generated(text, engine.tokenize(text), scored))
+            found.append(Answer(text, engine.tokenize(text), scored))
     return found
 
 
