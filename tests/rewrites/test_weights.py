@@ -60,6 +60,16 @@ def test_a_cpu_that_is_a_target_rounds_only_if_allowed(tmp_path, allow):
     assert weight_bytes(read_model(out)) < 1.1 * weight_bytes(read_model(path))
 
 
+def test_rounding_that_ruins_the_answers_is_not_accepted(tmp_path):
+    """One large channel, which the weights ignore, leaves the others no steps."""
+    gains, row = [1000.0] + [1.0] * 63, [0] + [50, -50, 20] * 21
+    weights = f"DEQUANTIZE(const(i8[48, 64](0.01), {row}))"
+    text = f"FULLY_CONNECTED(MUL(TANH(f32[4, 64]), {gains}), {weights})"
+    result = unseam.fix(saved(tmp_path, text), "gpu", verify="cpu")
+    assert "convolve-stored-weights" in {change.rewrite for change in result.changes}
+    assert "on a CPU it moves the outputs" in result.verification.backed_out[0]
+
+
 def test_integers_are_not_unpacked_for_a_cpu(litert):
     original = parse("FULLY_CONNECTED(f32[1, 256], DEQUANTIZE(const(i4[256, 256](0.1))))")
     assert fixed(litert, original, "xnnpack").model is original

@@ -19,12 +19,14 @@ from unseam.optimise.patch_check import Checked, check_patch
 from unseam.optimise.resizing import Resizing
 from unseam.optimise.result import Verification
 from unseam.optimise.search import Candidate, Search
+from unseam.rewrites.weights.stored import dense_on_stored_weights
 from unseam.targets import Effect
 
 Depth: TypeAlias = Literal["all", "cpu", "none"]
 
 _STRIKES = 3  # rounds in which a rewrite's patches may fail before it is dropped whole
 _HEALING_ROUNDS = 24
+_MOST_CPU_ROUNDING = 0.05  # of the largest output
 
 
 @dataclass
@@ -87,6 +89,8 @@ class Verifier:
             if patches.wrong:
                 continue
             candidate, findings = self._on_cpu(chosen)
+            if findings.passed and self._rounds_too_much(candidate):
+                continue
             if findings.passed:
                 break
             if not self._back_out(chosen, findings):
@@ -159,6 +163,17 @@ class Verifier:
         elif guarded is not candidate:
             return guarded, self._end_to_end.on_cpu(guarded)
         return candidate, findings
+
+    def _rounds_too_much(self, candidate: Candidate) -> bool:
+        """If so, the form in which a CPU rounds is dropped, since any phone can fall back."""
+        name, search = dense_on_stored_weights.name, self.search
+        if name not in candidate.counts or "approximate" in search.request.allow:
+            return False
+        measured = self._end_to_end.cpu_rounding(candidate).measurements
+        error = max((each.error for each in measured), default=0.0)
+        if error > _MOST_CPU_ROUNDING:
+            search.drop(name, f"on a CPU it moves the outputs by {error:.2g} of the largest")
+        return error > _MOST_CPU_ROUNDING
 
     def _back_out(self, candidate: Candidate, findings: Findings) -> bool:
         """Drop the rewrite without which the model passes, or else comes nearest to passing."""

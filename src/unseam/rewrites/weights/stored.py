@@ -52,8 +52,8 @@ def dense_on_stored_weights(op: Op, b: Builder, context: Context) -> Tensor:
         FULLY_CONNECTED(x, DEQUANTIZE(int8 or int4))  ->  FULLY_CONNECTED(x, int8 or int4)
 
     The GPU computes the same answers, and the weights stay small in the file and in its memory. A
-    CPU rounds `x` to 8 bits in this form, and `fix` reports how far that moves the outputs. So with
-    another target beside the GPU, it needs `--allow approximate`.
+    CPU rounds `x` to 8 bits in this form, and `fix` reports how far that moves the outputs. Past
+    5%, or with another target beside the GPU, it needs `--allow approximate`.
     """
     return _with_form(op, b, context, _direct)
 
