@@ -4,12 +4,19 @@ import numpy as np
 import pytest
 
 import unseam
-from tests.rewrites.harness import assert_answers_kept, context, forced, op_types
+from tests.rewrites.harness import (
+    assert_answers_kept,
+    assert_predicted_whole,
+    context,
+    forced,
+    op_types,
+)
 from unseam.ir.text import format_graph, parse
 from unseam.ir.validate import validate
 from unseam.optimise.driver import apply_rewrites
 from unseam.rewrites import all_rewrites
 from unseam.rewrites.audio.complex_numbers import fourier_as_products
+from unseam.targets import TARGETS
 from unseam.tflite import write_model
 
 fft = np.fft
@@ -329,3 +336,24 @@ def test_roots_of_powers_in_float16(litert, root):
 )
 def test_decibels_of_silence_in_float16(litert, text, x):
     assert_answers_kept(litert, text, [[x]], on=("xnnpack", "gpu16"))
+
+
+_FRAMED = """
+x = f32[-1, 26]
+batch, length = SPLIT_V(SHAPE(x, out_type=i32), [1, 1], 0, num_splits=2)
+rows = FLOOR_DIV(length, [8])
+whole: f32[-1, -1] = STRIDED_SLICE(x, [0, 0], CONCATENATION(batch, MUL(rows, [8])), [1, 1])
+frames: f32[-1, -1, 1, 8] = RESHAPE(whole, CONCATENATION(batch, rows, [1, 8]))
+spectrum = RFFT2D(frames, [1, 8], out=c64[-1, -1, 1, 5])
+COMPLEX_ABS(spectrum, out=f32[-1, -1, 1, 5])
+"""
+
+
+@pytest.mark.parametrize("batch", [1, 2, 5])
+def test_frames_of_an_open_batch(litert, batch):
+    model = rewritten(litert, _FRAMED, "gpu").model
+    assert_predicted_whole(model, TARGETS["gpu"])
+    assert model.graphs[0].outputs[0].signature == (-1, -1, 1, 5)
+    (x,) = drawn(model, batch)
+    expected = np.abs(fft.rfft(x[:, :24].reshape(batch, 3, 1, 8)))
+    assert_near(answers(litert, model, [x])[0], expected)

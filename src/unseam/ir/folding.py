@@ -63,7 +63,7 @@ def fold(op: Op) -> Tensor | None:
         values.append(value)
     try:
         with np.errstate(all="raise"):
-            result = _compute(op, values)
+            result = compute(op, values)
             return None if result is None else Tensor.constant(np.asarray(result), op.output.dtype)
     except OPERAND_ERRORS:
         return None  # LiteRT's kernel decides what such operands mean
@@ -83,7 +83,7 @@ def short_circuit(op: Op) -> Tensor | None:
     return None
 
 
-def _compute(op: Op, values: list[Array]) -> Array | None:
+def compute(op: Op, values: list[Array]) -> Array | None:
     if op.type in _UFUNCS:
         return _UFUNCS[op.type](*values)
     if op.type in opset.RESHAPES:

@@ -125,6 +125,12 @@ def open_size(declared: int) -> int:
     return cast(int, OpenSize(frozenset([_Unknown(declared)])))
 
 
+def open_shape(tensor: Tensor) -> Shape:
+    """With a size that is equal to no other for each dynamic dimension."""
+    sizes = zip(tensor.shape, tensor.signature or tensor.shape, strict=False)
+    return tuple(open_size(size) if mark < 0 else size for size, mark in sizes)
+
+
 def is_open(size: object) -> bool:
     return isinstance(size, OpenSize)
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from unseam.ir.custom_options import named_options
-from unseam.ir.dtypes import Shape
+from unseam.ir.dtypes import DType, Shape
 from unseam.ir.graph import Op
 from unseam.ir.shapes import CannotInfer, broadcast_shapes, known_ints, window_count
 
@@ -24,6 +24,9 @@ TRANSFORMS = {"RFFT2D": Transform(2, inverse=False, real=True)} | {
 
 COMPLEX_FUNCTIONS = frozenset(
     f"Flex{name}" for name in ("Angle", "Complex", "ComplexAbs", "Conj", "Imag", "Real")
+)
+_ARITHMETIC = frozenset(
+    f"Flex{name}" for name in ("Add", "AddV2", "Cast", "Div", "Exp", "Mul", "Neg", "RealDiv", "Sub")
 )
 
 
@@ -50,7 +53,8 @@ def custom_shape(op: Op) -> Shape:
     """Of a custom op that works on signals."""
     if op.label in TRANSFORMS:
         return transform_shape(op)
-    if op.label in COMPLEX_FUNCTIONS:
+    is_complex = any(tensor.dtype is DType.COMPLEX64 for tensor in op.tensors)
+    if op.label in COMPLEX_FUNCTIONS or (is_complex and op.label in _ARITHMETIC):
         return broadcast_shapes(*(tensor.shape for tensor in op.inputs))
     if op.label == "AudioSpectrogram":
         samples, channels = op.inputs[0].shape

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from unseam.ir import Builder, Op, Shape, Tensor
 from unseam.ir.builder import Operand
-from unseam.ir.open_size import SizeIsOpen, declared_tensor, is_open, open_size, signature_of
+from unseam.ir.open_size import SizeIsOpen, declared_tensor, is_open, open_shape, signature_of
 from unseam.ir.shapes import output_shapes
 from unseam.ir.validate import OPERAND_ERRORS
 from unseam.rewrites.rewrite import NotApplicable, require
@@ -50,7 +50,7 @@ def with_open_size(
     if not alike[0].is_dynamic:
         return build(b, alike)
     require((alike[0].signature or ()).count(-1) == 1, DYNAMIC)
-    shape, draft = _unrelated(alike[0]), _OpenBuilder()
+    shape, draft = open_shape(alike[0]), _OpenBuilder()
     real = {tensor.like(shape): tensor for tensor in alike}
     try:
         results = build(draft, list(real))
@@ -78,17 +78,12 @@ def _traced(tensors: Sequence[Tensor]) -> dict[Tensor, Shape]:
             break
         ops.append(max(makers, key=lambda maker: maker.position))
         sources = sources - set(ops[-1].outputs) | {t for t in ops[-1].inputs if t.is_dynamic}
-    shapes = {tensor: _unrelated(tensor) for tensor in sources}
+    shapes = {tensor: open_shape(tensor) for tensor in sources}
     for op in reversed(ops):
         inferred = _with_open_sizes(op, shapes)
-        known = [y.shape for y in inferred.outputs] if inferred else map(_unrelated, op.outputs)
+        known = [y.shape for y in inferred.outputs] if inferred else map(open_shape, op.outputs)
         shapes.update(zip(op.outputs, known, strict=True))
     return shapes
-
-
-def _unrelated(tensor: Tensor) -> Shape:
-    sizes = zip(tensor.shape, tensor.signature or tensor.shape, strict=False)
-    return tuple(open_size(size) if mark < 0 else size for size, mark in sizes)
 
 
 def _with_open_sizes(op: Op, shapes: dict[Tensor, Shape]) -> Op | None:
