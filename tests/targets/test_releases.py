@@ -152,3 +152,8 @@ def test_no_estimate_for_untimed_kernels_moves_a_quantised_model_s_answers(liter
     estimated = search.unchanged.merit.milliseconds / search.attempt().merit.milliseconds
     assert estimated > WORTH_OTHER_ANSWERS
     assert search.best().model is model
+
+
+@pytest.mark.parametrize(("target", "codes"), [("xnnpack@2.14", "OP202"), ("xnnpack", "HAZ207")])
+def test_a_hazard_holds_only_since_its_kernel_came(target, codes):
+    assert finding_codes(mirror(parse("RSQRT(ABS(f32[4]))"), get_target(target))) == codes

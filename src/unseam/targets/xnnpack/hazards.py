@@ -102,6 +102,7 @@ def empty_pool(op: Op) -> Iterator[str]:
     "reciprocal root of zero",
     Effect.HAZARD,
     on="RSQRT",
+    since="2.18",
     example=Example(
         "xnnpack", "TANH(RSQRT(ADD(RELU(f32[64]), 0.1)))", "TANH(RSQRT(RELU(f32[64])))"
     ),
