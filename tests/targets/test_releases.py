@@ -154,6 +154,7 @@ def test_no_estimate_for_untimed_kernels_moves_a_quantised_model_s_answers(liter
     assert search.best().model is model
 
 
-@pytest.mark.parametrize(("target", "codes"), [("xnnpack@2.14", "OP202"), ("xnnpack", "HAZ207")])
-def test_a_hazard_holds_only_since_its_kernel_came(target, codes):
-    assert finding_codes(mirror(parse("RSQRT(ABS(f32[4]))"), get_target(target))) == codes
+@pytest.mark.parametrize(("target", "holds"), [("xnnpack@2.14", False), ("xnnpack@2.18", True)])
+def test_a_hazard_holds_only_since_its_kernel_came(target, holds):
+    model = parse(all_rules()["HAZ207"].example.refused)
+    assert ("HAZ207" in finding_codes(mirror(model, get_target(target)))) == holds
