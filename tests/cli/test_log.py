@@ -164,7 +164,8 @@ def test_the_real_gpu_s_log(logged, tmp_path, graph, outcome):
 def test_the_real_profiler_s_table(logged, tmp_path):
     program = """
 import ctypes, pathlib
-from benchmarks.kernel_profile import _call, _get, _load
+sys.path.append("benchmarks")
+from kernel_profile import _call, _get, _load
 model, run = _load(pathlib.Path(sys.argv[1]), True)
 profiler, table = _get("CompiledModelGetProfiler", model), ctypes.c_char_p()
 _call("StartProfiler", profiler)
