@@ -163,10 +163,10 @@ def test_the_real_gpu_s_log(logged, tmp_path, graph, outcome):
 
 def test_the_real_profiler_s_table(logged, tmp_path):
     program = """
-import ctypes, pathlib
+import ctypes, numpy, pathlib
 sys.path.append("benchmarks")
 from kernel_profile import _call, _get, _load
-model, run = _load(pathlib.Path(sys.argv[1]), True)
+model, run = _load(pathlib.Path(sys.argv[1]), [numpy.ones((1, 8), "float32")], True)
 profiler, table = _get("CompiledModelGetProfiler", model), ctypes.c_char_p()
 _call("StartProfiler", profiler)
 run()
@@ -225,13 +225,16 @@ def test_a_failure_after_the_last_delegate_counts_against_the_first(logged, unse
     assert "agrees" not in text
 
 
-def test_a_fall_back_to_opengl(logged):
+def test_a_fall_back_to_opengl(logged, unseam):
     log = took_all("TfLiteGpuDelegateV2") + "No selector for abs\nFalling back to OpenGL"
     (said,) = logged(log, "-t", "gpu-classic", graph=TWO_OPS)["log"]["delegations"]
     assert (said["delegate"], said["fallback"]) == ("gpu-classic-gl", "No selector for abs")
     assert said["disagreements"] == [
         "it ran on OpenGL, whose prediction is that of -t gpu-classic-gl"
     ]
+    text = unseam("check", "shuffle.tflite", "--log", "log.txt").stdout
+    assert "fell back to OpenGL: No selector for abs" in text
+    assert "agrees" not in text
 
 
 PLUGIN = (

@@ -41,6 +41,8 @@ def _delegation(said: LoggedDelegation, verbose: bool) -> Iterator[str]:
         yield f"    OpenCL failed, and it fell back to OpenGL: {printable(said.fallback, 300)}"
     if said.failure and said.target and not said.disagreements:
         yield f"    This failure was predicted for {said.target}."
+    elif said.fallback and said.target and not said.disagreements:
+        yield f"    The placement there is as predicted for {said.target}."
     else:
         yield from _comparison(said)
 
