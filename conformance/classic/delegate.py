@@ -37,7 +37,7 @@ class ClassicGpu(LiteRT):
     `python` is that of an environment with MediaPipe, which is not run.
     """
 
-    def __init__(self, python: Path, time_limit: float = 120) -> None:
+    def __init__(self, python: Path, time_limit: float = 600) -> None:
         super().__init__(time_limit)
         (self._library,) = python.parents[1].glob(_LIBRARY)
         self._classic = ChildProcess(time_limit, "the delegate")

@@ -12,6 +12,7 @@ from unseam.compare.inputs import adapted, draw_inputs
 from unseam.compare.noise import ACCELERATOR
 from unseam.execute import Sample
 from unseam.ir import Model
+from unseam.ir.copying import entry_alone
 from unseam.ir.values import is_quantised
 from unseam.partition import mirror
 from unseam.targets import Target
@@ -30,7 +31,7 @@ def fixed(
     gpu: ClassicGpu, path: Path, target: Target, samples: list[Sample] | None = None
 ) -> Outcome | None:
     """None for a model that is not float, or that the CPU does not run."""
-    original = read_model(path)
+    original = _first_entry(path)
     graph = original.graphs[0]
     if is_quantised(original):
         return None
@@ -42,7 +43,7 @@ def fixed(
         result = unseam.fix(path, target.name, Path(folder, path.name), verify="none")
         if not result.outputs:
             return Outcome(False, False, f"fix wrote nothing: {' '.join(result.warnings)}")
-        model = read_model(Path(result.outputs[0]))
+        model = _first_entry(Path(result.outputs[0]))
         wrong = _mispredicted(gpu, original, target, "before") if can_judge(original) else []
         seen = gpu.observe(model, "gpu")
         plan = mirror(model, target)
@@ -59,6 +60,12 @@ def fixed(
             is_right = not run.failure and error <= ACCELERATOR.limit
             words += f"; {run.failure or f'error {error:.2g}'}"
     return Outcome(is_right, not wrong, "; ".join([words + " WRONG" * (not is_right), *wrong]))
+
+
+def _first_entry(path: Path) -> Model:
+    """The judge's entry point keeps the state of only one graph."""
+    model = read_model(path)
+    return entry_alone(model, model.graphs[0]) if len(model.entry_graphs) > 1 else model
 
 
 def _mispredicted(gpu: ClassicGpu, model: Model, target: Target, when: str) -> list[str]:

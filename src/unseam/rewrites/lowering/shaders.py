@@ -62,10 +62,11 @@ def reduction_as_pool(op: Op, b: Builder, context: Context) -> Tensor:
     "operands-at-full-size",
     Exactness.ROUNDING,
     on=opset.BINARY,
-    clears="SIZE452 HAZ452",
+    clears="SIZE452 HAZ452 HAZ456",
     exact_if=is_unquantised,
     examples=[
         Example(_GL, "DIV(f32[1, 4, 4, 8], f32[1, 4, 4, 1])"),
+        Example(_GL, "SUB(TANH(f32[1, 3, 5, 8]), RELU(f32[1, 1, 1, 8]))"),
         Example(_GL, "MUL(f32[1, 4, 4, 1], f32[1, 4, 4, 8])"),
         Example(_GL, "MUL(f32[1, 4, 4, 8], const(f32[1, 4, 8]))"),
         Example(_GL, "SUB(const(f32[1, 4, 4, 8]), f32[1, 1, 1, 8])"),

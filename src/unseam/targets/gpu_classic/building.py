@@ -292,14 +292,12 @@ def held_as(x: Tensor, delegated: Container[Op]) -> Tensor:
     return x
 
 
-def source_that_leaves(op: Op, delegated: Container[Op]) -> Op | None:
-    """The op before, if only this one reads its result on the GPU, and others do elsewhere."""
-    operands = set(filter(view.is_computed, op.inputs))
-    if len(operands) != 1 or op not in delegated:
-        return None
-    x = held_as(operands.pop(), delegated)
-    is_sole = x.producer in delegated and merging.sole_reader(x, delegated) is op
-    return x.producer if x.producer and is_sole and merging.leaves_gpu(x, delegated) else None
+def sole_sources(op: Op, delegated: Container[Op]) -> Iterator[tuple[Op, bool]]:
+    """Each op before, of whose result this is the GPU's only reader; and whether others need it."""
+    operands = filter(view.is_computed, op.inputs if op in delegated else ())
+    for x in dict.fromkeys(held_as(each, delegated) for each in operands):
+        if x.producer and x.producer in delegated and merging.sole_reader(x, delegated) is op:
+            yield x.producer, merging.leaves_gpu(x, delegated)
 
 
 @rule(
@@ -318,16 +316,16 @@ def lost_in_a_layer(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
     That result is an output, or an op on the CPU reads it. Layers merge with padding, and with a
     MUL or an ADD by a constant. Put a copy in between.
     """
-    before = source_that_leaves(op, delegated)
-    if before is None or (before.type == "ADD" and op.type in opset.REDUCTIONS):
+    if len(set(filter(view.is_computed, op.inputs))) > 1:
         return
-    # It turns integer weights into floats first, so those merge too.
-    with_integers = any(
-        view.is_integer_product(layer) and merging.is_affine(other) and before.activation == "NONE"
-        for layer, other in ((before, op), (op, before))
-    )
-    if with_integers or merging.merges(before, op, delegated):
-        yield f"merged with the {before.type} before it, whose result leaves the GPU"
+    for before, leaves in sole_sources(op, delegated):
+        # It turns integer weights into floats first, so those merge too.
+        with_integers = before.activation == "NONE" and any(
+            view.is_integer_product(layer) and merging.is_affine(other)
+            for layer, other in ((before, op), (op, before))
+        )
+        if leaves and (with_integers or merging.merges(before, op, delegated)):
+            yield f"merged with the {before.type} before it, whose result leaves the GPU"
 
 
 @rule(

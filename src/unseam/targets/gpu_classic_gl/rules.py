@@ -9,7 +9,7 @@ from unseam.targets.common import widens_float16
 from unseam.targets.forms import axes_of, padded_axes
 from unseam.targets.gpu import view
 from unseam.targets.gpu.kinds import RELUS
-from unseam.targets.gpu_classic.building import computed, source_that_leaves
+from unseam.targets.gpu_classic.building import computed, sole_sources
 from unseam.targets.gpu_classic.table import BINARY, LOGICAL, SUPPORTED, UNARY
 from unseam.targets.rule import Effect, Example, rule
 
@@ -23,6 +23,7 @@ _TILE, _TILES = 8, 8  # of the shader for MEAN, along each side
 _SHARED_FLOATS = 8192
 _CONV = "CONV_2D(f32[1, 4, 4, 8], const(f32[8, 3, 3, {}]), const(f32[8]))"
 _PAD = "PADV2(f32[1, 2, 2, 4], [[0, 0], [1, 0], [0, 0], [0, 0]], {})"
+_CENTRED = "x = f32[1, 3, 5, 8]\n{}(TANH(x), MEAN(f32[1, 3, 5, 8], [1, 2], keep_dims=True))"
 _TWICE = "y = RELU(f32[1, 4, 4, 8])\nreturn y, TANH({})"
 
 
@@ -251,6 +252,24 @@ def lost_in_a_shader(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
 
     But that result is an output, or an op on the CPU reads it. Put a copy in between.
     """
-    before = source_that_leaves(op, delegated)
-    if before and before.type != "SOFTMAX":
-        yield f"merged with the {before.type} before it, whose result leaves the GPU"
+    if op.type == "MUL" and len(_shapes(op)) == 2:  # it reads both from memory
+        return
+    for before, leaves in sole_sources(op, delegated):
+        if leaves and before.type != "SOFTMAX":
+            yield f"merged with the {before.type} before it, whose result leaves the GPU"
+
+
+@rule(
+    "HAZ456",
+    "broadcast in a merged shader",
+    Effect.HAZARD,
+    on=_ARITHMETIC - {"ADD", "ADD_N", "MUL"},
+    example=Example(_GL, _CENTRED.format("ADD"), _CENTRED.format("SUB")),
+)
+def merged_broadcast(op: Op, *, delegated: Container[Op]) -> Iterator[str]:
+    """OpenGL merges the op before into this one, and then reads the operands at the wrong places.
+
+    Subtracting a mean for each channel can be enough. Repeat the smaller operand.
+    """
+    if len(set(_shapes(op))) == 2 and any(sole_sources(op, delegated)):
+        yield "it broadcasts, and is merged with an op before it"
