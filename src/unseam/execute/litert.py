@@ -179,7 +179,7 @@ class LiteRT:
         resized |= any(y.is_dynamic for y in graph.outputs)
         makers = (y.producer for y in graph.outputs if not y.rank)
         if (
-            not (resized or any(op and op.type == "CUSTOM" for op in makers))
+            not (resized or any(op and op.type in ("CUSTOM", "IF") for op in makers))
             or model.unknown_fields
         ):
             return model, graph

@@ -91,6 +91,8 @@ def test_a_box_without_an_area_is_chosen_once(litert):
 @pytest.mark.parametrize("kind", ["u8", "i8"])
 def test_the_gpu_decodes_and_the_choices_hold_in_float16(litert, kind):
     original = ssd(8192, kind)
+    for tensor in original.graphs[0].outputs if kind == "i8" else ():
+        tensor.shape, tensor.residue = (), {"has_rank": False}  # as converters leave them
     model = fixed(litert, original, "gpu").model
     assert "EXP" in op_types(model) and detection_outputs(model.graphs[0]) == [0, 1, 2, 3]
     (split,) = litert.observe(model, "gpu").splits
