@@ -10,6 +10,8 @@ import pytest
 import unseam
 from tests.containers import model_bytes
 from tests.tools import PYTHONS
+from unseam.arguments.sources import container_at
+from unseam.compare.inputs import Kind, draw_inputs
 
 CLIENT = Path(__file__).parents[1] / "mediapipe_client.py"
 
@@ -47,6 +49,9 @@ def test_a_fixed_hand_landmarker_finds_the_same_hands(tmp_path):
     for path, size, head in zip(models, (192, 224), (DETECTOR, LANDMARKS), strict=True):
         path.write_bytes(model_bytes(FEATURES.format(size=size, step=size // 4) + head))
     client("pack", task, *models)
+    detector = container_at(task).model("hand_detector.tflite").graphs[0]
+    usual, large = (draw_inputs(detector, 0, kind=kind)[0] for kind in (Kind.SMOOTH, Kind.LARGE))
+    assert (usual.min(), usual.max()) == (0, 1) and large.min() < -1  # as the metadata scales it
     result = unseam.fix(task, verify="none")
     assert [each.changed for each in result.models] == [True, True]
     before, after = np.array(json.loads(client("run", task, *result.outputs)))

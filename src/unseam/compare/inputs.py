@@ -98,6 +98,7 @@ def draw_input(
     bounds: Interval | None,
 ) -> Array:
     dtype = tensor.dtype
+    bounds = bounds or (None if kind.is_extreme else tensor.usual_range)
     if not dtype.bits:
         return np.full(shape, b"text")
     if dtype is DType.BOOL:

@@ -114,6 +114,7 @@ class Tensor:
     sparsity: dict[str, Any] | None = None
     external: ExternalData | None = None
     residue: dict[str, Any] = field(default_factory=dict)
+    usual_range: tuple[float, float] | None = None  # of an input, if the metadata gives it
     producer: Op | None = field(default=None, init=False)
     consumers: dict[Op, None] = field(default_factory=dict, init=False)  # an ordered set
 
@@ -184,5 +185,5 @@ class Tensor:
         """The same tensor, sharing its bytes, in no graph."""
         return Tensor(
             self.name, self.dtype, self.shape, self.quantization, self.signature, self.buffer,
-            self.is_variable, self.sparsity, self.external, self.residue,
+            self.is_variable, self.sparsity, self.external, self.residue, self.usual_range,
         )  # fmt: skip

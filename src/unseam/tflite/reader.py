@@ -19,6 +19,7 @@ from unseam.tflite.decode import Decoder, Table
 from unseam.tflite.files import map_file
 from unseam.tflite.identify import other_format
 from unseam.tflite.metadata import read_control_edges
+from unseam.tflite.picture_ranges import note_picture_ranges
 from unseam.tflite.trailer import find_trailer
 
 T = TypeVar("T")
@@ -112,6 +113,7 @@ class _Reader:
             residue=root,
         )
         model.control_edges = read_control_edges(model)
+        note_picture_ranges(model)
         return model
 
     def buffer(self, table: Table, prefix: str = "", inline: str = "data") -> Buffer:

@@ -10,12 +10,12 @@ from collections.abc import Sequence
 from unseam.ir import Graph
 
 NAME = "TFLITE_METADATA"
-_IDENTIFIER = b"M001"
+IDENTIFIER = b"M001"
 _ALIGNMENT = 16
 
 # Slots in the schema of tflite-support. Each field of these two tables is an offset.
-_MODEL_SLOTS, _SUBGRAPHS = 8, 3
-_SUBGRAPH_SLOTS, _INPUTS, _OUTPUTS = 10, 2, 3
+_MODEL_SLOTS, SUBGRAPHS = 8, 3
+_SUBGRAPH_SLOTS, INPUTS, _OUTPUTS = 10, 2, 3
 
 
 def with_further_tensors(stored: bytes, graph: Graph, original: Graph) -> bytes:
@@ -35,7 +35,7 @@ class _Extension:
     def __init__(self, stored: bytes) -> None:
         from flatbuffers import Builder
 
-        if stored[4:8] != _IDENTIFIER:
+        if stored[4:8] != IDENTIFIER:
             raise ValueError("its format is unknown")
         self.old = stored + bytes(-len(stored) % _ALIGNMENT)
         self.builder = Builder()
@@ -44,20 +44,20 @@ class _Extension:
 
     def of(self, graph: Graph, original: Graph) -> bytes:
         model = self._fields(self._follow(0), _MODEL_SLOTS)
-        subgraphs = self._items(model.get(_SUBGRAPHS))
+        subgraphs = self._items(model.get(SUBGRAPHS))
         if not subgraphs:
             return self.old
         first = self._fields(subgraphs[0], _SUBGRAPH_SLOTS)
         for slot, tensors, own in (
-            (_INPUTS, graph.inputs, len(original.inputs)),
+            (INPUTS, graph.inputs, len(original.inputs)),
             (_OUTPUTS, graph.outputs, len(original.outputs)),
         ):
             if len(entries := self._items(first.get(slot))) == own:
                 names = [tensor.name for tensor in tensors[own:]]
                 further = [self._table({0: self.builder.CreateString(name)}) for name in names]
                 first[slot] = self._vector(entries + further)
-        model[_SUBGRAPHS] = self._vector([self._table(first), *subgraphs[1:]])
-        self.builder.Finish(self._table(model), _IDENTIFIER)
+        model[SUBGRAPHS] = self._vector([self._table(first), *subgraphs[1:]])
+        self.builder.Finish(self._table(model), IDENTIFIER)
         return bytes(self.builder.Output())
 
     def _read(self, layout: str, position: int) -> tuple[int, ...]:

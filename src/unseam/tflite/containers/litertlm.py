@@ -14,6 +14,7 @@ from typing import BinaryIO
 from flatbuffers.table import Table
 
 from unseam.errors import PastLimit
+from unseam.tflite import slots
 from unseam.tflite.containers.part import HEAD_BYTES, MOST_PARTS, Damaged, Part, chunks
 
 MAGIC = b"LITERTLM"
@@ -80,7 +81,7 @@ def _sections(data: memoryview) -> list[_Section]:
         raise Damaged("it is cut short")
     try:
         sections = list(_listed(data[:header_end]))
-    except (struct.error, TypeError):  # FlatBuffers raises the second for an offset below zero
+    except slots.MALFORMED:
         raise Damaged("its list of sections cannot be read") from None
     spans = sorted((section.begin, section.end) for section in sections)
     if any(end > len(data) for _, end in spans):
@@ -98,51 +99,28 @@ def _sections(data: memoryview) -> list[_Section]:
 
 
 def _listed(header: memoryview) -> Iterator[_Section]:
-    start = Table(header, 0)
-    listing = _table(Table(header, start.Indirect(_PREAMBLE.size)), 1)
-    for number, table in enumerate(_tables(listing, 0, MOST_PARTS) if listing else ()):
-        begin, end, kind = (_field(table, slot) for slot in (1, 2, 3))
-        if not (begin and end):
+    listing = slots.child(slots.root(header, _PREAMBLE.size), 1)
+    tables = slots.children(listing, 0, MOST_PARTS + 1) if listing else []
+    if len(tables) > MOST_PARTS:
+        raise PastLimit(f"it has more than {MOST_PARTS:,} sections")
+    for number, table in enumerate(tables):
+        fields = slots.position(table, 1), slots.position(table, 2)
+        if not all(fields):
             raise Damaged(f"section {number} has no place in the file")
-        role = dict(_texts(table)).get("model_type")
-        kind = struct.unpack_from("B", header, kind)[0] if kind else 0
-        span = [_OFFSET.unpack_from(header, each)[0] for each in (begin, end)]
+        begin, end = (_OFFSET.unpack_from(header, each)[0] for each in fields)
+        kind, role = slots.byte(table, 3), _role(table)
         name = role if role and kind == _MODEL else f"section_{number}"
-        yield _Section(name, kind, role, span[0], span[1], (begin, end))
+        yield _Section(name, kind, role, begin, end, fields)
 
 
-def _texts(section: Table) -> Iterator[tuple[str, str]]:
-    for item in _tables(section, 0, _MOST_ITEMS):
-        kind, value = _field(item, 1), _table(item, 2)
-        if kind and value and struct.unpack_from("B", item.Bytes, kind)[0] == _STRING:
-            yield _text(item, 0), _text(value, 0)
+def _role(section: Table) -> str | None:
+    for item in slots.children(section, 0, _MOST_ITEMS):
+        value = slots.child(item, 2)
+        if value and slots.byte(item, 1) == _STRING and _text(item) == "model_type":
+            return _text(value)
+    return None
 
 
-def _field(table: Table, slot: int) -> int:
-    """Where it is in the file, or 0 if it is absent."""
-    offset: int = table.Offset(4 + 2 * slot)
-    return offset and table.Pos + offset
-
-
-def _table(table: Table, slot: int) -> Table | None:
-    return Table(table.Bytes, table.Indirect(at)) if (at := _field(table, slot)) else None
-
-
-def _vector(table: Table, slot: int) -> tuple[int, int]:
-    """Its start and its length."""
-    offset = table.Offset(4 + 2 * slot)
-    return (table.Vector(offset), table.VectorLen(offset)) if offset else (0, 0)
-
-
-def _tables(table: Table, slot: int, most: int) -> list[Table]:
-    start, count = _vector(table, slot)
-    if start + 4 * count > len(table.Bytes):
-        raise Damaged("its list of sections cannot be read")
-    if count > most:
-        raise PastLimit(f"its header has a list of more than {most:,} entries")
-    return [Table(table.Bytes, table.Indirect(start + 4 * number)) for number in range(count)]
-
-
-def _text(table: Table, slot: int) -> str:
-    start, length = _vector(table, slot)
-    return str(table.Bytes[start : start + min(length, _LONGEST_TEXT)], "utf-8", "replace")
+def _text(table: Table) -> str:
+    """Its first field."""
+    return str(slots.items(table, 0, "s", _LONGEST_TEXT)[0], "utf-8", "replace")
