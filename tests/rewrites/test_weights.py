@@ -70,6 +70,11 @@ def test_rounding_that_ruins_the_answers_is_not_accepted(tmp_path):
     assert "on a CPU it moves the outputs" in result.verification.backed_out[0]
 
 
+def test_a_product_of_the_weights_with_themselves_is_no_layer(litert):
+    text = "w = DEQUANTIZE(const(i8[48, 64](0.01))); MUL(BATCH_MATMUL(w, w, adj_y=True), f32[48])"
+    assert set(op_types(fixed(litert, text, "gpu").model)) <= {"MUL", "RESHAPE"}
+
+
 def test_integers_are_not_unpacked_for_a_cpu(litert):
     original = parse("FULLY_CONNECTED(f32[1, 256], DEQUANTIZE(const(i4[256, 256](0.1))))")
     assert fixed(litert, original, "xnnpack").model is original

@@ -23,11 +23,15 @@ def _stored(op: Op) -> Tensor:
     return op.data if op.type in _LOOKUPS else op.weights
 
 
+def _reads_as_weights(op: Op, widened: Tensor) -> bool:
+    return _stored(op) is widened and op.inputs.count(widened) == 1
+
+
 def _other_readers(op: Op) -> list[Op]:
     """A language model's table is often its last layer too. Only all can free the DEQUANTIZE."""
     widened = _stored(op)
     readers = (each for each in widened.consumers if each.type in _PRODUCTS | _LOOKUPS)
-    others = [each for each in readers if each is not op and _stored(each) is widened]
+    others = [each for each in readers if each is not op and _reads_as_weights(each, widened)]
     return others if widened.producer else []
 
 
@@ -88,6 +92,7 @@ def _with_form(
 ) -> Tensor:
     widening = produced_by(_stored(op), "DEQUANTIZE")
     weights = widening.inputs[0]
+    require(_reads_as_weights(op, widening.output), "its input is its weights")
     require(weights.is_constant and weights.quantization, "its weights are not stored integers")
     require(weights.size >= _LEAST_WEIGHTS, "its weights are few")
     require(weights.data and not (weights.sparsity or weights.external), "they are not plain")
