@@ -14,6 +14,8 @@ from unseam.execute.host import pin
 from unseam.execute.protocol import COMPILED_MARK
 from unseam.execute.timer import Pace, repeat
 
+_SPARE_TOKENS = 2  # a text can be read back as fewer tokens, and would seem to have ended
+
 
 class Setup(NamedTuple):
     path: str
@@ -54,7 +56,7 @@ def generate(
             (engine.detokenize(each) for each in engine.eos_token_ids if len(each) == 1), ""
         )
         for number, (prompt, count) in enumerate(asked):
-            with _session(engine, prompt, count) as session:
+            with _session(engine, prompt, count + _SPARE_TOKENS) as session:
                 (text,) = session.run_decode().texts or [""]
             text = _shortened(engine, text + stop * (len(engine.tokenize(text)) < count), count)
             scored = _scored(engine, prompt, given[number] if given else text)
