@@ -21,11 +21,13 @@ from unseam.errors import UnseamError
 from unseam.execute.android import Adb, Phone
 from unseam.execute.cache import Cache
 from unseam.execute.engines import get_backend
+from unseam.execute.litert_lm import TITLE
 from unseam.execute.remote import RunnerCommand
 from unseam.execute.timer import Pace
 from unseam.plan.settings import checked_settings, named_backends
 from unseam.runtime.ports import Inputs
 
+_OTHER_BUILD = "were not timed: LiteRT-LM runs it, and LiteRT's Python package does not"
 _PATIENT_SECONDS = 150.0  # benchmark_model's limit, for a user who asked for a number of runs
 
 
@@ -113,7 +115,11 @@ def bench(
         report("Starting cold", len(started), len(configs))
         started.append(measure.start_cold(harness, config, warnings))
     measure.require_each_file(configs, started, {each.model for each in rates})
-    warnings += [each for each in started if isinstance(each, str)]
+    generating = {(each.model, each.backend): each.runtime for each in rates}
+    for config, failure in zip(configs, started, strict=True):
+        if isinstance(failure, str) and generating.get((config.case.name, config.backend)) == TITLE:
+            failure = f"Single calls of {config.case.name} on {config.backend} {_OTHER_BUILD}."
+        warnings += [failure] if isinstance(failure, str) else []
     records = [each for each in started if isinstance(each, Record)]
     rivals = [[each for each in records if each.config in group] for group in chosen]
     rivals = list(filter(None, rivals))

@@ -125,7 +125,7 @@ def _measurement(measured: Measurement, name_signature: bool) -> str:
     context = [
         f"signature {measured.signature} on {source}" if name_signature else None,
         f"judged before {measured.judged_before}" if measured.judged_before else None,
-        f"{measured.outcome} on {measured.device}" if measured.device else None,
+        f"{measured.outcome or 'run'} on {measured.device}" if measured.device else None,
     ]
     parts = [f"{measured.what}: error {measured.error:.2g} ({limit})", *filter(None, context)]
     return printable(", ".join(parts))
