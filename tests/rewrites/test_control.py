@@ -292,3 +292,19 @@ def test_a_branch_whose_shapes_are_only_declared_open(litert, result):
     for op in model.ops():
         op.output.residue = {"has_rank": False}  # as older converters leave every tensor
     assert "IF" not in op_types(fixed(litert, model, "gpu").model)
+
+
+def test_an_exit_that_only_unrolling_reveals(litert):
+    text = """
+    def cond(i=i32[()], ys=f32[{0}]):
+        return LOGICAL_AND(LESS(i, 9), LESS(GATHER(SHAPE(ys, out_type=i32), 0), 4))
+    def body(i=i32[()], ys=f32[{0}]):
+        return ADD(i, 1), CONCATENATION(ys, [1.0], out=f32[{0}])
+    i, ys = WHILE(0, f32[1], cond_subgraph_index=cond, body_subgraph_index=body,
+        out=[i32[()], f32[{0}]])
+    return ADD(CAST(i), SUM(ys, [0], out=f32[()]))
+    """
+    assert trip_count(parse(text.format(4)).graphs[0].ops[0]) is None
+    model = fixed(litert, text.format(-1), "gpu").model
+    assert "WHILE" not in op_types(model)
+    assert litert.run(model, [[np.float32([0.5])]], "builtin").outputs[0][0] == 6.5

@@ -39,7 +39,7 @@ def _trips(loop: Op, may_leave_early: bool) -> int | None:
         watched |= read
     variables = list(loop.inputs)
     for count in range(MAX_TRIPS + 1):
-        again = small_value(_evaluate(cond, test, variables)[0])
+        again = small_value(_evaluate(loop, cond, test, variables)[0])
         if again is None:
             if not (may_leave_early and any(variables[at].is_constant for at in watched)):
                 return None
@@ -47,7 +47,7 @@ def _trips(loop: Op, may_leave_early: bool) -> int | None:
             return None
         elif not again.item():
             return count
-        variables = _evaluate(body, step, variables)
+        variables = _evaluate(loop, body, step, variables)
     return None
 
 
@@ -72,11 +72,17 @@ def _positions_read(graph: Graph, ops: list[Op], results: list[Tensor]) -> set[i
     return {position for position, tensor in enumerate(graph.inputs) if tensor in read}
 
 
-def _evaluate(graph: Graph, ops: list[Op], arguments: Sequence[Tensor]) -> list[Tensor]:
+def _evaluate(loop: Op, graph: Graph, ops: list[Op], arguments: Sequence[Tensor]) -> list[Tensor]:
     """The graph's outputs, as constants where they are known."""
     values = dict(zip(graph.inputs, arguments, strict=True))
     for op in ops:
         bound = op.copy((values.get(t, t) for t in op.inputs), op.outputs)
+        if (
+            op.type == "SHAPE"
+            and (maker := bound.inputs[0].producer)
+            and maker.graph in loop.subgraphs
+        ):
+            continue  # a variable may grow, whatever an old converter declared
         if known := fold(bound) or short_circuit(bound):
             values[op.output] = known
     return [values.get(tensor, tensor) for tensor in graph.outputs]

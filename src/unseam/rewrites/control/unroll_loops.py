@@ -78,7 +78,10 @@ def unroll_loops(op: Op, b: Builder, context: Context) -> list[Tensor]:
     sure_ops, may_leave_early = 0, trip_count(op) is None
     for done in range(1, count + 1):
         start = len(b.ops)
-        if may_leave_early and small_value(goes_on := unroller.run(cond, variables)[0]) is None:
+        goes_on = unroller.run(cond, variables)[0] if may_leave_early else b.constant(True)
+        if (known := small_value(goes_on)) is not None and not known.all():
+            break
+        if known is None:
             require(goes_on.size == 1 and not goes_on.is_dynamic, "its condition is not one value")
             sure_ops = sure_ops if exits else len(b.ops)
             exits.append((real(b, goes_on), [real(b, variable) for variable in variables]))
