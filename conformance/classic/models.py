@@ -30,7 +30,10 @@ class Outcome(NamedTuple):
 def fixed(
     gpu: ClassicGpu, path: Path, target: Target, samples: list[Sample] | None = None
 ) -> Outcome | None:
-    """None for a model that is not float, or that the CPU does not run."""
+    """None for a model that is not float, that the CPU does not run, or whose calls are delegated.
+
+    The judge's entry point keeps the state of only one graph.
+    """
     original = _first_entry(path)
     graph = original.graphs[0]
     if is_quantised(original):
@@ -47,6 +50,8 @@ def fixed(
         wrong = _mispredicted(gpu, original, target, "before") if can_judge(original) else []
         seen = gpu.observe(model, "gpu")
         plan = mirror(model, target)
+        if sum(bool(each.delegated) for each in plan.graphs.values()) > 1:
+            return None
         wrong += [f"after: {each}" for each in differences(plan, seen)]
         words = f"{len(plan.first.delegated)} of {plan.first.graph.op_count} ops on the GPU"
         if target.name != ON_OPENGL:
@@ -63,7 +68,6 @@ def fixed(
 
 
 def _first_entry(path: Path) -> Model:
-    """The judge's entry point keeps the state of only one graph."""
     model = read_model(path)
     return entry_alone(model, model.graphs[0]) if len(model.entry_graphs) > 1 else model
 
