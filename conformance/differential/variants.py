@@ -36,7 +36,10 @@ def variant(n: Net) -> Value:
     naming = _Naming(n)
     for statement in ast.parse(text).body:
         naming.add(statement)
-    graph = parse("\n".join(naming.lines)).graphs[0]
+    try:
+        graph = parse("\n".join(naming.lines)).graphs[0]
+    except TypeError:
+        raise ValueError("an op has another number of results") from None
     _require_true_shapes(graph)
     n.lines += [line for line in naming.lines if not line.startswith("return")]
     values = {
