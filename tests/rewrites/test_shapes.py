@@ -200,3 +200,12 @@ def test_a_placeholder_that_is_too_small_leads_to_a_size_that_works(litert, tmp_
     result = unseam.fix(source, targets=["gpu"], verify="cpu")
     assert "--allow static-shapes --shape 1,16,1 " in result.next_step
     assert result.opt_ins[-1].reaches["gpu"].outcome == "whole"
+
+
+def test_an_element_from_beyond_the_end_does_not_fit(litert):
+    text = """
+        x = f32[1, -1]
+        STRIDED_SLICE(x, [0, 2], [1, 3], [1, 1], shrink_axis_mask=2, out=f32[1])
+    """
+    with pytest.raises(UnseamError, match=r"beyond the end.*--shape 1,4,"):
+        fixed(litert, text, "gpu", ["static-shapes"])

@@ -15,6 +15,7 @@ from unseam.optimise.entries import Entry
 from unseam.optimise.rewritten import Rewritten
 from unseam.optimise.search import Candidate, Search
 from unseam.rewrites.editor import PIN_MARK
+from unseam.rewrites.shapes.pinning import can_take
 
 _NO_LONGER = (
     "The original could be resized to {sizes}, which it does not declare. The fixed model refuses"
@@ -50,6 +51,7 @@ class Resizing:
         for sizes in self._sizes if candidate.model is not self.search.original else ():
             for by_axis in (False, True, None):
                 wrong, refused = _outcomes(sizes, candidate)
+                wrong = list(filter(self._is_defined, wrong))
                 if not wrong:
                     break
                 if by_axis is None:
@@ -60,6 +62,12 @@ class Resizing:
                 shapes = [list(value.shape) for value in refused[0].samples[0]]
                 self.notes.append(_NO_LONGER.format(sizes=", ".join(map(str, shapes))))
         return candidate
+
+    def _is_defined(self, entry: Entry) -> bool:
+        """At some sizes the original runs only by reading past the end of a tensor."""
+        graph, sample = entry.reference.graph, entry.samples[0]
+        shapes = {x.name: value.shape for x, value in zip(graph.inputs, sample, strict=True)}
+        return can_take(graph, shapes, self.search.litert)
 
     @cached_property
     def _sizes(self) -> list[_Sizes]:

@@ -30,7 +30,7 @@ def pinned_graph(graph: Graph, shapes: Mapping[str, Shape], litert: LiteRT) -> G
 def beyond_placeholders(graph: Graph, litert: LiteRT) -> dict[str, Shape]:
     """Shapes that the graph can take, if it cannot take those that the file declares."""
     is_open = any(x.is_dynamic for x in graph.inputs)
-    return _working_shapes(graph, litert) if is_open and not _takes(graph, {}, litert) else {}
+    return _working_shapes(graph, litert) if is_open and not can_take(graph, {}, litert) else {}
 
 
 def shape_flags(shapes: Mapping[str, Sequence[int]]) -> str:
@@ -51,12 +51,12 @@ def _working_shapes(graph: Graph, litert: LiteRT) -> dict[str, Shape]:
         shapes = with_bare_size(dynamic, {x.name: x.shape for x in dynamic}, 2**power)
         if sum(map(math.prod, shapes.values())) > _MOST_ELEMENTS:
             break
-        if _takes(graph, shapes, litert):
+        if can_take(graph, shapes, litert):
             return shapes
     return {}
 
 
-def _takes(graph: Graph, shapes: Mapping[str, Shape], litert: LiteRT) -> bool:
+def can_take(graph: Graph, shapes: Mapping[str, Shape], litert: LiteRT) -> bool:
     try:
         _specialised(graph, _sized_inputs(graph, shapes), litert)
     except Misfit:

@@ -8,7 +8,7 @@ from unseam.execute import LiteRT
 from unseam.ir import ABSENT, Op, Shape, Tensor, opset
 from unseam.ir.copying import extract
 from unseam.ir.graph import has_side_effect
-from unseam.ir.shapes import CannotInfer, is_sized, output_shapes, with_dim
+from unseam.ir.shapes import CannotInfer, is_sized, output_shapes, strided_slicing, with_dim
 from unseam.ir.signals import custom_shape
 from unseam.ir.validate import OPERAND_ERRORS
 from unseam.targets.prepare import SIZED_BY_VALUES
@@ -87,6 +87,8 @@ def _objections(op: Op, shape: Shape) -> Iterator[str]:
             spans = zip(op["begin"].ints() or (), shape, x.shape, strict=False)
             if any(begin + size > whole for begin, size, whole in spans):
                 yield f"it takes {list(shape)} from {op['begin'].ints()} on"
+        case "STRIDED_SLICE" if 0 not in shape and not all(strided_slicing(op).ranges):
+            yield "it takes an element from beyond the end"  # LiteRT reads whatever lies there
         case "SPLIT" | "UNPACK" | "SPACE_TO_DEPTH":
             whole = last if op.type == "SPLIT" else x
             if whole.size != len(op.outputs) * x.like(shape).size:
