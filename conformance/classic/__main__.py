@@ -90,6 +90,8 @@ def _report(named: Iterable[tuple[str, Outcome | None]]) -> None:
             click.echo(f"{name}: {outcome.words}")
             total, right = total + 1, right + outcome.is_right
             predicted += outcome.is_predicted
+        else:
+            click.echo(f"{name}: not float, not runnable, or beyond the judge")
     click.echo(f"Of {total}, {right} are right after fix, and {predicted} were predicted.")
     raise SystemExit(right < _REQUIRED_RIGHT * total)
 

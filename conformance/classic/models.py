@@ -30,7 +30,7 @@ class Outcome(NamedTuple):
 def fixed(
     gpu: ClassicGpu, path: Path, target: Target, samples: list[Sample] | None = None
 ) -> Outcome | None:
-    """None for a model that is not float, that the CPU does not run, or whose calls are delegated.
+    """None for a model that is not float, that the CPU does not run, or that is beyond the judge.
 
     The judge's entry point keeps the state of only one graph.
     """
@@ -50,7 +50,7 @@ def fixed(
         wrong = _mispredicted(gpu, original, target, "before") if can_judge(original) else []
         seen = gpu.observe(model, "gpu")
         plan = mirror(model, target)
-        if sum(bool(each.delegated) for each in plan.graphs.values()) > 1:
+        if sum(bool(each.delegated) for each in plan.graphs.values()) > 1 or not can_judge(model):
             return None
         wrong += [f"after: {each}" for each in differences(plan, seen)]
         words = f"{len(plan.first.delegated)} of {plan.first.graph.op_count} ops on the GPU"
