@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from unseam.ir import Buffer, Graph, Model, Op
 from unseam.ir.copying import Copier
+from unseam.ir.in_place import prevent_overwriting
 from unseam.ir.loops import indexed_by_counter
 from unseam.ir.runnable import require_few_calls
 from unseam.ir.steps import before_steps
@@ -74,6 +75,7 @@ def apply_rewrites(
     # A delegate is offered every subgraph, so one that was inlined could still fail the model.
     drop_unused(result.model)
     for graph in result.model.graphs:
+        prevent_overwriting(graph)  # last, as any rewrite can bring it about, or undo its cure
         number_new_tensors(graph)
     return result
 

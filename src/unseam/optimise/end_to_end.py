@@ -12,6 +12,7 @@ from unseam.execute import Engine, Sample
 from unseam.execute.runner import stock
 from unseam.execute.stand_in import NO_STAND_IN
 from unseam.ir import Graph, Model, opset
+from unseam.ir.in_place import is_overwritten
 from unseam.optimise.entries import Entry, reference_entries
 from unseam.optimise.findings import Findings
 from unseam.optimise.generating import Generating
@@ -54,6 +55,8 @@ class EndToEnd:
         plan = mirror(self.original, TARGETS["xnnpack"])
         if plan.hazards or plan.outcome is Outcome.FAILS:
             return self._entries_on("builtin")
+        if any(map(is_overwritten, self.original.live_graphs())):
+            return self._entries_on("xnnpack")
         is_light = all(affordable_calls(graph) > _LIGHT for graph in self.original.entry_graphs)
         engines: list[Engine] = ["builtin", "xnnpack"]
         if not (is_light or self._has_target("xnnpack")):
