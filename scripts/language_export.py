@@ -3,6 +3,7 @@
 It runs in the environment that `pretrained.py` describes, without the package `kernels`.
 """
 
+import os
 import shutil
 import sys
 import tempfile
@@ -12,6 +13,7 @@ import ai_edge_litert.schema_py_generated
 
 # Two of the exporter's modules take that one from TensorFlow, which it does not depend on.
 sys.modules.setdefault("tensorflow.lite.python", ai_edge_litert)
+os.environ["USE_HUB_KERNELS"] = "0"  # or transformers insists on them
 
 
 def main(name: str, recipe: str, out: str) -> None:
