@@ -34,7 +34,12 @@ def test_progress_is_reported(tmp_path):
     unseam.fix(
         path, verify="cpu", progress=lambda stage, done, total: stages.update({stage: total})
     )
-    assert list(stages) == ["Rewriting", "Checking each patch", "Running the whole model"]
+    assert list(stages) == [
+        "Measuring ranges",
+        "Rewriting",
+        "Checking each patch",
+        "Running the whole model",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
@@ -40,7 +41,7 @@ def test_the_cache_answers_without_litert(litert, tmp_path):
         return [(trial.observation, trial.wrong_answer) for trial in run]
 
     first = answers(litert)
-    assert answers(None) == first
+    assert answers(SimpleNamespace(has_runner=False)) == first  # it can run nothing
     for path in tmp_path.glob("*/*/*"):
         path.write_text(path.read_text()[:-1])  # as if a writer had not finished
     assert answers(litert) == first

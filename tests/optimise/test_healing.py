@@ -211,7 +211,7 @@ def test_weights_that_are_kept_on_the_cpu_last_from_call_to_call(litert, stored)
 @pytest.mark.gpu
 def test_a_fault_that_no_piece_shows_alone_is_found_by_elimination(unaware, litert, tmp_path):
     text = "a, b = SPLIT(1, i8[1, 2, 4, 4](0.1), num_splits=2); return a, TANH(f32[1, 8])"
-    result = unseam.fix(saved(tmp_path, text))
+    result = unseam.fix(saved(tmp_path, text), skip=["split-as-slices"])
     assert result.verification.passed
     assert [(each.ops, each.rewrite) for each in result.verification.healed] == [(["SPLIT"], None)]
 

@@ -167,6 +167,7 @@ class GraphDriver:
         try:
             sites = [op, *rewrite.together(op)] if rewrite.together else [op]
             readers = [reader for tensor in op.outputs for reader in tensor.consumers]
+            sound = {reader for reader in readers if not self.verdicts[reader].score.faults}
             enabling = bool(readers and rewrite.enables and rewrite.enables(op))
             added = [new for site in sites for new in self.apply(rewrite, site)]
             core = [new for new in added if new.type not in opset.RESHAPES]
@@ -186,7 +187,7 @@ class GraphDriver:
             if not self.pays(before, frees):
                 for reader in readers:
                     # A reader can gain a hazard, as when its operand becomes a constant.
-                    faulty = reader in self.verdicts and self.verdicts[reader].score.faults
+                    faulty = reader.graph and reader in sound and self.verdicts[reader].score.faults
                     self.improve(reader, depth + 1, _any if faulty else _tidies, frees)
             if not self.pays(before, frees):
                 only_slower = depth == 0 and self.total.trouble == before.trouble
