@@ -10,6 +10,8 @@ import unseam
 from conformance.differential.graphs import generate
 from tests.rewrites.harness import context, op_types
 from unseam.compare.instrument import inner_tensors
+from unseam.cost.footprint import weight_bytes
+from unseam.ir import Model, Signature
 from unseam.ir.ranges import Extent
 from unseam.ir.text import parse
 from unseam.ir.validate import validate
@@ -123,6 +125,30 @@ def test_samples_show_what_drawn_inputs_do_not(litert):
     model = parse(X + dense(f"RELU({dense('x', 30)})", 1e-3))
     assert scaled(litert, model) is model
     assert scaled(litert, model, [inputs(1, 1000)]) is not model
+
+
+@pytest.mark.parametrize("stored", ["i8[32, 32](0.5)", "i4[32, 32](8.0, block=32)"])
+def test_signatures_still_share_their_quantised_weights(litert, stored):
+    def graph(size):
+        large = f"FULLY_CONNECTED(MUL(f32[1, 1, 4, 32], {size}), const({stored}), None"
+        return parse(f"s = {large}, keep_num_dims=True)\n{RMS.format('s')}").graphs[0]
+
+    graphs = [graph(10.0), graph(300.0)]
+    first, second = (each.ops[1].weights for each in graphs)
+    second.buffer = first.buffer
+    signatures = [
+        Signature(f"s{n}", each, [("x", each.inputs[0])], [("y", each.outputs[0])])
+        for n, each in enumerate(graphs)
+    ]
+    original = Model(graphs, signatures)
+    model = scaled(litert, original)
+    assert model is not original
+    assert weight_bytes(model) <= weight_bytes(original)
+    assert [op.type for op in model.ops()] == [op.type for op in original.ops()]
+    sample = [np.float32(np.random.default_rng(0).normal(size=(1, 1, 4, 32)))]
+    for old, new in zip(original.graphs, model.graphs, strict=True):
+        expected = litert.run(original, [sample], "xnnpack", old).outputs
+        np.testing.assert_equal(litert.run(model, [sample], "xnnpack", new).outputs, expected)
 
 
 def fixed_with_samples(tmp_path, text, samples):

@@ -8,6 +8,7 @@ from unseam.errors import ModelError
 from unseam.ir import Buffer, Graph, Metadata, Model, Op, Origin
 from unseam.ir.graph import ordering_constraints
 from unseam.ir.runtime_versions import runtime_needed
+from unseam.ir.weight_cache import separate_unlike_weights
 from unseam.tflite import tensor_descriptions
 
 CONTROL_DEPENDENCIES = "model_control_dependencies"
@@ -110,10 +111,11 @@ def _describe_further_tensors(model: Model, original: Model) -> list[str]:
 def drop_unused(model: Model) -> None:
     """Forget the subgraphs, tensors, buffers and operator codes that nothing refers to.
 
-    Weights with equal bytes come to share one buffer, and so are stored once.
+    Weights with equal bytes come to share one buffer, and so are stored once, where that is safe.
     """
     model.graphs = model.live_graphs()
     _share_equal_buffers(model)
+    separate_unlike_weights(model)
     for graph in model.graphs:
         graph.declared = []
         graph.edited = True

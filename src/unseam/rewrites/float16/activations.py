@@ -1,18 +1,21 @@
 import math
 from collections.abc import Mapping, MutableMapping
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
-from unseam.ir import ABSENT, Builder, Graph, Model, Op, Tensor, opset
+from unseam.ir import ABSENT, Builder, Graph, Model, Op, Quantization, Tensor, opset
 from unseam.ir.copying import Copier
 from unseam.ir.custom_options import flexbuffer_map
+from unseam.ir.floats import HALF
 from unseam.ir.patterns import is_real
 from unseam.ir.ranges import Extent
 from unseam.ir.values import real_value, stored_source
 from unseam.rewrites.editor import Editor, name_after
 from unseam.rewrites.float16.exponents import (
     Streams,
+    agree_on_shared_weights,
     is_additive,
     is_fused_norm,
     powers,
@@ -42,13 +45,14 @@ def scale_activations(model: Model, context: Context) -> list[str]:
     Sizes are measured, by running the model on your samples and on drawn inputs. A tensor gets room
     for 16 times its greatest value. Without samples, a stream that norms read gets up to 256 times.
     """
+    found = {g: Streams(g, context.extents) for g in model.entry_graphs if context.extents}
+    agree_on_shared_weights(found)
     changes = []
-    for graph in model.entry_graphs if context.extents else ():
-        streams = Streams(graph, context.extents)
+    for graph, streams in found.items():
         if exponents := sorted(streams.exponents.values()):
             _Scaler(model, graph, streams, context, context.extents).run()
             scales = ", ".join(f"{2**each:,}" for each in dict.fromkeys(exponents))
-            changes.append(f"{len(exponents)} groups of large tensors are divided by {scales}.")
+            changes.append(f"Divided the large tensors of {graph.name or 'a graph'} by {scales}.")
     return changes
 
 
@@ -167,6 +171,8 @@ class _Scaler:
         """A layer's weights times a power of two, where that costs neither size nor digits."""
         if not power or layer.type not in layers.FOLDABLE:
             return None
+        if (scales := layer.weights.quantization) and scales.per_block:
+            return self.folded_in_blocks(layer.weights, scales, power)
         with suppress(NotApplicable):
             stored = layers.stored_weights(layer)
             is_shared = (
@@ -178,6 +184,19 @@ class _Scaler:
                 scaled = layers.scaled_weights(layer, stored, np.array(2.0**power), self.context)
                 return layers.as_operand(self.b, layer, scaled)
         return None
+
+    def folded_in_blocks(self, weights: Tensor, scales: Quantization, power: int) -> Tensor | None:
+        old = scales.details["scales"]
+        if old.value is None or not weights.is_constant:
+            return None
+        values = old.value.astype(np.float32) * 2.0**power
+        sizes = np.abs(values[values != 0])
+        if np.any((sizes < HALF.least_normal) | (sizes > HALF.largest)):
+            return None
+        scaled, new = weights.copy(), Tensor.constant(values, old.dtype)
+        scaled.name = ""
+        scaled.quantization = replace(scales, details=scales.details | {"scales": new})
+        return scaled
 
     def norm_at(self, op: Op, exponent: int) -> Op:
         from flatbuffers import flexbuffers

@@ -5,11 +5,11 @@ Tensors that are added together, or only moved, must share their exponent. Such 
 """
 
 import math
-from collections import defaultdict
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Mapping
 
 from unseam.compare.error import MASK
-from unseam.ir import ABSENT, Graph, Op, Tensor, opset
+from unseam.ir import ABSENT, Buffer, Graph, Op, Tensor, opset
 from unseam.ir.declaration import DECLARED
 from unseam.ir.floats import HALF
 from unseam.ir.patterns import is_real, scalar
@@ -137,3 +137,19 @@ class Streams:
         )
         affordable = math.floor(math.log2(min(each.peak for each in extents if each.peak)))
         return max(least, min(wanted, affordable))
+
+
+def agree_on_shared_weights(found: Mapping[Graph, Streams]) -> None:
+    """A layer gets one exponent in all signatures, so that they can still share its weights."""
+    twins = defaultdict[Hashable, list[tuple[Streams, Tensor]]](list)
+    for graph, streams in found.items():
+        uses = Counter[Buffer]()
+        for op in graph.ops:
+            stored = stored_source(op.weights) if op.type in opset.PRODUCTS else None
+            if stored and stored.buffer:
+                uses[stored.buffer] += 1
+                twins[stored.buffer, uses[stored.buffer]].append((streams, streams.of(op.output)))
+    for alike in twins.values():
+        if greatest := max(streams.exponents.get(stream, 0) for streams, stream in alike):
+            for streams, stream in alike:
+                streams.exponents[stream] = greatest
