@@ -128,3 +128,30 @@ def test_what_follows_a_winner_is_judged_given_the_same_winner(tmp_path):
     winner = "ARG_MAX(LOG_SOFTMAX(ROUND(TANH(f32[4, 8]))), [1], output_type=i32)"
     result = fix(tmp_path, f"SQRT(CAST({winner}, out_data_type=f32))")
     assert result.verification.backed_out[0].startswith("mistake: with it, the fixed model")
+
+
+def test_random_numbers_hide_no_mistake(tmp_path):
+    noisy = "ADD(MUL(f32[1, 8], {}), RANDOM_STANDARD_NORMAL([1, 8], out=f32[1, 8]))"
+    first, same, other = (
+        saved(tmp_path, noisy.format(factor), f"{n}.tflite")
+        for n, factor in enumerate((2.0, 2.0, 2.02))
+    )
+    result = unseam.verify(first, same, precision="float32")
+    assert result.passed and result.signatures[0].repeatable is False
+    assert not unseam.verify(first, other, precision="float32").passed
+
+
+@pytest.mark.gpu
+def test_rounding_inside_a_loop_is_allowed_for(tmp_path):
+    text = """
+def more(n=i32[()], h=f32[1, 64]):
+    return LESS(n, 3)
+def step(n=i32[()], h=f32[1, 64]):
+    return ADD(n, 1), TANH(FULLY_CONNECTED(h, const(i8[64, 64](0.002)), None))
+n, h = WHILE(0, f32[1, 64], cond_subgraph_index=more, body_subgraph_index=step,
+    out=[i32[()], f32[1, 64]])
+return h
+"""
+    result = unseam.fix(saved(tmp_path, text), "gpu", gates=unseam.Gates(require_whole=True))
+    assert result.verification.passed and not result.verification.backed_out
+    assert result.targets["gpu"].after.outcome == "whole"

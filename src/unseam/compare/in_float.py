@@ -4,6 +4,8 @@ Each tensor keeps its clamp, since a quantised range often stands for a ReLU, an
 a step reads it. An op with no float form runs as it is, between conversions.
 """
 
+import copy
+
 import numpy as np
 
 from unseam.compare.instrument import assembled
@@ -44,7 +46,8 @@ def rounds_coarsely(graph: Graph) -> bool:
 
 def fits_in_float(graph: Graph) -> bool:
     """Otherwise its weights stay as they are stored, and its own answers are the best there are."""
-    stored = {x for op in graph.ops if is_hybrid(op) for x in op.inputs if x.quantization}
+    ops = (op for each in called_graphs([graph]) for op in each.ops)
+    stored = {x for op in ops if is_hybrid(op) for x in op.inputs if x.quantization}
     return 4 * sum(x.size for x in stored) <= MOST_WIDENED_BYTES
 
 
@@ -103,13 +106,26 @@ class InFloat:
 
     def _as_it_is(self, op: Op) -> None:
         operands = self.operands(op, list(map(self._stored, op.inputs)))
-        results = self.b.add(
-            op.copy(operands, [y if y is ABSENT else y.copy() for y in op.outputs])
-        )
+        again = op.copy(operands, [y if y is ABSENT else y.copy() for y in op.outputs])
+        again.options |= {
+            name: self._called(graph)
+            for name, graph in op.options.items()
+            if self.widen and isinstance(graph, Graph) and rounds_coarsely(graph)
+            if not any(map(is_rounded, graph.outputs))
+        }
+        results = self.b.add(again)
         if is_weight_unpacking(op):
             self._real[op.output] = results[0]
         else:
             self._keep(op, [self._dequantised(y) if is_rounded(y) else y for y in results])
+
+    def _called(self, graph: Graph) -> Graph:
+        """The body of a loop or a branch, built again in the same way."""
+        inner = copy.copy(self)
+        inner.graph, inner.b, inner._real = graph, Builder(), {}
+        built = inner.model().graphs[0]
+        built.name = graph.name
+        return built
 
     def _keep(self, op: Op, results: list[Tensor]) -> None:
         for original, y in zip(op.outputs, results, strict=True):

@@ -1,7 +1,7 @@
 """Running both sides on every sample."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -74,7 +74,8 @@ def is_repeatable(answers: Answers, data: Dataset, engine: Runner) -> bool | Non
     pair, last = answers.pair, len(data) - 1
     order = list(range(len(data)))[:_FIRST_CALLS] if pair.has_state else [0, last, last, 0]
     samples = {number: pair.for_tested(data.sample(number)) for number in set(order)}
-    run = engine.run(pair.tested.model, [samples[n] for n in order], pair.tested.graph)
+    as_in_an_app = replace(engine, seeded=False)
+    run = as_in_an_app.run(pair.tested.model, [samples[n] for n in order], pair.tested.graph)
     if run.failure:
         return None
     again = map(pair.in_order, run.outputs)

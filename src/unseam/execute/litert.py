@@ -205,6 +205,8 @@ class LiteRT:
         graph = graph or model.graphs[0]
         if engine in ON_GPU + IN_FLOAT16 or not tensorflow.is_needed(graph):
             return self.run(model, samples, engine, graph)
+        if tensorflow.draws_at_random(graph):
+            return Run(failure=tensorflow.NOT_REPEATABLE)
         if not tensorflow.is_installed():
             return Run(failure=tensorflow.NOT_INSTALLED)
         with self.as_file(model) as path:

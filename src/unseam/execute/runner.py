@@ -17,6 +17,7 @@ from unseam.execute.protocol import IN_FLOAT16, ON_GPU, Placed
 from unseam.ir import Graph, Model, Op
 from unseam.ir.copying import extract
 from unseam.ir.graph import called_graphs
+from unseam.ir.randomness import with_seeds
 from unseam.partition import mirror
 from unseam.targets import TARGETS, Target
 
@@ -33,6 +34,7 @@ class Runner:
     litert: LiteRT
     child: ChildProcess | None = None
     fresh: bool = False  # each call starts from zero state
+    seeded: bool = True  # random ops draw the same numbers at every load
 
     @property
     def engine(self) -> Engine:
@@ -49,6 +51,8 @@ class Runner:
 
     def run(self, model: Model, samples: list[Sample], graph: Graph | None = None) -> Run:
         graph = graph or model.graphs[0]
+        if self.seeded:
+            model, graph = with_seeds(model, graph)
         is_carried = any(len(each) < len(graph.inputs) for each in samples)
         if self.fresh and len(samples) > 1 and (is_carried or model.has_state):
             return Run.joined([self.run(model, [sample], graph) for sample in samples])

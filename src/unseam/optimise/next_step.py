@@ -20,6 +20,8 @@ def next_step(verified: Verified, hints: list[OptInHint]) -> str:
         return unusable
     if hints:
         return f"if the app allows it, fix the model again with {flags_for(hints[-1])}."
+    if flex := dict.fromkeys(op.label for op in best.model.ops() if op.is_flex):
+        return f"keep the Flex delegate in the app, for {', '.join(flex)}."
     if best.kept_split and not best.healed:
         return "keep it split, which is estimated to be faster; --require-whole makes it whole."
     measured = {each.engine for each in verified.verification.measurements}

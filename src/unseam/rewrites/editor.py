@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import TypeAlias
 
-from unseam.ir import ABSENT, Builder, Graph, Op, Tensor, flex, opset, same_quantization
+from unseam.ir import ABSENT, Builder, Graph, Op, Tensor, flex, same_quantization
 from unseam.ir.graph import has_side_effect
+from unseam.ir.randomness import is_random
 from unseam.ir.shapes import is_sized
 from unseam.rewrites import has_builtin_form
 from unseam.rewrites.rewrite import require
@@ -148,7 +149,7 @@ def is_pure(op: Op) -> bool:
     return not (
         has_side_effect(op)
         or (op.type == "CUSTOM" and not has_builtin_form(op))
-        or op.type in opset.RANDOM
+        or is_random(op)
         or any(tensor.is_variable for tensor in op.inputs + op.outputs)
     )
 

@@ -110,6 +110,15 @@ def movement():
     yield Case("OneHot", [rows, 4, 1.0, 0.0], np.eye(4, dtype=np.float32)[rows])
     image = noise(1, 4, 4, 1)
     blocks = image.reshape(1, 2, 2, 2, 2).transpose(0, 1, 3, 2, 4).reshape(1, 2, 2, 4)
+    doubled = image.repeat(2, axis=1).repeat(2, axis=2)
+    yield Case("ResizeNearestNeighbor", [image, [8, 8]], doubled, {"half_pixel_centers": True})
+    yield Case(
+        "ResizeNearestNeighbor", [image, [2, 2]], image[:, ::3, ::3], {"align_corners": True}
+    )
+    pixels = noise(1, 4, 4, 1, low=0, high=255, dtype=np.uint8)
+    means = pixels.reshape(1, 2, 2, 2, 2, 1).mean(axis=(2, 4), dtype=np.float32)
+    yield Case("ResizeBilinear", [pixels, [2, 2]], means, {"half_pixel_centers": True})
+    yield Case("ResizeBilinear", [image, [2, 2]], image[:, ::2, ::2])
     yield Case("SpaceToDepth", [image], blocks, {"block_size": 2})
     yield Case("DepthToSpace", [blocks], image, {"block_size": 2})
     yield Case("SpaceToBatchND", [image, [2, 2], [[0, 0], [0, 0]]], blocks.transpose(3, 1, 2, 0))

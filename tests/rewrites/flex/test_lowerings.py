@@ -11,6 +11,7 @@ from tests.rewrites.harness import assert_holds, fixed, op_types
 from unseam.compare.judge import Tolerance
 from unseam.execute import tensorflow
 from unseam.ir import Buffer
+from unseam.ir.randomness import is_random
 from unseam.ir.text import parse
 from unseam.optimise.patch_check import check_patch
 from unseam.rewrites import all_rewrites
@@ -129,7 +130,8 @@ def test_an_op_that_feeds_nothing_goes_unless_it_acts(litert):
 def test_examples_are_proved_against_tensorflow(litert, rewrite):
     for example in rewrite.examples:
         for patch in fixed(litert, example.graph, example.target).patches:
-            assert_holds(litert, patch, may_be_unchecked=patch.rewrite is not rewrite)
+            is_own = patch.rewrite is rewrite and not is_random(patch.root)  # see test_random.py
+            assert_holds(litert, patch, may_be_unchecked=not is_own)
 
 
 SOFTSIGN = "CUSTOM(f32[2, 8], code='FlexSoftsign', out=f32[2, 8])"

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from unseam.compare.inputs import draw_inputs
-from unseam.ir import Builder, DType, Op, Tensor
+from unseam.ir import Builder, DType, Op, Tensor, opset
 from unseam.ir.copying import extract
 from unseam.ir.shapes import is_sized
 from unseam.lowering.axes import RANK
@@ -16,6 +16,7 @@ from unseam.rewrites.rewrite import Context, NotApplicable, require
 
 _RANK_RULE = "RANK001"
 _MAX_FOLDED_BYTES = 2**20
+_NEVER_FOLDED = opset.RANDOM | {"DEQUANTIZE"}
 
 
 def assemble(
@@ -56,7 +57,7 @@ def _without_constant_ops(
     """
     constant: dict[Op | None, None] = {}
     for op in ops:
-        if op.type != "DEQUANTIZE" and all(
+        if op.type not in _NEVER_FOLDED and all(
             t.is_constant or t.producer in constant for t in op.inputs
         ):
             constant[op] = None

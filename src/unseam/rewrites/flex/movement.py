@@ -19,6 +19,7 @@ class _Builtin(NamedTuple):
 
 
 _MASKS = tuple((f"{m}_mask", 0) for m in ("begin", "end", "ellipsis", "new_axis", "shrink_axis"))
+_CORNERS = (("align_corners", False), ("half_pixel_centers", False))
 _SAME_OPERANDS = {
     "BatchToSpaceND": _Builtin("BATCH_TO_SPACE_ND", (1, 2)),
     "BroadcastTo": _Builtin("BROADCAST_TO"),
@@ -32,6 +33,7 @@ _SAME_OPERANDS = {
     "Pad": _Builtin("PAD"),
     "PadV2": _Builtin("PADV2"),
     "Reshape": _Builtin("RESHAPE"),
+    "ResizeNearestNeighbor": _Builtin("RESIZE_NEAREST_NEIGHBOR", (1,), _CORNERS),
     "ReverseV2": _Builtin("REVERSE_V2"),
     "Slice": _Builtin("SLICE", (1, 2)),
     "SpaceToBatchND": _Builtin("SPACE_TO_BATCH_ND", (1, 2)),
@@ -114,6 +116,30 @@ def _with_other_operands(node: Node, b: Builder) -> list[Tensor]:
             axes = tuple(node.get("squeeze_dims", list[int]()))
             return node.as_builtin(b, "SQUEEZE", x, squeeze_dims=axes)
     return node.as_builtin(b, "UNPACK", x, axis=node.get("axis", 0), num=count)
+
+
+@flex_rewrite(
+    "flex-resize-bilinear",
+    Exactness.ROUNDING,
+    on="ResizeBilinear",
+    dynamic=True,
+    examples=[
+        Example(
+            "gpu", "CUSTOM(f32[1, 4, 4, 4], [8, 6], code='FlexResizeBilinear', out=f32[1, 8, 6, 4])"
+        )
+    ],
+)
+def flex_resize_bilinear(node: Node, b: Builder) -> list[Tensor]:
+    """Use LiteRT's own op to resize an image.
+
+        FlexResizeBilinear(x, size)  ->  RESIZE_BILINEAR(x, size)
+
+    TensorFlow's gives float32 whatever it is given, so integers are cast first.
+    """
+    x, size = node.inputs
+    options = {name: node.get(name, default) for name, default in _CORNERS}
+    floats = b.cast(x, DType.FLOAT32)
+    return node.as_builtin(b, "RESIZE_BILINEAR", floats, index_operand(b, size), **options)
 
 
 @flex_rewrite(
