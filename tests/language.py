@@ -54,14 +54,14 @@ q = RESHAPE(FULLY_CONNECTED(h, wq, None, keep_num_dims=True), [1, 1, 1, 32])
 scores = ADD(MUL(BATCH_MATMUL(q, keys, adj_y=True), 0.03), {mask})
 seen = RESHAPE(BATCH_MATMUL(SOFTMAX(scores, beta=1.0), values, adj_y=True), [1, 1, 32])
 y = ADD(x, MUL(FULLY_CONNECTED({seen}, wo, None, keep_num_dims=True), 60.0))
-logits = FULLY_CONNECTED({last}, {classes}, None, keep_num_dims=True)
+logits = FULLY_CONNECTED({last}, {classes}, {bias}, keep_num_dims=True)
 return keys, values, logits
 """
 RANK_5 = "RESHAPE(TANH(RESHAPE(seen, [1, 1, 2, 4, 4])), [1, 1, 32])"
 """For `seen`: something that the GPU refuses, and `fix` cures."""
 
 
-def _signature(key, n, fused, int8, mask, seen):
+def _signature(key, n, fused, int8, mask, seen, offset):
     def norm(i, x):
         return (_FUSED if fused else _INLINED).format(i=i, x=x, n=n)
 
@@ -72,7 +72,8 @@ def _signature(key, n, fused, int8, mask, seen):
     text = "".join(_NORM.format(i=i, n=n) for i in range(2 * fused))
     sizes = {"n": n, "capacity": CAPACITY, "vocabulary": VOCABULARY}
     text += _BODY.format(first=norm(0, "x"), square=weights(32), **sizes)
-    head = _HEAD.format(last=norm(1, "y"), classes=weights(VOCABULARY), mask=mask, seen=seen)
+    last = {"last": norm(1, "y"), "classes": weights(VOCABULARY), "mask": mask, "seen": seen}
+    head = _HEAD.format(bias=f"const(f32[{VOCABULARY}], {offset})" if offset else None, **last)
     graph = parse(text + (head if n == 1 else "return keys, values")).graphs[0]
     names = ["kv_cache_k_0", "kv_cache_v_0", "logits"]
     inputs = sorted((x.name, x) for x in graph.inputs)
@@ -81,10 +82,13 @@ def _signature(key, n, fused, int8, mask, seen):
     return Signature(key, graph, inputs, list(zip(names, graph.outputs, strict=False)))
 
 
-def language_model(fused=True, int8=False, mask="mask", seen="seen"):
-    """Unless `fused`, its norms overflow in float16. The rest are parts of its text."""
+def language_model(fused=True, int8=False, mask="mask", seen="seen", offset=0.0):
+    """Unless `fused`, its norms overflow in float16. `offset` is added to every logit.
+
+    The rest are parts of its text.
+    """
     lengths = {f"prefill_{CHUNK}": CHUNK, "decode": 1}
-    signatures = [_signature(key, n, fused, int8, mask, seen) for key, n in lengths.items()]
+    signatures = [_signature(key, n, fused, int8, mask, seen, offset) for key, n in lengths.items()]
     return Model(called_graphs(each.graph for each in signatures), signatures)
 
 

@@ -112,6 +112,38 @@ def test_litert_lm_is_the_judge_on_the_gpu(unseam_json):
     ]
 
 
+@pytest.mark.gpu
+def test_a_text_that_float16_spoils_by_rounding_alone_is_refused(tmp_path):
+    path = written(tmp_path / "a.litertlm", offset=30_000.0)
+    result = api.fix(path)
+    assert not result.verification.passed and "force float32" in result.next_step
+    assert api.fix(path, precision="float32").verification.passed
+
+
+@pytest.mark.gpu
+def test_a_layer_that_only_another_build_cannot_load_is_a_risk(tmp_path):
+    weights = f"const(i8[32, 32]({[0.004] * 32}, axis=0))"
+    rows = f"FULLY_CONNECTED(TILE(seen, [1, 9, 1]), {weights}, None)"
+    path = written(tmp_path / "a.litertlm", seen=f"RESHAPE(MEAN({rows}, [0]), [1, 1, 32])")
+    report = api.check(path, "gpu", live=True).models[0].targets["gpu"]
+    assert report.outcome == report.live.outcome == "whole"
+    assert {r.code: r.effect for r in report.reasons}["RANK105"] == "risk"
+    assert api.verify(path, on="gpu", precision="float32").generation[0].passed
+    assert "rank4-matmul" in {each.rewrite for each in api.fix(path, verify="cpu").changes}
+
+
+@pytest.mark.gpu
+def test_weights_with_one_scale_are_wrong_in_litert_lm_until_they_are_fixed(tmp_path):
+    layer = "FULLY_CONNECTED(seen, const(i8[32, 32](0.004)), None, keep_num_dims=True)"
+    path = written(tmp_path / "a.litertlm", seen=layer)
+    assert "HAZ161" in {r.code for r in api.check(path, "gpu").models[0].targets["gpu"].reasons}
+    (fixed,) = api.fix(path, verify="none").outputs
+    for each, is_right in ((path, False), (fixed, True)):
+        result = api.verify(each, on="gpu", outputs_only=True, reproducer=False)
+        by_client = [one.passed for one in result.generation if one.runtime == "LiteRT-LM"]
+        assert by_client and all(by_client) == is_right
+
+
 def test_without_the_extra_the_report_says_so(monkeypatch):
     monkeypatch.setattr(litert_lm, "is_installed", lambda: False)
     result = api.verify(chat_file(), outputs_only=True)

@@ -21,9 +21,15 @@ from unseam.targets import TARGETS
 from unseam.tflite.metadata import drop_unused
 
 
+def target_of(words):
+    """As an example names it."""
+    name = words.removesuffix(" in LiteRT-LM")
+    return TARGETS[name] if name == words else TARGETS[name].in_litert_lm()
+
+
 def context(litert, target, allow=(), **more):
     more.setdefault("fleet", Fleet(core=Core.X86))
-    return Context([TARGETS[target]], litert, frozenset(allow), **more)
+    return Context([target_of(target)], litert, frozenset(allow), **more)
 
 
 def fixed(litert, model, target, allow=(), **more):

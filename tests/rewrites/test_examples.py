@@ -7,19 +7,20 @@ from tests.rewrites.harness import (
     assert_right,
     assert_whole_and_right,
     fixed,
+    target_of,
 )
 from unseam.ir.text import format_graph, parse
 from unseam.optimise.extents import measure_extents
 from unseam.rewrites import all_rewrites
 from unseam.rewrites.rewrite import OPT_INS, Exactness
-from unseam.targets import TARGETS, all_rules
+from unseam.targets import all_rules
 
 EXAMPLES = [
     pytest.param(
         rewrite,
         example,
         id=f"{rewrite.name}-{number}",
-        marks=[pytest.mark.gpu] * (example.target == "gpu"),
+        marks=[pytest.mark.gpu] * (example.target.split()[0] == "gpu"),
     )
     for rewrite in all_rewrites()
     for number, example in enumerate(rewrite.examples)
@@ -33,7 +34,7 @@ def test_example_becomes_whole_and_right(litert, rewrite, example):
     result = fixed(litert, original, example.target, allow, extents=extents)
     assert rewrite in result.applied, (result.declined, format_graph(result.model.graphs[0]))
     same_function = rewrite.exactness is not Exactness.APPROXIMATE
-    target = TARGETS[example.target]
+    target = target_of(example.target)
     if target.engine:
         model, whole = result.model, example.whole
         assert_whole_and_right(litert, original, model, target.engine, same_function, whole)

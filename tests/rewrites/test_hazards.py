@@ -9,6 +9,7 @@ from tests.rewrites.harness import (
     assert_whole_and_right,
     fixed,
     op_types,
+    target_of,
 )
 from unseam.ir.text import parse
 from unseam.partition import mirror
@@ -26,7 +27,7 @@ INCURABLE = {
 CPU_IS_WRONG = {"HAZ140"}  # so `test_gpu_edges` holds the cure to the right values
 OPT_INS = {"HAZ154": ["io"]}
 FAULTS = [
-    pytest.param(rule, id=code, marks=[pytest.mark.gpu] * (rule.example.target == "gpu"))
+    pytest.param(rule, id=code, marks=[pytest.mark.gpu] * (rule.example.target.split()[0] == "gpu"))
     for code, rule in all_rules().items()
     if rule.effect is Effect.HAZARD and not rule.until and code not in {*INCURABLE, *CPU_IS_WRONG}
 ]
@@ -36,7 +37,7 @@ FAULTS = [
 def test_the_rule_s_own_example_is_cured(litert, rule):
     original, target = parse(rule.example.refused), rule.example.target
     model = fixed(litert, original, target, OPT_INS.get(rule.code, [])).model
-    if engine := TARGETS[target].engine:
+    if engine := target_of(target).engine:
         assert_whole_and_right(litert, original, model, engine)
     else:
         assert not mirror(model, TARGETS[target]).hazards

@@ -79,7 +79,7 @@ def test_each_key_has_its_effect(declare, text, graph, expected):
 
 
 @pytest.mark.parametrize(
-    "rule", [r for r in all_rules().values() if r.example.target not in TARGETS]
+    "rule", [r for r in all_rules().values() if r.example.target.startswith("a target file")]
 )
 def test_the_examples_of_the_rules_for_files(declare, rule):
     setting = rule.example.target.removeprefix("a target file with ")
@@ -129,6 +129,7 @@ def test_every_plain_field_of_a_target_can_be_set(declare):
         "if_split",
         "release",
         "least_runtime",
+        "sound_in_litert_lm",
     }
 
 

@@ -10,6 +10,7 @@ from unseam.compare.noise import Precision
 from unseam.ir import Array
 
 _MARGIN = 3.0  # over the noise of one call: in a sequence, the cache brings that of the others
+_RUINOUS = 0.5  # nats; sound models move a tenth as far
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,14 @@ def gaps_between(expected: Array, actual: Array) -> Array:
         gaps = np.abs(expected - actual)
     is_free = ~(expected > -1e4)
     return np.where(is_free, 0, np.where(np.isfinite(gaps), gaps, np.inf))
+
+
+def ruin(gaps: Array) -> float:
+    """Past 1, the chosen tokens' odds have moved so far that the text is another.
+
+    Logits in the thousands are whole numbers in float16, so rounding alone can explain that.
+    """
+    return float(gaps.mean()) / _RUINOUS if gaps.size else 0.0
 
 
 def first_difference(ours: list[int], theirs: list[int]) -> int | None:

@@ -19,6 +19,7 @@ from unseam.compare.divergence import (
     gaps_between,
     log_probabilities,
     mean_divergence,
+    ruin,
 )
 from unseam.compare.error import real
 from unseam.compare.generator import Generator, Step, generator_of
@@ -120,7 +121,9 @@ class Generation:
             return result
         result.tokens, result.agreement = len(agree), float(agree.mean())
         result.divergence = mean_divergence(ours, theirs)
-        self._judge(result, gaps_between(ours, theirs), runner.precision)
+        gaps = gaps_between(ours, theirs)
+        chosen = np.take_along_axis(gaps, ours.argmax(axis=-1)[:, None], axis=-1)
+        self._judge(result, gaps, chosen, runner.precision)
         result.continuations = list(
             map(partial(self._continuation, expected, own), range(len(script.prompts)))
         )
@@ -137,14 +140,15 @@ class Generation:
             return result
         apart = sum(each.first_divergence is not None for each in found)
         result.agreement, result.continuations = 1 - apart / max(result.tokens, 1), found
-        self._judge(result, gaps, runner.precision)
+        self._judge(result, gaps, gaps, runner.precision)
         return result
 
     def _result(self, runtime: str, runner: Runner) -> Generated:
         precision = "float16" if runner.precision.is_half else "float32"
         return Generated(runtime, runner.name.partition("16")[0], precision, self._script.length)
 
-    def _judge(self, result: Generated, gaps: Array, precision: Precision) -> None:
+    def _judge(self, result: Generated, gaps: Array, chosen: Array, precision: Precision) -> None:
+        """`chosen` has the gaps for the tokens that the original chooses."""
         logits = (
             np.concatenate(self._transcript.logits)
             if self._transcript
@@ -156,7 +160,7 @@ class Generation:
             result.limit = self.tolerance.error
             return
         allowed = allowance_for(gaps, logits, precision, partial(self._noise, precision))
-        excess = allowed.excess(gaps)
+        excess = max(allowed.excess(gaps), ruin(chosen) if precision.is_half else 0)
         result.limit = result.error / excess if 0 < excess < math.inf else allowed.most / largest
 
     def _noise(self, precision: Precision) -> list[tuple[Array, Array]]:

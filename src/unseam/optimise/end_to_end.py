@@ -27,7 +27,7 @@ _TITLES: dict[Engine, str] = {
     "gpu16": "the GPU in float16 against the CPU",
 }
 _LIGHT = 100  # calls that the time for drawn inputs allows
-_SIZED_BY_VALUES = opset.names("UNIQUE WHERE")
+_SIZED_BY_VALUES = opset.names("MULTINOMIAL UNIQUE WHERE")
 _NO_GPU_FOR_IT = (
     "Like the original, this model is for the CPU alone: the size of a tensor depends on the data,"
     " and LiteRT gives no such graph to the GPU. --cut writes the part before it as a model of its"
@@ -216,7 +216,8 @@ class EndToEnd:
 def _sizes_follow_the_data(original: Model, candidate: Candidate) -> bool:
     """Then no form of the model loads on the GPU, whatever the user allows."""
     left = {op.type for plan in candidate.plans for op in plan.struck(Effect.FAILS)}
-    return any(op.type in left & _SIZED_BY_VALUES for op in original.ops())
+    had = (op.label.removeprefix("Flex").upper() for op in original.ops())
+    return not (left & _SIZED_BY_VALUES).isdisjoint(had)
 
 
 def _is_approximate(candidate: Candidate) -> bool:

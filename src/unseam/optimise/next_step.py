@@ -37,6 +37,8 @@ def _after_rejection(verified: Verified, hints: list[OptInHint]) -> str:
     loading = [h for h in hints if all(each.outcome != "fails" for each in h.reaches.values())]
     if growth := verified.candidate.growth_needed:
         return growth.advice
+    if trial is None and _only_float16_spoils_the_text(verified):
+        return "force float32 in the app and give --precision float32."
     if trial is None:
         return "do not ship it."
     if trial.verdict is None and loading:
@@ -51,3 +53,8 @@ def _after_rejection(verified: Verified, hints: list[OptInHint]) -> str:
     return (
         f"look for the op at fault with `unseam verify --on {trial.engine}` on the rejected file."
     )
+
+
+def _only_float16_spoils_the_text(verified: Verified) -> bool:
+    failed = [each for each in verified.findings.generated if not each.passed]
+    return bool(failed) and all(e.precision == "float16" and e.why_not_run is None for e in failed)

@@ -70,6 +70,7 @@ class Target:
     keeps: str = ""  # the policy in words, where it is more than a cap on the largest partitions
     note: str = ""  # what every user of the target should be told
     if_split: str = ""  # and what, if some op is left to the CPU
+    sound_in_litert_lm: Container[str] = ()  # faults that its build lacks, and so only risks
     release: Release = NEWEST  # of the runtime, for the rules that hold only in some
     # Any runtime that has the target loads ops this new. None if no runtime reads their versions.
     least_runtime: Version | None = ()
@@ -92,6 +93,12 @@ class Target:
         checks = [
             replace(each, limits=each.limits | {_IN_LM: True}) if _IN_LM in each.limits else each
             for each in self.checks
+        ]
+        checks = [
+            replace(each, rule=replace(each.rule, effect=Effect.RISK))
+            if each.rule.code in self.sound_in_litert_lm
+            else each
+            for each in checks
         ]
         return self if checks == list(self.checks) else replace(self, checks=checks)
 

@@ -20,6 +20,7 @@ from unseam.rewrites.rewrite import (
 from unseam.targets.gpu import view
 
 _GL = "gpu-classic-gl"
+_LONGEST_WINDOW = 1024
 
 
 @rewrite(
@@ -31,6 +32,7 @@ _GL = "gpu-classic-gl"
     exact_if=lambda op: op.type == "REDUCE_MAX",
     examples=[
         Example(_GL, "MEAN(f32[1, 16, 16, 8], [1, 2])"),
+        Example(_GL, "MEAN(ADD(f32[1, 300, 256, 3], 2.0), [1, 2])"),
         Example(_GL, "REDUCE_MAX(f32[1, 5, 12], [2], keep_dims=True)"),
         Example(_GL, "SUM(f32[1, 3, 4, 5], [1, 3])"),
     ],
@@ -51,11 +53,20 @@ def reduction_as_pool(op: Op, b: Builder, context: Context) -> Tensor:
     for first, last in ((run[0], run[-1] + 1) for run in runs):
         count = math.prod(shape[first:last])
         rows = b.reshape(x, (1, math.prod(shape[:first]), count, math.prod(shape[last:])))
-        x = b.op(pool, rows, filter_height=1, filter_width=count, padding="VALID")
+        for width in _windows(count):
+            window = {"filter_height": 1, "filter_width": width, "padding": "VALID"}
+            x = rows = b.op(pool, rows, stride_w=width if width < rows.shape[2] else 1, **window)
         shape[first:last] = [1] * (last - first)
     if op.type == "SUM":
         x = b.op("MUL", x, float(op.data.size // x.size))
     return b.reshape(x, op.output.shape)
+
+
+def _windows(count: int) -> list[int]:
+    """Factors of `count`. One thread works through a whole window, in the result's precision."""
+    factors = (each for each in range(math.isqrt(count), 1, -1) if count % each == 0)
+    factor = next(factors, None) if count > _LONGEST_WINDOW else None
+    return [*_windows(count // factor), *_windows(factor)] if factor else [count]
 
 
 @rewrite(

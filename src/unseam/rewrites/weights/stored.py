@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from unseam.ir import Builder, DType, Op, Tensor, opset
+from unseam.ir import Builder, DType, Op, Quantization, Tensor, opset
 from unseam.ir.floats import HALF
 from unseam.ir.values import stored_source
 from unseam.lowering.tables import looked_up
@@ -181,3 +181,23 @@ def look_up_whole_numbers(op: Op, b: Builder, context: Context) -> Tensor:
     require(table.rank == 2 and not table.external, "the table is not a matrix in the file")
     require(op.output.dtype is DType.FLOAT32, "its result is not float32")
     return looked_up(b, table, op["indices"])
+
+
+@rewrite(
+    "repeat-the-scale",
+    Exactness.EXACT,
+    on="FULLY_CONNECTED",
+    clears="HAZ161",
+    dynamic=True,
+    order=30,
+    examples=[Example("gpu in LiteRT-LM", "FULLY_CONNECTED(f32[1, 8], const(i8[4, 8](0.01)))")],
+)
+def repeat_the_scale(op: Op, b: Builder, context: Context) -> Tensor:
+    """Give each output of a layer its own copy of the weights' one scale.
+
+    FULLY_CONNECTED(x, w(scale s))  ->  FULLY_CONNECTED(x, w(scales [s, s, ...]))
+    """
+    scales, weights = need(op.weights.quantization, "it is not quantised"), op.weights.copy()
+    require(scales.per_tensor and not scales.zero_point.any(), "its weights are not symmetric")
+    weights.quantization = Quantization.affine(scales.scale.repeat(weights.shape[0]))
+    return b.again(op, *op.inputs_with(weights=weights))

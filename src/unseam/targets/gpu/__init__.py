@@ -24,5 +24,6 @@ TARGET = Target(
     engine="gpu",
     choose=keep_float16_if_whole,
     least_runtime=FIRST_COMPILED_MODEL.ops,
+    sound_in_litert_lm=("HAZ108", "RANK105"),
     if_split="A split model does not load on the GPU alone: the app must ask for the CPU too.",
 )

@@ -41,7 +41,7 @@ def flattening_product(op: Op) -> Iterator[str]:
     """With quantised weights, the GPU leaves out the reshape that FULLY_CONNECTED implies.
 
     Its kernel then has an input with rows along the width and an output with rows along the batch,
-    and does not compile. Reshape the input to a matrix first.
+    and does not compile. LiteRT-LM's build does. Reshape the input to a matrix first.
     """
     source, target = view.bhwc(op.data.shape), view.bhwc(op.output.shape)
     rows = source[1] * source[2]

@@ -21,6 +21,7 @@ _ARITHMETIC = BINARY - LOGICAL | {"ADD", "ADD_N", "MUL"}
 _IN_LINE = UNARY | RELUS | _ARITHMETIC | opset.names("HARD_SWISH PRELU RELU_0_TO_1")
 _TILE, _TILES = 8, 8  # of the shader for MEAN, along each side
 _SHARED_FLOATS = 8192
+_LONGEST_LOOP = 65_535
 _CONV = "CONV_2D(f32[1, 4, 4, 8], const(f32[8, 3, 3, {}]), const(f32[8]))"
 _PAD = "PADV2(f32[1, 2, 2, 4], [[0, 0], [1, 0], [0, 0], [0, 0]], {})"
 _CENTRED = "x = f32[1, 3, 5, 8]\n{}(TANH(x), MEAN(f32[1, 3, 5, 8], [1, 2], keep_dims=True))"
@@ -217,9 +218,12 @@ def unbuilt_form(op: Op) -> Iterator[str]:
 def tiled_mean(op: Op) -> Iterator[str]:
     """For sides that are multiples of 8, OpenGL sums 8 by 8 tiles, however many the image has.
 
-    It misses some, or writes past its memory. An average pool over the whole image is right.
+    It misses some, or writes past its memory. Otherwise one thread sums the whole image, and Mesa's
+    driver ends such a loop after 65,535 steps. Average pools are right.
     """
     *_, height, width, channels = view.bhwc(op.data.shape)
+    if height * width > _LONGEST_LOOP:
+        yield "the image is too large for one loop"
     if height % _TILE or width % _TILE or channels % 4 or height == width == _TILE * _TILES:
         return
     if height * width // _TILE**2 * channels <= _SHARED_FLOATS:

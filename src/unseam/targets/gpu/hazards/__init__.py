@@ -57,6 +57,7 @@ CHECKS = [
     layers.poisoned_channels.on(
         "BATCH_MATMUL CONV_2D FULLY_CONNECTED MEAN REDUCE_PROD SUM TRANSPOSE_CONV"
     ),
+    layers.single_scale.on("FULLY_CONNECTED", in_litert_lm=False),
     layers.ragged_gates.on("LSTM"),
     fusions.infinite_padding.on("PADV2"),
     *overflow.CHECKS,

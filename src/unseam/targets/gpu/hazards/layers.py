@@ -101,6 +101,26 @@ def implied_reshape(op: Op) -> Iterator[str]:
 
 
 @rule(
+    "HAZ161",
+    "one scale for all weights, in LiteRT-LM",
+    Effect.HAZARD,
+    example=Example(
+        "gpu in LiteRT-LM",
+        "FULLY_CONNECTED(f32[1, 8], const(i8[2, 8]([0.01, 0.01], axis=0)))",
+        "FULLY_CONNECTED(f32[1, 8], const(i8[2, 8](0.01)))",
+    ),
+)
+def single_scale(op: Op, *, in_litert_lm: bool) -> Iterator[str]:
+    """In LiteRT-LM, the GPU is right only if quantised weights have a scale for each output.
+
+    Repeat the scale.
+    """
+    scales = op.weights.quantization
+    if in_litert_lm and view.is_integer_product(op) and scales and scales.per_tensor:
+        yield from ["its weights have a single scale"] * (op.weights.shape[0] > 1)
+
+
+@rule(
     "HAZ109",
     "computed weights",
     Effect.HAZARD,
