@@ -54,8 +54,10 @@ def reduction_as_pool(op: Op, b: Builder, context: Context) -> Tensor:
         count = math.prod(shape[first:last])
         rows = b.reshape(x, (1, math.prod(shape[:first]), count, math.prod(shape[last:])))
         for width in _windows(count):
-            window = {"filter_height": 1, "filter_width": width, "padding": "VALID"}
-            x = rows = b.op(pool, rows, stride_w=width if width < rows.shape[2] else 1, **window)
+            stride = width if width < rows.shape[2] else 1
+            x = rows = b.op(
+                pool, rows, filter_height=1, filter_width=width, stride_w=stride, padding="VALID"
+            )
         shape[first:last] = [1] * (last - first)
     if op.type == "SUM":
         x = b.op("MUL", x, float(op.data.size // x.size))
