@@ -84,3 +84,8 @@ def test_a_large_model_is_tried_only_on_request(tmp_path, monkeypatch):
     assert any("--try-fixes" in note for note in model.notes)
     (model,) = unseam.check(path, "gpu", try_fixes=True).models
     assert [reason.fixable for reason in model.targets["gpu"].reasons] == [True]
+
+
+def test_no_opt_in_is_advised_that_leaves_the_delegate_idle(tmp_path):
+    path = saved(tmp_path, "CAST(ADD(CAST(i64[4], out=i32[4]), 1), out=i64[4])")
+    assert unseam.fix(path, "xnnpack", verify="none").opt_ins == []

@@ -94,5 +94,6 @@ def _relevant(search: Search, best: Candidate) -> list[str]:
 def _rank(candidate: Candidate) -> tuple[int, ...]:
     """By what the user would see: faults and placement. Lower is better."""
     merit, summaries = candidate.merit, list(map(summarise, candidate.plans))
-    left = sum(summary.total_ops - summary.delegated_ops for summary in summaries)
-    return merit.failures > 0, merit.hazards, merit.split_targets, left
+    unused = sum(not summary.delegated_ops for summary in summaries)
+    left = sum(each.total_ops - each.delegated_ops for each in summaries if each.delegated_ops)
+    return merit.failures > 0, merit.hazards, merit.split_targets, unused, left
