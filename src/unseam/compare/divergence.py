@@ -10,7 +10,7 @@ from unseam.compare.noise import Precision
 from unseam.ir import Array
 
 _MARGIN = 3.0  # over the noise of one call: in a sequence, the cache brings that of the others
-_RUINOUS = 0.5  # nats; sound models move a tenth as far
+_RUINOUS = 0.5  # nats, on average; SmolLM2 in float16 moves no token as far
 
 
 @dataclass(frozen=True)
