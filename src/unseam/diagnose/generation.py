@@ -77,6 +77,10 @@ class Generation:
     def has_client(self) -> bool:
         return self._by_client is not None
 
+    @cached_property
+    def has_large_cache(self) -> bool:
+        return sum(each.nbytes for each in self.generator.empty_cache()) >= _LARGE_CACHE
+
     def probes(self, graph: Graph) -> list[Probe]:
         """There are none unless it reads tokens. If the model does not run, an empty cache."""
         generator = self.generator
@@ -100,7 +104,7 @@ class Generation:
                 ),
                 is_generated=True,
             )
-            for start in self._starts(step, sum(each.nbytes for each in empty))
+            for start in self._starts(step)
         ]
 
     def on_stock(self, model: Model, runner: Runner) -> Generated | None:
@@ -186,11 +190,11 @@ class Generation:
         run = self.cpu.run(self.model, samples, graph)
         return None if run.failure else Judge(graph, samples, run.outputs, self.cpu.evaluate)
 
-    def _starts(self, step: Step, cache_bytes: int) -> list[int]:
+    def _starts(self, step: Step) -> list[int]:
         """The first position and the last; and for decoding, the prompt's end and the middle."""
         last = max(self._script.length - step.length, 0)
         inner = [len(self._script.prompts[-1]), last // 2]
-        has_inner = step is self.generator.decode and cache_bytes < _LARGE_CACHE
+        has_inner = step is self.generator.decode and not self.has_large_cache
         return sorted({0, last, *(min(each, last) for each in inner if has_inner)})
 
     def _continuation(self, expected: Transcript, own: Transcript, number: int) -> Continuation:

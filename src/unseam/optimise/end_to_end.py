@@ -55,7 +55,9 @@ class EndToEnd:
         plan = mirror(self.original, TARGETS["xnnpack"])
         if plan.hazards or plan.outcome is Outcome.FAILS:
             return self._entries_on("builtin")
-        if any(map(is_overwritten, self.original.live_graphs())):
+        # To compare two engines, the judge would hold a copy of the cache for each noisy run.
+        is_costly = self.generating and self.generating.generation.has_large_cache
+        if is_costly or any(map(is_overwritten, self.original.live_graphs())):
             return self._entries_on("xnnpack")
         is_light = all(affordable_calls(graph) > _LIGHT for graph in self.original.entry_graphs)
         engines: list[Engine] = ["builtin", "xnnpack"]
