@@ -7,6 +7,7 @@ import pytest
 
 import unseam
 from tests.graphs import saved
+from unseam import webnn
 from unseam.ir.in_place import is_overwritten, prevent_overwriting
 from unseam.ir.text import parse
 from unseam.tflite import read_model
@@ -73,3 +74,15 @@ def test_a_fixed_file_is_right_without_xnnpack(litert, tmp_path):
     result = unseam.fix(path, "gpu", verify="cpu", output=tmp_path / "fixed.tflite")
     assert result.targets["gpu"].after.outcome == "whole"
     assert is_right(litert, read_model(tmp_path / "fixed.tflite"))
+
+
+def test_webnn_is_right_in_integers_which_xnnpack_leaves():
+    context = webnn.ML().create_context(device_type="cpu")
+    b, values = context.create_graph_builder(), np.arange(8, dtype=np.int32).reshape(2, 4)
+    x = b.input("x", [2, 4], "int32")
+    y = b.add(x, b.abs(x))
+    h = b.abs(b.mul(b.reshape(y, [8]), b.constant(values.ravel())))
+    graph = b.build({"z": b.sub(y, b.reshape(h, [2, 4]))})
+    assert (
+        context.compute(graph, {"x": values})["z"].tolist() == (2 * values * (1 - values)).tolist()
+    )

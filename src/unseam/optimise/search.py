@@ -17,6 +17,7 @@ from unseam.compare.in_float import is_hybrid, is_rounded
 from unseam.execute import LiteRT
 from unseam.ir import Model, Op, Origin, Tensor
 from unseam.ir.copying import copy_model
+from unseam.ir.in_place import prevent_overwriting
 from unseam.ir.ranges import Extent
 from unseam.ir.runtime_versions import Version
 from unseam.ir.source_layers import source_layer
@@ -245,6 +246,7 @@ class Search:
             edited.model, cures, self.context, limits, endangered=self._endangered
         )
         for graph in again.model.graphs:
+            prevent_overwriting(graph)
             number_new_tensors(graph)
         if again.model is edited.model:
             return edited

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from unseam.errors import UnseamError
 from unseam.ir import Model, Signature, Tensor
+from unseam.ir.in_place import prevent_overwriting
 from unseam.lowering.orders import moves_data
 from unseam.plan.direct import simplified
 from unseam.webnn.lowering import (  # noqa: F401 (they declare the lowerings)
@@ -46,6 +47,7 @@ def lower(inputs: Sequence[Value], outputs: Mapping[str, Value]) -> Model:
     model = scope.b.model(sources, sinks)
     named = [[(tensor.name, tensor) for tensor in side] for side in (sources, sinks)]
     model.signatures.append(Signature(SIGNATURE, model.graphs[0], named[0], named[1]))
+    prevent_overwriting(model.graphs[0])
     return simplified(model)
 
 
