@@ -86,3 +86,19 @@ def test_webnn_is_right_in_integers_which_xnnpack_leaves():
     assert (
         context.compute(graph, {"x": values})["z"].tolist() == (2 * values * (1 - values)).tolist()
     )
+
+
+def test_fix_cures_an_original_that_is_wrong_with_xnnpack_too(litert, tmp_path):
+    text = "x = i32[1, 8]; y = ADD(x, ABS(x)); SUB(y, ABS(MUL(RESHAPE(y, [8]), 3)))"
+    path, x = saved(tmp_path, text), np.arange(8, dtype=np.int32).reshape(1, 8)
+    result = unseam.fix(path, "xnnpack", output=tmp_path / "fixed.tflite")
+    assert result.changed and "computed twice" in " ".join(result.notes)
+    before, after = (
+        litert.run(read_model(each), [[x]], "xnnpack").outputs[0][0].tolist()
+        for each in (path, tmp_path / "fixed.tflite")
+    )
+    assert after == (-4 * x).tolist() != before
+
+
+def test_fix_leaves_alone_a_model_that_xnnpack_takes_whole(tmp_path):
+    assert not unseam.fix(saved(tmp_path, RESIDUAL), "gpu", verify="cpu").changed

@@ -48,6 +48,7 @@ from unseam.optimise.request import (
     skipped_rewrites,
 )
 from unseam.optimise.signatures import require_signatures, with_signatures
+from unseam.optimise.starting_point import without_overwriting
 from unseam.optimise.verifier import Depth
 from unseam.profiles import get_profile
 from unseam.profiles.fleet import Fleet, this_core
@@ -163,7 +164,7 @@ def _tasks(
 ) -> list[Task]:
     losses = [accept_loss(model, drop_unknown_fields) for model in models]
     require_signatures(models, keys)
-    kept = dict(with_signatures(model, keys) for model in models)
+    kept = dict(without_overwriting(*with_signatures(model, keys)) for model in models)
     pinned = shared_shapes(list(kept), shapes)
     given = {} if samples is None else where_it_fits(kept, partial(samples_by_graph, Path(samples)))
     return [

@@ -6,10 +6,10 @@ in a chain that shares memory. So here the MUL destroys the `y` that the SUB is 
 
     y = ADD(x, TANH(x));  MUL(RESHAPE(y), 0.5);  SUB(x, y)
 
-Any op can end up on those kernels, in any order that the data allows, so neither is looked at.
+Delegation can put ops in any order that the data allows, so the order is not looked at.
 """
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from unseam.ir import opset
 from unseam.ir.graph import Graph, Op
@@ -21,9 +21,9 @@ _OVERWRITTEN_INPUTS |= {"SOFTMAX": 1, "DYNAMIC_UPDATE_SLICE": 1}
 _SCALAR_BYTES = 4
 
 
-def is_overwritten(graph: Graph) -> bool:
+def is_overwritten(graph: Graph, delegated: Container[Op] = ()) -> bool:
     """Whether LiteRT's own kernels may get the graph wrong in this way."""
-    return any(_Arena(graph).forks())
+    return any(_Arena(graph, delegated).forks())
 
 
 def prevent_overwriting(graph: Graph) -> int:
@@ -43,8 +43,8 @@ def prevent_overwriting(graph: Graph) -> int:
 
 
 class _Arena:
-    def __init__(self, graph: Graph) -> None:
-        self._ops, self._outputs = graph.ops, set(graph.outputs)
+    def __init__(self, graph: Graph, delegated: Container[Op] = ()) -> None:
+        self._ops, self._outputs, self._delegated = graph.ops, set(graph.outputs), delegated
 
     def forks(self) -> Iterator[Op]:
         found = (self._lost_through(x) for op in self._ops for x in self._reused_by(op))
@@ -53,7 +53,7 @@ class _Arena:
     def _reused_by(self, op: Op) -> list[Tensor]:
         """The inputs that the op's kernel may write its result over."""
         count = _OVERWRITTEN_INPUTS.get(op.type, 0)
-        if not count or op.output in self._outputs:
+        if not count or op.output in self._outputs or op in self._delegated:
             return []
         return [
             x
@@ -73,7 +73,7 @@ class _Arena:
 
     def _is_view(self, op: Op) -> bool:
         has_memory = op.type in _VIEWS and op.inputs[0].producer is not None
-        return has_memory and op.output not in self._outputs
+        return has_memory and op.output not in self._outputs and op not in self._delegated
 
     def _is_shared(self, x: Tensor) -> bool:
         reads = sum(reader.inputs.count(x) for reader in dict.fromkeys(x.consumers))

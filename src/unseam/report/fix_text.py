@@ -48,7 +48,9 @@ def fix_text(result: FixResult, verbose: bool = False) -> str:
         ],
         state_lines(result.state) if result.state and result.outputs else [],
         list(quantisation_lines(result.quantization)) if result.quantization else [],
-        list(_changes(result.changes)) if result.changes or not result.quantization else [],
+        list(_changes(result.changes, result.changed))
+        if result.changes or not result.quantization
+        else [],
         list(_verification(result.verification)),
         list(generation_lines(result.verification.generation, verbose)),
         ["Healed:"] * bool(result.verification.healed) + healing,
@@ -70,8 +72,9 @@ def _placements(result: FixResult) -> Iterator[str]:
             yield f"  after   {verdict(target.after)}"
 
 
-def _changes(changes: list[Change]) -> Iterator[str]:
-    yield "Changed:" if changes else "Nothing was changed."
+def _changes(changes: list[Change], is_changed: bool) -> Iterator[str]:
+    if changes or not is_changed:  # otherwise a note says what was done
+        yield "Changed:" if changes else "Nothing was changed."
     width = max((len(change.rewrite) for change in changes), default=0)
     for change in changes:
         grade = change.exactness + (
