@@ -89,3 +89,9 @@ def test_a_large_model_is_tried_only_on_request(tmp_path, monkeypatch):
 def test_no_opt_in_is_advised_that_leaves_the_delegate_idle(tmp_path):
     path = saved(tmp_path, "CAST(ADD(CAST(i64[4], out=i32[4]), 1), out=i64[4])")
     assert unseam.fix(path, "xnnpack", verify="none").opt_ins == []
+
+
+def test_a_time_at_placeholder_sizes_is_compared_with_nothing(tmp_path):
+    path = saved(tmp_path, "x = f32[1, -1, 8]; y: f32[1, -1, 8] = TANH(x)")
+    result = unseam.fix(path, allow="static-shapes", shapes={"x": [1, 4096, 8]}, verify="none")
+    assert result.speed and all(s.after_ms and s.before_ms is None for s in result.speed)

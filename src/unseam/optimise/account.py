@@ -24,6 +24,8 @@ def speeds(workload: Workload, before: list[Plan], best: Candidate, search: Sear
     """On each accelerator whose speed is known, and on the CPU that they all fall back to."""
     fleet, targets = search.request.fleet, search.request.targets
     old = _times(workload, before, fleet)
+    if _has_open_sizes(workload.model) and not _has_open_sizes(best.model):
+        old = dict.fromkeys(old)  # it was priced at the file's placeholders
     new = bare = _times(Workload(best.model, targets=targets), best.plans, fleet)
     guards = [each.name for each in best.rewritten.applied if each.is_guard]
     if guards and not best.healed and time.monotonic() < search.request.until:
@@ -46,6 +48,11 @@ def _times(work: Workload, plans: list[Plan], fleet: Fleet) -> dict[tuple[str, s
         )
     profile = fleet.device or fleet.profile("xnnpack")
     return found | {("cpu", profile.name): profile.cpu.milliseconds(work.on_cpu)}
+
+
+def _has_open_sizes(model: Model) -> bool:
+    """Beyond the batch, whose placeholder is a real size."""
+    return any(-1 in (y.signature or ())[1:] for op in model.graphs[0].ops for y in op.outputs)
 
 
 def _is_priced(target: Target, fleet: Fleet) -> bool:

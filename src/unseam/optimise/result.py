@@ -92,7 +92,7 @@ class Speed:
 
     on: Annotated[str, "a target, or cpu"]
     device: str
-    before_ms: Annotated[float | None, "None if the model does not load"]
+    before_ms: Annotated[float | None, "None if it does not load, or has open sizes"]
     after_ms: float | None
     guards_ms: Annotated[float | None, "the part of it that guards against float16"] = None
 

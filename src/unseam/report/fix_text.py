@@ -148,12 +148,14 @@ def figures(result: FixResult) -> Iterator[tuple[str, str]]:
     if not (result.changed and result.outputs):
         return
     for number, speed in enumerate(result.speed):
-        now, was = (_time(each) for each in (speed.after_ms, speed.before_ms))
+        now = _time(speed.after_ms)
+        was = "" if speed.before_ms is None else f", was {_time(speed.before_ms)}"
         where = "the CPU alone" if speed.on == "cpu" else printable(speed.on)
         basis = f"estimated for {printable(speed.device)}"
-        yield "" if number else "Speed", f"{now} on {where}, was {was} ({basis})"
-        if speed.guards_ms and speed.after_ms and speed.on != "cpu":
-            yield "", f"{speed.guards_ms / speed.after_ms:.0%} of that guards against float16"
+        yield "" if number else "Speed", f"{now} on {where}{was} ({basis})"
+        share = (speed.guards_ms or 0) / speed.after_ms if speed.after_ms else 0
+        if round(share, 2) and speed.on != "cpu":
+            yield "", f"{share:.0%} of that guards against float16"
     before, after = result.size_before, result.size_after
     yield "Size", f"{size(after.file_bytes)}, was {size(before.file_bytes)}"
     if after.peak_tensor_bytes is not None:
