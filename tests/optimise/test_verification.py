@@ -138,7 +138,7 @@ def test_random_numbers_hide_no_mistake(tmp_path):
     )
     result = unseam.verify(first, same, precision="float32")
     assert result.passed and result.signatures[0].repeatable is False
-    assert not unseam.verify(first, other, precision="float32").passed
+    assert not unseam.verify(first, other, precision="float32", reproducer=False).passed
 
 
 @pytest.mark.gpu
