@@ -76,5 +76,5 @@ class _Arena:
         return has_memory and op.output not in self._outputs and op not in self._delegated
 
     def _is_shared(self, x: Tensor) -> bool:
-        reads = sum(reader.inputs.count(x) for reader in dict.fromkeys(x.consumers))
+        reads = sum(reader.inputs.count(x) for reader in x.consumers)
         return reads > 1 or x in self._outputs

@@ -14,22 +14,23 @@ def is_random(op: Op) -> bool:
     return op.type in opset.RANDOM or (op.is_flex and op.label.startswith(_FLEX))
 
 
+def is_seeded(op: Op) -> bool:
+    """A Flex op may be, as its seed is not read here."""
+    return is_random(op) and (op.is_flex or bool(op.options["seed"] or op.options["seed2"]))
+
+
 def with_seeds(model: Model, graph: Graph) -> tuple[Model, Graph]:
     """With a seed for each random op of `graph` that has none, or no comparison could fail.
 
     The seed depends only on how many like it come before, which a rewrite does not change.
     """
-    unseeded = [
-        place
-        for place, op in enumerate(graph.ops)
-        if op.type in opset.RANDOM and not (op.options["seed"] or op.options["seed2"])
-    ]
+    unseeded = [n for n, op in enumerate(graph.ops) if is_random(op) and not is_seeded(op)]
     if not unseeded or model.unknown_fields:
         return model, graph
     copier, counts = Copier(), Counter[str]()
     copy, twin = copier.model(model), copier.graph(graph)
     twin.edited, ops = True, twin.ops
-    for op in (ops[place] for place in unseeded):
+    for op in (ops[n] for n in unseeded):
         counts[op.type] += 1
         op.options |= {"seed": zlib.crc32(op.type.encode()), "seed2": counts[op.type]}
     return copy, twin

@@ -34,6 +34,7 @@ def fix_text(result: FixResult, verbose: bool = False) -> str:
         if target.left and (verbose or not _is_only_the_tail(target))
     ]
     healing = [f"  {line}" for line in healing_lines(result)]
+    is_told_elsewhere = result.quantization or result.changed  # with no rewrite, by a note
     blocks = [
         [*_placements(result), *file_lines(result)],
         [style(printable(warning), fg="red", bold=True) for warning in result.warnings],
@@ -48,9 +49,7 @@ def fix_text(result: FixResult, verbose: bool = False) -> str:
         ],
         state_lines(result.state) if result.state and result.outputs else [],
         list(quantisation_lines(result.quantization)) if result.quantization else [],
-        list(_changes(result.changes, result.changed))
-        if result.changes or not result.quantization
-        else [],
+        list(_changes(result.changes)) if result.changes or not is_told_elsewhere else [],
         list(_verification(result.verification)),
         list(generation_lines(result.verification.generation, verbose)),
         ["Healed:"] * bool(result.verification.healed) + healing,
@@ -72,9 +71,8 @@ def _placements(result: FixResult) -> Iterator[str]:
             yield f"  after   {verdict(target.after)}"
 
 
-def _changes(changes: list[Change], is_changed: bool) -> Iterator[str]:
-    if changes or not is_changed:  # otherwise a note says what was done
-        yield "Changed:" if changes else "Nothing was changed."
+def _changes(changes: list[Change]) -> Iterator[str]:
+    yield "Changed:" if changes else "Nothing was changed."
     width = max((len(change.rewrite) for change in changes), default=0)
     for change in changes:
         grade = change.exactness + (

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from unseam.ir import Builder, DType, Graph, Op, Tensor, opset
+from unseam.ir import Builder, DType, Graph, Op, Tensor
 from unseam.ir.graph import called_graphs
+from unseam.ir.randomness import is_seeded
 from unseam.ir.shapes import is_sized
 from unseam.rewrites.editor import is_pure
 from unseam.rewrites.fusion.regrouping import has_one_answer
@@ -31,16 +32,9 @@ def require_no_state(graphs: Sequence[Graph]) -> None:
 def require_no_hidden_state(body: Graph) -> None:
     """What a kernel keeps between iterations, each of its copies would start afresh."""
     for op in (op for graph in called_graphs([body]) for op in graph.ops):
-        require(not _is_seeded(op), "each copy of its random op would draw the same numbers")
+        require(not is_seeded(op), "each copy of its random op would draw the same numbers")
         is_known = op.type != "CUSTOM" or op.is_flex or is_pure(op)
         require(is_known, f"{op.label} may keep state from one run to the next")
-
-
-def _is_seeded(op: Op) -> bool:
-    """A Flex op may be, as its seed is not read here."""
-    if op.is_flex:
-        return op.label.startswith(("FlexMultinomial", "FlexRandom", "FlexTruncatedNormal"))
-    return op.type in opset.RANDOM and bool(op.options["seed"] or op.options["seed2"])
 
 
 def is_all_plain(call: Op) -> bool:

@@ -116,8 +116,9 @@ def single_scale(op: Op, *, in_litert_lm: bool) -> Iterator[str]:
     Repeat the scale.
     """
     scales = op.weights.quantization
-    if in_litert_lm and view.is_integer_product(op) and scales and scales.per_tensor:
-        yield from ["its weights have a single scale"] * (op.weights.shape[0] > 1)
+    has_one = in_litert_lm and view.is_integer_product(op) and scales and scales.per_tensor
+    if has_one and op.weights.shape[0] > 1:
+        yield "its weights have a single scale"
 
 
 @rule(
